@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Usage: cached_compile.sh CHECKOUT CCACHE COMPILER ARG...
+#
+# Spells the checkout as "source", a link in the build folder, and the build folder as ".".
+# ccache's own base_dir makes paths relative, which still differ between checkouts when the build
+# folder lies outside them.
+checkout=$1
+shift
+arguments=()
+for argument; do
+  case $argument in
+    "$PWD"/*) argument=.${argument#"$PWD"} ;;
+    -I"$PWD" | -I"$PWD"/*) argument=-I.${argument#-I"$PWD"} ;;
+    "$checkout"/*) argument=source${argument#"$checkout"} ;;
+    -I"$checkout" | -I"$checkout"/*) argument=-Isource${argument#-I"$checkout"} ;;
+  esac
+  arguments+=("$argument")
+done
+CCACHE_NOHASHDIR=1 exec "${arguments[@]}"

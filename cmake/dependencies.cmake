@@ -1,0 +1,129 @@
+# Finds or fetches the third-party libraries; docs/building.md says where each comes from.
+#
+# Provides WHOHOLDS_MIMALLOC_SOURCE_DIR, absl::*, nlohmann_json::nlohmann_json, whoholds::cli11,
+# whoholds::spdlog, whoholds::xxhash and whoholds::libdw.
+
+include(FetchContent)
+
+if(NOT "$ENV{WHOHOLDS_DEPS_DIR}" STREQUAL "")
+  set(default_deps_dir "$ENV{WHOHOLDS_DEPS_DIR}")
+elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(default_deps_dir "$ENV{XDG_CACHE_HOME}/whoholds/deps")
+else()
+  set(default_deps_dir "$ENV{HOME}/.cache/whoholds/deps")
+endif()
+set(WHOHOLDS_DEPS_DIR "${default_deps_dir}" CACHE PATH "Where fetched dependencies are kept")
+set(WHOHOLDS_MIMALLOC_SOURCE_DIR "" CACHE PATH "mimalloc's source tree; fetched if empty")
+set(WHOHOLDS_ABSEIL_SOURCE_DIR "" CACHE PATH "Abseil's source tree; fetched if empty")
+find_program(WHOHOLDS_APT_GET apt-get)
+
+# Fills `folder` from the distribution's archive, unless it is there already or there is no apt.
+function(whoholds_fetch_debian kind folder)
+  if(WHOHOLDS_APT_GET AND NOT EXISTS "${folder}")
+    list(JOIN ARGN " " packages)
+    message(STATUS "Fetching ${kind} packages into ${folder}: ${packages}")
+    execute_process(
+      COMMAND bash "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/fetch_debian.sh" ${kind} "${folder}" ${ARGN})
+  endif()
+endfunction()
+
+# Sets `variable` to a source tree: the one it names, else the distribution's, else upstream's.
+function(whoholds_find_source variable package repository tag)
+  if(${variable})
+    return()
+  endif()
+  set(folder "${WHOHOLDS_DEPS_DIR}/${package}")
+  whoholds_fetch_debian(source "${folder}" ${package})
+  if(NOT EXISTS "${folder}")
+    message(STATUS "apt gave no source of ${package}, so ${tag} is cloned from upstream. "
+                   "To use a tree of your own, set ${variable}.")
+    # SOURCE_SUBDIR names no folder, so that the tree is fetched but not added to the build.
+    FetchContent_Declare(${package}
+      GIT_REPOSITORY "${repository}" GIT_TAG ${tag} GIT_SHALLOW ON SOURCE_SUBDIR none)
+    FetchContent_MakeAvailable(${package})
+    set(folder "${${package}_SOURCE_DIR}")
+  endif()
+  set(${variable} "${folder}" PARENT_SCOPE)
+endfunction()
+
+# The shim's libraries are built from source: packaged Abseil is not position-independent, and
+# packaged mimalloc overrides malloc.
+whoholds_find_source(WHOHOLDS_MIMALLOC_SOURCE_DIR mimalloc
+                     https://github.com/microsoft/mimalloc.git v2.0.9)
+whoholds_find_source(WHOHOLDS_ABSEIL_SOURCE_DIR abseil
+                     https://github.com/abseil/abseil-cpp.git 20220623.1)
+
+block()
+  set(ABSL_PROPAGATE_CXX_STD ON)
+  set(BUILD_SHARED_LIBS OFF)
+  set(BUILD_TESTING OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  string(APPEND CMAKE_CXX_FLAGS " -w")
+  add_subdirectory("${WHOHOLDS_ABSEIL_SOURCE_DIR}" abseil EXCLUDE_FROM_ALL SYSTEM)
+endblock()
+
+# The rest are headers and static archives, so that the installed command needs only libc.
+set(dev_packages libcli11-dev nlohmann-json3-dev libspdlog-dev libfmt-dev libxxhash-dev
+                 libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev)
+set(dev_headers CLI/CLI.hpp nlohmann/json.hpp spdlog/spdlog.h fmt/format.h xxhash.h
+                elfutils/libdwfl.h libelf.h)
+set(dev_archives dw elf z lzma bz2)
+
+# Looks under the given prefixes and then the system's. Sets dev_includes, dev_libraries and
+# dev_missing.
+function(whoholds_find_dev_files)
+  set(dev_includes "")
+  set(dev_libraries "")
+  set(dev_missing "")
+  list(PREPEND CMAKE_PREFIX_PATH ${ARGN})
+  foreach(header IN LISTS dev_headers)
+    unset(found)
+    find_path(found ${header} NO_CACHE)
+    if(found)
+      list(APPEND dev_includes "${found}")
+    else()
+      list(APPEND dev_missing ${header})
+    endif()
+  endforeach()
+  foreach(name IN LISTS dev_archives)
+    unset(found)
+    # Some distributions ship no static archives; there the command links the shared libraries.
+    find_library(found NAMES lib${name}.a ${name} NO_CACHE)
+    if(found)
+      list(APPEND dev_libraries "${found}")
+    else()
+      list(APPEND dev_missing lib${name}.a)
+    endif()
+  endforeach()
+  # elfutils needs zstd from 0.189 on.
+  unset(found)
+  find_library(found libzstd.a NO_CACHE)
+  if(found)
+    list(APPEND dev_libraries "${found}")
+  endif()
+  list(REMOVE_DUPLICATES dev_includes)
+  return(PROPAGATE dev_includes dev_libraries dev_missing)
+endfunction()
+
+option(WHOHOLDS_FETCH_DEV_PACKAGES "Fetch the -dev packages even if they are installed" OFF)
+whoholds_find_dev_files()
+if(dev_missing OR WHOHOLDS_FETCH_DEV_PACKAGES)
+  whoholds_fetch_debian(binary "${WHOHOLDS_DEPS_DIR}/dev" ${dev_packages} libzstd-dev)
+  whoholds_find_dev_files("${WHOHOLDS_DEPS_DIR}/dev/usr")
+endif()
+if(dev_missing)
+  list(JOIN dev_missing ", " dev_missing)
+  list(JOIN dev_packages " " dev_packages)
+  message(FATAL_ERROR "Not found: ${dev_missing}. Install these, or your distribution's "
+                      "equivalents:\n  sudo apt-get install ${dev_packages}")
+endif()
+
+foreach(target nlohmann_json::nlohmann_json whoholds::cli11 whoholds::spdlog whoholds::xxhash
+               whoholds::libdw)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${dev_includes})
+endforeach()
+target_compile_definitions(whoholds::spdlog INTERFACE SPDLOG_FMT_EXTERNAL FMT_HEADER_ONLY SPDLOG_NO_TLS)
+target_compile_definitions(whoholds::xxhash INTERFACE XXH_INLINE_ALL)
+target_link_libraries(whoholds::libdw INTERFACE ${dev_libraries} ${CMAKE_DL_LIBS})
