@@ -1,0 +1,28 @@
+// Rules that silence known findings, read from lines of the form `kind:pattern`.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "analysis/model.h"
+
+namespace whoholds::analysis {
+
+struct Suppression {
+  std::string kind;  // A kind of finding, or "*".
+  // A glob for a site's file, file:line or function, or for a data file. A path also matches by
+  // its last components.
+  std::string pattern;
+};
+
+// The error names the first bad line by its number.
+absl::StatusOr<std::vector<Suppression>> ParseSuppressions(std::string_view text);
+
+// Removes the findings that a rule matches, and returns how many.
+size_t Suppress(std::span<const Suppression> rules, std::vector<Finding>& findings);
+
+}  // namespace whoholds::analysis
