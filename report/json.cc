@@ -1,0 +1,132 @@
+#include "report/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <vector>
+
+#include "report/embedded.h"
+#include "report/text.h"
+
+namespace whoholds::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchemaVersion = 1;
+
+Json Text(const std::string& bytes) { return ValidUtf8(bytes); }
+
+// JSON has no NaN, and digits beyond these are noise.
+Json Real(double value) { return std::isfinite(value) ? std::round(value * 1e4) / 1e4 : 0.0; }
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+template <typename T>
+Json List(const std::vector<T>& items, Json (*convert)(const T&)) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json FrameJson(const analysis::Frame& frame) {
+  return {{"function", Text(frame.function)},
+          {"file", Text(frame.file)},
+          {"line", frame.line},
+          {"module", Text(frame.module)},
+          {"python", frame.python},
+          {"inlined", frame.inlined},
+          {"user", frame.user}};
+}
+
+Json SiteJson(const analysis::Site& site) {
+  return {{"role", Text(site.role)},     {"file", Text(site.file)},
+          {"line", site.line},           {"function", Text(site.function)},
+          {"source", Text(site.source)}, {"stack", List(site.stack, FrameJson)}};
+}
+
+Json FindingJson(const analysis::Finding& finding) {
+  return {{"kind", Text(finding.kind)},
+          {"level", Text(finding.level)},
+          {"bytes", finding.bytes},
+          {"memory", Text(finding.memory)},
+          {"count", finding.count},
+          {"seconds", Real(finding.seconds)},
+          {"at_peak", finding.at_peak},
+          {"detail", Text(finding.detail)},
+          {"evidence", Text(finding.evidence)},
+          {"advice", Text(finding.advice)},
+          {"holders", List(finding.holders, Text)},
+          {"files", List(finding.files, Text)},
+          {"tensors", List(finding.tensors, Text)},
+          {"pids", finding.pids},
+          {"sites", List(finding.sites, SiteJson)}};
+}
+
+Json PeakJson(const analysis::Peak& peak) {
+  return {{"total", peak.HostTotal()},
+          {"private", peak.private_bytes},
+          {"file", peak.file},
+          {"shared", peak.shared},
+          {"pinned", peak.pinned},
+          {"device", peak.device},
+          {"unattributed", peak.unattributed}};
+}
+
+Json ProcessJson(const analysis::Process& process) {
+  return {{"pid", process.pid},
+          {"parent", OrNull(process.parent)},
+          {"host", Text(process.host)},
+          {"rank", OrNull(process.rank)},
+          {"command", List(process.command, Text)},
+          {"blocks_seen", process.blocks_seen},
+          {"ending", Text(process.ending)},
+          {"peak", PeakJson(process.peak)},
+          {"shim_bytes", process.shim_bytes}};
+}
+
+Json HolderJson(const analysis::Holder& holder) {
+  return {{"bytes", holder.bytes},
+          {"memory", Text(holder.memory)},
+          {"holders", List(holder.holders, Text)},
+          {"sites", List(holder.sites, SiteJson)}};
+}
+
+Json FileJson(const analysis::FileUse& file) {
+  return {{"path", Text(file.path)},
+          {"format", Text(file.format)},
+          {"access", Text(file.access)},
+          {"size", file.size},
+          {"used", file.used},
+          {"mapped", file.mapped},
+          {"copied", file.copied},
+          {"peak_ratio", Real(file.peak_ratio)},
+          {"notes", List(file.notes, Text)}};
+}
+
+Json CoverageJson(const analysis::Coverage& row) {
+  return {{"what", Text(row.what)}, {"observed", row.observed}, {"why", Text(row.why)}};
+}
+
+}  // namespace
+
+std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
+  const Json json = {
+      {"schema", kSchemaVersion},
+      {"generator", Generator()},
+      {"command", List(report.command, Text)},
+      {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
+      {"peak", PeakJson(report.peak)},
+      {"processes", List(report.processes, ProcessJson)},
+      {"findings", List(report.findings, FindingJson)},
+      {"suppressed", suppressed},
+      {"holders", List(report.holders, HolderJson)},
+      {"files", List(report.files, FileJson)},
+      {"coverage", List(report.coverage, CoverageJson)}};
+  return json.dump(1) + "\n";
+}
+
+}  // namespace whoholds::report

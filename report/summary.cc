@@ -1,0 +1,148 @@
+#include "report/summary.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "report/text.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+constexpr size_t kWidth = 100;
+constexpr size_t kMostFindings = 3;
+constexpr size_t kMostFiles = 4;
+constexpr size_t kMostGaps = 8;
+constexpr size_t kMostNames = 3;
+
+template <typename T>
+std::span<const T> First(const std::vector<T>& items, size_t most) {
+  return {items.data(), std::min(items.size(), most)};
+}
+
+void AddLine(std::string& out, const std::string& line) {
+  absl::StrAppend(&out, absl::StripTrailingAsciiWhitespace(Printable(line)), "\n");
+}
+
+// Wraps prose, and indents its later lines as deep as `lead` is long.
+void AddProse(std::string& out, const std::string& lead, const std::string& prose) {
+  if (prose.empty()) return;
+  const std::vector<std::string> words = absl::StrSplit(prose, ' ', absl::SkipEmpty());
+  std::string line = lead;
+  for (const std::string& word : words) {
+    if (line.size() > lead.size() && line.size() + word.size() > kWidth) {
+      AddLine(out, line);
+      line.assign(lead.size(), ' ');
+    }
+    absl::StrAppend(&line, word, " ");
+  }
+  AddLine(out, line);
+}
+
+std::string Label(const std::string& label) { return absl::StrFormat("   %-9s ", label); }
+
+// Minified or generated source may have lines of any length.
+std::string Shorten(std::string source) {
+  absl::StripAsciiWhitespace(&source);
+  if (source.size() <= kWidth) return source;
+  size_t end = kWidth;
+  while (end > 0 && (static_cast<unsigned char>(source[end]) & 0xC0U) == 0x80) --end;
+  return source.substr(0, end) + "...";
+}
+
+std::string ListSome(const std::vector<std::string>& names) {
+  return absl::StrCat(absl::StrJoin(First(names, kMostNames), ", "),
+                      names.size() > kMostNames ? ", ..." : "");
+}
+
+void AddFinding(std::string& out, size_t number, const analysis::Finding& finding) {
+  AddLine(out, absl::StrFormat("%d. %s  %s  %s", number, DescribeKind(finding),
+                               FormatBytes(finding.bytes), DescribeCircumstances(finding)));
+  for (const analysis::Site& site : finding.sites) {
+    AddLine(out, absl::StrCat(Label(site.role), DescribePlace(site), "  ", Shorten(site.source)));
+  }
+  for (const std::string& holder : First(finding.holders, kMostNames)) {
+    AddLine(out, Label("held by") + holder);
+  }
+  std::vector<std::string> files(finding.files.size());
+  std::ranges::transform(finding.files, files.begin(), BaseName);
+  if (!files.empty()) AddLine(out, Label("file") + ListSome(files));
+  AddProse(out, Label("tensors"), ListSome(finding.tensors));
+  AddProse(out, Label(finding.level), finding.evidence.empty() ? " " : finding.evidence);
+  AddProse(out, Label("fix"), finding.advice);
+}
+
+void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings) {
+  size_t shown = 0;
+  for (const analysis::Finding& finding : First(findings, kMostFindings)) {
+    out += "\n";
+    AddFinding(out, ++shown, finding);
+  }
+  if (shown < findings.size()) {
+    absl::StrAppend(&out, "\n", Count(findings.size() - shown, "smaller finding"),
+                    " in the report.\n");
+  }
+}
+
+void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
+  if (files.empty()) return;
+  size_t width = 4;
+  for (const analysis::FileUse& file : First(files, kMostFiles)) {
+    width = std::max(width, BaseName(file.path).size());
+  }
+  const auto add_row = [&](const auto&... cells) {
+    AddLine(out, absl::StrFormat("%-*s  %-17s %9s %9s %9s %6s", static_cast<int>(width), cells...));
+  };
+  out += "\n";
+  add_row("File", "access", "used", "mapped", "copied", "peak");
+  for (const analysis::FileUse& file : First(files, kMostFiles)) {
+    add_row(BaseName(file.path), file.access, FormatBytes(file.used), FormatBytes(file.mapped),
+            FormatBytes(file.copied), absl::StrFormat("%.2fx", file.peak_ratio));
+    for (const std::string& note : file.notes) AddProse(out, "   ", note);
+  }
+  if (files.size() > kMostFiles) {
+    AddLine(out, Count(files.size() - kMostFiles, "more file") + " in the report.");
+  }
+}
+
+void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
+  std::vector<std::string> gaps;
+  for (const analysis::Coverage& row : coverage) {
+    if (!row.observed) gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
+  }
+  std::string text = absl::StrJoin(First(gaps, kMostGaps), "; ");
+  if (gaps.size() > kMostGaps) absl::StrAppend(&text, "; ", gaps.size() - kMostGaps, " more");
+  if (!gaps.empty()) AddProse(out, "Not observed: ", text + ".");
+}
+
+}  // namespace
+
+std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
+                          const std::string& page) {
+  std::string out;
+  // "No findings" would claim that somebody looked.
+  const bool recorded = !report.processes.empty();
+  AddLine(out, recorded ? absl::StrCat("whoholds: peak ", DescribePeak(report.peak), "; ",
+                                       DescribeFindingCount(report.findings.size(), suppressed))
+                        : "whoholds: nothing was recorded");
+  if (report.exit.signal || report.exit.code.value_or(0) != 0) {
+    AddLine(out, absl::StrCat("The program ended with ", DescribeExit(report.exit), "."));
+  }
+  AddFindings(out, report.findings);
+  AddFiles(out, report.files);
+  if (!report.findings.empty() || !report.files.empty()) out += "\n";
+  AddGaps(out, report.coverage);
+  if (recorded)
+    AddLine(out, absl::StrCat("Unattributed: ", FormatBytes(report.peak.unattributed), "."));
+  if (!page.empty()) AddLine(out, "Report: " + page);
+  return out;
+}
+
+}  // namespace whoholds::report

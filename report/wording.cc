@@ -1,0 +1,118 @@
+#include "report/wording.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace whoholds::report {
+namespace {
+
+struct Unit {
+  const char* name;
+  uint64_t bytes;
+};
+
+Unit UnitFor(uint64_t bytes) {
+  constexpr std::array<const char*, 7> kNames = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  size_t power = 0;
+  while (power + 1 < kNames.size() && bytes >> (10 * (power + 1)) != 0) ++power;
+  return {kNames[power], uint64_t{1} << (10 * power)};
+}
+
+std::string InUnit(uint64_t bytes, Unit unit) {
+  const double value = static_cast<double>(bytes) / static_cast<double>(unit.bytes);
+  return absl::StrFormat("%.*f", unit.bytes == 1 || value >= 99.95 ? 0 : 1, value);
+}
+
+std::string FormatSeconds(double seconds) {
+  if (seconds >= 7200) return absl::StrFormat("%.1f h", seconds / 3600);
+  if (seconds >= 120) return absl::StrFormat("%.0f min", seconds / 60);
+  if (seconds >= 0.1) return absl::StrFormat("%.*f s", seconds >= 10 ? 0 : 1, seconds);
+  return absl::StrFormat("%.0f ms", std::max(1.0, seconds * 1000));
+}
+
+std::string ShellWord(const std::string& word) {
+  const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("%+,-./:=@_").find(c) != std::string::npos;
+  });
+  return plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+}
+
+}  // namespace
+
+std::string FormatBytes(uint64_t bytes) {
+  const Unit unit = UnitFor(bytes);
+  return absl::StrCat(InUnit(bytes, unit), " ", unit.name);
+}
+
+std::string Count(uint64_t count, const std::string& noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string DescribePeak(const analysis::Peak& peak) {
+  const Unit unit = UnitFor(peak.HostTotal());
+  std::vector<std::string> parts;
+  for (const auto& [bytes, name] :
+       {std::pair{peak.private_bytes, "private"}, std::pair{peak.file, "file-backed (reclaimable)"},
+        std::pair{peak.shared, "shared"}, std::pair{peak.pinned, "pinned"}}) {
+    if (bytes == 0) continue;
+    // In the total's unit, a small part would read "0.0".
+    const bool tiny = bytes < unit.bytes / 10;
+    parts.push_back(absl::StrCat(tiny ? FormatBytes(bytes) : InUnit(bytes, unit), " ", name));
+  }
+  std::string text = FormatBytes(peak.HostTotal());
+  if (!parts.empty()) absl::StrAppend(&text, " = ", absl::StrJoin(parts, " + "));
+  if (peak.device != 0) absl::StrAppend(&text, ", and ", FormatBytes(peak.device), " on devices");
+  return text;
+}
+
+std::string DescribeFindingCount(uint64_t findings, uint64_t suppressed) {
+  std::string text = findings == 0 ? "no findings" : Count(findings, "finding");
+  if (suppressed != 0) absl::StrAppend(&text, ", ", suppressed, " suppressed");
+  return text;
+}
+
+std::string DescribeKind(const analysis::Finding& finding) {
+  return absl::StrReplaceAll(finding.kind, {{"_", " "}});
+}
+
+std::string DescribeCircumstances(const analysis::Finding& finding) {
+  std::vector<std::string> parts;
+  if (!finding.detail.empty()) parts.push_back(finding.detail);
+  if (!finding.memory.empty() && finding.memory != "private") {
+    parts.push_back(absl::StrCat("in ", finding.memory, " memory"));
+  }
+  if (finding.seconds > 0) parts.push_back("for " + FormatSeconds(finding.seconds));
+  if (finding.at_peak) parts.emplace_back("at the peak");
+  return absl::StrJoin(parts, ", ");
+}
+
+std::string DescribeExit(const analysis::Exit& exit) {
+  if (exit.signal) return absl::StrFormat("signal %d (%s)", *exit.signal, strsignal(*exit.signal));
+  return exit.code ? absl::StrCat("exit status ", *exit.code) : "an ending that was not seen";
+}
+
+std::string DescribePlace(const analysis::Site& site) {
+  if (site.line > 0) return absl::StrCat(BaseName(site.file), ":", site.line);
+  if (site.function.empty()) return site.file.empty() ? "an unknown place" : BaseName(site.file);
+  return site.file.empty() ? site.function
+                           : absl::StrCat(site.function, " in ", BaseName(site.file));
+}
+
+std::string DescribeCommand(std::span<const std::string> command) {
+  return absl::StrJoin(command, " ",
+                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+}
+
+std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace whoholds::report

@@ -1,0 +1,41 @@
+// The phrases that the summary and the page share. They are not yet escaped for either.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "analysis/model.h"
+
+namespace whoholds::report {
+
+// "512 B", "64.0 MiB", "310 MiB"
+std::string FormatBytes(uint64_t bytes);
+
+// "1 finding", "2 findings"
+std::string Count(uint64_t count, const std::string& noun);
+
+// "17.9 GiB = 9.1 private + 8.8 file-backed (reclaimable)"
+std::string DescribePeak(const analysis::Peak& peak);
+
+// "no findings", "2 findings, 1 suppressed"
+std::string DescribeFindingCount(uint64_t findings, uint64_t suppressed);
+
+// "second copy"
+std::string DescribeKind(const analysis::Finding& finding);
+
+// "412 tensors, for 41 s, at the peak"
+std::string DescribeCircumstances(const analysis::Finding& finding);
+
+// "exit status 3", "signal 9 (Killed)"
+std::string DescribeExit(const analysis::Exit& exit);
+
+// "loader.py:47"; the function if no line is known.
+std::string DescribePlace(const analysis::Site& site);
+
+// As a shell would need it typed.
+std::string DescribeCommand(std::span<const std::string> command);
+
+std::string BaseName(const std::string& path);
+
+}  // namespace whoholds::report

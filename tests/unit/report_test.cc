@@ -1,0 +1,176 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "analysis/model.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/summary.h"
+#include "report/text.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr uint64_t kMiB = uint64_t{1} << 20;
+
+analysis::Report Doubled() {
+  analysis::Report report;
+  report.command = {"python", "loader.py"};
+  report.exit.code = 0;
+  report.peak = {.private_bytes = 9318 * kMiB, .file = 9011 * kMiB, .unattributed = 310 * kMiB};
+  report.processes.emplace_back().pid = 4242;
+
+  analysis::Finding& finding = report.findings.emplace_back();
+  finding.kind = "second_copy";
+  finding.level = "confirmed";
+  finding.memory = "private";
+  finding.bytes = 9011 * kMiB;
+  finding.seconds = 41.2;
+  finding.at_peak = true;
+  finding.detail = "412 tensors";
+  finding.sites = {{"copy", "/app/loader.py", 47, "load", "  weights[name] = view.clone()", {}},
+                   {"original", "/app/loader.py", 45, "load", "", {}}};
+  finding.files = {"/data/model.safetensors"};
+  finding.evidence = "sampled bytes equal";
+  finding.advice = "Keep the view.";
+
+  report.files = {{"/data/model.safetensors",
+                   "safetensors",
+                   "viewed and copied",
+                   9011 * kMiB,
+                   9011 * kMiB,
+                   9011 * kMiB,
+                   9011 * kMiB,
+                   2.0,
+                   {}}};
+  report.coverage = {{"libc", true, "hooked"}, {"cuda", false, "no driver was loaded"}};
+  return report;
+}
+
+// Every string that the watched program can choose is `text`.
+analysis::Report FilledWith(const std::string& text) {
+  const analysis::Site site = {text, text, 1, text, text, {{text, text, 1, text}}};
+  analysis::Report report = Doubled();
+  report.command = report.processes[0].command = {text};
+  report.processes[0].host = text;
+  analysis::Finding& finding = report.findings[0];
+  finding.detail = finding.evidence = finding.advice = text;
+  finding.holders = finding.files = finding.tensors = {text};
+  finding.sites = {site};
+  report.holders = {{1, text, {site}, {text}}};
+  report.files[0].path = report.files[0].format = text;
+  report.files[0].notes = {text};
+  report.coverage = {{text, false, text}};
+  return report;
+}
+
+TEST(Text, KeepsGoodUtf8AndSpellsOutTheRest) {
+  EXPECT_EQ(ValidUtf8("größe 模型 🙂\n"), "größe 模型 🙂\n");
+  EXPECT_EQ(ValidUtf8("caf\xE9"), "caf\\xe9");
+  EXPECT_EQ(ValidUtf8("\xE2\x82"), "\\xe2\\x82");                    // Cut short.
+  EXPECT_EQ(ValidUtf8("\xC0\xBC"), "\\xc0\\xbc");                    // An overlong "<".
+  EXPECT_EQ(ValidUtf8("\xED\xA0\x80"), "\\xed\\xa0\\x80");           // A surrogate.
+  EXPECT_EQ(ValidUtf8("\xF4\x90\x80\x80"), "\\xf4\\x90\\x80\\x80");  // Past U+10FFFF.
+  EXPECT_EQ(Printable("\x1B[2J\r\n\xC2\x9B"), "\\x1b[2J\\x0d\\x0a\\xc2\\x9b");
+}
+
+TEST(Wording, FormatsBytes) {
+  EXPECT_EQ(FormatBytes(0), "0 B");
+  EXPECT_EQ(FormatBytes(1023), "1023 B");
+  EXPECT_EQ(FormatBytes(64 * kMiB), "64.0 MiB");
+  EXPECT_EQ(FormatBytes(310 * kMiB), "310 MiB");
+  EXPECT_EQ(FormatBytes(std::numeric_limits<uint64_t>::max()), "16.0 EiB");
+}
+
+TEST(Wording, QuotesACommandForTheShell) {
+  const std::vector<std::string> command = {"python", "-c", "print('a b')", ""};
+  EXPECT_EQ(DescribeCommand(command), R"(python -c 'print('\''a b'\'')' '')");
+}
+
+TEST(Summary, ShowsThePeakTheFindingTheFileAndTheGaps) {
+  EXPECT_EQ(
+      RenderSummary(Doubled(), 2, "out/report.html"),
+      R"(whoholds: peak 17.9 GiB = 9.1 private + 8.8 file-backed (reclaimable); 1 finding, 2 suppressed
+
+1. second copy  8.8 GiB  412 tensors, for 41 s, at the peak
+   copy      loader.py:47  weights[name] = view.clone()
+   original  loader.py:45
+   file      model.safetensors
+   confirmed sampled bytes equal
+   fix       Keep the view.
+
+File               access                 used    mapped    copied   peak
+model.safetensors  viewed and copied   8.8 GiB   8.8 GiB   8.8 GiB  2.00x
+
+Not observed: cuda (no driver was loaded).
+Unattributed: 310 MiB.
+Report: out/report.html
+)");
+}
+
+TEST(Summary, StaysShortWithManyFindings) {
+  analysis::Report report = Doubled();
+  report.findings.resize(50, report.findings[0]);
+  report.files.resize(50, report.files[0]);
+  const std::string summary = RenderSummary(report, 0, "");
+  EXPECT_LE(std::ranges::count(summary, '\n'), 40);
+  EXPECT_THAT(summary, HasSubstr("47 smaller findings"));
+  EXPECT_THAT(summary, HasSubstr("46 more files"));
+}
+
+TEST(Summary, DoesNotCallAnUnwatchedRunClean) {
+  EXPECT_EQ(RenderSummary({}, 0, ""), "whoholds: nothing was recorded\n");
+}
+
+TEST(Summary, PassesNoControlCharacterToTheTerminal) {
+  const std::string text = "\x1B]0;x\a\r\xFF";
+  const std::string summary = RenderSummary(FilledWith(text), 0, text);
+  EXPECT_EQ(summary.find_first_of("\x1B\a\r\xFF"), std::string::npos);
+  EXPECT_THAT(summary, HasSubstr("\\x1b]0;x\\x07\\x0d\\xff"));
+}
+
+TEST(Json, HoldsTheContractsFields) {
+  const auto json = nlohmann::json::parse(RenderJson(Doubled(), 2));
+  EXPECT_EQ(json["schema"], 1);
+  EXPECT_EQ(json["exit"].dump(), R"({"code":0,"signal":null})");
+  EXPECT_EQ(json["peak"]["total"], (9318 + 9011) * kMiB);
+  EXPECT_EQ(json["suppressed"], 2);
+  EXPECT_TRUE(json["processes"][0]["parent"].is_null());
+  EXPECT_EQ(json["findings"][0]["sites"][0]["line"], 47);
+  EXPECT_EQ(json["files"][0]["peak_ratio"], 2.0);
+}
+
+TEST(Json, IsValidWhateverTheProgramSupplied) {
+  analysis::Report report = FilledWith("\"\\\n\xFF");
+  report.files[0].peak_ratio = std::numeric_limits<double>::quiet_NaN();
+  const auto json = nlohmann::json::parse(RenderJson(report, 0));
+  EXPECT_EQ(json["findings"][0]["sites"][0]["stack"][0]["function"], "\"\\\n\\xff");
+  EXPECT_EQ(json["files"][0]["peak_ratio"], 0.0);
+}
+
+TEST(Html, ShowsFindingsFilesAndCoverage) {
+  const std::string page = RenderHtml(Doubled(), 0);
+  for (const char* text :
+       {"8.8 GiB second copy", "loader.py:47", "2.00x", "no driver was loaded"}) {
+    EXPECT_THAT(page, HasSubstr(text));
+  }
+}
+
+TEST(Html, KeepsMarkupAsText) {
+  const std::string page = RenderHtml(FilledWith("</script></title><img src=x>\xFF"), 0);
+  EXPECT_THAT(page, Not(HasSubstr("<img")));
+  EXPECT_THAT(page, Not(HasSubstr("</script")));
+  EXPECT_THAT(page, Not(HasSubstr("\xFF")));
+  EXPECT_THAT(page, HasSubstr("&lt;img src=x&gt;\\xff"));
+}
+
+}  // namespace
+}  // namespace whoholds::report
