@@ -1,0 +1,19 @@
+add_executable(whoholds
+  arguments.cc conclusion.cc doctor.cc files.cc group_witness.cc launcher.cc main.cc messages.cc
+  output_folder.cc probe.cc program.cc report.cc run.cc run_record.cc shim_library.cc)
+target_link_libraries(whoholds PRIVATE
+  whoholds_analysis whoholds_options whoholds_reader whoholds_report
+  absl::cleanup absl::status absl::statusor absl::str_format absl::strings
+  nlohmann_json::nlohmann_json whoholds::cli11 whoholds::libdw whoholds::spdlog whoholds::xxhash)
+target_link_options(whoholds PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
+add_dependencies(whoholds whoholds_shim)
+
+# In a wheel these become bin/ and lib/ of the environment, so that no Python stands between the
+# user and the command.
+if(SKBUILD)
+  install(TARGETS whoholds DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS whoholds_shim DESTINATION "${SKBUILD_DATA_DIR}/lib")
+else()
+  install(TARGETS whoholds DESTINATION bin)
+  install(TARGETS whoholds_shim DESTINATION lib)
+endif()

@@ -1,0 +1,203 @@
+#include "cli/launcher.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <ctime>
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/match.h"
+#include "cli/files.h"
+#include "cli/messages.h"
+#include "cli/program.h"
+
+namespace whoholds::cli {
+namespace {
+
+sigset_t AllSignals() {
+  sigset_t set;
+  sigfillset(&set);
+  return set;
+}
+
+// Takes the signal's default action. Returns if that is to stop, once the launcher is continued.
+void Suffer(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  std::signal(number, SIG_DFL);
+  raise(number);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
+bool IsJobControlStop(int number) {
+  return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Returns only on failure, with the errno.
+int Exec(const Launch& launch) {
+  std::vector<std::string> command = launch.command;
+  std::vector<std::string> environment = launch.environment(getpid());
+  execve(launch.path.c_str(), Pointers(command).data(), Pointers(environment).data());
+  const int error = errno;
+  // As in a shell, a text file without "#!" is a shell script.
+  if (error == ENOEXEC && !absl::StrContains(ReadFile(launch.path, 80).value_or(""), '\0')) {
+    command.front() = launch.path;
+    command.insert(command.begin(), "/bin/sh");
+    execve("/bin/sh", Pointers(command).data(), Pointers(environment).data());
+  }
+  return error;
+}
+
+}  // namespace
+
+Launcher::~Launcher() {
+  // A process that is still waiting for Start ends when its socket does.
+  if (socket_ >= 0) close(socket_);
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+}
+
+absl::Status Launcher::Fork(const Launch& launch) {
+  path_ = launch.path;
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return SystemError(errno, "cannot create a socket pair");
+  }
+  const sigset_t all = AllSignals();
+  sigprocmask(SIG_SETMASK, &all, &inherited_mask_);
+  // While SIGCHLD is ignored the kernel discards exit statuses.
+  const sighandler_t inherited_on_child = std::signal(SIGCHLD, SIG_DFL);
+
+  pid_ = fork();
+  const int fork_error = errno;
+  if (pid_ == 0) {
+    close(ends[0]);
+    char go = 0;
+    if (TEMP_FAILURE_RETRY(recv(ends[1], &go, 1, 0)) == 1) {
+      std::signal(SIGCHLD, inherited_on_child);
+      sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+      const int error = Exec(launch);
+      send(ends[1], &error, sizeof error, MSG_NOSIGNAL);
+    }
+    _exit(1);
+  }
+  close(ends[1]);
+  socket_ = ends[0];
+  if (pid_ < 0) return SystemError(fork_error, "cannot create a process");
+
+  CloseDescriptorsExcept({socket_, STDERR_FILENO});
+  // A closed standard descriptor would be reused for a file, and messages would land in it.
+  for (int fd = open("/dev/null", O_RDWR); fd >= 0; fd = open("/dev/null", O_RDWR)) {
+    if (fd > STDERR_FILENO) {
+      close(fd);
+      break;
+    }
+  }
+  witness_.emplace();
+  return absl::OkStatus();
+}
+
+absl::Status Launcher::Start() {
+  const char go = 1;
+  send(socket_, &go, 1, MSG_NOSIGNAL);
+  // A successful exec closes the other end.
+  int error = 0;
+  if (TEMP_FAILURE_RETRY(recv(socket_, &error, sizeof error, 0)) != sizeof error) {
+    return absl::OkStatus();
+  }
+  if (error != ENOENT) return SystemError(error, "cannot run " + path_);
+  const std::string interpreter = InterpreterOf(path_);
+  return absl::FailedPreconditionError("cannot run " + path_ + ": its interpreter " +
+                                       (interpreter.empty() ? "" : interpreter + " ") +
+                                       "is missing");
+}
+
+void Launcher::Forward(const siginfo_t& signal) {
+  if (witness_ && witness_->WasSentToGroup(signal) && getpgid(pid_) == getpgrp()) return;
+  if (signal.si_code == SI_QUEUE) {
+    sigqueue(pid_, signal.si_signo, signal.si_value);
+  } else {
+    kill(pid_, signal.si_signo);
+  }
+}
+
+analysis::Exit Launcher::Wait() {
+  const sigset_t all = AllSignals();
+  int status = 0;
+  int stopped_by = 0;
+  bool asked_to_stop = false;
+  while (true) {
+    siginfo_t signal;
+    if (sigwaitinfo(&all, &signal) < 0) continue;
+    if (signal.si_signo != SIGCHLD) {
+      Forward(signal);
+      if (IsJobControlStop(signal.si_signo)) asked_to_stop = true;
+      if (signal.si_signo == SIGCONT) asked_to_stop = false;
+    }
+    if (waitpid(pid_, &status, WNOHANG | WUNTRACED | WCONTINUED) == pid_) {
+      if (WIFEXITED(status) || WIFSIGNALED(status)) break;
+      stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+    }
+    // The shell waits for the launcher, so the job counts as stopped only once that is. But whoever
+    // stopped the program alone will continue it alone, and would leave the launcher stopped.
+    const bool at_terminal = IsJobControlStop(stopped_by) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+    if (stopped_by != 0 && (asked_to_stop || at_terminal)) {
+      Suffer(stopped_by);
+      stopped_by = 0;
+      asked_to_stop = false;
+    }
+  }
+  pid_ = -1;
+  witness_.reset();
+
+  // What is still pending was meant for the program. A later signal does end the launcher, except
+  // for the two that stand for a failed write, which is better reported.
+  const timespec no_wait{};
+  while (sigtimedwait(&all, nullptr, &no_wait) > 0) {
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+
+  if (WIFSIGNALED(status)) return {.code = std::nullopt, .signal = WTERMSIG(status)};
+  return {.code = WEXITSTATUS(status), .signal = std::nullopt};
+}
+
+std::vector<std::string> EnvironmentFor(const std::string& program) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string& text = environment.emplace_back(*entry);
+    // Shells set "_" to the path of the program that they start.
+    std::error_code ignored;
+    if (text.starts_with("_=") &&
+        std::filesystem::equivalent(text.substr(2), "/proc/self/exe", ignored)) {
+      text = "_=" + program;
+    }
+  }
+  return environment;
+}
+
+void DieBySignal(int signal) {
+  // Unlike RLIMIT_CORE, this also holds when cores are piped to a collector.
+  prctl(PR_SET_DUMPABLE, 0);
+  Suffer(signal);
+  // The first process of a container cannot signal itself to death.
+  _exit(128 + signal);
+}
+
+}  // namespace whoholds::cli

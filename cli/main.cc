@@ -1,0 +1,62 @@
+// The whoholds command: picks the verb.
+
+#include <cstdio>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "cli/messages.h"
+#include "cli/verbs.h"
+#include "report/embedded.h"
+
+namespace whoholds::cli {
+namespace {
+
+constexpr const char* kHelp =
+    R"(whoholds finds the bytes that a program holds twice, and the line to change.
+
+Usage:
+  whoholds run [OPTIONS] -- PROGRAM [ARG...]   Watch a program and its descendants
+  whoholds report [OPTIONS] DIR...             Write the reports again from recordings
+  whoholds doctor [--python PYTHON]            Try what works on this machine
+  whoholds --version
+
+Each verb explains its options with --help.
+)";
+
+int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
+  if (verb == "run") return RunVerb(words);
+  if (verb == "report") return ReportVerb(words);
+  if (verb == "doctor") return DoctorVerb(words);
+  if (verb == kProbeVerb) return ProbeVerb();
+  if (verb == "help" && !words.empty()) return Dispatch(words.front(), {"--help"});
+  if (verb == "help" || verb == "--help" || verb == "-h") {
+    std::fputs(kHelp, stdout);
+    return 0;
+  }
+  if (verb == "--version" || verb == "-V") {
+    absl::PrintF("%s\n", report::Generator());
+    return 0;
+  }
+  LogError("'" + verb + "' is not one of the verbs run, report and doctor; to watch a program, " +
+           "write: whoholds run -- PROGRAM [ARG...]");
+  return kExitFailure;
+}
+
+}  // namespace
+}  // namespace whoholds::cli
+
+int main(int argc, char** argv) {
+  namespace cli = whoholds::cli;
+  if (argc < 2) {
+    std::fputs(cli::kHelp, stderr);
+    return cli::kExitFailure;
+  }
+  try {
+    return cli::Dispatch(argv[1], {argv + 2, argv + argc});
+  } catch (const std::exception& error) {
+    cli::LogError(error.what());
+    return cli::kExitFailure;
+  }
+}

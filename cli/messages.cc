@@ -1,0 +1,37 @@
+#include "cli/messages.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <cstring>
+#include <memory>
+
+#include "cli/verbs.h"
+#include "report/text.h"
+
+namespace whoholds::cli {
+namespace {
+
+void Log(spdlog::level::level_enum level, std::string_view message) {
+  static spdlog::logger logger = [] {
+    spdlog::logger made("whoholds", std::make_shared<spdlog::sinks::stderr_sink_st>());
+    made.set_pattern("%n: %l: %v");
+    return made;
+  }();
+  logger.log(level, spdlog::string_view_t(report::Printable(message)));
+}
+
+}  // namespace
+
+void LogError(std::string_view message) { Log(spdlog::level::err, message); }
+
+int Fail(const absl::Status& status) {
+  LogError(std::string(status.message()));
+  return kExitFailure;
+}
+
+absl::Status SystemError(int error_number, const std::string& action) {
+  return {absl::ErrnoToStatusCode(error_number), action + ": " + std::strerror(error_number)};
+}
+
+}  // namespace whoholds::cli

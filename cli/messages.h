@@ -1,0 +1,19 @@
+// The command's own messages on standard error: one line each, whatever bytes they quote.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace whoholds::cli {
+
+void LogError(std::string_view message);
+
+// Logs the error and returns the exit status for whoholds' own failures.
+int Fail(const absl::Status& status);
+
+// "`action`: No space left on device"
+absl::Status SystemError(int error_number, const std::string& action);
+
+}  // namespace whoholds::cli

@@ -1,0 +1,46 @@
+// The folder of one run: which of its files are ours, and how a new run takes it over.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace whoholds::cli {
+
+inline constexpr std::string_view kRunRecordName = "whoholds-run.json";
+inline constexpr std::string_view kJsonReportName = "report.json";
+inline constexpr std::string_view kHtmlReportName = "report.html";
+
+// Sorted by name.
+absl::StatusOr<std::vector<std::filesystem::path>> ListRecordings(
+    const std::filesystem::path& folder);
+
+// Prepares a folder for a run that may yet fail to start. Unless committed, it puts everything
+// back as it was.
+class FolderClaim {
+ public:
+  FolderClaim() = default;
+  FolderClaim(const FolderClaim&) = delete;
+  FolderClaim& operator=(const FolderClaim&) = delete;
+  ~FolderClaim();
+
+  // Creates the folder and writes the run record, which shows that the folder is writable and
+  // keeps a second run out. An earlier run's files are refused, or with `force` set aside.
+  absl::Status Take(const std::filesystem::path& folder, bool force, std::string_view run_record);
+
+  // Deletes what was set aside.
+  void Commit();
+
+ private:
+  absl::Status SetAside(const std::vector<std::filesystem::path>& files);
+
+  std::filesystem::path folder_;
+  std::vector<std::filesystem::path> created_;  // Folders, then the run record.
+  std::filesystem::path aside_;
+  std::vector<std::filesystem::path> names_aside_;
+};
+
+}  // namespace whoholds::cli

@@ -1,0 +1,122 @@
+// whoholds run: watches a program, then reports on it.
+
+#include <exception>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "cli/arguments.h"
+#include "cli/conclusion.h"
+#include "cli/files.h"
+#include "cli/launcher.h"
+#include "cli/messages.h"
+#include "cli/output_folder.h"
+#include "cli/program.h"
+#include "cli/run_record.h"
+#include "cli/shim_library.h"
+#include "cli/verbs.h"
+
+namespace whoholds::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path OutputFolder(const recording::Options& options, const std::string& program, pid_t pid) {
+  if (!options.output.empty()) return options.output;
+  return absl::StrCat("whoholds-", fs::path(program).filename().string().substr(0, 200), "-", pid);
+}
+
+// Whatever goes wrong in here, the caller must still be able to end as the program ended.
+int ReportOn(const RunRecord& run, const recording::Options& options) try {
+  const fs::path folder = options.output;
+  Evidence evidence;
+  if (const absl::Status status = Gather(folder, evidence); !status.ok()) return Fail(status);
+  const absl::Status saved = ReplaceFile(folder / kRunRecordName, EncodeRunRecord(run));
+  const int verdict = Conclude(evidence, run, options);
+  return saved.ok() || verdict == kExitFailure ? verdict : Fail(saved);
+} catch (const std::exception& error) {
+  LogError(absl::StrCat("cannot analyse the recordings in ", options.output, ": ", error.what()));
+  return kExitFailure;
+}
+
+int Watch(const std::string& program, RunRecord run, recording::Options options) {
+  const absl::StatusOr<fs::path> library = FindShim();
+  if (!library.ok()) return Fail(library.status());
+  const absl::StatusOr<std::string> preload = PreloadablePath(*library);
+  if (!preload.ok()) return Fail(preload.status());
+  // The shim needs an absolute path, because the program may change its directory.
+  const fs::path here = fs::path(options.output).is_absolute() ? "/" : fs::current_path();
+
+  const auto environment_of = [&](pid_t pid) {
+    std::vector<std::string> environment = EnvironmentFor(program);
+    // Where the shim cannot load, nothing would take its variables out again.
+    if (run.obstacle.empty()) {
+      recording::Options handed = options;
+      handed.output = here / OutputFolder(options, program, pid);
+      AddShim(*preload, handed, environment);
+    }
+    return environment;
+  };
+  Launcher launcher;
+  absl::Status status = launcher.Fork({program, run.command, environment_of});
+  if (!status.ok()) return Fail(status);
+
+  options.output = OutputFolder(options, program, launcher.pid());
+  FolderClaim claim;
+  status = claim.Take(options.output, options.force, EncodeRunRecord(run));
+  if (!status.ok()) return Fail(status);
+  status = launcher.Start();
+  if (!status.ok()) {
+    LogError(std::string(status.message()));
+    return kExitCannotRun;
+  }
+  claim.Commit();
+
+  run.exit = launcher.Wait();
+  const int verdict = ReportOn(run, options);
+  if (run.exit.signal) DieBySignal(*run.exit.signal);
+  const int code = run.exit.code.value_or(0);
+  return code != 0 ? code : verdict;
+}
+
+}  // namespace
+
+int RunVerb(const std::vector<std::string>& words) {
+  const auto table = recording::OptionTable();
+  const Syntax syntax = {
+      .verb = "run",
+      .operands = "-- PROGRAM [ARG...]",
+      .purpose =
+          "Watches a program and its descendants, then prints a summary and writes the reports.",
+      .options = {table.begin(), table.end()},
+      .operands_end_options = true};
+  const absl::StatusOr<Arguments> arguments = ParseArguments(syntax, words);
+  if (!arguments.ok()) return Fail(arguments.status());
+  if (arguments->printed_help) return 0;
+  if (arguments->operands.empty()) {
+    LogError("no program was given; write: whoholds run [OPTIONS] -- PROGRAM [ARG...]");
+    return kExitFailure;
+  }
+
+  RunRecord run;
+  run.command = arguments->operands;
+  run.min_finding = arguments->options.min_finding;
+  // A mistake in the rules should show now, not after hours of training.
+  if (const std::string& path = arguments->options.suppressions; !path.empty()) {
+    const absl::StatusOr<std::string> rules = ReadSuppressions(path);
+    if (!rules.ok()) return Fail(rules.status());
+    run.suppressions = *rules;
+  }
+
+  const absl::StatusOr<std::string> program = FindProgram(run.command.front());
+  if (!program.ok()) {
+    LogError(std::string(program.status().message()));
+    return absl::IsNotFound(program.status()) ? kExitNotFound : kExitCannotRun;
+  }
+  run.obstacle = FindObstacle(*program);
+  return Watch(*program, std::move(run), arguments->options);
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,57 @@
+#include "cli/run_record.h"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "absl/strings/escaping.h"
+#include "cli/files.h"
+#include "cli/output_folder.h"
+
+namespace whoholds::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+// JSON holds only UTF-8, so strings are stored with C's escapes.
+std::string Unescape(const Json& json) {
+  std::string bytes;
+  if (!absl::CUnescape(json.get<std::string>(), &bytes)) throw std::runtime_error("bad escape");
+  return bytes;
+}
+
+RunRecord Decode(const Json& json) {
+  RunRecord record;
+  for (const Json& word : json.at("command")) record.command.push_back(Unescape(word));
+  if (json.contains("code")) record.exit.code = json.at("code").get<int>();
+  if (json.contains("signal")) record.exit.signal = json.at("signal").get<int>();
+  record.min_finding = json.at("min_finding").get<uint64_t>();
+  record.suppressions = Unescape(json.at("suppressions"));
+  record.obstacle = Unescape(json.at("obstacle"));
+  return record;
+}
+
+}  // namespace
+
+std::string EncodeRunRecord(const RunRecord& record) {
+  Json json = {{"command", Json::array()},
+               {"min_finding", record.min_finding},
+               {"suppressions", absl::CEscape(record.suppressions)},
+               {"obstacle", absl::CEscape(record.obstacle)}};
+  for (const std::string& word : record.command) json["command"].push_back(absl::CEscape(word));
+  if (record.exit.code) json["code"] = *record.exit.code;
+  if (record.exit.signal) json["signal"] = *record.exit.signal;
+  return json.dump(1) + "\n";
+}
+
+absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / kRunRecordName;
+  const absl::StatusOr<std::string> text = ReadFile(path);
+  if (!text.ok()) return text.status();
+  try {
+    return Decode(Json::parse(*text));
+  } catch (const std::exception&) {
+    return absl::DataLossError(path.string() + " is damaged");
+  }
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,28 @@
+// What only the launcher knows about a run, kept beside the recordings so that `report` can
+// write the same reports again.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "analysis/model.h"
+
+namespace whoholds::cli {
+
+struct RunRecord {
+  std::vector<std::string> command;
+  analysis::Exit exit;
+  uint64_t min_finding = 0;
+  std::string suppressions;  // The rules' text, since their file may change or go.
+  std::string obstacle;      // Why the program could not be watched, if it could not.
+};
+
+std::string EncodeRunRecord(const RunRecord& record);
+
+// NotFound for a folder that plain LD_PRELOAD made.
+absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder);
+
+}  // namespace whoholds::cli
