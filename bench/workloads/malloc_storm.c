@@ -1,0 +1,36 @@
+/* Two threads allocate and free small blocks flat out, with a 256 KiB one now and then. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { kThreads = 2, kSlots = 1024, kRounds = 10000000 };
+
+static void* churn(void* seed) {
+  unsigned state = (unsigned)(size_t)seed;
+  char* slots[kSlots] = {0};
+  for (int i = 0; i < kRounds; i++) {
+    state = state * 1664525u + 1013904223u;
+    unsigned slot = (state >> 8) % kSlots;
+    free(slots[slot]);
+    slots[slot] = malloc(i % 4096 == 0 ? 256 << 10 : 16 + (state >> 20) % 496);
+    *(volatile char*)slots[slot] = 1;
+  }
+  for (int i = 0; i < kSlots; i++) free(slots[i]);
+  return NULL;
+}
+
+static double now(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return t.tv_sec + t.tv_nsec * 1e-9;
+}
+
+int main(void) {
+  pthread_t threads[kThreads];
+  double start = now();
+  for (size_t i = 0; i < kThreads; i++) pthread_create(&threads[i], NULL, churn, (void*)(i + 1));
+  for (size_t i = 0; i < kThreads; i++) pthread_join(threads[i], NULL);
+  printf("seconds=%.4f\n", now() - start);
+  return 0;
+}

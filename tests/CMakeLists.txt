@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cc)
+add_executable(whoholds_unit_tests ${unit_tests})
+target_link_libraries(whoholds_unit_tests PRIVATE
+  whoholds_analysis whoholds_options whoholds_report
+  $<TARGET_NAME_IF_EXISTS:whoholds_tracker> $<TARGET_NAME_IF_EXISTS:whoholds_writer>
+  nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+# GoogleTest's macros take long to optimise, and the code under test is compiled elsewhere.
+target_compile_options(whoholds_unit_tests PRIVATE -O0)
+set_target_properties(whoholds_unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+gtest_discover_tests(whoholds_unit_tests DISCOVERY_MODE PRE_TEST)

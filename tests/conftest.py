@@ -1,0 +1,48 @@
+"""Fixtures that run programs under the whoholds command."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import TESTS, Whoholds, compile_program
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whoholds", default="whoholds", help="the command to test")
+    parser.addoption("--python", default=sys.executable, help="the interpreter to watch")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_options():
+    """The developer's own WHOHOLDS_* options would change the results."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("WHOHOLDS_") and name != "WHOHOLDS_DEPS_DIR":
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def command(pytestconfig):
+    found = shutil.which(pytestconfig.getoption("whoholds"))
+    if not found:
+        pytest.exit("no whoholds command: run scripts/test, or pass --whoholds=PATH", returncode=2)
+    return Path(found).resolve()
+
+
+@pytest.fixture(scope="session")
+def python(pytestconfig):
+    return pytestconfig.getoption("python")
+
+
+@pytest.fixture
+def whoholds(command, tmp_path):
+    return Whoholds(command, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def copier(tmp_path_factory):
+    """A native program that holds 32 MiB twice, then exits with the status in its argument."""
+    return compile_program(TESTS / "programs/copier.c", tmp_path_factory.mktemp("copier"))

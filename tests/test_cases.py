@@ -1,0 +1,76 @@
+"""Holds the report on each program in cases/ against cases/expected.json.
+
+The labels there are model-labelled, each checked by the measurement under "truth". "may_suspect"
+accepts the level "suspected" where intent cannot be seen from outside; "may_find_more" marks a
+case with a second true fault.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
+
+EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
+DETECTED_KINDS = {"second_copy", "clean"}
+LARGE = 8 * MIB
+MOST_SITES = 6
+
+
+def case_parameter(name):
+    kind = EXPECTED[name]["kind"]
+    marks = [pytest.mark.torch] if "torch" in EXPECTED[name]["needs"] else []
+    if kind not in DETECTED_KINDS:
+        marks.append(pytest.mark.skip(reason=f"whoholds has no detector for {kind}"))
+    return pytest.param(name, marks=marks)
+
+
+def names_culprit(finding, source):
+    culprits = marked_lines(source)
+    return any(Path(site["file"]).name == source.name and site["line"] in culprits for site in finding["sites"])
+
+
+def brief(findings):
+    return [
+        (f["level"], f["kind"], f["bytes"] / MIB, [f"{s['role']} {s['file']}:{s['line']}" for s in f["sites"]])
+        for f in findings
+    ]
+
+
+@pytest.mark.parametrize("name", [case_parameter(name) for name in EXPECTED])
+def test_case(whoholds, python, name):
+    expected, source = EXPECTED[name], TESTS / f"cases/{name}.py"
+    report = whoholds.watch(python, source)
+    assert blocks_seen(report)
+
+    findings = report["findings"]
+    right = [f for f in findings if f["kind"] == expected["kind"] and names_culprit(f, source)]
+    others = [f for f in findings if f not in right and f["bytes"] >= LARGE]
+    if expected["kind"] != "clean" or expected.get("may_suspect"):
+        others = [f for f in others if f["level"] != "suspected"]
+    if not expected.get("may_find_more"):
+        assert brief(others) == [], "false alarm"
+    if expected["kind"] == "clean":
+        return
+
+    assert right, f"nothing at the culprit line among {brief(findings)}"
+    assert all(len(f["sites"]) <= MOST_SITES for f in right)
+    assert expected.get("may_suspect") or all(f["level"] == "confirmed" for f in right)
+    low, high = expected["bytes"]
+    assert low <= sum(f["bytes"] for f in right) <= high
+    if expected["file"]:
+        assert expected["file"] in {Path(path).name for f in right for path in f["files"]}
+
+
+@pytest.mark.torch
+def test_example_loads_twice_and_its_fix_works(whoholds, python):
+    example = CHECKOUT / "examples/load_twice.py"
+    report = whoholds.watch(python, example)
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["level"]) == ("second_copy", "confirmed")
+    assert finding["bytes"] == pytest.approx(128 * MIB, rel=0.02)
+    assert any("load_state_dict" in site["source"] for site in finding["sites"])
+
+    fixed = whoholds.watch(python, example, "--fixed")
+    assert brief(fixed["findings"]) == []
+    assert [f["access"] for f in fixed["files"] if f["path"].endswith("model.safetensors")] == ["viewed"]
