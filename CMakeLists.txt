@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(whoholds VERSION 0.1.0 LANGUAGES C CXX)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(whoholds VERSION ${version} LANGUAGES C CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(WHOHOLDS_BUILD_TESTS "Build the unit tests, which need GoogleTest" OFF)
 option(WHOHOLDS_WERROR "Treat warnings in our own code as errors" OFF)
@@ -28,23 +32,22 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 include(cmake/compiler_cache.cmake)
 include(cmake/dependencies.cmake)
-include(cmake/shim_libraries.cmake OPTIONAL)
+include(cmake/shim_libraries.cmake)
 
 # From here on, the code is ours.
 add_compile_options(-Wall -Wextra $<$<BOOL:${WHOHOLDS_WERROR}>:-Werror>)
 include_directories("${PROJECT_SOURCE_DIR}")
 
-foreach(folder platform recording tracker hooks preload analysis report)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(platform)
+add_subdirectory(recording)
+add_subdirectory(tracker)
+add_subdirectory(hooks)
+add_subdirectory(preload)
+add_subdirectory(analysis)
+add_subdirectory(report)
+add_subdirectory(cli)
 
-if(TARGET whoholds_shim AND TARGET whoholds_analysis)
-  add_subdirectory(cli)
-endif()
-
-if(WHOHOLDS_BUILD_TESTS AND TARGET whoholds_analysis)
+if(WHOHOLDS_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

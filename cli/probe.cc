@@ -67,7 +67,7 @@ absl::StatusOr<std::string> RunLogged(std::vector<std::string> command, const fs
 
   std::string output = ReadFile(log).value_or("");
   absl::StripAsciiWhitespace(&output);
-  const std::string last_line = output.substr(output.rfind('\n') + 1);
+  std::string last_line = output.substr(output.rfind('\n') + 1);
   if (WIFSIGNALED(status)) return absl::AbortedError(strsignal(WTERMSIG(status)));
   if (status == 0) return last_line;
   return absl::UnknownError(last_line.empty() ? absl::StrCat("exit status ", WEXITSTATUS(status))

@@ -128,7 +128,7 @@ absl::StatusOr<std::string> FindProgram(const std::string& name) {
       absl::StrSplit(search_path != nullptr ? search_path : "/bin:/usr/bin", ':');
   std::string denied;
   for (const std::string& folder : folders) {
-    const std::string path = (folder.empty() ? "." : folder) + "/" + name;
+    std::string path = (folder.empty() ? "." : folder) + "/" + name;
     const int error = CheckRunnable(path);
     if (error == 0) return path;
     if (error == EACCES && denied.empty() && access(path.c_str(), F_OK) == 0) denied = path;

@@ -40,11 +40,10 @@ if [[ $kind == source ]]; then
   if command -v dpkg-source >/dev/null; then
     dpkg-source --no-check -x ./*.dsc "$work/tree" >/dev/null
   else
-    # Without dpkg-dev, upstream's tree as it was released.
-    mkdir "$work/tree"
-    for archive in ./*.orig.tar.{gz,xz,bz2}; do
-      tar -xf "$archive" -C "$work/tree" --strip-components=1
-    done
+    # Without dpkg-dev, upstream's tree as it was released. A minimal system also lacks xz.
+    archives=(./*.orig.tar.{gz,xz,bz2})
+    python3 -m tarfile --extract "${archives[0]}" "$work/unpacked"
+    mv "$work"/unpacked/* "$work/tree"
   fi
 else
   "${apt[@]}" download "$@"

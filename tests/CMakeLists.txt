@@ -4,8 +4,7 @@ include(GoogleTest)
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cc)
 add_executable(whoholds_unit_tests ${unit_tests})
 target_link_libraries(whoholds_unit_tests PRIVATE
-  whoholds_analysis whoholds_options whoholds_report
-  $<TARGET_NAME_IF_EXISTS:whoholds_tracker> $<TARGET_NAME_IF_EXISTS:whoholds_writer>
+  whoholds_analysis whoholds_options whoholds_report whoholds_tracker whoholds_writer
   nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # GoogleTest's macros take long to optimise, and the code under test is compiled elsewhere.
 target_compile_options(whoholds_unit_tests PRIVATE -O0)

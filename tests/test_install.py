@@ -13,7 +13,8 @@ BUILD_DEADLINE_S = 1800
 
 
 def succeed(*argv, **popen):
-    done = execute(argv, deadline=BUILD_DEADLINE_S, **popen)
+    # Under the names that CMake picks by itself, the compilers hit the main build's ccache entries.
+    done = execute(argv, env={"CC": "cc", "CXX": "c++"}, deadline=BUILD_DEADLINE_S, **popen)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
