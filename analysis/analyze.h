@@ -1,0 +1,16 @@
+// The way into analysis: recordings in, conclusions out.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "analysis/model.h"
+#include "recording/reader.h"
+
+namespace whoholds::analysis {
+
+// Leaves out findings below `min_finding` bytes. `command` is that of the first process; `exit` is
+// left empty, since only the launcher sees it. No recordings give an empty report.
+Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding);
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,124 @@
+#include "analysis/graph.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/strings/ascii.h"
+#include "analysis/user_code.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kLongestSourceLine = 200;
+
+std::string SourceLine(const std::string& path, int number) {
+  std::error_code error;
+  if (number <= 0 || !std::filesystem::is_regular_file(path, error)) return "";
+  std::ifstream file(path);
+  std::string text;
+  while (number > 0 && std::getline(file, text)) --number;
+  return number == 0 ? std::string(absl::StripAsciiWhitespace(text).substr(0, kLongestSourceLine))
+                     : "";
+}
+
+}  // namespace
+
+Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
+  for (const Recording& recording : recordings) {
+    if (recording.header.pid != 0) images_.push_back(&recording);
+  }
+  std::ranges::stable_sort(images_, {},
+                           [](const Recording* image) { return image->header.started; });
+  // Only an earlier one can be a parent, so even damaged names make no loop.
+  std::map<std::filesystem::path, const Recording*> earlier;
+  for (const Recording* image : images_) {
+    const auto parent = earlier.find(image->path.parent_path() / image->forked_from);
+    if (!image->forked_from.empty() && parent != earlier.end()) parents_[image] = parent->second;
+    earlier[image->path] = image;
+  }
+}
+
+const Recording* Graph::ParentOf(const Recording& image) const {
+  const auto it = parents_.find(&image);
+  return it != parents_.end() ? it->second : nullptr;
+}
+
+const Line& Graph::LineOf(StackRef stack) {
+  const auto [entry, is_new] = lines_.try_emplace(stack);
+  if (!is_new) return entry->second;
+  const std::vector<Frame> frames = FramesOf(stack, false);
+  if (const Frame* frame = FrameToBlame(frames)) {
+    entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
+                     frame->function, frame->user || frame->python};
+  }
+  return entry->second;
+}
+
+Site Graph::SiteOf(StackRef stack, std::string role) {
+  const Line& line = LineOf(stack);
+  return {.role = std::move(role),
+          .file = line.file,
+          .line = line.line,
+          .function = line.function,
+          .source = SourceLine(line.file, line.line),
+          .stack = FramesOf(stack, true)};
+}
+
+void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role) {
+  const Line& line = LineOf(stack);
+  if (std::ranges::none_of(sites, [&](const Site& site) {
+        return site.role == role && site.file == line.file && site.line == line.line;
+      })) {
+    sites.push_back(SiteOf(stack, role));
+  }
+}
+
+// Each native call of the evaluation loop gives way to the Python frames that it was running.
+std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
+  const Recording& image = *stack.recording;
+  const recording::Stack* raw = Find(image, &Recording::stacks, stack.id);
+  if (raw == nullptr) return {};
+  std::vector<Frame> frames;
+  auto python = raw->python.begin();
+  for (const recording::NativeFrame native : raw->native) {
+    std::vector<Frame> resolved = NativeFrames(image, native, with_libraries);
+    if (python == raw->python.end() ||
+        !resolved.back().function.starts_with("_PyEval_EvalFrameDefault")) {
+      std::ranges::move(resolved, std::back_inserter(frames));
+      continue;
+    }
+    do {
+      frames.push_back(PythonFrame(image, *python));
+    } while (python++->entry == 0 && python != raw->python.end());
+  }
+  for (; python != raw->python.end(); ++python) frames.push_back(PythonFrame(image, *python));
+  for (Frame& frame : frames) frame.user = IsUserCode(frame);
+  return frames;
+}
+
+std::vector<Frame> Graph::NativeFrames(const Recording& image, recording::NativeFrame frame,
+                                       bool with_libraries) {
+  const recording::Module* module = Find(image, &Recording::modules, frame.module);
+  if (module == nullptr) return {{.function = "(generated code)"}};
+  const bool is_interpreter = IsInterpreter(module->path);
+  if (!with_libraries && !is_interpreter && IsLibraryModule(module->path))
+    return {{.module = module->path}};
+  return symbolizer_.Resolve(*module, frame.address, !is_interpreter);
+}
+
+Frame Graph::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
+  const recording::Code* code = Find(image, &Recording::codes, frame.code);
+  if (code == nullptr) return {.function = "(unknown)", .python = true};
+  const bool is_relative = !code->file.empty() && code->file[0] != '/' && code->file[0] != '<';
+  return {
+      .function = code->name,
+      .file =
+          is_relative
+              ? (std::filesystem::path(image.directory) / code->file).lexically_normal().string()
+              : code->file,
+      .line = static_cast<int>(frame.line),
+      .python = true};
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,78 @@
+// The recordings of one run, joined: ids resolved across forks, and stacks turned into lines.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/model.h"
+#include "analysis/symbolizer.h"
+#include "recording/reader.h"
+
+namespace whoholds::analysis {
+
+using recording::Recording;
+
+// The line to blame for a stack.
+struct Line {
+  std::string file;
+  int line = 0;
+  std::string function;
+  bool user = false;
+
+  // A comprehension is a function of its own on the same line.
+  auto Key() const { return std::tuple(file, line, line == 0 ? function : ""); }
+};
+
+// A stack, and the recording that gives its id a meaning.
+struct StackRef {
+  const Recording* recording = nullptr;
+  recording::StackId id{};
+
+  friend auto operator<=>(const StackRef&, const StackRef&) = default;
+};
+
+class Graph {
+ public:
+  explicit Graph(std::span<const Recording> recordings);
+
+  // All of them, and the ones that have a header, in the order in which they started.
+  std::span<const Recording> all() const { return all_; }
+  const std::vector<const Recording*>& images() const { return images_; }
+
+  const recording::File* FileOf(const Recording& image, recording::FileId id) const {
+    return Find(image, &Recording::files, id);
+  }
+
+  // Cheap: it reads no library's symbols.
+  const Line& LineOf(StackRef stack);
+  // With the whole stack and the text of the line.
+  Site SiteOf(StackRef stack, std::string role);
+  // Adds a site, unless the list has that role and line already.
+  void AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role);
+
+ private:
+  template <typename Id, typename Value>
+  const Value* Find(const Recording& image, std::map<Id, Value> Recording::* table, Id id) const {
+    for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
+      if (const auto it = (at->*table).find(id); it != (at->*table).end()) return &it->second;
+    }
+    return nullptr;
+  }
+
+  const Recording* ParentOf(const Recording& image) const;
+  std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
+  std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
+                                  bool with_libraries);
+  Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
+
+  std::span<const Recording> all_;
+  std::vector<const Recording*> images_;
+  std::map<const Recording*, const Recording*> parents_;
+  std::map<StackRef, Line> lines_;
+  Symbolizer symbolizer_;
+};
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,116 @@
+// What analysis concludes about a run: plain values, which the reports render.
+// Strings come from the watched program and may hold any bytes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace whoholds::analysis {
+
+struct Frame {
+  std::string function;
+  std::string file;  // Empty without debug information.
+  int line = 0;
+  std::string module;  // The executable or library of a native frame.
+  bool python = false;
+  bool inlined = false;
+  bool user = false;  // Outside the standard library and installed packages.
+};
+
+// The user's own line for one role, with the stack it was picked from.
+struct Site {
+  std::string role;  // "allocated", "copy" or "original"
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::string source;        // The text of the line, if its file can be read.
+  std::vector<Frame> stack;  // Innermost first.
+};
+
+struct Finding {
+  std::string kind;    // "second_copy", "cycle", "retained" or "oversized_view"
+  std::string level;   // "confirmed" or "suspected"
+  std::string memory;  // "private", "file", "shared", "pinned" or "device"
+  uint64_t bytes = 0;
+  uint64_t count = 0;  // How many buffers, or how many repeats of a cycle.
+  double seconds = 0;  // How long the bytes were held.
+  bool at_peak = false;
+  std::string detail;  // A short phrase for the headline: "8 tensors, cast from f32 to bf16".
+  std::vector<Site> sites;
+  std::vector<std::string> holders;
+  std::vector<std::string> files;
+  std::vector<std::string> tensors;  // A few of them: "layers.0.qkv bf16[12288, 4096]".
+  std::vector<int64_t> pids;
+  std::string evidence;
+  std::string advice;
+};
+
+// Resident bytes. `unattributed` is the part of the other figures that no followed block explains.
+struct Peak {
+  uint64_t private_bytes = 0;
+  uint64_t file = 0;
+  uint64_t shared = 0;
+  uint64_t pinned = 0;
+  uint64_t device = 0;
+  uint64_t unattributed = 0;
+
+  uint64_t HostTotal() const { return private_bytes + file + shared + pinned; }
+};
+
+// One process image: a process that calls exec appears once for each program it ran.
+struct Process {
+  int64_t pid = 0;
+  std::optional<int64_t> parent;  // Only if the parent was watched too.
+  std::string host;
+  std::optional<int64_t> rank;
+  std::vector<std::string> command;
+  uint64_t blocks_seen = 0;
+  std::string ending;  // "exit", "exec", or "unknown" if it was killed or still runs.
+  Peak peak;
+  uint64_t shim_bytes = 0;  // The shim's own resident private memory, at its most.
+};
+
+struct Holder {
+  uint64_t bytes = 0;
+  std::string memory;
+  std::vector<Site> sites;
+  std::vector<std::string> holders;
+};
+
+struct FileUse {
+  std::string path;
+  std::string format;  // "safetensors", "gguf", "zip", ... or empty
+  std::string access;  // "viewed", "copied", "viewed and copied" or "streamed"
+  uint64_t size = 0;
+  uint64_t used = 0;
+  uint64_t mapped = 0;
+  uint64_t copied = 0;
+  double peak_ratio = 0;
+  std::vector<std::string> notes;  // What the figures leave out.
+};
+
+struct Coverage {
+  std::string what;
+  bool observed = false;
+  std::string why;
+};
+
+struct Exit {
+  std::optional<int> code;  // Both are empty if nobody saw the program end.
+  std::optional<int> signal;
+};
+
+struct Report {
+  std::vector<std::string> command;
+  Exit exit;
+  Peak peak;
+  std::vector<Process> processes;
+  std::vector<Finding> findings;  // Largest first.
+  std::vector<Holder> holders;    // At the peak, largest first.
+  std::vector<FileUse> files;
+  std::vector<Coverage> coverage;
+};
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,64 @@
+#include "analysis/user_code.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "recording/installed_paths.h"
+
+namespace whoholds::analysis {
+namespace {
+
+using recording::IsInInstalledPackage;
+using recording::IsInstalledPython;
+
+bool Has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+// Packages that copy on their caller's behalf.
+bool IsInFramework(std::string_view file) {
+  constexpr std::array kNames = {"torch", "numpy", "safetensors", "h5py", "onnx", "gguf"};
+  return std::ranges::any_of(
+      kNames, [&](const char* name) { return Has(file, absl::StrCat("-packages/", name, "/")); });
+}
+
+// Lower is better.
+int Rank(const Frame& frame) {
+  if (frame.user) return frame.file.starts_with('<') ? 1 : 0;
+  if (frame.python && IsInInstalledPackage(frame.file)) return IsInFramework(frame.file) ? 3 : 2;
+  if (frame.python) return 4;
+  return IsLibraryModule(frame.module) ? 6 : 5;
+}
+
+}  // namespace
+
+bool IsInterpreter(std::string_view module) {
+  return BaseName(module).starts_with("python") || BaseName(module).starts_with("libpython");
+}
+
+bool IsLibraryModule(std::string_view module) {
+  const std::string_view name = BaseName(module);
+  return module.empty() || module.starts_with("/usr/lib") || module.starts_with("/lib") ||
+         IsInstalledPython(module) || IsInterpreter(module) || name.starts_with("libtorch") ||
+         name.starts_with("libc10") || name.starts_with("libstdc++");
+}
+
+bool IsUserCode(const Frame& frame) {
+  if (frame.file.empty() || IsInstalledPython(frame.file)) return false;
+  if (frame.python) {
+    // The script that pip writes for a package's command.
+    return !(Has(frame.file, "/bin/") && !frame.file.ends_with(".py"));
+  }
+  return !IsLibraryModule(frame.module) && !frame.file.starts_with("/usr/include/") &&
+         !frame.file.starts_with("/usr/lib/") && !Has(frame.file, "/include/c++/") &&
+         !frame.file.starts_with("/rustc/") && !Has(frame.file, "/.cargo/registry/");
+}
+
+const Frame* FrameToBlame(std::span<const Frame> stack) {
+  return stack.empty() ? nullptr : &*std::ranges::min_element(stack, {}, Rank);
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,17 @@
+# Flags for code that runs inside the watched process. Without landing pads, the host's exceptions
+# and thread cancellation pass through our frames untouched. Initial-exec thread-locals never call
+# malloc.
+add_library(whoholds_in_host INTERFACE)
+target_compile_options(whoholds_in_host INTERFACE
+  -fno-exceptions -fasynchronous-unwind-tables -ftls-model=initial-exec -U_FORTIFY_SOURCE
+  -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>  # Misfires inside absl::InlinedVector.
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-threadsafe-statics>)
+
+add_library(whoholds_mimalloc STATIC "${PROJECT_SOURCE_DIR}/platform/linux/mimalloc_build.c")
+target_include_directories(whoholds_mimalloc SYSTEM
+  PUBLIC "${WHOHOLDS_MIMALLOC_SOURCE_DIR}/include"
+  PRIVATE "${WHOHOLDS_MIMALLOC_SOURCE_DIR}")
+target_compile_definitions(whoholds_mimalloc PRIVATE NDEBUG)
+target_compile_options(whoholds_mimalloc PRIVATE -w)
+target_link_libraries(whoholds_mimalloc PRIVATE whoholds_in_host)

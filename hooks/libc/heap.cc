@@ -1,0 +1,91 @@
+// The malloc family. Below the minimum size, each is one comparison and a jump.
+
+#include "hooks/hook.h"
+#include "hooks/libc/real.h"
+
+namespace whoholds::hooks {
+namespace {
+
+using tracker::IsLarge;
+using tracker::Observe;
+using tracker::Tracker;
+
+// On overflow the real function fails, and the size is never used.
+size_t Product(size_t count, size_t size) {
+  return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
+}
+
+template <typename Function, typename... Arguments>
+[[gnu::noinline]] void* AllocateLarge(size_t size, Function& function, Arguments... arguments) {
+  return Allocated(function(arguments...), size);
+}
+
+template <typename Function, typename... Arguments>
+void* Allocate(size_t size, Function& function, Arguments... arguments) {
+  return IsLarge(size) ? AllocateLarge(size, function, arguments...) : function(arguments...);
+}
+
+template <typename Function, typename... Arguments>
+[[gnu::noinline]] void* Reallocate(void* block, size_t size, Function& function,
+                                   Arguments... arguments) {
+  recording::BlockId id{};
+  if (MayBeFollowed(block) && !IsLarge(size)) {
+    Freeing(block);
+  } else if (MayBeFollowed(block)) {
+    Observe([&](Tracker& t) { id = t.BeforeReallocate(reinterpret_cast<uint64_t>(block)); });
+  }
+  void* moved = function(block, arguments...);
+  if (id == recording::BlockId{}) return IsLarge(size) ? Allocated(moved, size) : moved;
+  Observe(
+      [&](Tracker& t) { t.AfterMove(id, moved != nullptr ? Range::At(moved, size) : Range{}); });
+  return moved;
+}
+
+[[gnu::noinline]] void FreeFollowed(void* block) {
+  Freeing(block);
+  real::free(block);
+}
+
+}  // namespace
+
+WHOHOLDS_HOOK("malloc", void*, Malloc, (size_t size)) { return Allocate(size, real::malloc, size); }
+
+WHOHOLDS_HOOK("calloc", void*, Calloc, (size_t count, size_t size)) {
+  return Allocate(Product(count, size), real::calloc, count, size);
+}
+
+WHOHOLDS_HOOK("aligned_alloc", void*, AlignedAlloc, (size_t alignment, size_t size)) {
+  return Allocate(size, real::aligned_alloc, alignment, size);
+}
+
+WHOHOLDS_HOOK("memalign", void*, Memalign, (size_t alignment, size_t size)) {
+  return Allocate(size, real::memalign, alignment, size);
+}
+
+WHOHOLDS_HOOK("valloc", void*, Valloc, (size_t size)) { return Allocate(size, real::valloc, size); }
+
+WHOHOLDS_HOOK("pvalloc", void*, Pvalloc, (size_t size)) {
+  return Allocate(size, real::pvalloc, size);
+}
+
+WHOHOLDS_HOOK("posix_memalign", int, PosixMemalign, (void** out, size_t alignment, size_t size)) {
+  if (!IsLarge(size)) return real::posix_memalign(out, alignment, size);
+  const int error = real::posix_memalign(out, alignment, size);
+  if (error == 0) Allocated(*out, size);
+  return error;
+}
+
+WHOHOLDS_HOOK("realloc", void*, Realloc, (void* block, size_t size)) {
+  if (!IsLarge(size) && !MayBeFollowed(block)) return real::realloc(block, size);
+  return Reallocate(block, size, real::realloc, size);
+}
+
+WHOHOLDS_HOOK("reallocarray", void*, Reallocarray, (void* block, size_t count, size_t size)) {
+  return Reallocate(block, Product(count, size), real::reallocarray, count, size);
+}
+
+WHOHOLDS_HOOK("free", void, Free, (void* block)) {
+  return MayBeFollowed(block) ? FreeFollowed(block) : real::free(block);
+}
+
+}  // namespace whoholds::hooks

@@ -1,0 +1,100 @@
+// The moments at which a program rests or ends, which are good ones for a look.
+
+#include <csignal>
+#include <ctime>
+
+#include "hooks/hook.h"
+#include "hooks/libc/lifetime.h"
+#include "hooks/libc/real.h"
+#include "platform/exclusive.h"
+#include "platform/memory.h"
+
+namespace whoholds::hooks {
+namespace {
+
+using platform::kMillisecond;
+using platform::kSecond;
+using platform::Nanoseconds;
+using tracker::Observe;
+using tracker::Tracker;
+
+constexpr Nanoseconds kShortestRest = 20 * kMillisecond;
+constexpr Nanoseconds kLongestRest = 3600 * kSecond;
+
+void Resting(Nanoseconds duration) {
+  if (duration < kShortestRest || platform::IsFreshFork()) return;
+  Observe([&](Tracker& t) { t.OnRest(std::min(duration, kLongestRest)); });
+}
+
+// Zero for what the kernel would refuse.
+Nanoseconds Length(const timespec* time) {
+  if (!platform::IsReadable(reinterpret_cast<uint64_t>(time)) ||
+      !platform::IsReadable(reinterpret_cast<uint64_t>(&time->tv_nsec)) || time->tv_sec < 0) {
+    return 0;
+  }
+  return (time->tv_sec * kSecond) + time->tv_nsec;
+}
+
+}  // namespace
+
+void Ending(recording::Ending ending) {
+  if (tracker::OwnsRecording()) Observe([&](Tracker& t) { t.OnEnd(ending); });
+}
+
+WHOHOLDS_HOOK("nanosleep", int, Nanosleep, (const timespec* time, timespec* left)) {
+  Resting(Length(time));
+  return real::nanosleep(time, left);
+}
+
+WHOHOLDS_HOOK("clock_nanosleep", int, ClockNanosleep,
+              (clockid_t clock, int flags, const timespec* time, timespec* left)) {
+  timespec now{};
+  if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
+    if ((flags & TIMER_ABSTIME) != 0) clock_gettime(clock, &now);
+    Resting(Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec));
+  }
+  return real::clock_nanosleep(clock, flags, time, left);
+}
+
+WHOHOLDS_HOOK("usleep", int, Usleep, (useconds_t microseconds)) {
+  Resting(Nanoseconds{microseconds} * 1000);
+  return real::usleep(microseconds);
+}
+
+WHOHOLDS_HOOK("sleep", unsigned, Sleep, (unsigned seconds)) {
+  Resting(seconds * kSecond);
+  return real::sleep(seconds);
+}
+
+WHOHOLDS_HOOK("select", int, Select,
+              (int count, fd_set* reading, fd_set* writing, fd_set* failing, timeval* time)) {
+  if (count == 0 && time != nullptr) Resting((time->tv_sec * kSecond) + (time->tv_usec * 1000));
+  return real::select(count, reading, writing, failing, time);
+}
+
+WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
+  if ((signal == SIGKILL || signal == SIGTERM) && target == platform::ProcessId() &&
+      tracker::OwnsRecording()) {
+    Observe([](Tracker& t) { t.OnRest(0); });
+  }
+  return real::kill(target, signal);
+}
+
+WHOHOLDS_HOOK("_exit", void, Exit, (int status)) {
+  Ending(recording::Ending::kExit);
+  real::_exit(status);
+}
+WHOHOLDS_ALIAS("_Exit", "_exit");
+
+WHOHOLDS_HOOK("quick_exit", void, QuickExit, (int status)) {
+  Ending(recording::Ending::kExit);
+  real::quick_exit(status);
+}
+
+WHOHOLDS_HOOK("dlclose", int, Dlclose, (void* library)) {
+  const int result = real::dlclose(library);
+  Observe([](Tracker& t) { t.OnLibraryUnloaded(); });
+  return result;
+}
+
+}  // namespace whoholds::hooks

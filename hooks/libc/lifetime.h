@@ -1,0 +1,11 @@
+// The end of a process image.
+#pragma once
+
+#include "recording/format.h"
+
+namespace whoholds::hooks {
+
+// Takes the last look. Hooks go on working after it.
+void Ending(recording::Ending ending);
+
+}  // namespace whoholds::hooks

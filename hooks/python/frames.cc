@@ -1,0 +1,88 @@
+#include "hooks/python/frames.h"
+
+#include <xxhash.h>
+
+#include "hooks/python/interpreter.h"
+
+namespace whoholds::hooks::python {
+namespace {
+
+constexpr uint8_t kOwnedByC = 3;  // And above: a marker where C called the evaluation loop.
+constexpr size_t kIsEntry311 = 68;
+constexpr size_t kBytesData = 32;
+
+const Object* FileOf(const Object* code, const Layout& layout) {
+  return Field<const Object*>(code, layout.code_file);
+}
+const Object* NameOf(const Object* code, const Layout& layout) {
+  return Field<const Object*>(code, layout.code_file + 8);
+}
+
+// By content, since a code object's address is reused as soon as it is freed.
+uint64_t KeyOf(const Object* code, const Layout& layout) {
+  const auto* lines = Field<const char*>(code, layout.code_lines);
+  const auto size = Field<size_t>(lines, 16);
+  uint64_t key = Field<uint32_t>(code, layout.code_first_line) | (size << 32);
+  for (const std::string_view part :
+       {RawText(FileOf(code, layout)).first, RawText(NameOf(code, layout)).first,
+        std::string_view(lines + kBytesData, std::min<size_t>(size, 240))}) {
+    key = XXH3_64bits_withSeed(part.data(), std::min<size_t>(part.size(), 4096), key);
+  }
+  return key;
+}
+
+class PythonFrames final : public tracker::ScriptFrames {
+ public:
+  size_t Walk(std::span<Frame> out) override {
+    const Interpreter* python = TheInterpreter();
+    // Once finalisation begins, other threads' states are freed under them.
+    if (python == nullptr || python->is_initialized() == 0) return 0;
+    const Layout& layout = python->layout;
+    const void* frame = python->this_thread_state();
+    if (frame != nullptr) frame = Field<const void*>(frame, layout.thread_frame);
+    if (frame != nullptr && layout.cframe_frame >= 0)
+      frame = Field<const void*>(frame, layout.cframe_frame);
+    size_t depth = 0;
+    for (; frame != nullptr && depth < out.size();
+         frame = Field<const void*>(frame, layout.frame_previous)) {
+      if (layout.minor >= 12 && Field<uint8_t>(frame, layout.frame_owner) >= kOwnedByC) {
+        if (depth > 0) out[depth - 1].entry = true;
+        continue;
+      }
+      const auto* code =
+          reinterpret_cast<const Object*>(Field<uint64_t>(frame, layout.frame_code) & ~uint64_t{7});
+      if (code == nullptr || TypeOf(code) != python->code_type) break;
+      // The interpreter's own trampoline around __init__.
+      if (layout.minor >= 13 && FileOf(code, layout) == NameOf(code, layout)) continue;
+      const uint64_t position =
+          layout.minor == 10 ? 2 * int64_t{Field<int32_t>(frame, layout.frame_position)}
+                             : Field<uint64_t>(frame, layout.frame_position) -
+                                   reinterpret_cast<uint64_t>(code) - layout.code_instructions;
+      out[depth++] = {
+          .code = code,
+          .code_key = KeyOf(code, layout),
+          .position = static_cast<uint32_t>(position),
+          .entry = layout.minor == 10 || (layout.minor == 11 && Field<bool>(frame, kIsEntry311))};
+    }
+    return depth;
+  }
+
+  Function FunctionOf(const Frame& frame) override {
+    const auto* code = static_cast<const Object*>(frame.code);
+    const Layout& layout = TheInterpreter()->layout;
+    return {TextOf(NameOf(code, layout)), TextOf(FileOf(code, layout))};
+  }
+
+  uint32_t LineOf(const Frame& frame) override {
+    return std::max(0, TheInterpreter()->line_at(static_cast<const Object*>(frame.code),
+                                                 static_cast<int>(frame.position)));
+  }
+};
+
+constinit PythonFrames frames;
+
+}  // namespace
+
+tracker::ScriptFrames& Frames() { return frames; }
+
+}  // namespace whoholds::hooks::python

@@ -1,0 +1,97 @@
+#include "hooks/python/interpreter.h"
+
+#include <array>
+#include <atomic>
+#include <charconv>
+
+namespace whoholds::hooks::python {
+namespace {
+
+// clang-format off
+constexpr std::array<Layout, 5> kLayouts = {{
+    // minor  thread   frame            code                text
+    {10,      24, -1,  24, 32, 96, 0,   40, 104, 120, 0,    48, 72},
+    {11,      56, 8,   48, 32, 56, 69,  72, 112, 136, 184,  48, 72},
+    {12,      56, 0,   8,  0,  56, 70,  68, 112, 136, 192,  40, 56},
+    {13,      72, -1,  8,  0,  56, 70,  68, 112, 136, 200,  40, 56},
+    {14,      72, -1,  8,  0,  56, 74,  68, 112, 136, 208,  40, 56},
+}};
+// clang-format on
+
+Interpreter found;
+std::atomic<const Interpreter*> interpreter{nullptr};
+
+template <typename T>
+bool Find(const platform::Module& module, const char* symbol, T& out) {
+  out = reinterpret_cast<T>(platform::FindExport(module, symbol));
+  return out != nullptr;
+}
+
+void AppendUtf8(uint32_t point, std::string& out) {
+  const bool is_escaped_byte = point >= 0xdc80 && point <= 0xdcff;
+  if (point < 0x80 || is_escaped_byte) {
+    out += point == 0 ? '?' : static_cast<char>(point);
+    return;
+  }
+  const int more = 1 + (point >= 0x800 ? 1 : 0) + (point >= 0x10000 ? 1 : 0);
+  out += static_cast<char>((0xff80U >> more) | (point >> (6 * more)));
+  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
+}
+
+}  // namespace
+
+const Interpreter* TheInterpreter() { return interpreter.load(std::memory_order_acquire); }
+
+void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
+  const char* (*get_version)() = nullptr;
+  if (TheInterpreter() != nullptr || !Find(module, "Py_GetVersion", get_version)) return;
+  std::string_view version = get_version();
+  version = version.substr(0, version.find(' '));
+  int minor = 0;
+  if (version.starts_with("3.")) std::from_chars(version.begin() + 2, version.end(), minor);
+  const auto* layout = std::ranges::find(kLayouts, minor, &Layout::minor);
+  // Free-threaded builds, and those that trace references, have a longer object header.
+  const bool usual_header =
+      platform::FindExport(module, "_Py_DecRefShared") == nullptr &&
+      (minor >= 13 || platform::FindExport(module, "_Py_ForgetReference") == nullptr);
+  if (layout == kLayouts.end() || !usual_header || !Find(module, "PyCode_Type", found.code_type) ||
+      !Find(module, "Py_IsInitialized", found.is_initialized) ||
+      !Find(module, "PyGILState_GetThisThreadState", found.this_thread_state) ||
+      !Find(module, "PyCode_Addr2Line", found.line_at)) {
+    tracker.Note(
+        "python", false,
+        "Python " + std::string(version) + (usual_header ? "" : " in a special build") +
+            " is not supported (CPython 3.10 to 3.14 with the GIL are), so stacks are native only");
+    return;
+  }
+  found.module = module;
+  found.layout = *layout;
+  interpreter.store(&found, std::memory_order_release);
+  tracker.Note("python", true, "stacks of CPython " + std::string(version));
+}
+
+std::pair<std::string_view, int> RawText(const Object* text) {
+  const auto length = Field<size_t>(text, 16);
+  const auto state = Field<uint32_t>(text, 32);
+  const int width = static_cast<int>((state >> 2) & 7);
+  const bool compact = (state & 32) != 0;
+  const bool ascii = (state & 64) != 0;
+  const char* data = reinterpret_cast<const char*>(text) +
+                     (compact && ascii ? found.layout.ascii_text : found.layout.wide_text);
+  if (!compact) data = Field<const char*>(data, 0);
+  if (data == nullptr || width == 0) return {"", 1};
+  return {{data, length * width}, width};
+}
+
+std::string TextOf(const Object* text, size_t most_characters) {
+  const auto [raw, width] = RawText(text);
+  std::string out;
+  for (size_t i = 0; i < std::min(raw.size() / width, most_characters); ++i) {
+    uint32_t point = 0;
+    std::memcpy(&point, &raw[i * width], width);
+    AppendUtf8(point, out);
+  }
+  return out;
+}
+
+}  // namespace whoholds::hooks::python

@@ -1,0 +1,106 @@
+// LibTorch's storages and copies, through the symbols that every version from 2.3 on exports.
+
+#include <atomic>
+
+#include "hooks/hook.h"
+#include "hooks/torch/self_check.h"
+#include "hooks/torch/tensor.h"
+#include "platform/modules.h"
+
+namespace whoholds::hooks::torch {
+namespace {
+
+using tracker::Observe;
+using tracker::Tracker;
+
+constexpr char kFreeSymbol[] = "_ZN3c108free_cpuEPv";
+constexpr char kReportSymbol[] = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
+constexpr uint64_t kLargestElement = 16;
+
+struct Handle {  // at::Tensor
+  const void* impl;
+};
+
+struct Device {
+  int8_t type;
+  int8_t index;
+};
+
+// Python loads torch privately, where RTLD_NEXT does not look. Whoever calls the hook was linked
+// against the real function, so it is there.
+template <const char* kSymbol, typename Signature>
+Signature* Real() {
+  static constinit std::atomic<void*> address{nullptr};
+  void* known = address.load(std::memory_order_relaxed);
+  if (known == nullptr) address.store(known = platform::FindNextExport(kSymbol));
+  return reinterpret_cast<Signature*>(known);
+}
+
+// The source is broadcast to the destination's shape.
+std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
+  if (from.dimensions > to.dimensions) return std::nullopt;
+  tracker::Layout layout{from.type, to.type, {}};
+  const uint64_t missing = to.dimensions - from.dimensions;
+  for (uint64_t i = 0; i < to.dimensions; ++i) {
+    const bool repeats = i < missing || from.sizes[i - missing] != to.sizes[i];
+    layout.dimensions.push_back(
+        {to.sizes[i], repeats ? 0 : from.strides[i - missing], to.strides[i]});
+  }
+  return layout;
+}
+
+[[gnu::noinline]] void Learn(const Handle& tensor) {
+  Observe([&](Tracker& t) {
+    Calibrate(tensor.impl);
+    if (CalibrationState() == Calibration::kFailed)
+      ReportProblem(t, "its tensors have an unknown layout");
+  });
+}
+
+[[gnu::noinline]] void Copied(const Handle& destination, const Handle& source) {
+  const auto to = ReadTensor(destination.impl);
+  if (!to || !to->on_host || !tracker::IsLarge(to->elements * SizeOf(to->type))) return;
+  const auto from = ReadTensor(source.impl);
+  if (!from || !from->on_host) return;
+  Observe([&](Tracker& t) {
+    if (auto layout = LayoutOf(*to, *from)) {
+      t.OnTensorCopy(to->address, from->address, *std::move(layout),
+                     tracker::Shape(to->sizes, to->sizes + to->dimensions));
+    }
+  });
+}
+
+}  // namespace
+
+WHOHOLDS_HOOK("_ZN3c109alloc_cpuEm", void*, AllocCpu, (size_t size)) {
+  const auto allocate = [=] { return Real<kAllocateSymbol, void*(size_t)>()(size); };
+  return tracker::IsLarge(size) ? AllocateAs(recording::Allocator::kTorch, size, allocate)
+                                : allocate();
+}
+
+WHOHOLDS_HOOK("_ZN3c108free_cpuEPv", void, FreeCpu, (void* block)) {
+  if (MayBeFollowed(block)) Freeing(block);
+  Real<kFreeSymbol, void(void*)>()(block);
+}
+
+// Torch calls this for mapped and shared storages whether or not its profiler is on.
+WHOHOLDS_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", void, ReportMemoryUsage,
+              (void* block, int64_t change, size_t allocated, size_t reserved, Device device)) {
+  if (device.type == 0 && change > 0 && tracker::IsLarge(change)) {
+    Observe([&](Tracker& t) { t.OnStorageMapped(reinterpret_cast<uint64_t>(block)); });
+  }
+  Real<kReportSymbol, decltype(ReportMemoryUsage)>()(block, change, allocated, reserved, device);
+}
+
+WHOHOLDS_HOOK("_ZN2at6native5copy_ERNS_6TensorERKS1_b", Handle&, Copy,
+              (Handle & destination, const Handle& source, bool non_blocking)) {
+  Handle& result = Real<kCopySymbol, decltype(Copy)>()(destination, source, non_blocking);
+  if (CalibrationState() == Calibration::kPending) Learn(destination);
+  if (CalibrationState() == Calibration::kDone &&
+      tracker::IsLarge(ElementCount(destination.impl) * kLargestElement)) {
+    Copied(destination, source);
+  }
+  return result;
+}
+
+}  // namespace whoholds::hooks::torch

@@ -1,0 +1,54 @@
+// The one place where the shim does its work: under its lock, on its own stack, with signals held.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+
+namespace whoholds::platform {
+
+// Where the host was when it entered, for the unwinder.
+struct Registers {
+  uint64_t pc = 0;
+  uint64_t sp = 0;
+  uint64_t fp = 0;
+};
+
+struct Entry {
+  Registers caller;
+  bool forked = false;  // This is the first entry in a new child process.
+};
+
+enum class Outcome : uint8_t {
+  kDone,
+  kSkipped,    // The thread is already inside.
+  kAbandoned,  // Abandon() was called: the shim's state is half changed.
+  kTorn,       // A fork copied the shim's state while another thread was changing it.
+  kStuck,      // The lock was not released for a minute.
+};
+
+// Call once, before any other function here. False if there is no memory for it.
+bool InitExclusive();
+
+// Runs `work` alone. It needs under 1 KiB of the caller's stack, keeps errno, and is no
+// cancellation point. `work` must not call into the host or wait for it. Only `work` may use the
+// shim's heap. After any outcome but kDone and kSkipped, no `work` runs again.
+Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work);
+
+// Whether this process was forked and has not entered yet.
+bool IsFreshFork();
+
+// Leaves `work` at once, without unwinding.
+[[noreturn]] void Abandon();
+
+// Runs `work` where opening a descriptor cannot be seen by the host: here if this is the only
+// thread, else in a short-lived task with a descriptor table of its own. The host's descriptors
+// may not be used in it. Nested calls are free. False if `work` could not be run.
+bool WithOwnDescriptors(absl::FunctionRef<void()> work);
+
+// For work that is likely to call WithOwnDescriptors many times, but can do without.
+inline void ShareOwnDescriptors(absl::FunctionRef<void()> work) {
+  if (!WithOwnDescriptors(work)) work();
+}
+
+}  // namespace whoholds::platform

@@ -1,0 +1,249 @@
+#include "platform/exclusive.h"
+
+#include <linux/close_range.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include "platform/linux/own_pages.h"
+#include "platform/linux/syscall.h"
+#include "platform/process.h"
+
+// Calls function(argument) on another stack. Storing the old stack pointer in `*way_out` lets
+// whoholds_leave_stack return from it early, with 1 in place of 0.
+extern "C" int whoholds_call_on_stack(void* argument, void (*function)(void*), void* top,
+                                      void** way_out);
+extern "C" [[noreturn]] void whoholds_leave_stack(void* way_out);
+asm(R"(
+  .pushsection .text
+  .hidden whoholds_call_on_stack, whoholds_leave_stack
+  .type whoholds_call_on_stack, @function
+whoholds_call_on_stack:
+  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+  mov %rsp, (%rcx)
+  mov %rsp, %rbx
+  mov %rdx, %rsp
+  call *%rsi
+  mov %rbx, %rsp
+  xor %eax, %eax
+1:
+  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+  ret
+whoholds_leave_stack:
+  mov %rdi, %rsp
+  mov $1, %eax
+  jmp 1b
+  .popsection
+)");
+
+namespace whoholds::platform {
+namespace {
+
+constexpr size_t kStackSize = 256 * kKiB;
+constexpr int kMostSecondsBlocked = 60;
+constexpr Nanoseconds kMostWaitForFork = kSecond;
+
+// On a page that the kernel zeroes in a child, whichever call forked it.
+struct PerProcess {
+  std::atomic<uint32_t> lock;  // 0 free, 1 held, 2 held with waiters
+  std::atomic<uint32_t> forks_under_way;
+  std::atomic<bool> entered;
+};
+
+PerProcess* process = nullptr;
+char* work_stack = nullptr;
+char* task_stack = nullptr;
+bool kernel_wipes = false;
+std::atomic<bool> changing{false};  // A child that inherits `true` has a torn copy.
+std::atomic<Outcome> failure{Outcome::kDone};
+void* way_out = nullptr;
+bool has_own_descriptors = false;
+
+thread_local bool inside = false;
+thread_local bool forking = false;
+
+int64_t Wait(std::atomic<uint32_t>& word, uint32_t expected, Nanoseconds limit) {
+  const timespec timeout{static_cast<time_t>(limit / kSecond),
+                         static_cast<int64_t>(limit % kSecond)};
+  return Syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout);
+}
+
+bool Lock() {
+  for (int spin = 0; spin < 100; ++spin) {
+    uint32_t free = 0;
+    if (process->lock.compare_exchange_weak(free, 1, std::memory_order_acquire)) return true;
+    __builtin_ia32_pause();
+  }
+  for (int seconds = 0; process->lock.exchange(2, std::memory_order_acquire) != 0;) {
+    if (Wait(process->lock, 2, kSecond) == -ETIMEDOUT && ++seconds == kMostSecondsBlocked) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Unlock() {
+  if (process->lock.exchange(0, std::memory_order_release) == 2) {
+    Syscall(SYS_futex, &process->lock, FUTEX_WAKE_PRIVATE, 1);
+  }
+}
+
+// Stays out while another thread forks, but not for ever: that thread may be waiting for an
+// allocator's lock that this one holds.
+bool LockBetweenForks() {
+  for (Nanoseconds deadline = 0; Lock();) {
+    const uint32_t forks = process->forks_under_way.load();
+    if (forks == 0 || forking) return true;
+    const Nanoseconds now = Now();
+    if (deadline == 0) deadline = now + kMostWaitForFork;
+    if (now >= deadline) return true;
+    Unlock();
+    Wait(process->forks_under_way, forks, deadline - now);
+  }
+  return false;
+}
+
+class SignalsHeld {
+ public:
+  SignalsHeld() {
+    const uint64_t all = ~uint64_t{0};
+    Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous_, 8);
+  }
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+  ~SignalsHeld() { Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous_, nullptr, 8); }
+
+ private:
+  uint64_t previous_ = 0;
+};
+
+void BeforeFork() {
+  forking = true;
+  process->forks_under_way.fetch_add(1);
+  const SignalsHeld held;
+  if (failure.load() == Outcome::kDone && Lock()) Unlock();
+}
+
+void AfterForkInParent() {
+  forking = false;
+  process->forks_under_way.fetch_sub(1);
+  Syscall(SYS_futex, &process->forks_under_way, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void AfterForkInChild() {
+  forking = false;
+  if (kernel_wipes) return;
+  process->lock = 0;
+  process->forks_under_way = 0;
+  process->entered = false;
+}
+
+// False if the work was abandoned.
+bool CallOnStack(absl::FunctionRef<void()> work, char* top) {
+  void* const outer = way_out;
+  const auto call = [](void* function) { (*static_cast<absl::FunctionRef<void()>*>(function))(); };
+  const bool finished = whoholds_call_on_stack(&work, call, top, &way_out) == 0;
+  way_out = outer;
+  return finished;
+}
+
+bool IsOnlyThread() {
+  struct stat tasks{};
+  return Syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0 &&
+         tasks.st_nlink == 3;
+}
+
+}  // namespace
+
+bool InitExclusive() {
+  char* pages = static_cast<char*>(MapOwnPages(3 * kStackSize));
+  if (pages == nullptr) return false;
+  process = reinterpret_cast<PerProcess*>(pages);
+  process->entered = true;
+  kernel_wipes = Syscall(SYS_madvise, pages, kPageSize, MADV_WIPEONFORK) == 0;
+  work_stack = pages + (2 * kStackSize);
+  task_stack = pages + (3 * kStackSize);
+  return pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild) == 0;
+}
+
+[[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work) {
+  if (inside) return Outcome::kSkipped;
+  if (failure.load() != Outcome::kDone) return failure.load();
+  // Asking for the frame's address makes this function keep a frame pointer.
+  const auto* frame = static_cast<const uint64_t*>(__builtin_frame_address(0));
+  Entry entry{
+      .caller = {.pc = frame[1], .sp = reinterpret_cast<uint64_t>(frame + 2), .fp = *frame}};
+
+  const SignalsHeld held;
+  if (!LockBetweenForks()) return failure = Outcome::kStuck;
+  entry.forked = !process->entered.exchange(true, std::memory_order_relaxed);
+  if (changing.exchange(true)) failure = Outcome::kTorn;
+  if (failure.load() == Outcome::kDone) {
+    const int saved_errno = errno;
+    inside = true;
+    if (!CallOnStack([&] { work(entry); }, work_stack)) failure = Outcome::kAbandoned;
+    inside = false;
+    errno = saved_errno;
+  }
+  changing.store(false, std::memory_order_release);
+  Unlock();
+  return failure.load();
+}
+
+bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
+
+void Abandon() {
+  if (way_out == nullptr) __builtin_trap();
+  whoholds_leave_stack(way_out);
+}
+
+bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
+  if (has_own_descriptors) {
+    work();
+    return true;
+  }
+  struct Job {
+    absl::FunctionRef<void()> work;
+    bool ran = false;
+    bool abandoned = false;
+  } job{work};
+  has_own_descriptors = true;
+  if (IsOnlyThread()) {
+    work();
+    job.ran = true;
+  } else if (task_stack != nullptr) {
+    // A thread to the kernel, so that no wait() or SIGCHLD shows it. It borrows the thread-locals
+    // of this one, which stands still until it has ended.
+    constexpr int kFlags =
+        CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_FILES;
+    const auto run = [](void* argument) {
+      Job& job = *static_cast<Job*>(argument);
+      if (Syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0 ||
+          Syscall(SYS_unshare, CLONE_FILES) == 0) {
+        job.abandoned = !CallOnStack(job.work, task_stack - kPageSize);
+        job.ran = true;
+      }
+      return 0;
+    };
+    const int task = clone(run, task_stack, kFlags, &job);
+    // It wakes us a moment before it is gone, and the host may count its threads.
+    constexpr int kMostYields = 1000;  // A debugger may keep it for longer.
+    for (int i = 0; i < kMostYields && task > 0; ++i) {
+      if (Syscall(SYS_tgkill, ProcessId(), task, 0) != 0) break;
+      Syscall(SYS_sched_yield);
+    }
+  }
+  has_own_descriptors = false;
+  if (job.abandoned) Abandon();
+  return job.ran;
+}
+
+}  // namespace whoholds::platform

@@ -1,0 +1,52 @@
+#include "platform/linux/own_pages.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <atomic>
+
+#include "platform/linux/syscall.h"
+#include "platform/memory.h"
+
+namespace whoholds::platform {
+namespace {
+
+// Above the sanitizers' shadow and other mimallocs' hints; below executables and the mmap area.
+constexpr uint64_t kPagesBase = 0x2b00'0000'0000;
+constexpr uint64_t kFilesBase = 0x2c00'0000'0000;
+constexpr uint64_t kAlignment = 32 * kMiB;  // That of a mimalloc segment.
+
+std::atomic<uint64_t> next_pages{kPagesBase};
+std::atomic<uint64_t> next_file{kFilesBase};
+
+}  // namespace
+
+void* MapOwnPages(size_t size) {
+  const uint64_t hint = next_pages.fetch_add(RoundUp(size + kPageSize, kAlignment));
+  const int64_t address = Syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address < 0) return nullptr;
+  Syscall(SYS_madvise, address, size, MADV_NOHUGEPAGE);
+  return reinterpret_cast<void*>(address);
+}
+
+uint64_t NextFileAddress() { return next_file.fetch_add(4 * kGiB); }
+
+uint64_t ShimResidentBytes() {
+  // The range has holes, which mincore refuses; a small step stays inside the smallest mapping.
+  constexpr uint64_t kStep = 256 * kKiB;
+  const Range range = {kPagesBase, next_pages.load()};
+  uint64_t pages = 0;
+  std::array<uint8_t, kStep / kPageSize> flags{};
+  for (uint64_t at = range.begin; at < range.end;) {
+    if (Syscall(SYS_mincore, at, kStep, flags.data()) != 0) {
+      at = RoundUp(at + 1, kAlignment);
+      continue;
+    }
+    for (const uint8_t flag : flags) pages += flag & 1;
+    at += kStep;
+  }
+  return pages * kPageSize;
+}
+
+}  // namespace whoholds::platform

@@ -1,0 +1,41 @@
+// The shim's own heap. The linker sends the shim's malloc and operator new here.
+
+#include <mimalloc.h>
+#include <sys/mman.h>
+
+#include "platform/exclusive.h"
+#include "platform/linux/own_pages.h"
+
+namespace whoholds::platform {
+namespace {
+
+void* OrAbandon(void* block) {
+  if (block == nullptr) Abandon();
+  return block;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
+extern "C" {
+
+void* whoholds_heap_map(size_t size) {
+  void* pages = MapOwnPages(size);
+  return pages != nullptr ? pages : MAP_FAILED;
+}
+
+void* __wrap_malloc(size_t size) { return mi_malloc(size); }
+void* __wrap_calloc(size_t count, size_t size) { return mi_calloc(count, size); }
+void* __wrap_realloc(void* block, size_t size) { return mi_realloc(block, size); }
+void __wrap_free(void* block) { mi_free(block); }
+void* __wrap__Znwm(size_t size) { return OrAbandon(mi_malloc(size)); }
+void* __wrap__Znam(size_t size) { return OrAbandon(mi_malloc(size)); }
+void* __wrap__ZnwmRKSt9nothrow_t(size_t size, const void* /*tag*/) { return mi_malloc(size); }
+void __wrap__ZdlPv(void* block) { mi_free(block); }
+void __wrap__ZdaPv(void* block) { mi_free(block); }
+void __wrap__ZdlPvm(void* block, size_t /*size*/) { mi_free(block); }
+void __wrap__ZdaPvm(void* block, size_t /*size*/) { mi_free(block); }
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+}  // namespace whoholds::platform

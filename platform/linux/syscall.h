@@ -1,0 +1,59 @@
+// Raw system calls: no errno, no cancellation point, and no other library's wrapper in between.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#if !defined(__x86_64__)
+#error "whoholds supports Linux on x86-64 only"
+#endif
+
+namespace whoholds::platform {
+
+template <typename T>
+int64_t AsWord(T value) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<int64_t>(value);
+  } else if constexpr (std::is_null_pointer_v<T>) {
+    return 0;
+  } else {
+    return static_cast<int64_t>(value);
+  }
+}
+
+// Returns the result, or an errno negated.
+template <typename... Arguments>
+int64_t Syscall(int64_t number, Arguments... arguments) {
+  const int64_t words[6] = {AsWord(arguments)...};
+  register int64_t r10 asm("r10") = words[3];
+  register int64_t r8 asm("r8") = words[4];
+  register int64_t r9 asm("r9") = words[5];
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+// A descriptor for the length of one scope. Use it only inside WithOwnDescriptors.
+class Descriptor {
+ public:
+  Descriptor(const char* path, int flags)
+      : number_(Syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) Syscall(SYS_close, number_);
+  }
+
+  int error() const { return number_ < 0 ? static_cast<int>(-number_) : 0; }
+  int get() const { return static_cast<int>(number_); }
+
+ private:
+  int64_t number_;
+};
+
+}  // namespace whoholds::platform

@@ -1,0 +1,107 @@
+#include "platform/unwind.h"
+
+#include <link.h>
+
+#include <cstring>
+
+#include "platform/memory.h"
+#include "platform/modules.h"
+
+namespace whoholds::platform {
+
+// libgcc reads the DWARF; these two of its exports have a fixed ABI but no public header.
+constexpr int kRegisterCount = 18;
+struct FrameState {
+  void* frame;
+  void* exception;
+  int64_t frame_offset;
+  int64_t arguments_size;
+  int64_t location[kRegisterCount];
+  uint16_t frame_register;
+  uint16_t return_register;
+  char how_saved[kRegisterCount];
+};
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" FrameState* __frame_state_for(void* pc, FrameState* state);
+extern "C" const void* _Unwind_Find_FDE(void* pc, void* bases);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace {
+
+constexpr int kFpRegister = 6;
+constexpr int kSpRegister = 7;
+constexpr char kSavedAtOffset = 1;
+constexpr uint64_t kLargestFrame = 64 * kMiB;
+
+// The part of this thread's stack that is known to be readable.
+thread_local Range readable_stack;
+
+bool Load(uint64_t address, uint64_t& value) {
+  if (address % 8 != 0) return false;
+  if (!readable_stack.Contains(address)) {
+    if (!IsReadable(address)) return false;
+    const Range page = Range::Of(RoundDown(address, kPageSize), kPageSize);
+    // A large frame may skip pages; they lie between two readable parts of one stack.
+    const bool continues = !readable_stack.empty() && page.begin >= readable_stack.end &&
+                           page.begin - readable_stack.end <= 16 * kPageSize;
+    readable_stack = {continues ? readable_stack.begin : page.begin, page.end};
+  }
+  value = *reinterpret_cast<const uint64_t*>(address);
+  return true;
+}
+
+bool IsSignalReturn(uint64_t pc) {
+  constexpr char kSigreturn[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f";  // mov $15, %rax; syscall
+  return IsReadable(pc) && IsReadable(pc + 7) &&
+         std::memcmp(reinterpret_cast<const void*>(pc), kSigreturn, 8) == 0;
+}
+
+}  // namespace
+
+Unwinder::Rule Unwinder::Decode(uint64_t pc) {
+  Rule rule;
+  const auto module = ModuleAt(pc - 1);
+  if (!module) return rule;
+  rule.ours = module->dynamic == _DYNAMIC;
+  if (IsSignalReturn(pc)) {
+    rule.kind = Rule::kSignal;
+    return rule;
+  }
+  void* const call = reinterpret_cast<void*>(pc - 1);
+  void* bases[3];
+  FrameState state{};
+  if (_Unwind_Find_FDE(call, static_cast<void*>(bases)) == nullptr ||
+      __frame_state_for(call, &state) == nullptr || state.return_register >= kRegisterCount ||
+      state.how_saved[state.return_register] != kSavedAtOffset ||
+      state.location[state.return_register] != -8) {
+    return rule;
+  }
+  if (state.frame_register == kSpRegister) rule.kind = Rule::kFromSp;
+  if (state.frame_register == kFpRegister) rule.kind = Rule::kFromFp;
+  rule.frame_size = static_cast<int32_t>(state.frame_offset);
+  if (state.how_saved[kFpRegister] == kSavedAtOffset) {
+    rule.saved_fp = static_cast<int32_t>(state.location[kFpRegister]);
+  }
+  return rule;
+}
+
+Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
+  Result result;
+  while (result.depth < out.size() && registers.pc != 0) {
+    const auto [entry, is_new] = rules_.try_emplace(registers.pc);
+    if (is_new) entry->second = Decode(registers.pc);
+    const Rule rule = entry->second;
+    if (!rule.ours) out[result.depth++] = registers.pc;
+    result.in_signal_handler = rule.kind == Rule::kSignal;
+    if (rule.kind == Rule::kLast || rule.kind == Rule::kSignal) break;
+    const uint64_t top =
+        (rule.kind == Rule::kFromSp ? registers.sp : registers.fp) + rule.frame_size;
+    if (top <= registers.sp || top - registers.sp > kLargestFrame) break;
+    if (rule.saved_fp != 0 && !Load(top + rule.saved_fp, registers.fp)) break;
+    if (!Load(top - 8, registers.pc)) break;
+    registers.sp = top;
+  }
+  return result;
+}
+
+}  // namespace whoholds::platform

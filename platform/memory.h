@@ -1,0 +1,86 @@
+// What is resident in this process, and reads that cannot fault. Call only inside RunExclusive.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "platform/range.h"
+
+namespace whoholds::platform {
+
+// The kernel's count of resident bytes. A file mapped twice counts twice.
+struct ProcessMemory {
+  uint64_t private_bytes = 0;
+  uint64_t file = 0;
+  uint64_t shared = 0;
+  uint64_t high_water = 0;
+
+  uint64_t Total() const { return private_bytes + file + shared; }
+};
+std::optional<ProcessMemory> ReadProcessMemory();
+
+// Resident bytes of the shim's own heap and stacks.
+uint64_t ShimResidentBytes();
+
+// A cheap figure that rises whenever the high-water mark does. It may start above the mark, since
+// it survives exec.
+uint64_t HighWaterHint();
+
+// Copies the pieces, one after another, to `out`. False if any byte is unreadable. It brings absent
+// pages in, so ask Residency first.
+bool ReadMemory(std::span<const Range> pieces, void* out);
+inline bool ReadMemory(Range piece, void* out) { return ReadMemory({&piece, 1}, out); }
+
+// Whether the system lets ReadMemory work at all.
+bool CanReadMemory();
+
+// Whether the word at `address` can be loaded now. Safe outside RunExclusive too.
+bool IsReadable(uint64_t address);
+
+// Which pages of a range this process has resident.
+class Residency {
+ public:
+  enum class Probe : uint8_t {
+    kAnonymous,  // Private memory only. Needs no descriptor; the shared zero page counts.
+    kMapped,     // Any memory. Tells a file's pages from their private copies.
+    kExclusive,  // Only pages that nothing else maps, which leaves out the zero page.
+  };
+
+  Residency(Range range, Probe probe);
+
+  // False if the system would not say; then no page counts as resident.
+  bool known() const { return known_; }
+  bool Covers(Range part) const;
+  uint64_t Bytes() const { return std::min(resident_pages_ * kPageSize, range_.size()); }
+  double Share() const {
+    return pages_.empty() ? 0 : static_cast<double>(resident_pages_) / pages_.size();
+  }
+  uint64_t PrivateBytes() const { return Excess(resident_pages_, file_pages_) * kPageSize; }
+
+  // Calls `visit(Range)` for each run of resident pages that belong to a file or shared memory.
+  template <typename Visit>
+  void ForEachFileRun(Visit visit) const {
+    const uint64_t base = RoundDown(range_.begin, kPageSize);
+    for (auto it = pages_.begin(); (it = std::find(it, pages_.end(), kFile)) != pages_.end();) {
+      const auto end = std::find_if(it, pages_.end(), [](uint8_t page) { return page != kFile; });
+      visit(Range::Of(base + ((it - pages_.begin()) * kPageSize), (end - it) * kPageSize));
+      it = end;
+    }
+  }
+
+ private:
+  static constexpr uint8_t kAbsent = 0, kPrivate = 1, kFile = 2;
+
+  bool AskCore();
+  bool AskPageMap(bool exclusive);
+
+  Range range_;
+  std::vector<uint8_t> pages_;
+  uint64_t resident_pages_ = 0;
+  uint64_t file_pages_ = 0;
+  bool known_ = false;
+};
+
+}  // namespace whoholds::platform

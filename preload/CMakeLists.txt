@@ -1,0 +1,17 @@
+add_library(whoholds_shim SHARED environment.cc start.cc)
+set_target_properties(whoholds_shim PROPERTIES
+  OUTPUT_NAME whoholds
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_libraries(whoholds_shim PRIVATE whoholds_hooks whoholds_private_heap whoholds_in_host)
+
+target_link_options(whoholds_shim PRIVATE
+  -static-libstdc++ -static-libgcc
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions
+  LINKER:-z,now,-z,defs,-z,nodelete,-z,initfirst)
+
+# Whatever the shim and its static libraries allocate comes from platform/linux/private_heap.cc.
+foreach(symbol malloc calloc realloc free
+               _Znwm _Znam _ZnwmRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm)
+  target_link_options(whoholds_shim PRIVATE "LINKER:--wrap=${symbol}")
+endforeach()

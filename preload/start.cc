@@ -1,0 +1,80 @@
+// Starts the shim, before any other library's constructor, and ends it.
+
+#include <string>
+#include <vector>
+
+#include "hooks/hook.h"
+#include "hooks/libc/exec.h"
+#include "hooks/libc/lifetime.h"
+#include "hooks/libc/real.h"
+#include "hooks/python/frames.h"
+#include "hooks/python/interpreter.h"
+#include "hooks/torch/self_check.h"
+#include "platform/exclusive.h"
+#include "platform/files.h"
+#include "platform/modules.h"
+#include "preload/environment.h"
+#include "recording/options.h"
+
+namespace whoholds::preload {
+namespace {
+
+void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
+  hooks::python::NoticeModule(tracker, module);
+  hooks::torch::NoticeModule(tracker, module);
+}
+
+// For a plain LD_PRELOAD. Nobody else can tell the user what is wrong, so this may print.
+recording::Options OptionsFromUser(char** environment, const std::vector<std::string>& command) {
+  recording::Options options;
+  if (const std::string error = recording::ApplyEnvironment(environment, options); !error.empty()) {
+    platform::Complain(error + "; using the default");
+  }
+  if (options.output.empty()) {
+    const std::string program = command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1);
+    options.output = "whoholds-" + program + "-" + std::to_string(platform::ProcessId());
+  }
+  if (!options.output.starts_with('/'))
+    options.output = platform::WorkingDirectory() + "/" + options.output;
+  return options;
+}
+
+void StartWatching(std::vector<std::string> command, char** environment) {
+  recording::Options options;
+  const std::optional<std::string> handoff = TakeHandoff(environment);
+  if (!handoff) {
+    options = OptionsFromUser(environment, command);
+  } else if (!recording::DecodeHandoff(*handoff, options)) {
+    return;
+  }
+  if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
+    hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options));
+  }
+  const int error =
+      tracker::StartSession(options, std::move(command), {&hooks::python::Frames(), NoticeModule});
+  if (error != 0 && !handoff) {
+    platform::Complain("cannot record in " + options.output + ": " +
+                       platform::DescribeError(error) + "; the program runs unwatched");
+  }
+}
+
+// libc has not started yet, so `environ` is unset and the host's malloc must not be called: an
+// allocator that started now would miss its own variables.
+[[gnu::constructor]] void Start(int argc, char** argv, char** environment) {
+  hooks::real::FindAll();
+  hooks::real::FindOperators();
+  if (!platform::InitExclusive()) return;
+  platform::RunExclusive(
+      [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment); });
+}
+
+[[gnu::destructor]] void End() { hooks::Ending(recording::Ending::kExit); }
+
+}  // namespace
+
+// AddressSanitizer otherwise aborts a program in which it is not the first library.
+WHOHOLDS_HOOK("__asan_default_options", const char*, AsanDefaultOptions, ()) {
+  return "verify_asan_link_order=0";
+}
+
+}  // namespace whoholds::preload

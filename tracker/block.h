@@ -1,0 +1,125 @@
+// The nodes and edges of the allocation graph.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
+#include "recording/format.h"
+#include "tracker/clock.h"
+#include "tracker/interval_map.h"
+#include "tracker/layout.h"
+
+namespace whoholds::tracker {
+
+using recording::Allocator;
+using recording::BlockId;
+using recording::Memory;
+using recording::StackId;
+
+struct Block;
+struct CopySite;
+struct File;
+
+// A position inside a block. Unlike an address, it survives realloc and mremap.
+struct Place {
+  Block* block = nullptr;
+  uint64_t offset = 0;
+
+  Place Advanced(uint64_t bytes) const { return {block, offset + bytes}; }
+  friend bool operator==(Place, Place) = default;
+};
+
+// Where in a file some bytes came from.
+struct Origin {
+  File* file = nullptr;
+  uint64_t offset = 0;
+  bool converted = false;  // Cast or reordered on the way: `offset` is only where they began.
+
+  Origin Advanced(uint64_t bytes) const {
+    return {file, converted ? offset : offset + bytes, converted};
+  }
+  friend bool operator==(Origin, Origin) = default;
+};
+
+// Says that part of one live block is a copy of part of another. A byte is the destination of at
+// most one edge, so no byte is counted twice.
+struct CopyEdge {
+  // One row found in both blocks.
+  struct Match {
+    uint64_t source = 0;
+    uint64_t destination = 0;
+  };
+  static constexpr uint64_t kMatchSize = 128;
+
+  Block* source = nullptr;
+  Block* destination = nullptr;
+  Range from;  // Offsets.
+  Range to;
+  StackId stack{};
+  uint8_t relation = 0;          // recording::Relation
+  Nanoseconds since = 0;         // Since when the bytes have been held twice.
+  Nanoseconds opened = 0;        // From when they count toward this edge and not an earlier one.
+  std::optional<Layout> layout;  // Empty for a plain copy, byte for byte.
+  std::vector<Match> matches;    // Instead of a layout, for gathered rows.
+  uint64_t gathered_bytes = 0;
+  bool presumed = false;  // The source maps the right part of a file, but may never be read.
+
+  // Kept by the graph and the ledger.
+  uint64_t id = 0;
+  CopySite* site = nullptr;
+  uint64_t open_bytes = 0;
+  uint64_t equal_bytes = 0;
+
+  bool IsPlain() const { return !layout && matches.empty(); }
+  bool FillsDestination() const {
+    return matches.empty() && (!layout || layout->FillsDestination());
+  }
+  uint64_t Bytes() const {
+    if (layout) return layout->DestinationBytes();
+    return matches.empty() ? to.size() : gathered_bytes;
+  }
+};
+
+enum class Searched : uint8_t { kNever, kYoung, kDone };
+
+struct Block {
+  BlockId id{};
+  uint64_t address = 0;
+  uint64_t size = 0;
+  Nanoseconds born = 0;
+  StackId stack{};
+  Memory memory = Memory::kPrivate;
+  Allocator allocator = Allocator::kMalloc;
+  Searched searched = Searched::kNever;
+  bool moving = false;       // Inside realloc or mremap: its address means nothing.
+  bool pool = false;         // An allocator's mapping, whose free parts still hold old bytes.
+  bool writes_file = false;  // A shared mapping of a file: a copy into it is a save.
+  bool changed = false;      // It began as a copy and was then changed.
+
+  // Mappings only. A partial unmap leaves holes between the pieces, which are offsets.
+  absl::InlinedVector<Range, 1> pieces;
+  File* file = nullptr;
+  uint64_t file_offset = 0;
+
+  recording::BytesByMemory resident{};  // At the last look.
+  recording::BlockRecord* record = nullptr;
+
+  IntervalMap<Origin> origins;
+  absl::btree_map<uint64_t, CopyEdge*> copied_in;  // Edges that fill their range, by its end.
+  std::vector<CopyEdge*> scattered_in;             // The others.
+  absl::flat_hash_set<CopyEdge*> copied_out;
+
+  bool IsMapping() const {
+    return allocator == Allocator::kMmap || allocator == Allocator::kTorchMmap;
+  }
+  Range Whole() const { return {0, size}; }
+  Range AddressesOf(Range offsets) const { return offsets.Rebase(0, address); }
+  bool HasEdges() const {
+    return !copied_in.empty() || !scattered_in.empty() || !copied_out.empty();
+  }
+};
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,131 @@
+#include "tracker/block_table.h"
+
+#include <atomic>
+
+#include "tracker/file_table.h"
+
+namespace whoholds::tracker {
+
+Block& BlockTable::Add(Block block) {
+  const BlockId id{++last_id_};
+  Block& added = *(blocks_[id] = std::make_unique<Block>(std::move(block)));
+  added.id = id;
+  added.born = context_.clock.Now();
+  if (!added.moving) Index(added);
+
+  if (free_slots_.empty()) {
+    added.record = context_.writer.Append(recording::BlockRecord{});
+  } else {
+    added.record = free_slots_.back();
+    free_slots_.pop_back();
+  }
+  added.record->thread = static_cast<uint32_t>(platform::ThreadId());
+  Publish(added);
+  recording::AllocationSiteRecord& site = SiteOf(added.stack);
+  ++site.total_blocks;
+  site.total_bytes += added.size;
+  ++context_.writer.header().blocks_seen;
+  return added;
+}
+
+void BlockTable::Remove(Block& block) {
+  if (!block.moving) Unindex(block);
+  if (block.record != nullptr) {
+    block.record->size = 0;
+    free_slots_.push_back(block.record);
+  }
+  blocks_.erase(BlockId{block.id});
+}
+
+bool BlockTable::Punch(Block& mapping, Range offsets) {
+  mappings_.Erase(mapping.AddressesOf(offsets));
+  const auto before = std::exchange(mapping.pieces, {});
+  for (const Range piece : before) {
+    for (const Range rest :
+         {piece.Clip({0, offsets.begin}), piece.Clip({offsets.end, piece.end})}) {
+      if (!rest.empty()) mapping.pieces.push_back(rest);
+    }
+  }
+  Publish(mapping);
+  return mapping.pieces.empty();
+}
+
+void BlockTable::Lift(Block& block) {
+  Unindex(block);
+  block.moving = true;
+}
+
+void BlockTable::Land(Block& block, Range addresses) {
+  block.address = addresses.begin;
+  block.size = addresses.size();
+  block.moving = false;
+  block.resident = {};
+  Index(block);
+  Publish(block);
+}
+
+void BlockTable::Publish(Block& block) {
+  if (block.record == nullptr) return;
+  uint64_t size = block.IsMapping() ? 0 : block.size;
+  for (const Range piece : block.pieces) size += piece.size();
+  recording::BlockRecord& record = *block.record;
+  record.id = block.id;
+  record.address = block.address;
+  record.born = block.born;
+  record.file = block.file != nullptr ? block.file->id : recording::FileId{};
+  record.file_offset = block.file_offset;
+  record.stack = block.stack;
+  record.memory = block.memory;
+  record.allocator = block.allocator;
+  // Last, so that a kill in between leaves an empty slot and not a wrong one.
+  std::atomic_ref(record.size).store(size, std::memory_order_release);
+}
+
+Place BlockTable::Locate(uint64_t address) const {
+  const Part* part = heap_.Find(address);
+  if (part == nullptr) part = mappings_.Find(address);
+  return part != nullptr ? part->value.Advanced(address - part->range.begin) : Place{};
+}
+
+Block* BlockTable::Find(BlockId id) const {
+  const auto it = blocks_.find(id);
+  return it != blocks_.end() ? it->second.get() : nullptr;
+}
+
+Block* BlockTable::HeapBlockAt(uint64_t address) const {
+  const Part* part = heap_.Find(address);
+  return part != nullptr && part->range.begin == address ? part->value.block : nullptr;
+}
+
+recording::AllocationSiteRecord& BlockTable::SiteOf(StackId stack) {
+  auto*& site = sites_[stack];
+  if (site == nullptr)
+    site = context_.writer.Append(recording::AllocationSiteRecord{.stack = stack});
+  return *site;
+}
+
+void BlockTable::LeaveRecording() {
+  for (const auto& [id, block] : blocks_) block->record = nullptr;
+  free_slots_.clear();
+  sites_.clear();
+}
+
+void BlockTable::Index(Block& block) {
+  if (block.IsMapping()) {
+    block.pieces = {block.Whole()};
+    mappings_.Assign(block.AddressesOf(block.Whole()), {&block, 0});
+    return;
+  }
+  heap_.Assign(block.AddressesOf(block.Whole()), {&block, 0});
+  filter_.Add(block.address);
+  if (const Part* around = mappings_.Find(block.address)) around->value.block->pool = true;
+}
+
+void BlockTable::Unindex(Block& block) {
+  for (const Range piece : block.pieces) mappings_.Erase(block.AddressesOf(piece));
+  if (block.IsMapping()) return;
+  heap_.Erase(block.AddressesOf(block.Whole()));
+  filter_.Remove(block.address);
+}
+
+}  // namespace whoholds::tracker

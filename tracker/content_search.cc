@@ -1,0 +1,136 @@
+#include "tracker/content_search.h"
+
+#include <algorithm>
+
+#include "platform/exclusive.h"
+#include "tracker/anchor_scan.h"
+#include "tracker/ends_index.h"
+
+namespace whoholds::tracker {
+namespace {
+
+constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
+constexpr uint32_t kFreeMisses = 3;
+// Interpreters keep small objects in mappings up to this size, dead ones among them.
+constexpr uint64_t kLargestArena = 2 * kMiB;
+constexpr uint64_t kLargestScan = 8 * kGiB;
+
+bool IsSearchable(const Block& block) {
+  return !block.pool && !block.moving &&
+         (!block.IsMapping() || block.file != nullptr || block.size > kLargestArena);
+}
+
+bool IsYoung(const Block& block, Nanoseconds horizon) {
+  return horizon < FilledAt(block) + kLasting;
+}
+
+bool IsExplained(const Block& block) {
+  uint64_t bytes = 0;
+  for (const auto& [end, edge] : block.copied_in) bytes += edge->presumed ? 0 : edge->Bytes();
+  return block.changed || !block.scattered_in.empty() || bytes >= block.size - (block.size / 8);
+}
+
+}  // namespace
+
+void ContentSearch::Add(Block& block) {
+  block.searched = Searched::kNever;
+  if (context_.can_compare && block.file == nullptr && IsSearchable(block))
+    pending_.insert(block.id);
+}
+
+void ContentSearch::Consider(Occasion occasion, Nanoseconds horizon) {
+  if (occasion == Occasion::kRelease && horizon < next_look_) return;
+  next_look_ = context_.clock.Now() + std::max<Nanoseconds>(kLookInterval, pending_.size() * 5000);
+  std::vector<Block*> copies = Choose(occasion == Occasion::kPeak, horizon);
+  if (copies.empty()) return;
+  const Pause pause(context_.clock);
+  platform::ShareOwnDescriptors([&] { Search(std::move(copies), horizon); });
+}
+
+std::vector<Block*> ContentSearch::Choose(bool with_young, Nanoseconds horizon) {
+  struct Group {
+    std::vector<Block*> blocks;
+    uint64_t bytes = 0;
+  };
+  absl::flat_hash_map<std::pair<StackId, bool>, Group> groups;
+  for (const BlockId id : pending_) {
+    Block& block = *blocks_.Find(id);
+    const bool young = IsYoung(block, horizon);
+    if (young && (!with_young || block.searched != Searched::kNever)) continue;
+    if (!IsSearchable(block) || IsExplained(block)) continue;
+    Group& group = groups[{block.stack, young}];
+    group.blocks.push_back(&block);
+    group.bytes += block.size;
+  }
+  std::vector<Block*> chosen;
+  uint64_t bytes = 0;
+  for (auto& [key, group] : groups) {
+    // One line may allocate from several stacks, so less than a finding is still worth a look.
+    if (group.bytes < context_.options.min_finding / (key.second ? 2 : 8)) continue;
+    History& history = history_[key];
+    const uint32_t wait = history.misses < kFreeMisses ? 0 : 1U << std::min(history.misses, 16U);
+    if (history.skips++ < wait) continue;
+    std::ranges::copy(group.blocks, std::back_inserter(chosen));
+    bytes += group.bytes;
+  }
+  if (bytes < context_.options.min_finding / 2) return {};
+  std::ranges::sort(chosen, {}, &Block::id);
+  return chosen;
+}
+
+void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
+  std::vector<Block*> sources;
+  uint64_t source_bytes = 0;
+  for (const auto& [id, block] : blocks_.all()) {
+    if (!IsSearchable(*block)) continue;
+    sources.push_back(block.get());
+    source_bytes += block->size;
+  }
+  const auto add = [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); };
+  const uint64_t min_size = context_.options.min_size;
+
+  if (ends_budget_.Available()) {
+    const Pause pause(context_.clock, &ends_budget_);
+    const EndsIndex index(sources, min_size);
+    for (Block* copy : copies) index.Match(*copy, add);
+  }
+
+  std::vector<Block*> rest;
+  std::ranges::copy_if(copies, std::back_inserter(rest), [](Block* b) { return !IsExplained(*b); });
+  std::ranges::sort(rest, std::greater(), &Block::size);
+  const bool only_young = std::ranges::all_of(rest, [&](Block* b) { return IsYoung(*b, horizon); });
+  Budget& budget = scan_budgets_[only_young ? 1 : 0];
+  size_t scanned = 0;
+  if (!rest.empty() && budget.Available() && source_bytes <= kLargestScan) {
+    const Pause pause(context_.clock, &budget);
+    scanned = ScanForAnchors(rest, sources, min_size, add);
+  }
+  for (const Block* block : std::span(rest).subspan(scanned)) {
+    if (!IsYoung(*block, horizon)) context_.writer.header().unsearched_bytes += block->size;
+  }
+
+  absl::flat_hash_map<std::pair<StackId, bool>, bool> fruitful;
+  for (Block* copy : copies) {
+    const bool young = IsYoung(*copy, horizon);
+    fruitful[{copy->stack, young}] |= IsExplained(*copy);
+    copy->searched = young ? Searched::kYoung : Searched::kDone;
+    if (!young) pending_.erase(copy->id);
+  }
+  for (const auto& [key, found] : fruitful) {
+    History& history = history_[key];
+    history = {.misses = found ? 0 : history.misses + 1};
+  }
+}
+
+uint64_t ContentSearch::UndecidedBytes(Nanoseconds now) const {
+  uint64_t bytes = 0;
+  for (const BlockId id : pending_) {
+    const Block& block = *blocks_.Find(id);
+    if (block.searched == Searched::kNever && IsYoung(block, now) && !IsExplained(block)) {
+      bytes += block.size;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace whoholds::tracker

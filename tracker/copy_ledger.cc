@@ -1,0 +1,169 @@
+#include "tracker/copy_ledger.h"
+
+#include <algorithm>
+
+#include "tracker/byte_check.h"
+#include "tracker/file_table.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using recording::Overlap;
+
+constexpr size_t kMostMoments = 16;
+// Sampling misses a copy of which a few rows were changed, so plain ones up to this size are
+// compared whole while there is time.
+constexpr uint64_t kLargestThoroughCheck = 256 * kMiB;
+
+void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
+  overlap.bytes += bytes;
+  ++overlap.count;
+  overlap.begin = std::max(overlap.begin, begin);
+  overlap.longest = std::max(overlap.longest, lasted);
+}
+
+// The file that the edge's bytes came from, going by the middle of its source.
+Origin OriginOf(const CopyEdge& edge) {
+  const uint64_t middle = edge.from.begin + (edge.from.size() / 2);
+  if (edge.source->file != nullptr) return {edge.source->file, edge.source->file_offset + middle};
+  const auto* part = edge.source->origins.Find(middle);
+  if (part == nullptr) part = edge.source->origins.Before(middle);
+  if (part == nullptr || !part->range.Overlaps(edge.from)) return {};
+  return part->value.Advanced(middle - part->range.begin);
+}
+
+}  // namespace
+
+void MostAtOnce::Add(Nanoseconds begin, Nanoseconds end, uint64_t bytes, Nanoseconds lasted) {
+  if (moments_.empty() || moments_.back().end != end) moments_.push_back({.end = end});
+  for (Overlap& moment : moments_) {
+    if (moment.end >= begin) Include(moment, begin, bytes, lasted);
+  }
+  // Whatever covers an earlier moment from now on covers the later ones too.
+  for (size_t i = moments_.size() - 1; i > 0; --i) {
+    if (moments_[i - 1].bytes <= moments_[i].bytes) moments_.erase(moments_.begin() + (i - 1));
+  }
+  if (moments_.size() <= kMostMoments) return;
+  const auto loss = [&](size_t i) { return moments_[i].bytes - moments_[i + 1].bytes; };
+  size_t cheapest = 1;
+  for (size_t i = 2; i + 1 < moments_.size(); ++i) {
+    if (loss(i) < loss(cheapest)) cheapest = i;
+  }
+  moments_.erase(moments_.begin() + cheapest);
+}
+
+void CopyLedger::Open(CopyEdge& edge) {
+  const File* file = OriginOf(edge).file;
+  const recording::FileId file_id = file != nullptr ? file->id : recording::FileId{};
+  std::unique_ptr<CopySite>& site =
+      sites_[{edge.stack, edge.destination->stack, edge.source->stack, file_id, edge.relation}];
+  if (!site) {
+    site = std::make_unique<CopySite>();
+    site->state = {.copy_stack = edge.stack,
+                   .destination_stack = edge.destination->stack,
+                   .source_stack = edge.source->stack,
+                   .file = file_id,
+                   .relation = edge.relation,
+                   .source_memory = edge.source->memory,
+                   .destination_memory = edge.destination->memory,
+                   .destination_allocator = edge.destination->allocator};
+    if (edge.layout) {
+      site->state.source_type = edge.layout->source_type;
+      site->state.destination_type = edge.layout->destination_type;
+    }
+  }
+  edge.site = site.get();
+  edge.open_bytes = edge.equal_bytes = 0;
+  if (site->state.open_count++ == 0) site->state.open_since = edge.since;
+  SetOpenBytes(edge, edge.presumed ? 0 : edge.Bytes(), 0);
+}
+
+void CopyLedger::Withdraw(CopyEdge& edge) {
+  --edge.site->state.open_count;
+  SetOpenBytes(edge, 0, 0);
+}
+
+void CopyLedger::SetShape(const CopyEdge& edge, DType type, const Shape& shape) {
+  recording::CopySiteRecord& state = edge.site->state;
+  if (state.dimensions != 0) return;
+  state.destination_type = type;
+  state.dimensions = std::min(shape.size(), state.shape.size());
+  std::copy_n(shape.begin(), state.dimensions, state.shape.begin());
+  Publish(*edge.site);
+}
+
+bool CopyLedger::AtPeak(const CopyEdge& edge) const {
+  return edge.opened <= context_.writer.header().peak.time;
+}
+
+// The last tensors of a long load belong to the same fault as the first, however young they are.
+bool CopyLedger::Lasted(const CopyEdge& edge, Nanoseconds now) const {
+  return now >= edge.since + kLasting || edge.opened <= edge.site->last_lasting_end;
+}
+
+bool CopyLedger::Matters(const CopyEdge& edge, Nanoseconds now) const {
+  return Lasted(edge, now) || AtPeak(edge);
+}
+
+bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
+  if (!Matters(edge, now)) return true;
+  Comparison result;
+  recording::Evidence evidence = recording::kUnchecked;
+  if (context_.can_compare) {
+    const bool thorough = context_.options.verify == recording::Verify::kFull ||
+                          (edge.IsPlain() && now >= edge.since + kLasting &&
+                           edge.Bytes() <= kLargestThoroughCheck && thorough_budget_.Available());
+    const Pause pause(context_.clock, thorough ? &thorough_budget_ : nullptr);
+    result = Compare(edge, thorough ? Depth::kEveryByte : Depth::kSample);
+    evidence = thorough && edge.matches.empty() ? recording::kEveryByte : recording::kSampled;
+  }
+  if (result.verdict == Verdict::kUnknown && !edge.presumed) {
+    result.bytes = edge.Bytes();
+    evidence = recording::kUnchecked;
+  }
+  if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
+
+  CopySite& site = *edge.site;
+  recording::CopySiteRecord& state = site.state;
+  const Nanoseconds lasted = Excess(now, edge.since);
+  state.evidence |= evidence;
+  if (Lasted(edge, now)) {
+    site.lasting.Add(edge.opened, now, result.bytes, lasted);
+    state.lasting = site.lasting.Best();
+    if (lasted >= kLasting) site.last_lasting_end = now;
+  }
+  if (const recording::PeakState& peak = context_.writer.header().peak; AtPeak(edge)) {
+    if (std::exchange(state.peak_serial, peak.serial) != peak.serial) state.at_peak = {.end = now};
+    Include(state.at_peak, edge.opened, result.bytes, lasted);
+  }
+  if (const Origin origin = OriginOf(edge); origin.file != nullptr) {
+    auto* free = std::ranges::find(state.file_offsets, 0);
+    if (free != state.file_offsets.end()) *free = origin.offset + 1;
+  }
+  Publish(site);
+  return true;
+}
+
+bool CopyLedger::Peek(CopyEdge& edge) {
+  const Comparison result = Compare(edge, Depth::kSample);
+  if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, result.bytes, result.bytes);
+  return result.verdict != Verdict::kDifferent;
+}
+
+void CopyLedger::SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal) {
+  recording::CopySiteRecord& state = edge.site->state;
+  state.open_bytes += open - std::exchange(edge.open_bytes, open);
+  state.open_equal_bytes += equal - std::exchange(edge.equal_bytes, equal);
+  Publish(*edge.site);
+}
+
+void CopyLedger::Publish(CopySite& site) {
+  if (site.record != nullptr) {
+    *site.record = site.state;
+  } else if (site.state.evidence != 0 ||
+             site.state.open_bytes >= context_.options.min_finding / 16) {
+    site.record = context_.writer.Append(site.state);
+  }
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,118 @@
+#include "tracker/peak_meter.h"
+
+#include <numeric>
+
+#include "platform/exclusive.h"
+#include "platform/memory.h"
+#include "tracker/byte_check.h"
+
+namespace whoholds::tracker {
+namespace {
+
+constexpr Nanoseconds kSampleInterval = 20 * kMillisecond;
+
+uint64_t Sum(const recording::BytesByMemory& bytes) {
+  return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
+}
+
+// For all but file mappings, which the file table scans.
+void UpdateResidency(Block& block, uint64_t process_resident) {
+  uint64_t& resident = block.resident[static_cast<int>(block.memory)];
+  // Asking about a vast reservation would take long and find next to nothing.
+  if (block.moving || block.size > (4 * process_resident) + kGiB) return;
+  if (!block.IsMapping()) {
+    if (resident < block.size) resident = ResidencyOf(block, block.Whole()).Bytes();
+    return;
+  }
+  resident = 0;
+  if (block.pool) return;
+  for (const Range piece : block.pieces) resident += ResidencyOf(block, piece).Bytes();
+}
+
+}  // namespace
+
+bool PeakMeter::DueBeforeRelease(uint64_t bytes) {
+  const uint64_t step =
+      std::clamp(hint_ / 256, kMiB, std::max(context_.options.min_finding / 2, kMiB));
+  if (platform::HighWaterHint() >= hint_ + step) return true;
+  // A hint that stands above our peak, as it may after exec, says nothing about the next one.
+  const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * step);
+  if (bytes >= context_.options.min_finding && blind) return true;
+  return (blind || bytes >= context_.options.min_finding / 2) ? sample_budget_.Available()
+                                                              : DueByTime();
+}
+
+bool PeakMeter::DueByTime() {
+  const Nanoseconds interval = timeline_ != nullptr ? timeline_->interval : kSampleInterval;
+  return context_.clock.Now() >= measured_at_ + std::min(interval, kSecond) &&
+         sample_budget_.Available();
+}
+
+std::optional<PeakMeter::Reading> PeakMeter::Measure() {
+  std::optional<platform::ProcessMemory> memory;
+  {
+    const Pause pause(context_.clock, &sample_budget_);
+    hint_ = platform::HighWaterHint();
+    memory = platform::ReadProcessMemory();
+  }
+  measured_at_ = context_.clock.Now();
+  if (!memory) return std::nullopt;
+  const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
+  AddToTimeline({measured_at_, kernel});
+  recording::PeakState& peak = context_.writer.header().peak;
+  peak.high_water = std::max(peak.high_water, memory->high_water);
+  const uint64_t resident = memory->Total();
+  if (resident <= Sum(peak.kernel)) return Reading{resident, false};
+
+  ++peak.serial;
+  peak.time = measured_at_;
+  peak.kernel = kernel;
+  const uint64_t growth = resident - attributed_at_;
+  if (growth >= resident / 32 || (growth >= kMiB && attribution_budget_.Available())) {
+    const Pause pause(context_.clock, &attribution_budget_);
+    platform::ShareOwnDescriptors([&] { Attribute(resident); });
+  }
+  return Reading{resident, true};
+}
+
+void PeakMeter::Attribute(uint64_t resident) {
+  recording::PeakState& peak = context_.writer.header().peak;
+  attributed_at_ = resident;
+  peak.mapped_twice = files_.ScanAll();
+  peak.attributed = {};
+  ++peak.attribution_serial;
+  for (const auto& [id, block] : blocks_.all()) {
+    if (block->file == nullptr) UpdateResidency(*block, resident);
+    recording::AllocationSiteRecord& site = blocks_.SiteOf(block->stack);
+    if (std::exchange(site.attribution_serial, peak.attribution_serial) !=
+        peak.attribution_serial) {
+      site.at_peak = {};
+    }
+    for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
+      site.at_peak[kind] += block->resident[kind];
+      peak.attributed[kind] += block->resident[kind];
+    }
+  }
+}
+
+void PeakMeter::AddToTimeline(const recording::TimelineSample& sample) {
+  if (timeline_ == nullptr) {
+    timeline_ = context_.writer.Append(recording::TimelineRecord{.interval = kSampleInterval});
+  }
+  auto& [count, interval, samples] = *timeline_;
+  const auto higher = [](const auto& a, const auto& b) {
+    return Sum(a.kernel) >= Sum(b.kernel) ? a : b;
+  };
+  if (count > 0 && sample.time / interval == samples[count - 1].time / interval) {
+    samples[count - 1] = higher(samples[count - 1], sample);
+    return;
+  }
+  if (count == samples.size()) {
+    count /= 2;
+    interval *= 2;
+    for (size_t i = 0; i < count; ++i) samples[i] = higher(samples[2 * i], samples[(2 * i) + 1]);
+  }
+  samples[count++] = sample;
+}
+
+}  // namespace whoholds::tracker

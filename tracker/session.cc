@@ -1,0 +1,57 @@
+#include "tracker/session.h"
+
+#include "platform/exclusive.h"
+
+namespace whoholds::tracker {
+
+constinit std::atomic<size_t> followed_from{SIZE_MAX};
+constinit PointerFilter followed_pointers;
+
+namespace {
+
+Tracker* tracker = nullptr;  // Never destroyed: hooks run after every destructor.
+std::atomic<int64_t> owner{0};
+
+void Stop() { followed_from.store(SIZE_MAX); }
+
+int OpenRecording() {
+  const int error = tracker->Open();
+  if (error == 0) owner = platform::ProcessId();
+  return error;
+}
+
+void ReportFailure(platform::Outcome outcome) {
+  Stop();
+  if (!OwnsRecording()) return;
+  tracker->context().writer.header().stop_cause = outcome == platform::Outcome::kStuck
+                                                      ? recording::StopCause::kStuck
+                                                      : recording::StopCause::kOutOfMemory;
+}
+
+}  // namespace
+
+int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes) {
+  const size_t min_size = options.min_size;
+  tracker = new Tracker(std::move(options), std::move(command), followed_pointers, runtimes);
+  const int error = OpenRecording();
+  if (error == 0) followed_from.store(min_size);
+  return error;
+}
+
+void Observe(absl::FunctionRef<void(Tracker&)> event) {
+  if (!IsWatching()) return;
+  const platform::Outcome outcome = platform::RunExclusive([&](const platform::Entry& entry) {
+    if (entry.forked && OpenRecording() != 0) Stop();
+    if (!IsWatching()) return;
+    tracker->SetCaller(entry.caller);
+    event(*tracker);
+    if (tracker->stopped()) Stop();
+  });
+  if (outcome != platform::Outcome::kDone && outcome != platform::Outcome::kSkipped) {
+    ReportFailure(outcome);
+  }
+}
+
+bool OwnsRecording() { return owner.load() == platform::ProcessId() && !platform::IsFreshFork(); }
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,33 @@
+// The process's one tracker, and the gate through which hooks reach it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "tracker/pointer_filter.h"
+#include "tracker/tracker.h"
+
+namespace whoholds::tracker {
+
+// What a hook reads to decide that it has nothing to do. Hidden, so that each is one load.
+[[gnu::visibility("hidden")]] extern std::atomic<size_t> followed_from;
+[[gnu::visibility("hidden")]] extern PointerFilter followed_pointers;
+
+// False for every size until the session starts, and again once it has stopped.
+inline bool IsLarge(size_t size) {
+  return __builtin_expect(size >= followed_from.load(std::memory_order_relaxed), 0);
+}
+inline bool IsWatching() { return followed_from.load(std::memory_order_relaxed) != SIZE_MAX; }
+
+// Call inside RunExclusive. Returns 0 or the errno that kept the recording from being made.
+int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes);
+
+// Hands the tracker to `event`, under the rules of platform::RunExclusive, unless it has stopped.
+void Observe(absl::FunctionRef<void(Tracker&)> event);
+
+// Whether this process has a recording of its own. A vfork child, which borrows its parent's
+// memory, has none; nor has a forked one until its first event.
+bool OwnsRecording();
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,69 @@
+// Captures the calling thread's stack, and writes each distinct one once.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "platform/modules.h"
+#include "platform/unwind.h"
+#include "tracker/context.h"
+
+namespace whoholds::tracker {
+
+// An interpreter's frames. It is called inside RunExclusive, so it may take no lock.
+class ScriptFrames {
+ public:
+  struct Frame {
+    const void* code = nullptr;
+    uint64_t code_key = 0;  // Differs between functions, even where an address is reused.
+    uint32_t position = 0;
+    bool entry = false;
+  };
+  struct Function {
+    std::string name;
+    std::string file;
+  };
+
+  // Innermost first. Returns the count.
+  virtual size_t Walk(std::span<Frame> out) = 0;
+  virtual Function FunctionOf(const Frame& frame) = 0;
+  virtual uint32_t LineOf(const Frame& frame) = 0;
+
+ protected:
+  ~ScriptFrames() = default;
+};
+
+class StackTable {
+ public:
+  StackTable(Context& context, ScriptFrames* script) : context_(context), script_(script) {}
+
+  // `notice` hears of each module when a stack first passes through it.
+  using Notice = absl::FunctionRef<void(const platform::Module&)>;
+  recording::StackId Capture(platform::Registers caller, Notice notice);
+
+  // A library was unloaded, and another may take its addresses.
+  void ForgetAddresses();
+
+ private:
+  static constexpr size_t kMostNative = 256;
+  static constexpr size_t kMostScript = 256;
+
+  recording::NativeFrame Describe(uint64_t pc, Notice notice);
+  recording::PythonFrame Describe(const ScriptFrames::Frame& frame);
+
+  Context& context_;
+  ScriptFrames* script_;
+  platform::Unwinder unwinder_;
+  std::array<uint64_t, kMostNative> native_{};
+  std::array<ScriptFrames::Frame, kMostScript> frames_{};
+  absl::flat_hash_map<uint64_t, recording::StackId> by_addresses_;  // Keys are hashes.
+  absl::flat_hash_map<uint64_t, recording::StackId> by_content_;
+  absl::flat_hash_map<uint64_t, recording::ModuleId> modules_by_address_;
+  absl::flat_hash_map<uint64_t, recording::ModuleId> modules_by_path_;
+  absl::flat_hash_map<uint64_t, recording::CodeId> codes_;
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
+};
+
+}  // namespace whoholds::tracker

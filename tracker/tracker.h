@@ -1,0 +1,110 @@
+// The events that hooks report, and what each does to the allocation graph.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/block_table.h"
+#include "tracker/content_search.h"
+#include "tracker/file_table.h"
+#include "tracker/peak_meter.h"
+#include "tracker/provenance.h"
+#include "tracker/stack_table.h"
+
+namespace whoholds::tracker {
+
+struct Mapping {
+  int descriptor = -1;  // Negative for anonymous memory.
+  uint64_t offset = 0;
+  bool shared = false;
+  bool writable = false;
+  bool reservation = false;  // Address space that an allocator will hand out later.
+};
+
+class Tracker;
+
+// What the hooks know of interpreters and frameworks.
+struct Runtimes {
+  ScriptFrames* script = nullptr;
+  // Hears of each module when a stack first passes through it.
+  void (*notice)(Tracker&, const platform::Module&) = nullptr;
+};
+
+// Not thread-safe: see session.h.
+class Tracker {
+ public:
+  Tracker(recording::Options options, std::vector<std::string> command, PointerFilter& filter,
+          Runtimes runtimes);
+
+  // Makes this process's recording, at the start and again in a forked child. Returns 0 or an
+  // errno.
+  int Open();
+  bool stopped() const { return context_.writer.stopped(); }
+  Context& context() { return context_; }
+
+  // Where the host called from, for the events that follow.
+  void SetCaller(platform::Registers caller);
+
+  void OnAllocate(Range addresses, Allocator allocator);
+  // These five come before the real call: afterwards the bytes are gone, and another thread may
+  // already own the address.
+  void OnFree(uint64_t address);
+  void OnUnmap(Range addresses);
+  void OnDiscard(Range addresses);
+  // Returns a zero id if nothing there is followed.
+  BlockId BeforeReallocate(uint64_t address);
+  BlockId BeforeRemap(Range addresses, bool stays_mapped);
+  // Where the block is now; where it was, if `addresses` is empty.
+  void AfterMove(BlockId id, Range addresses);
+
+  void OnMap(Range addresses, const Mapping& mapping);
+  void OnStorageMapped(uint64_t address);
+
+  void OnCopy(uint64_t destination, uint64_t source, uint64_t size);
+  void OnTensorCopy(uint64_t destination, uint64_t source, Layout layout, const Shape& shape);
+  // `offset` is empty for a pipe or a socket.
+  void OnRead(Range addresses, int descriptor, std::optional<uint64_t> offset);
+  void OnSmallReads(int descriptor, uint64_t bytes);
+
+  // The program is about to sleep for that long, or to be killed.
+  void OnRest(Nanoseconds duration);
+  void OnEnd(recording::Ending ending);
+  void OnExecFailed() { context_.writer.header().ending = recording::Ending::kUnknown; }
+  void OnLibraryUnloaded() { stacks_.ForgetAddresses(); }
+
+  // A row for the report's coverage.
+  void Note(std::string_view what, bool observed, std::string_view why);
+
+ private:
+  StackId CaptureStack();
+  Block& AddBlock(Block block);
+  void RemoveBlock(Block& block);
+  void ClearWay(Range addresses, bool for_mapping);
+  void Unmap(Range addresses, bool settle);
+  void AddCopy(Place destination, Place source, uint64_t to_size, std::optional<Layout> layout,
+               DType type, const Shape& shape);
+  void BeforeRelease(uint64_t bytes);
+  void Look(bool measure, ContentSearch::Occasion occasion, Nanoseconds rest = 0);
+  void RaiseFloor(uint64_t resident, Nanoseconds now);
+  void Tick();
+  void Peek();
+
+  Context context_;
+  std::vector<std::string> command_;
+  Runtimes runtimes_;
+  StackTable stacks_;
+  FileTable files_{context_};
+  BlockTable blocks_;
+  Provenance provenance_{context_, files_};
+  ContentSearch search_{context_, blocks_, provenance_};
+  PeakMeter meter_{context_, blocks_, files_};
+  platform::Registers caller_;
+  absl::flat_hash_map<std::string, std::string> notes_;
+  uint64_t searched_peak_ = 0;  // Its serial.
+  Nanoseconds next_peek_ = 0;
+  Budget rest_budget_{50 * kMillisecond, 0.003};
+};
+
+}  // namespace whoholds::tracker
