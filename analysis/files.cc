@@ -39,9 +39,9 @@ std::vector<std::string> NotesOn(const FileUse& use, const recording::File& file
                                  small == 1 ? " is" : " are", " that small"));
   }
   if (small_reads > use.used / 20) {
-    notes.push_back(
-        absl::StrCat("about ", small_reads * 100 / std::max(use.used, small_reads),
-                     "% was read in pieces below --min-size, whose copies were not counted"));
+    notes.push_back(absl::StrCat("about ", small_reads * 100 / std::max(use.used, small_reads),
+                                 "% was read in pieces below --min-size; their copies, and those "
+                                 "made through decompression, were not counted"));
   } else if (use.access == "streamed" && !file.compressed) {
     notes.emplace_back(
         "it passed through a buffer; copies from there below --min-size, or through decompression "

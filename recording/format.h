@@ -251,8 +251,9 @@ struct CopySiteRecord {
   uint64_t open_count = 0;
   uint64_t open_since = 0;
   uint64_t open_equal_bytes = 0;  // The part of them that was equal at the last look.
+  uint64_t total_bytes = 0;       // Of all the copies that hooks saw being made.
 };
-static_assert(sizeof(CopySiteRecord) == 240);
+static_assert(sizeof(CopySiteRecord) == 248);
 
 struct TimelineSample {
   uint64_t time = 0;

@@ -16,6 +16,7 @@ namespace {
 // shifts, so one of them lines up whatever the offset between the two.
 constexpr uint64_t kAnchorSize = CopyEdge::kMatchSize;
 constexpr uint64_t kStride = 64;
+constexpr uint64_t kKeySize = 16;
 constexpr uint64_t kChunk = 128 * kKiB;
 constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
@@ -27,6 +28,7 @@ struct Anchor {
   std::array<char, kAnchorSize> bytes;
   std::vector<Place> found;  // Elsewhere than in its own place.
   int looks = 0;
+  bool found_in_part = false;  // As one is that lies across the end of a row.
 };
 
 // Zero for a repeated word, which would be found everywhere.
@@ -70,7 +72,7 @@ class Scanner {
       for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kChunk) {
         const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kChunk)));
         if (!pages.Covers(chunk) || !platform::ReadMemory(chunk, buffer_.data())) continue;
-        for (uint64_t i = 0; i + 16 <= chunk.size(); i += kStride) {
+        for (uint64_t i = 0; i + kKeySize <= chunk.size(); i += kStride) {
           const uint64_t key = KeyAt(&buffer_[i]);
           if (filter_[key >> (64 - kFilterBits)]) Look(key, {&source, at + i});
         }
@@ -84,11 +86,16 @@ class Scanner {
     for (uint32_t entry = first != first_.end() ? first->second : 0; entry != 0;
          entry = next_[entry - 1]) {
       Anchor& anchor = anchors_[(entry - 1) / kStride];
-      const Place start{place.block, place.offset - ((entry - 1) % kStride)};
+      const uint64_t shift = (entry - 1) % kStride;
+      const Place start{place.block, place.offset - shift};
       std::array<char, kAnchorSize> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-      if (start != anchor.place && ++anchor.looks <= kMostLooks && ReadResident(start, bytes) &&
-          bytes == anchor.bytes) {
+      if (start == anchor.place || ++anchor.looks > kMostLooks || !ReadResident(start, bytes)) {
+        continue;
+      }
+      if (bytes == anchor.bytes) {
         anchor.found.push_back(start);
+      } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
+        anchor.found_in_part |= std::memcmp(&bytes[shift], &anchor.bytes[shift], kKeySize) == 0;
       }
     }
   }
@@ -105,21 +112,41 @@ bool IsCovered(Place place) {
   return next != place.block->copied_in.end() && next->second->to.Contains(place.offset);
 }
 
-// Adds the long runs that one block's anchors lie in. If instead most of them are in short rows of
-// older blocks, returns an edge for each of those.
+// Rows that all lie equally far from their originals were not gathered: they are what is left of a
+// copy that was changed in many places, by clipping or masking.
+bool KeepsItsPlace(const CopyEdge& edge, size_t anchors) {
+  const auto shift = [](const CopyEdge::Match& match) { return match.source - match.destination; };
+  const uint64_t middle = shift(edge.matches[edge.matches.size() / 2]);
+  const auto alike = static_cast<size_t>(std::ranges::count(edge.matches, middle, shift));
+  return alike >= 2 && alike * 4 >= anchors;
+}
+
+// Adds the long runs that one block's anchors lie in. If instead many of them are in short rows of
+// older blocks, and few are nowhere, returns an edge for each of those blocks.
 std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size, AddEdge add) {
   Block& copy = *anchors[0].place.block;
   std::vector<CopyEdge> gathered;
+  std::vector<CopyEdge> runs;
   size_t in_rows = 0;
+  size_t in_runs = 0;
+  size_t in_part = 0;
   size_t repeated = 0;
   for (const Anchor& anchor : anchors) {
     repeated += std::ranges::count(anchor.found, &copy, &Place::block) > 0 ? 1 : 0;
     const auto source = std::ranges::find_if(
         anchor.found, [&](Place place) { return CanBeOriginalOf(*place.block, copy); });
+    in_part += source == anchor.found.end() && anchor.found_in_part ? 1 : 0;
     if (source == anchor.found.end() || IsCovered(anchor.place)) continue;
-    Run run = ExtendMatch(*source, anchor.place, min_size);
-    if (run.edge) add(*std::move(run.edge));
-    if (!run.is_short) continue;
+    if (!runs.empty() && runs.back().to.Contains(anchor.place.offset)) {
+      ++in_runs;
+    } else if (Run run = ExtendMatch(*source, anchor.place, min_size); run.edge) {
+      runs.push_back(*std::move(run.edge));
+      ++in_runs;
+    } else if (run.is_short) {
+      ++in_rows;
+    } else {
+      continue;
+    }
     auto edge = std::ranges::find(gathered, source->block, &CopyEdge::source);
     if (edge == gathered.end()) {
       edge = gathered.insert(
@@ -127,15 +154,22 @@ std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size
       edge->relation |= recording::kGathered;
     }
     edge->matches.push_back({source->offset, anchor.place.offset});
-    ++in_rows;
   }
+  const size_t all = anchors.size();
+  const size_t found = in_rows + in_runs + in_part;
+  uint64_t run_bytes = 0;
+  for (const CopyEdge& run : runs) run_bytes += run.Bytes();
   // Rows that repeat are a look-up in a table, such as an embedding, and not a copy of it.
-  if (in_rows * 4 < anchors.size() * 3 || repeated * 16 > anchors.size() ||
-      !copy.copied_in.empty()) {
+  if (found * 4 < all * 3 || (in_rows + in_runs) * 4 < all || repeated * 16 > all ||
+      run_bytes * 2 >= copy.size || !copy.copied_in.empty() ||
+      std::ranges::any_of(gathered, [&](const CopyEdge& e) { return KeepsItsPlace(e, all); })) {
+    for (CopyEdge& run : runs) add(std::move(run));
     return {};
   }
-  const size_t whole = in_rows * 10 >= anchors.size() * 9 ? in_rows : anchors.size();
-  for (CopyEdge& edge : gathered) edge.gathered_bytes = copy.size * edge.matches.size() / whole;
+  const uint64_t bytes = found * 20 >= all * 17 ? copy.size : copy.size * found / all;
+  for (CopyEdge& edge : gathered) {
+    edge.gathered_bytes = bytes * edge.matches.size() / (in_rows + in_runs);
+  }
   return gathered;
 }
 
@@ -162,8 +196,15 @@ size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block
   // A batch drawn from a data set is no second copy of it; a shuffle or a split of it is.
   absl::flat_hash_map<const Block*, uint64_t> drawn;
   for (const CopyEdge& edge : gathered) drawn[edge.source] += edge.gathered_bytes;
+  // A copy's sources are judged together, since a few anchors say little about each.
+  absl::flat_hash_map<const Block*, std::pair<uint64_t, uint64_t>> shares;
+  for (const CopyEdge& edge : gathered) {
+    shares[edge.destination].first += drawn[edge.source];
+    shares[edge.destination].second += edge.source->size;
+  }
   for (CopyEdge& edge : gathered) {
-    if (drawn[edge.source] * 5 >= edge.source->size * 2) add(std::move(edge));
+    const auto [part, whole] = shares[edge.destination];
+    if (part * 5 >= whole * 2) add(std::move(edge));
   }
   return taken;
 }

@@ -83,7 +83,7 @@ struct CopyEdge {
   }
 };
 
-enum class Searched : uint8_t { kNever, kYoung, kDone };
+enum class Searched : uint8_t { kNever, kYoung, kUnfilled, kDone };
 
 struct Block {
   BlockId id{};
@@ -98,6 +98,10 @@ struct Block {
   bool pool = false;         // An allocator's mapping, whose free parts still hold old bytes.
   bool writes_file = false;  // A shared mapping of a file: a copy into it is a save.
   bool changed = false;      // It began as a copy and was then changed.
+  bool saved = false;        // It was copied into a file's mapping, so it is the original of that.
+
+  StackId filled_by{};            // The last call that was seen to write it.
+  Nanoseconds counted_until = 0;  // When a verdict last counted it as a copy.
 
   // Mappings only. A partial unmap leaves holes between the pieces, which are offsets.
   absl::InlinedVector<Range, 1> pieces;

@@ -69,7 +69,7 @@ class Comparer {
     } else {
       Windows(depth);
     }
-    if (different_) return {Verdict::kDifferent};
+    if (different_) return {.verdict = Verdict::kDifferent, .sampling_missed_it = passed_sample_};
     double share = std::min(source_.pages().Share(), copy_.pages().Share());
     if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
       // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.
@@ -118,8 +118,8 @@ class Comparer {
     for (uint64_t at = 0; at < whole.end; at += step) want(at + dice_.Below(step), kWindow);
     want(Excess(whole.end, kWindow), kWindow);
     CompareWanted();
-    for (uint64_t at = 0; depth == Depth::kEveryByte && at < whole.end && !different_;
-         at += kChunk) {
+    passed_sample_ = !different_;
+    for (uint64_t at = 0; depth != Depth::kSample && at < whole.end && !different_; at += kChunk) {
       for (uint64_t page = at; page < at + kChunk; page += kPageSize) want(page, kPageSize);
       CompareWanted();
     }
@@ -143,6 +143,8 @@ class Comparer {
       }
       Tile(layout, index, side);
     }
+    passed_sample_ = !different_;
+    if (depth == Depth::kEveryRow) Comb(layout);
     if (depth != Depth::kEveryByte) return;
     const uint64_t step = across_ == 0 ? 16 * kKiB : 256;
     std::ranges::fill(index, 0);
@@ -151,6 +153,34 @@ class Comparer {
       for (i = 0; i < index.size(); index[i++] = 0) {
         index[i] += i == 0 || i == across_ ? step : 1;
         if (index[i] < dimensions[i].size) break;
+      }
+    }
+  }
+
+  // Single elements, a prime number apart so that they fall on every column too.
+  void Comb(const Layout& layout) {
+    constexpr uint64_t kStep = 251;
+    constexpr uint64_t kAtOnce = 256 * kStep;
+    const uint64_t from_size = SizeOf(layout.source_type);
+    const uint64_t to_size = SizeOf(layout.destination_type);
+    const uint64_t elements = layout.Elements();
+    for (uint64_t first = 0; first < elements && !different_; first += kAtOnce) {
+      for (uint64_t element = first; element < std::min(elements, first + kAtOnce);
+           element += kStep) {
+        uint64_t from = 0;
+        uint64_t to = 0;
+        uint64_t rest = element;
+        for (const Layout::Dimension& dimension : layout.dimensions) {
+          from += rest % dimension.size * dimension.source_stride;
+          to += rest % dimension.size * dimension.destination_stride;
+          rest /= dimension.size;
+        }
+        Want(Range::Of(from * from_size, from_size), Range::Of(to * to_size, to_size));
+      }
+      if (!Read()) continue;
+      for (uint64_t i = 0; i < copy_.bytes().size() / to_size; ++i) {
+        different_ |= !IsCastOf(layout.source_type, &source_.bytes()[i * from_size],
+                                layout.destination_type, &copy_.bytes()[i * to_size]);
       }
     }
   }
@@ -201,6 +231,7 @@ class Comparer {
   size_t across_ = 0;
   bool compared_ = false;
   bool different_ = false;
+  bool passed_sample_ = false;
   bool only_zeros_ = true;
 };
 

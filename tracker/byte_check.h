@@ -17,10 +17,15 @@ enum class Verdict : uint8_t {
 
 struct Comparison {
   Verdict verdict = Verdict::kUnknown;
-  uint64_t bytes = 0;  // Of the copy, as far as both sides are resident.
+  uint64_t bytes = 0;               // Of the copy, as far as both sides are resident.
+  bool sampling_missed_it = false;  // The sides differ, but only a deeper check could tell.
 };
 
-enum class Depth : uint8_t { kSample, kEveryByte };
+enum class Depth : uint8_t {
+  kSample,
+  kEveryRow,  // For casts and transposes, whose every element would take too long.
+  kEveryByte,
+};
 
 Comparison Compare(const CopyEdge& edge, Depth depth);
 

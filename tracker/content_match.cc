@@ -111,14 +111,15 @@ class AxisFinder {
 }  // namespace
 
 CopyEdge ContentEdge(Segment source, Segment copy) {
-  return {.source = source.block,
-          .destination = copy.block,
-          .from = source.offsets,
-          .to = copy.offsets,
-          .stack = copy.block->stack,
-          .relation = recording::kByContent,
-          .since = std::max(FilledAt(*copy.block), source.block->born),
-          .opened = std::max(copy.block->born, source.block->born)};
+  return {
+      .source = source.block,
+      .destination = copy.block,
+      .from = source.offsets,
+      .to = copy.offsets,
+      .stack = copy.block->filled_by != StackId{} ? copy.block->filled_by : copy.block->stack,
+      .relation = recording::kByContent,
+      .since = std::max(FilledAt(*copy.block), source.block->born),
+      .opened = std::max({copy.block->born, source.block->born, copy.block->counted_until + 1})};
 }
 
 Run ExtendMatch(Place source, Place copy, uint64_t min_size) {

@@ -16,8 +16,10 @@ struct Segment {
 // When a new block was probably full. No hook says, so this assumes a gigabyte a second.
 inline Nanoseconds FilledAt(const Block& block) { return block.born + block.size; }
 
-// Of two equal blocks, the copy is the younger, and never a file's mapping.
+// Of two equal blocks, the copy is the younger, and never a file's mapping. A mapping that can be
+// written may be where the other was saved.
 inline bool CanBeOriginalOf(const Block& source, const Block& copy) {
+  if (source.writes_file) return source.id < copy.id && !copy.saved;
   return &source != &copy && (source.file != nullptr || source.id < copy.id);
 }
 

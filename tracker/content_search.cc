@@ -4,6 +4,7 @@
 
 #include "platform/exclusive.h"
 #include "tracker/anchor_scan.h"
+#include "tracker/byte_check.h"
 #include "tracker/ends_index.h"
 
 namespace whoholds::tracker {
@@ -22,6 +23,16 @@ bool IsSearchable(const Block& block) {
 
 bool IsYoung(const Block& block, Nanoseconds horizon) {
   return horizon < FilledAt(block) + kLasting;
+}
+
+// A block that is allocated ahead and written later has absent pages until then.
+bool IsFilled(Block& block) {
+  std::array<char, 1> byte{};
+  return std::ranges::all_of(std::array{1, 4, 8, 12, 15},
+                             [&](uint64_t sixteenths) {
+                               return ReadResident({&block, block.size / 16 * sixteenths}, byte);
+                             }) &&
+         ReadResident({&block, Excess(block.size, 2 * kPageSize)}, byte);
 }
 
 bool IsExplained(const Block& block) {
@@ -58,6 +69,7 @@ std::vector<Block*> ContentSearch::Choose(bool with_young, Nanoseconds horizon) 
     const bool young = IsYoung(block, horizon);
     if (young && (!with_young || block.searched != Searched::kNever)) continue;
     if (!IsSearchable(block) || IsExplained(block)) continue;
+    if (block.searched == Searched::kUnfilled && !IsFilled(block)) continue;
     Group& group = groups[{block.stack, young}];
     group.blocks.push_back(&block);
     group.bytes += block.size;
@@ -79,6 +91,11 @@ std::vector<Block*> ContentSearch::Choose(bool with_young, Nanoseconds horizon) 
 }
 
 void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
+  // Asked first, since another thread may finish a block while it is searched for.
+  absl::flat_hash_set<const Block*> unfilled;
+  for (Block* copy : copies) {
+    if (copy->size >= context_.options.min_finding / 8 && !IsFilled(*copy)) unfilled.insert(copy);
+  }
   std::vector<Block*> sources;
   uint64_t source_bytes = 0;
   for (const auto& [id, block] : blocks_.all()) {
@@ -112,6 +129,10 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
   absl::flat_hash_map<std::pair<StackId, bool>, bool> fruitful;
   for (Block* copy : copies) {
     const bool young = IsYoung(*copy, horizon);
+    if (!young && unfilled.contains(copy)) {
+      copy->searched = Searched::kUnfilled;
+      continue;
+    }
     fruitful[{copy->stack, young}] |= IsExplained(*copy);
     copy->searched = young ? Searched::kYoung : Searched::kDone;
     if (!young) pending_.erase(copy->id);

@@ -11,7 +11,8 @@
 
 namespace whoholds::tracker {
 
-// Each block is searched for at most twice: at a peak while it is young, and once it has lasted.
+// Each block is searched for at a peak while it is young, and once it has lasted. If it was not yet
+// filled by then, it is searched for once more when it is.
 class ContentSearch {
  public:
   enum class Occasion : uint8_t {

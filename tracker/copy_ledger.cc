@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tracker/byte_check.h"
 #include "tracker/file_table.h"
 
 namespace whoholds::tracker {
@@ -11,9 +10,10 @@ namespace {
 using recording::Overlap;
 
 constexpr size_t kMostMoments = 16;
-// Sampling misses a copy of which a few rows were changed, so plain ones up to this size are
-// compared whole while there is time.
-constexpr uint64_t kLargestThoroughCheck = 256 * kMiB;
+// Sampling misses a copy of which a few rows were changed, so this much is compared thoroughly.
+// It is counted in bytes, so that a busy machine gives the same verdicts.
+constexpr uint64_t kThoroughAllowance = 256 * kMiB;
+constexpr uint64_t kThoroughPerSecond = 4 * kMiB;
 
 void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
   overlap.bytes += bytes;
@@ -105,17 +105,44 @@ bool CopyLedger::Matters(const CopyEdge& edge, Nanoseconds now) const {
   return Lasted(edge, now) || AtPeak(edge);
 }
 
+bool CopyLedger::HasCopiesAtPeak(const CopySite& site) const {
+  return site.state.at_peak.bytes > 0 &&
+         site.state.peak_serial == context_.writer.header().peak.serial;
+}
+
+Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
+  if (context_.options.verify == recording::Verify::kFull) return Depth::kEveryByte;
+  const recording::CopySiteRecord& state = edge.site->state;
+  const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
+                                   state.open_bytes + state.at_peak.bytes, edge.Bytes()});
+  const uint64_t seconds = Excess(now, context_.writer.header().started) / kSecond;
+  uint64_t& checked = thoroughly_checked_[Lasted(edge, now) ? 1 : 0];
+  if (stake < context_.options.min_finding / 4 ||
+      checked + edge.Bytes() > kThoroughAllowance + (seconds * kThoroughPerSecond)) {
+    return Depth::kSample;
+  }
+  checked += edge.Bytes();
+  return edge.IsPlain() ? Depth::kEveryByte : Depth::kEveryRow;
+}
+
+// Where there is no room for a thorough check, the last one of the same site stands in.
+Comparison CopyLedger::Judge(const CopyEdge& edge, Depth depth) {
+  const Pause pause(context_.clock);
+  const Comparison result = Compare(edge, depth);
+  bool& edits = edge.site->edits_sparsely;
+  if (depth != Depth::kSample) edits = result.sampling_missed_it;
+  return edits && result.verdict == Verdict::kEqual ? Comparison{Verdict::kDifferent} : result;
+}
+
 bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   if (!Matters(edge, now)) return true;
   Comparison result;
   recording::Evidence evidence = recording::kUnchecked;
   if (context_.can_compare) {
-    const bool thorough = context_.options.verify == recording::Verify::kFull ||
-                          (edge.IsPlain() && now >= edge.since + kLasting &&
-                           edge.Bytes() <= kLargestThoroughCheck && thorough_budget_.Available());
-    const Pause pause(context_.clock, thorough ? &thorough_budget_ : nullptr);
-    result = Compare(edge, thorough ? Depth::kEveryByte : Depth::kSample);
-    evidence = thorough && edge.matches.empty() ? recording::kEveryByte : recording::kSampled;
+    const Depth depth = ChooseDepth(edge, now);
+    result = Judge(edge, depth);
+    const bool whole = depth == Depth::kEveryByte && edge.matches.empty();
+    evidence = whole ? recording::kEveryByte : recording::kSampled;
   }
   if (result.verdict == Verdict::kUnknown && !edge.presumed) {
     result.bytes = edge.Bytes();
@@ -127,6 +154,7 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   recording::CopySiteRecord& state = site.state;
   const Nanoseconds lasted = Excess(now, edge.since);
   state.evidence |= evidence;
+  edge.destination->counted_until = now;
   if (Lasted(edge, now)) {
     site.lasting.Add(edge.opened, now, result.bytes, lasted);
     state.lasting = site.lasting.Best();

@@ -1,12 +1,14 @@
 // Judges copy edges when their first side dies, and folds them into one record for each site.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "tracker/block.h"
+#include "tracker/byte_check.h"
 #include "tracker/context.h"
 
 namespace whoholds::tracker {
@@ -28,6 +30,7 @@ struct CopySite {
   recording::CopySiteRecord* record = nullptr;  // Made once there is something to say.
   MostAtOnce lasting;
   Nanoseconds last_lasting_end = 0;
+  bool edits_sparsely = false;  // Its last thorough check found a change that sampling had missed.
 };
 
 class CopyLedger {
@@ -41,6 +44,7 @@ class CopyLedger {
 
   // Whether a verdict on the edge could become a finding.
   bool Matters(const CopyEdge& edge, Nanoseconds now) const;
+  bool HasCopiesAtPeak(const CopySite& site) const;
 
   // Both return false if the sides differ. Settle is final; Peek leaves word in case of a kill.
   bool Settle(CopyEdge& edge, Nanoseconds now);
@@ -54,12 +58,15 @@ class CopyLedger {
 
   bool AtPeak(const CopyEdge& edge) const;
   bool Lasted(const CopyEdge& edge, Nanoseconds now) const;
+  Depth ChooseDepth(const CopyEdge& edge, Nanoseconds now);
+  Comparison Judge(const CopyEdge& edge, Depth depth);
   void SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal);
   void Publish(CopySite& site);
 
   Context& context_;
   absl::flat_hash_map<Key, std::unique_ptr<CopySite>> sites_;
-  Budget thorough_budget_{40 * kMillisecond, 0.002};
+  // Of passing copies and of lasting ones, so that the first cannot use up the second's share.
+  std::array<uint64_t, 2> thoroughly_checked_{};
 };
 
 }  // namespace whoholds::tracker

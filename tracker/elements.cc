@@ -123,6 +123,23 @@ size_t CountDistinct(std::string_view bytes, size_t size) {
   return std::unique(values.begin(), values.begin() + count) - values.begin();
 }
 
+// Labels and flags take few values, but change often and in no pattern.
+bool IsIrregular(std::string_view bytes, size_t size) {
+  constexpr size_t kFewestChanges = 8;
+  const size_t count = std::min(bytes.size() / size, kMostValues);
+  const auto differences = [&](size_t period) {
+    size_t different = 0;
+    for (size_t i = period; i < count; ++i) {
+      different += bytes.substr(i * size, size) != bytes.substr((i - period) * size, size) ? 1 : 0;
+    }
+    return different;
+  };
+  for (size_t period = 2; period <= count / 2; ++period) {
+    if (differences(period) == 0) return false;
+  }
+  return differences(1) >= kFewestChanges;
+}
+
 }  // namespace
 
 bool IsCastOf(DType from_type, const char* from, DType to_type, const char* to) {
@@ -150,7 +167,9 @@ bool IsDistinctive(std::string_view bytes) {
 
 bool IsDistinctive(std::string_view bytes, DType type) {
   constexpr size_t kFewestValues = 8;
-  return CountDistinct(bytes, SizeOf(type)) >= kFewestValues && !IsEvenlySpaced(bytes, type);
+  const size_t size = SizeOf(type);
+  return (CountDistinct(bytes, size) >= kFewestValues || IsIrregular(bytes, size)) &&
+         !IsEvenlySpaced(bytes, type);
 }
 
 }  // namespace whoholds::tracker

@@ -16,13 +16,18 @@ class PageSet {
 
   // Both take every page that the range of offsets touches.
   void Add(Range range) {
-    ForEachWord(range, [&](uint64_t& word, uint64_t mask) {
+    ForEachWord(range, [&](uint64_t index, uint64_t mask) {
+      uint64_t& word = chunks_[index / kWordsPerChunk][index % kWordsPerChunk];
       count_ += std::popcount(mask & ~word);
       word |= mask;
     });
   }
   void Remove(Range range) {
-    ForEachWord(range, [&](uint64_t& word, uint64_t mask) {
+    ForEachWord(range, [&](uint64_t index, uint64_t mask) {
+      // A vast file that was hardly touched must not cost a bit for each page when it is unmapped.
+      const auto chunk = chunks_.find(index / kWordsPerChunk);
+      if (chunk == chunks_.end()) return;
+      uint64_t& word = chunk->second[index % kWordsPerChunk];
       count_ -= std::popcount(mask & word);
       word &= ~mask;
     });
@@ -32,14 +37,13 @@ class PageSet {
   static constexpr uint64_t kWordsPerChunk = 8;
 
   template <typename Visit>
-  void ForEachWord(Range range, Visit visit) {
+  static void ForEachWord(Range range, Visit visit) {
     if (range.empty()) return;
     const uint64_t end = range.WholePages().end / kPageSize;
     for (uint64_t page = range.begin / kPageSize; page < end;) {
       const uint64_t word = page / 64;
       const uint64_t count = std::min(end, (word + 1) * 64) - page;
-      visit(chunks_[word / kWordsPerChunk][word % kWordsPerChunk], (~uint64_t{0} >> (64 - count))
-                                                                       << (page % 64));
+      visit(word, (~uint64_t{0} >> (64 - count)) << (page % 64));
       page += count;
     }
   }

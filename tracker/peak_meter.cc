@@ -10,6 +10,9 @@ namespace whoholds::tracker {
 namespace {
 
 constexpr Nanoseconds kSampleInterval = 20 * kMillisecond;
+constexpr size_t kMostVacated = 512;
+// More than an allocator puts between two blocks, so that neighbours make one range.
+constexpr uint64_t kLargestPadding = 256;
 
 uint64_t Sum(const recording::BytesByMemory& bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
@@ -48,12 +51,44 @@ bool PeakMeter::DueByTime() {
          sample_budget_.Available();
 }
 
+void PeakMeter::Vacated(Range addresses) {
+  if (vacated_.size() < kMostVacated) {
+    vacated_.Assign({addresses.begin, addresses.end + kLargestPadding}, {});
+  }
+}
+
+uint64_t PeakMeter::VacantBytes() {
+  uint64_t bytes = 0;
+  for (const auto& [range, vacant] : vacated_.In({0, UINT64_MAX})) {
+    uint64_t resident =
+        platform::Residency(range, platform::Residency::Probe::kMapped).PrivateBytes();
+    const auto mappings = blocks_.MappingsIn(range);
+    const bool remapped =
+        std::ranges::any_of(mappings, [](const auto& part) { return !part.value.block->pool; });
+    if (remapped || resident < range.size() / 8) {
+      vacated_.Erase(range);
+      continue;
+    }
+    for (const auto& part : blocks_.HeapBlocksIn(range)) {
+      resident = Excess(resident, part.range.size());
+    }
+    bytes += resident;
+  }
+  return bytes;
+}
+
 std::optional<PeakMeter::Reading> PeakMeter::Measure() {
   std::optional<platform::ProcessMemory> memory;
+  uint64_t vacant = 0;
   {
     const Pause pause(context_.clock, &sample_budget_);
     hint_ = platform::HighWaterHint();
     memory = platform::ReadProcessMemory();
+    // Further down, a reading changes neither the peak nor the floor under passing copies.
+    if (memory && !vacated_.empty() &&
+        memory->Total() > context_.writer.header().peak.without_passing_copies) {
+      platform::ShareOwnDescriptors([&] { vacant = VacantBytes(); });
+    }
   }
   measured_at_ = context_.clock.Now();
   if (!memory) return std::nullopt;
@@ -62,17 +97,20 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure() {
   recording::PeakState& peak = context_.writer.header().peak;
   peak.high_water = std::max(peak.high_water, memory->high_water);
   const uint64_t resident = memory->Total();
-  if (resident <= Sum(peak.kernel)) return Reading{resident, false};
+  const uint64_t in_use = Excess(resident, vacant);
+  if (resident <= Sum(peak.kernel)) return Reading{in_use, false};
+  peak.kernel = kernel;
+  if (in_use <= most_in_use_) return Reading{in_use, false};
 
+  most_in_use_ = in_use;
   ++peak.serial;
   peak.time = measured_at_;
-  peak.kernel = kernel;
   const uint64_t growth = resident - attributed_at_;
   if (growth >= resident / 32 || (growth >= kMiB && attribution_budget_.Available())) {
     const Pause pause(context_.clock, &attribution_budget_);
     platform::ShareOwnDescriptors([&] { Attribute(resident); });
   }
-  return Reading{resident, true};
+  return Reading{in_use, true};
 }
 
 void PeakMeter::Attribute(uint64_t resident) {

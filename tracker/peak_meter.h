@@ -20,18 +20,29 @@ class PeakMeter {
   // Whether the timeline wants another sample.
   bool DueByTime();
 
+  // A block that stood at the peak as one side of a copy is being freed. The allocator may keep its
+  // pages, and then the next few kilobytes must not pass for a higher peak.
+  void Vacated(Range addresses);
+
   struct Reading {
-    uint64_t resident = 0;
+    uint64_t resident = 0;  // Without what is still resident of vacated blocks.
     bool is_peak = false;
   };
   std::optional<Reading> Measure();
 
   void LeaveRecording() {
     timeline_ = nullptr;
-    hint_ = attributed_at_ = 0;
+    hint_ = attributed_at_ = most_in_use_ = 0;
+    vacated_ = {};
   }
 
  private:
+  struct Vacant {
+    Vacant Advanced(uint64_t /*bytes*/) const { return *this; }
+    friend bool operator==(Vacant, Vacant) = default;
+  };
+
+  uint64_t VacantBytes();
   void Attribute(uint64_t resident);
   void AddToTimeline(const recording::TimelineSample& sample);
 
@@ -39,6 +50,8 @@ class PeakMeter {
   BlockTable& blocks_;
   FileTable& files_;
   recording::TimelineRecord* timeline_ = nullptr;
+  IntervalMap<Vacant> vacated_;
+  uint64_t most_in_use_ = 0;
   uint64_t hint_ = 0;
   uint64_t attributed_at_ = 0;  // The resident bytes then.
   Nanoseconds measured_at_ = 0;

@@ -86,14 +86,19 @@ void Provenance::Copied(CopyEdge edge, DType type, const Shape& shape) {
   const bool reads_all = !edge.layout || edge.layout->SourceBytes() == edge.from.size();
   if (edge.source->file != nullptr && reads_all) files_.Touched(*edge.source, edge.from);
   InheritOrigins(edge, origins);
+  edge.source->saved |= block.writes_file;
+  block.filled_by = edge.stack;
   edge.since = edge.opened = context_.clock.Now();
+  const uint64_t bytes = edge.Bytes();
   const CopyEdge* added = edges_.Add(std::move(edge));
-  if (added != nullptr && !shape.empty()) ledger_.SetShape(*added, type, shape);
+  if (added == nullptr) return;
+  added->site->state.total_bytes += bytes;
+  if (!shape.empty()) ledger_.SetShape(*added, type, shape);
 }
 
 bool Provenance::Found(CopyEdge edge) {
   int steps_left = 64;
-  if (DescendsFrom(*edge.source, *edge.destination, steps_left)) return false;
+  if (DescendsFrom(*edge.source, *edge.destination, steps_left) || IsRemains(edge)) return false;
   if (edge.destination->origins.In(edge.to).empty()) {
     InheritOrigins(edge, OriginsOf(*edge.source, edge.from));
   }
@@ -102,6 +107,7 @@ bool Provenance::Found(CopyEdge edge) {
 
 void Provenance::Read(Block& block, Range offsets, Origin origin, StackId stack) {
   Overwritten(block, offsets);
+  block.filled_by = stack;
   const Range part = Range::Of(origin.offset, offsets.size());
   files_.Read(*origin.file, part);
   // Whatever already holds these bytes of the file: a copy if there is one, else a mapping.
@@ -149,7 +155,34 @@ void Provenance::Mapped(Block& mapping) {
   }
 }
 
-void Provenance::Retire(Block& block, Range offsets, bool settle) {
+bool Provenance::Freed(Block& block) {
+  for (const CopyEdge* edge : block.copied_out) RememberRemains(*edge, block);
+  for (const auto& [end, edge] : block.copied_in) RememberRemains(*edge, block);
+  return Retire(block, block.Whole(), true);
+}
+
+void Provenance::RememberRemains(const CopyEdge& edge, const Block& freed) {
+  if (!edge.IsPlain()) return;
+  const bool is_source = edge.source == &freed;
+  remains_[remains_seen_++ % remains_.size()] = {
+      .twin = (is_source ? edge.destination : edge.source)->id,
+      .addresses = freed.AddressesOf(is_source ? edge.from : edge.to),
+      .twin_offset = (is_source ? edge.to : edge.from).begin,
+      .stack = freed.stack};
+}
+
+// A block that was never written looks like a copy if its last tenant was one. The line that made
+// that tenant, though, has most likely made the same copy again.
+bool Provenance::IsRemains(const CopyEdge& edge) const {
+  const Range addresses = edge.destination->AddressesOf(edge.to);
+  return edge.IsPlain() && std::ranges::any_of(remains_, [&](const Remains& old) {
+           return old.twin == edge.source->id && old.stack != edge.destination->stack &&
+                  old.addresses.Overlaps(addresses) &&
+                  old.addresses.begin - old.twin_offset == addresses.begin - edge.from.begin;
+         });
+}
+
+bool Provenance::Retire(Block& block, Range offsets, bool settle) {
   std::vector<CopyEdge> closed;
   if (block.HasEdges()) {
     std::vector<CopyEdge*> edges = edges_.Into(block, offsets);
@@ -157,7 +190,10 @@ void Provenance::Retire(Block& block, Range offsets, bool settle) {
     closed = Close(std::move(edges), settle);
   }
   RemoveOrigins(block, offsets);
+  const bool at_peak = std::ranges::any_of(
+      closed, [&](const CopyEdge& edge) { return ledger_.HasCopiesAtPeak(*edge.site); });
   if (!closed.empty()) Reconnect(block, std::move(closed));
+  return at_peak;
 }
 
 std::vector<CopyEdge> Provenance::Close(std::vector<CopyEdge*> edges, bool settle) {

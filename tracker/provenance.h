@@ -2,6 +2,7 @@
 // goes, the edges are composed, so a tensor keeps its file and its siblings through any staging.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "tracker/block.h"
@@ -27,6 +28,8 @@ class Provenance {
   void Overwritten(Block& block, Range offsets) { Retire(block, offsets, false); }
   // The bytes are about to go. This is the last chance to compare them.
   void Dying(Block& block, Range offsets) { Retire(block, offsets, true); }
+  // The same for a heap block. Returns whether it was a side of a copy whose site is at the peak.
+  bool Freed(Block& block);
 
   // Compares the open edges for up to `limit`, in case the process is killed.
   void Peek(Nanoseconds limit);
@@ -40,7 +43,19 @@ class Provenance {
   void LeaveRecording() { edges_.DropAll(); }
 
  private:
-  void Retire(Block& block, Range offsets, bool settle);
+  // Freed heap that still holds the bytes of a live block.
+  struct Remains {
+    BlockId twin{};
+    Range addresses;
+    uint64_t twin_offset = 0;
+    StackId stack{};
+  };
+
+  void RememberRemains(const CopyEdge& edge, const Block& freed);
+  bool IsRemains(const CopyEdge& edge) const;
+
+  // Returns what Freed does.
+  bool Retire(Block& block, Range offsets, bool settle);
   // Takes the edges out of the graph, and returns those that are not known to differ.
   std::vector<CopyEdge> Close(std::vector<CopyEdge*> edges, bool settle);
   void Reconnect(const Block& gone, std::vector<CopyEdge> edges);
@@ -53,6 +68,8 @@ class Provenance {
   FileTable& files_;
   CopyLedger ledger_;
   EdgeTable edges_;
+  std::array<Remains, 256> remains_;  // The latest, in a ring.
+  size_t remains_seen_ = 0;
   uint64_t next_peek_ = 0;  // An edge's id.
 };
 

@@ -84,7 +84,7 @@ void Tracker::OnFree(uint64_t address) {
   Block* block = blocks_.HeapBlockAt(address);
   if (block == nullptr) return;
   BeforeRelease(block->size);
-  provenance_.Dying(*block, block->Whole());
+  if (provenance_.Freed(*block)) meter_.Vacated(block->AddressesOf(block->Whole()));
   RemoveBlock(*block);
 }
 
@@ -105,7 +105,7 @@ void Tracker::OnMap(Range addresses, const Mapping& mapping) {
     block.memory = Memory::kFile;
     block.file = files_.Find(mapping.descriptor);
     block.file_offset = mapping.offset;
-    block.writes_file = mapping.shared;
+    block.writes_file = mapping.shared && mapping.writable;
   }
   Block& added = AddBlock(std::move(block));
   if (added.file != nullptr) provenance_.Mapped(added);
