@@ -4,6 +4,7 @@ add_library(whoholds_analysis STATIC
   files.cc
   graph.cc
   peak.cc
+  routine_copies.cc
   second_copy.cc
   suppressions.cc
   symbolizer.cc

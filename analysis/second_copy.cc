@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "analysis/files.h"
 #include "analysis/peak.h"
+#include "analysis/routine_copies.h"
 #include "analysis/words.h"
 #include "recording/dtype.h"
 
@@ -217,7 +218,11 @@ std::vector<Finding> FindSecondCopies(Graph& graph, uint64_t min_finding) {
   std::map<GroupKey, std::vector<Part>> lines;
   for (const Recording* image : graph.images()) {
     for (const auto& [key, candidates] : GroupByLine(graph, *image)) {
-      std::ranges::copy(candidates.Best(*image, min_finding), std::back_inserter(lines[key]));
+      const std::vector<Part> best = candidates.Best(*image, min_finding);
+      std::vector<const CopySiteRecord*> sites;
+      std::ranges::transform(best, std::back_inserter(sites), &Part::site);
+      if (IsRoutine(graph, *image, sites, BytesOf(best))) continue;
+      std::ranges::copy(best, std::back_inserter(lines[key]));
     }
   }
   std::vector<Finding> findings;
