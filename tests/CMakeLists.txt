@@ -7,6 +7,6 @@ target_link_libraries(whoholds_unit_tests PRIVATE
   whoholds_analysis whoholds_options whoholds_report whoholds_tracker whoholds_writer
   nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # GoogleTest's macros take long to optimise, and the code under test is compiled elsewhere.
-target_compile_options(whoholds_unit_tests PRIVATE -O0)
+target_compile_options(whoholds_unit_tests PRIVATE -O0 -Wno-missing-field-initializers)
 set_target_properties(whoholds_unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 gtest_discover_tests(whoholds_unit_tests DISCOVERY_MODE PRE_TEST)
