@@ -21,6 +21,7 @@ uint64_t Sum(const recording::BytesByMemory& bytes) {
 struct Allocated {
   uint64_t in_all = 0;
   uint64_t at_peak = 0;
+  uint64_t blocks = 0;
 };
 
 // By the stacks on one side. A forked child knows of its parent's blocks only what it held at its
@@ -34,6 +35,7 @@ Allocated AllocatedBy(const Recording& image, Sites sites,
     if (!stacks.contains(site.stack)) continue;
     allocated.in_all += std::max(site.total_bytes, Sum(site.at_peak));
     allocated.at_peak += Sum(site.at_peak);
+    allocated.blocks += site.total_blocks;
   }
   return allocated;
 }
@@ -48,7 +50,9 @@ bool IsRolling(const Recording& image, Sites sites, uint64_t bytes) {
   const bool is_cast = (largest.relation & recording::kCast) != 0;
   const uint64_t originals =
       is_cast ? bytes / SizeOf(largest.destination_type) * SizeOf(largest.source_type) : bytes;
-  return std::max(made, copies.in_all) >= 2 * std::max(bytes, copies.at_peak) &&
+  const uint64_t held = std::max(bytes, copies.at_peak);
+  const bool replaced = made >= 3 * held || (copies.blocks > 1 && copies.in_all >= 2 * held);
+  return replaced &&
          AllocatedBy(image, sites, &CopySiteRecord::source_stack).in_all >= 2 * originals;
 }
 

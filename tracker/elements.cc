@@ -135,7 +135,7 @@ bool IsIrregular(std::string_view bytes, size_t size) {
     return different;
   };
   for (size_t period = 2; period <= count / 2; ++period) {
-    if (differences(period) == 0) return false;
+    if (differences(period) * 8 <= count - period) return false;
   }
   return differences(1) >= kFewestChanges;
 }
@@ -150,6 +150,7 @@ bool IsCastOf(DType from_type, const char* from, DType to_type, const char* to) 
   if (*before == *after || (std::isnan(*before) && std::isnan(*after))) return true;
   const auto format = FormatOf(to_type);
   if (!format) return false;
+  if (std::isnan(*after) && format->has_infinity) return false;
   if (!std::isfinite(*after)) return std::abs(*before) > PowerOfTwo(format->Bias());
   // Half a step of the narrower type, with a little more for casts that round twice.
   const double magnitude = std::max(std::abs(*before), PowerOfTwo(1 - format->Bias()));

@@ -109,6 +109,7 @@ TEST(IsCastOfTest, AcceptsOnlyTheNearestValue) {
   EXPECT_TRUE(Casts(DType::kF32, 0.1F, DType::kBF16, uint16_t{0x3dcd}));
   EXPECT_TRUE(Casts(DType::kF32, 1e9F, DType::kF16, uint16_t{0x7c00}));
   EXPECT_FALSE(Casts(DType::kF32, 1.0F, DType::kF16, uint16_t{0x7c00}));
+  EXPECT_FALSE(Casts(DType::kF32, 1e9F, DType::kF16, uint16_t{0x7e00}));
   EXPECT_TRUE(Casts(DType::kI8, int8_t{-3}, DType::kF64, -3.0));
   EXPECT_FALSE(Casts(DType::kF32, 2.5F, DType::kI32, 2));
 }
