@@ -3,8 +3,9 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <array>
 #include <cstdlib>
-#include <optional>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
@@ -44,13 +45,16 @@ void Declare(const OptionSpec& spec, CLI::App& app) {
   }
 }
 
-absl::Status Apply(const OptionSpec& spec, const CLI::App& app, Arguments& arguments) {
+absl::Status Apply(const OptionSpec& spec, const CLI::App& app, std::span<const std::string> words,
+                   Arguments& arguments) {
   std::string source = Flag(spec);
   std::string text;
   if (const CLI::Option* option = app.get_option(source); option->count() > 0) {
     text = option->results().back();
-    // CLI11 takes whatever word follows as the value.
-    if (text == "--") return absl::InvalidArgumentError(source + " needs a value");
+    // CLI11 takes whatever word follows as the value, even after "--output=$UNSET".
+    if (text == "--" || !std::ranges::search(words, std::array{source + "=", text}).empty()) {
+      return absl::InvalidArgumentError(source + " needs a value");
+    }
   } else {
     source = spec.variable;
     const char* value = std::getenv(source.c_str());
@@ -104,7 +108,9 @@ absl::StatusOr<Arguments> ParseArguments(const Syntax& syntax, std::span<const s
   }
 
   absl::Status status = TakeOperands(syntax, app, arguments);
-  for (const OptionSpec& spec : syntax.options) status.Update(Apply(spec, app, arguments));
+  for (const OptionSpec& spec : syntax.options) {
+    status.Update(Apply(spec, app, words, arguments));
+  }
   if (!status.ok()) return status;
   return arguments;
 }

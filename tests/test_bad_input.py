@@ -27,6 +27,7 @@ def assert_fails(done, status, *causes):
         (["run", "--"], "no program"),
         (["run", "-o"], "-o needs a value"),
         (["run", "-o", "--", "echo"], "--output needs a value"),
+        (["run", "--output=", "env", "echo"], "--output needs a value"),
         (["run", "-o", "", "echo"], "--output: the path is empty"),
         (["run", "--fast", "--", "echo"], "no option --fast"),
         (["run", "--min-size", "big", "--", "echo"], "--min-size: 'big' is not a size"),
