@@ -4,10 +4,15 @@
 #include <set>
 
 #include "analysis/coverage.h"
+#include "analysis/cycle.h"
 #include "analysis/files.h"
 #include "analysis/graph.h"
+#include "analysis/holders.h"
+#include "analysis/oversized_view.h"
 #include "analysis/peak.h"
+#include "analysis/retained.h"
 #include "analysis/second_copy.h"
+#include "analysis/words.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -15,6 +20,30 @@ namespace {
 std::string NameOf(recording::Ending ending) {
   if (ending == recording::Ending::kExit) return "exit";
   return ending == recording::Ending::kExec ? "exec" : "unknown";
+}
+
+std::vector<SnapshotCost> ListSnapshots(const Recording& image) {
+  constexpr std::array kMoments = {"growth", "plateau", "rest", "teardown"};
+  std::vector<SnapshotCost> costs;
+  for (const recording::Snapshot& snapshot : image.snapshots) {
+    const recording::SnapshotRecord& record = snapshot.record;
+    if (record.moment >= recording::Moment::kCollection) continue;
+    costs.push_back({kMoments[static_cast<size_t>(record.moment)], record.whole_heap != 0,
+                     record.objects_visited, Seconds(record.pause)});
+  }
+  return costs;
+}
+
+std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
+  std::vector<Finding> findings = FindSecondCopies(graph, min_finding);
+  std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll), std::back_inserter(findings));
+  Claimed claimed;
+  for (const auto judge : {JudgeRetained, JudgeViews, JudgeGrowth}) {
+    std::ranges::move(FindSuspects(graph, min_finding, judge, claimed),
+                      std::back_inserter(findings));
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
+  return findings;
 }
 
 std::vector<Process> ListProcesses(const Graph& graph) {
@@ -31,24 +60,32 @@ std::vector<Process> ListProcesses(const Graph& graph) {
                          .blocks_seen = header.blocks_seen,
                          .ending = NameOf(header.ending),
                          .peak = PeakOf(header.peak),
-                         .shim_bytes = header.shim_bytes});
+                         .shim_bytes = header.shim_bytes,
+                         .snapshots = ListSnapshots(*image)});
   }
   return processes;
 }
 
 }  // namespace
 
+std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> recordings,
+                                        uint64_t min_finding) {
+  Graph graph(recordings);
+  return FindCycles(graph, min_finding, Garbage::kCollected);
+}
+
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding) {
   Graph graph(recordings);
   Report report{.processes = ListProcesses(graph),
-                .findings = FindSecondCopies(graph, min_finding),
+                .findings = ListFindings(graph, min_finding),
                 .files = ListFiles(graph),
                 .coverage = ListCoverage(graph)};
-  std::ranges::stable_sort(report.findings, std::greater(), &Finding::bytes);
+
   if (const Recording* largest = LargestImage(graph)) {
     report.command = graph.images().front()->command;
     report.peak = PeakOf(largest->header.peak);
-    report.holders = LargestAllocationSites(graph, *largest);
+    report.holders = HoldersAtPeak(graph, *largest);
+    report.teardown_holders = HoldersAtTeardown(graph, *largest);
   }
   return report;
 }

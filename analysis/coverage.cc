@@ -109,6 +109,8 @@ std::vector<Coverage> ListCoverage(const Graph& graph) {
     rows.Add("process tree", false, "the peak is that of the largest process, not the sum of all");
   }
   rows.AddIfSilent("python", false, "no Python interpreter made a large block");
+  rows.AddIfSilent("holders", false,
+                   "holders and cycles are found only in CPython 3.10 to 3.14 with the GIL");
   rows.AddIfSilent("torch", false, "no torch made a large tensor");
   rows.AddIfSilent("cuda", false, "device and pinned memory are not followed");
   return rows.Take();

@@ -44,6 +44,12 @@ const Recording* Graph::ParentOf(const Recording& image) const {
   return it != parents_.end() ? it->second : nullptr;
 }
 
+const std::deque<Heap>& Graph::HeapsOf(const Recording& image) {
+  std::deque<Heap>& heaps = heaps_[&image];
+  while (heaps.size() < image.snapshots.size()) heaps.emplace_back(image.snapshots[heaps.size()]);
+  return heaps;
+}
+
 const Line& Graph::LineOf(StackRef stack) {
   const auto [entry, is_new] = lines_.try_emplace(stack);
   if (!is_new) return entry->second;
@@ -51,6 +57,9 @@ const Line& Graph::LineOf(StackRef stack) {
   if (const Frame* frame = FrameToBlame(frames)) {
     entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
                      frame->function, frame->user || frame->python};
+    entry->second.importing = std::any_of(frames.data(), frame, [](const Frame& inner) {
+      return inner.file.starts_with("<frozen importlib");
+    });
   }
   return entry->second;
 }
@@ -88,9 +97,10 @@ std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
       std::ranges::move(resolved, std::back_inserter(frames));
       continue;
     }
-    do {
+    for (bool ended = false; !ended && python != raw->python.end(); ++python) {
       frames.push_back(PythonFrame(image, *python));
-    } while (python++->entry == 0 && python != raw->python.end());
+      ended = python->entry != 0;
+    }
   }
   for (; python != raw->python.end(); ++python) frames.push_back(PythonFrame(image, *python));
   for (Frame& frame : frames) frame.user = IsUserCode(frame);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <compare>
+#include <deque>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "analysis/heap.h"
 #include "analysis/model.h"
 #include "analysis/symbolizer.h"
 #include "recording/reader.h"
@@ -21,6 +23,7 @@ struct Line {
   int line = 0;
   std::string function;
   bool user = false;
+  bool importing = false;  // It is a library that made the call, while this line imported it.
 
   // A comprehension is a function of its own on the same line.
   auto Key() const { return std::tuple(file, line, line == 0 ? function : ""); }
@@ -45,6 +48,9 @@ class Graph {
   const recording::File* FileOf(const Recording& image, recording::FileId id) const {
     return Find(image, &Recording::files, id);
   }
+
+  // Oldest first.
+  const std::deque<Heap>& HeapsOf(const Recording& image);
 
   // Cheap: it reads no library's symbols.
   const Line& LineOf(StackRef stack);
@@ -72,6 +78,7 @@ class Graph {
   std::vector<const Recording*> images_;
   std::map<const Recording*, const Recording*> parents_;
   std::map<StackRef, Line> lines_;
+  std::map<const Recording*, std::deque<Heap>> heaps_;
   Symbolizer symbolizer_;
 };
 

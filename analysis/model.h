@@ -29,6 +29,23 @@ struct Site {
   std::vector<Frame> stack;  // Innermost first.
 };
 
+// The objects and references that a finding is about.
+struct Drawing {
+  struct Node {
+    std::string name;
+    bool is_block = false;
+  };
+  struct Edge {
+    size_t from = 0;
+    size_t to = 0;
+    std::string label;
+    bool cut = false;
+  };
+
+  std::vector<Node> nodes;
+  std::vector<Edge> edges;
+};
+
 struct Finding {
   std::string kind;    // "second_copy", "cycle", "retained" or "oversized_view"
   std::string level;   // "confirmed" or "suspected"
@@ -45,6 +62,9 @@ struct Finding {
   std::vector<int64_t> pids;
   std::string evidence;
   std::string advice;
+  std::string cut;  // The one reference to drop, if there is one.
+  uint64_t freed_by_cut = 0;
+  Drawing drawing;
 };
 
 // Resident bytes. `unattributed` is the part of the other figures that no followed block explains.
@@ -59,6 +79,13 @@ struct Peak {
   uint64_t HostTotal() const { return private_bytes + file + shared + pinned; }
 };
 
+struct SnapshotCost {
+  std::string moment;  // "growth", "plateau", "rest" or "teardown"
+  bool whole_heap = false;
+  uint64_t objects = 0;
+  double seconds = 0;
+};
+
 // One process image: a process that calls exec appears once for each program it ran.
 struct Process {
   int64_t pid = 0;
@@ -70,6 +97,7 @@ struct Process {
   std::string ending;  // "exit", "exec", or "unknown" if it was killed or still runs.
   Peak peak;
   uint64_t shim_bytes = 0;  // The shim's own resident private memory, at its most.
+  std::vector<SnapshotCost> snapshots;
 };
 
 struct Holder {
@@ -77,6 +105,9 @@ struct Holder {
   std::string memory;
   std::vector<Site> sites;
   std::vector<std::string> holders;
+  uint64_t count = 0;              // Of blocks; zero for a row that no snapshot saw.
+  std::string role;                // "weights", "gradients", "optimizer state", ... or empty
+  uint64_t freed_by_dropping = 0;  // The variable that the path starts at.
 };
 
 struct FileUse {
@@ -109,6 +140,7 @@ struct Report {
   std::vector<Process> processes;
   std::vector<Finding> findings;  // Largest first.
   std::vector<Holder> holders;    // At the peak, largest first.
+  std::vector<Holder> teardown_holders;
   std::vector<FileUse> files;
   std::vector<Coverage> coverage;
 };

@@ -60,6 +60,7 @@ std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image)
     }
   }
   std::vector<Total> totals;
+  totals.reserve(lines.size());
   for (const auto& [key, total] : lines) totals.push_back(total);
   std::ranges::stable_sort(totals, std::greater(), &Total::bytes);
   totals.resize(std::min(totals.size(), kMostHolders));

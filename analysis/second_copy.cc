@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "analysis/files.h"
+#include "analysis/holders.h"
 #include "analysis/peak.h"
 #include "analysis/routine_copies.h"
 #include "analysis/words.h"
@@ -206,6 +207,8 @@ Finding ToFinding(Graph& graph, const std::vector<Part>& parts, bool confirmed) 
     if (finding.sites.size() < most_sites)
       graph.AddSite(finding.sites, {part.image, part.site->source_stack}, "original");
   }
+  finding.holders = HoldersOfBothSides(graph, *largest.image, largest.site->destination_stack,
+                                       largest.site->source_stack);
   finding.detail = DetailOf(*largest.site, finding.count);
   finding.evidence = EvidenceOf(largest, confirmed);
   finding.advice = AdviceFor(largest, largest.open || largest.site->lasting.bytes > 0);

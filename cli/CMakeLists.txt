@@ -1,9 +1,9 @@
 add_executable(whoholds
-  arguments.cc conclusion.cc doctor.cc files.cc group_witness.cc launcher.cc main.cc messages.cc
-  output_folder.cc probe.cc program.cc report.cc run.cc run_record.cc shim_library.cc)
+  arguments.cc conclusion.cc cycle_warner.cc doctor.cc files.cc group_witness.cc launcher.cc
+  main.cc messages.cc output_folder.cc probe.cc program.cc report.cc run.cc run_record.cc shim_library.cc)
 target_link_libraries(whoholds PRIVATE
   whoholds_analysis whoholds_options whoholds_reader whoholds_report
-  absl::cleanup absl::status absl::statusor absl::str_format absl::strings
+  absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time
   nlohmann_json::nlohmann_json whoholds::cli11 whoholds::libdw whoholds::spdlog whoholds::xxhash)
 target_link_options(whoholds PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
 add_dependencies(whoholds whoholds_shim)

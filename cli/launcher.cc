@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "absl/time/time.h"
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/program.h"
@@ -136,14 +137,18 @@ void Launcher::Forward(const siginfo_t& signal) {
   }
 }
 
-analysis::Exit Launcher::Wait() {
+analysis::Exit Launcher::Wait(const std::function<std::chrono::nanoseconds()>& chore) {
   const sigset_t all = AllSignals();
   int status = 0;
   int stopped_by = 0;
   bool asked_to_stop = false;
+  timespec until_chore{};
   while (true) {
     siginfo_t signal;
-    if (sigwaitinfo(&all, &signal) < 0) continue;
+    if (sigtimedwait(&all, &signal, chore ? &until_chore : nullptr) < 0) {
+      if (chore) until_chore = absl::ToTimespec(absl::FromChrono(chore()));
+      continue;
+    }
     if (signal.si_signo != SIGCHLD) {
       Forward(signal);
       if (IsJobControlStop(signal.si_signo)) asked_to_stop = true;

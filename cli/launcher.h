@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <csignal>
 #include <functional>
 #include <optional>
@@ -40,7 +41,8 @@ class Launcher {
   absl::Status Start();
 
   // Passes signals on until the program ends. Its descendants are not waited for.
-  analysis::Exit Wait();
+  // Meanwhile it calls `chore`, if there is one, which returns the time until its next turn.
+  analysis::Exit Wait(const std::function<std::chrono::nanoseconds()>& chore = nullptr);
 
  private:
   void Forward(const siginfo_t& signal);

@@ -25,6 +25,8 @@ void Log(spdlog::level::level_enum level, std::string_view message) {
 
 void LogError(std::string_view message) { Log(spdlog::level::err, message); }
 
+void LogWarning(std::string_view message) { Log(spdlog::level::warn, message); }
+
 int Fail(const absl::Status& status) {
   LogError(std::string(status.message()));
   return kExitFailure;

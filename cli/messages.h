@@ -9,6 +9,7 @@
 namespace whoholds::cli {
 
 void LogError(std::string_view message);
+void LogWarning(std::string_view message);
 
 // Logs the error and returns the exit status for whoholds' own failures.
 int Fail(const absl::Status& status);

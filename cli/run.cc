@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/arguments.h"
 #include "cli/conclusion.h"
+#include "cli/cycle_warner.h"
 #include "cli/files.h"
 #include "cli/launcher.h"
 #include "cli/messages.h"
@@ -74,7 +75,9 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   }
   claim.Commit();
 
-  run.exit = launcher.Wait();
+  CycleWarner warner(options.output, run);
+  run.exit = options.warn ? launcher.Wait([&] { return warner.Look(); }) : launcher.Wait();
+  if (options.warn) warner.Look();
   const int verdict = ReportOn(run, options);
   if (run.exit.signal) DieBySignal(*run.exit.signal);
   const int code = run.exit.code.value_or(0);

@@ -20,7 +20,7 @@ std::optional<std::string> TakeHandoff(char** environment) {
     if (std::string_view(*end).starts_with(kPreload)) preload = end;
   }
   if (handoff == nullptr) return std::nullopt;
-  const std::string value = std::exchange(*handoff, nullptr) + prefix.size();
+  std::string value = std::exchange(*handoff, nullptr) + prefix.size();
   if (preload != nullptr) {
     // The shortened entry takes the end of the old one's bytes.
     char* const colon = std::strchr(*preload, ':');

@@ -9,6 +9,7 @@
 #include "hooks/libc/real.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/interpreter.h"
+#include "hooks/python/safe_points.h"
 #include "hooks/torch/self_check.h"
 #include "platform/exclusive.h"
 #include "platform/files.h"
@@ -50,8 +51,9 @@ void StartWatching(std::vector<std::string> command, char** environment) {
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
     hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options));
   }
-  const int error =
-      tracker::StartSession(options, std::move(command), {&hooks::python::Frames(), NoticeModule});
+  const int error = tracker::StartSession(options, std::move(command),
+                                          {&hooks::python::Frames(), NoticeModule,
+                                           hooks::python::WantsCall, hooks::python::RequestCall});
   if (error != 0 && !handoff) {
     platform::Complain("cannot record in " + options.output + ": " +
                        platform::DescribeError(error) + "; the program runs unwatched");

@@ -100,6 +100,50 @@ std::string StoreFailOver(std::string_view text, Options& options) {
   return error;
 }
 
+// Reads "2.5" in millionths.
+std::optional<uint64_t> TakeMillionths(std::string_view& text) {
+  const std::string_view whole = TakeDigits(text);
+  if (text.starts_with('.')) text.remove_prefix(1);
+  const std::string_view fraction = TakeDigits(text);
+  if ((whole.empty() && fraction.empty()) || whole.size() > 9) return std::nullopt;
+  uint64_t value = 0;
+  for (const char digit :
+       std::string(whole).append(fraction).append(6, '0').substr(0, whole.size() + 6)) {
+    value = value * 10 + static_cast<uint64_t>(digit - '0');
+  }
+  return value;
+}
+
+std::string StoreSnapshotBudget(std::string_view text, Options& options) {
+  const std::string words = Normalize(text);
+  PauseBudget budget{0, 0};
+  for (size_t start = 0; words != "off" && start <= words.size();) {
+    const size_t end = std::min(words.find('+', start), words.size());
+    std::string_view term = Trim({words.data() + start, end - start});
+    const std::optional<uint64_t> value = TakeMillionths(term);
+    const std::string_view unit = Trim(term);
+    if (value && unit == "%") {
+      budget.millionths += *value / 100;
+    } else if (value && (unit == "ms" || unit == "s" || (unit.empty() && *value == 0))) {
+      budget.nanoseconds += *value * (unit == "s" ? 1000 : 1);
+    } else {
+      return Fault(text, "is not a budget such as 500ms, 2%, 1s+1% or off");
+    }
+    start = end + 1;
+  }
+  options.snapshot_budget = budget;
+  return "";
+}
+
+std::string PrintSnapshotBudget(const Options& options) {
+  const auto decimal = [](uint64_t millionths) {
+    return std::to_string(millionths / 1'000'000) + "." +
+           std::to_string(1'000'000 + millionths % 1'000'000).substr(1);
+  };
+  return decimal(options.snapshot_budget.nanoseconds / 1000) + "s+" +
+         decimal(options.snapshot_budget.millionths * 100) + "%";
+}
+
 constexpr auto kOptions = std::to_array<OptionSpec>({
     {"output", 'o', "WHOHOLDS_OUTPUT", "DIR", "whoholds-<program>-<pid>",
      "The folder for recordings and reports", true,
@@ -127,6 +171,13 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](const Options& options) {
        return std::string(kVerifyNames[static_cast<size_t>(options.verify)]);
      }},
+    {"snapshot-budget", 0, "WHOHOLDS_SNAPSHOT_BUDGET", "TIME", "1s+1%",
+     "How long the program may be paused to find holders: an allowance plus a share of its run "
+     "time, or off",
+     true, StoreSnapshotBudget, PrintSnapshotBudget},
+    {"warn", 0, "WHOHOLDS_WARN", "", "", "Print a line as each new cycle is collected", false,
+     [](std::string_view text, Options& options) { return StoreSwitch(text, options.warn); },
+     [](const Options& options) { return std::string(options.warn ? "1" : "0"); }},
     {"fail-over", 0, "WHOHOLDS_FAIL_OVER", "SIZE", "",
      "Exit 23 if the program succeeded and confirmed findings add up to more", false, StoreFailOver,
      [](const Options& options) {

@@ -12,15 +12,26 @@ namespace whoholds::recording {
 
 enum class Verify : uint32_t { kSampled, kFull, kOff };
 
+// How long the program may be paused: a fixed allowance, plus a share of its run time.
+struct PauseBudget {
+  uint64_t nanoseconds = 1'000'000'000;
+  uint64_t millionths = 10'000;
+
+  double Share() const { return static_cast<double>(millionths) / 1e6; }
+  bool IsOff() const { return nanoseconds == 0 && millionths == 0; }
+};
+
 struct Options {
   std::string output;
   uint64_t min_size = uint64_t{64} << 10;
   uint64_t min_finding = uint64_t{8} << 20;
   Verify verify = Verify::kSampled;
+  PauseBudget snapshot_budget;
   std::optional<uint64_t> fail_over;
   std::string suppressions;
   bool force = false;
   bool quiet = false;
+  bool warn = false;
 };
 
 struct OptionSpec {

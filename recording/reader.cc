@@ -1,5 +1,6 @@
 #include "recording/reader.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -41,6 +42,31 @@ std::vector<NamedTensor> TakeTensors(std::string_view tail) {
     tail.remove_prefix(std::min(tail.size(), RoundUp(entry.label_size, 8)));
   }
   return tensors;
+}
+
+void AddSnapshot(const SnapshotRecord& record, std::string_view tail, Recording& out) {
+  Snapshot snapshot;
+  snapshot.record = record;
+  snapshot.blocks = TakeArray<HeldBlock>(tail, record.block_count);
+  snapshot.nodes = TakeArray<GraphNode>(tail, record.node_count);
+  snapshot.edges = TakeArray<GraphEdge>(tail, record.edge_count);
+  snapshot.texts = Texts(tail, 1);
+  const size_t nodes = snapshot.nodes.size();
+  const size_t texts = snapshot.texts.size();
+  const bool sound =
+      nodes > 0 &&
+      std::ranges::all_of(snapshot.blocks,
+                          [&](const HeldBlock& b) { return b.node > 0 && b.node < nodes; }) &&
+      std::ranges::all_of(snapshot.nodes,
+                          [&](const GraphNode& node) { return node.name < texts; }) &&
+      std::ranges::all_of(snapshot.edges, [&](const GraphEdge& edge) {
+        return edge.from < nodes && edge.to > 0 && edge.to < nodes && edge.label < texts;
+      });
+  if (sound) {
+    out.snapshots.push_back(std::move(snapshot));
+  } else {
+    out.notes["snapshots"] = {false, "a damaged snapshot was left out"};
+  }
 }
 
 // Records of unknown types are passed over.
@@ -98,6 +124,12 @@ void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, R
       break;
     case RecordType::kCopySite:
       out.copy_sites.push_back(Take<CopySiteRecord>(fixed));
+      break;
+    case RecordType::kSnapshot:
+      AddSnapshot(Take<SnapshotRecord>(fixed), tail, out);
+      break;
+    case RecordType::kCollected:
+      out.collected.push_back(Take<CollectedRecord>(fixed));
       break;
     case RecordType::kTimeline: {
       const auto record = Take<TimelineRecord>(fixed);

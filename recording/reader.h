@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "platform/range.h"
 #include "recording/format.h"
+#include "recording/holder_format.h"
 #include "recording/options.h"
 
 namespace whoholds::recording {
@@ -48,6 +49,15 @@ struct File {
   std::vector<NamedTensor> tensors;
 };
 
+// Every index in it is in range.
+struct Snapshot {
+  SnapshotRecord record;
+  std::vector<HeldBlock> blocks;
+  std::vector<GraphNode> nodes;
+  std::vector<GraphEdge> edges;
+  std::vector<std::string> texts;
+};
+
 struct Recording {
   std::filesystem::path path;
   std::string damage;  // Where and why reading stopped; empty if the file is whole.
@@ -69,6 +79,8 @@ struct Recording {
   std::vector<AllocationSiteRecord> allocation_sites;
   std::vector<CopySiteRecord> copy_sites;
   std::vector<TimelineSample> timeline;
+  std::vector<Snapshot> snapshots;  // Oldest first.
+  std::vector<CollectedRecord> collected;
 };
 
 // Fails only if the file cannot be read, is no recording, or is of a newer format.

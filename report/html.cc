@@ -91,6 +91,7 @@ Html FindingHtml(const analysis::Finding& finding) {
   Html entries;
   for (const analysis::Site& site : finding.sites) entries += Entry(site.role, SiteHtml(site));
   entries += Entry("held by", Lines("div class=code", finding.holders));
+  entries += Entry("cut", Text(DescribeCut(finding)));
   entries += Entry("files", Lines("div class=code", finding.files));
   entries += Entry("tensors", Lines("div class=code", finding.tensors));
   entries += Entry("processes", Text(absl::StrJoin(finding.pids, ", ")));
@@ -146,16 +147,19 @@ Html FilesSection(const std::vector<analysis::FileUse>& files) {
               "1x holds them once, 2x twice."));
 }
 
-Html HoldersSection(const std::vector<analysis::Holder>& holders) {
+Html HoldersSection(std::string_view title, const std::vector<analysis::Holder>& holders) {
   if (holders.empty()) return {};
   Html rows;
   for (const analysis::Holder& holder : holders) {
     Html where;
     for (const analysis::Site& site : holder.sites) where += SiteHtml(site);
     rows += Tag("tr", Number(FormatBytes(holder.bytes)) + Tag("td", holder.memory) +
-                          Tag("td class=wide", where + Lines("div class=code", holder.holders)));
+                          Tag("td", holder.role) +
+                          Number(holder.count > 0 ? absl::StrCat(holder.count) : "") +
+                          Tag("td class=wide", Lines("div class=code", holder.holders) + where));
   }
-  return Section("Largest at the peak", Table({">Resident", "Memory", "Where"}, rows));
+  return Section(
+      title, Table({">Resident", "Memory", "Role", ">Blocks", "Held by, and allocated at"}, rows));
 }
 
 Html ProcessesSection(const std::vector<analysis::Process>& processes) {
@@ -195,7 +199,8 @@ std::string RenderHtml(const analysis::Report& report, uint64_t suppressed) {
   body += report.processes.empty()
               ? Tag("p class=lead", "Nothing was recorded.")
               : PeakSection(report.peak) + FindingsSection(report.findings, suppressed);
-  body += FilesSection(report.files) + HoldersSection(report.holders) +
+  body += FilesSection(report.files) + HoldersSection("Largest at the peak", report.holders) +
+          HoldersSection("Largest at teardown", report.teardown_holders) +
           ProcessesSection(report.processes) + CoverageSection(report.coverage);
   return absl::StrFormat(
       R"(<!doctype html>

@@ -48,6 +48,21 @@ Json SiteJson(const analysis::Site& site) {
           {"source", Text(site.source)}, {"stack", List(site.stack, FrameJson)}};
 }
 
+Json NodeJson(const analysis::Drawing::Node& node) {
+  return {{"name", Text(node.name)}, {"block", node.is_block}};
+}
+
+Json EdgeJson(const analysis::Drawing::Edge& edge) {
+  return {{"from", edge.from}, {"to", edge.to}, {"label", Text(edge.label)}, {"cut", edge.cut}};
+}
+
+Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
+  return {{"moment", Text(snapshot.moment)},
+          {"whole_heap", snapshot.whole_heap},
+          {"objects", snapshot.objects},
+          {"seconds", Real(snapshot.seconds)}};
+}
+
 Json FindingJson(const analysis::Finding& finding) {
   return {{"kind", Text(finding.kind)},
           {"level", Text(finding.level)},
@@ -60,6 +75,11 @@ Json FindingJson(const analysis::Finding& finding) {
           {"evidence", Text(finding.evidence)},
           {"advice", Text(finding.advice)},
           {"holders", List(finding.holders, Text)},
+          {"cut", Text(finding.cut)},
+          {"freed_by_cut", finding.freed_by_cut},
+          {"graph",
+           {{"nodes", List(finding.drawing.nodes, NodeJson)},
+            {"edges", List(finding.drawing.edges, EdgeJson)}}},
           {"files", List(finding.files, Text)},
           {"tensors", List(finding.tensors, Text)},
           {"pids", finding.pids},
@@ -85,12 +105,16 @@ Json ProcessJson(const analysis::Process& process) {
           {"blocks_seen", process.blocks_seen},
           {"ending", Text(process.ending)},
           {"peak", PeakJson(process.peak)},
-          {"shim_bytes", process.shim_bytes}};
+          {"shim_bytes", process.shim_bytes},
+          {"snapshots", List(process.snapshots, SnapshotJson)}};
 }
 
 Json HolderJson(const analysis::Holder& holder) {
   return {{"bytes", holder.bytes},
           {"memory", Text(holder.memory)},
+          {"count", holder.count},
+          {"role", Text(holder.role)},
+          {"freed_by_dropping", holder.freed_by_dropping},
           {"holders", List(holder.holders, Text)},
           {"sites", List(holder.sites, SiteJson)}};
 }
@@ -124,6 +148,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"findings", List(report.findings, FindingJson)},
       {"suppressed", suppressed},
       {"holders", List(report.holders, HolderJson)},
+      {"teardown_holders", List(report.teardown_holders, HolderJson)},
       {"files", List(report.files, FileJson)},
       {"coverage", List(report.coverage, CoverageJson)}};
   return json.dump(1) + "\n";

@@ -21,6 +21,7 @@ constexpr size_t kMostFindings = 3;
 constexpr size_t kMostFiles = 4;
 constexpr size_t kMostGaps = 8;
 constexpr size_t kMostNames = 3;
+constexpr size_t kMostHolders = 4;
 
 template <typename T>
 std::span<const T> First(const std::vector<T>& items, size_t most) {
@@ -68,9 +69,10 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
   for (const analysis::Site& site : finding.sites) {
     AddLine(out, absl::StrCat(Label(site.role), DescribePlace(site), "  ", Shorten(site.source)));
   }
-  for (const std::string& holder : First(finding.holders, kMostNames)) {
+  for (const std::string& holder : First(finding.holders, kMostHolders)) {
     AddLine(out, Label("held by") + holder);
   }
+  AddProse(out, Label("cut"), DescribeCut(finding));
   std::vector<std::string> files(finding.files.size());
   std::ranges::transform(finding.files, files.begin(), BaseName);
   if (!files.empty()) AddLine(out, Label("file") + ListSome(files));

@@ -96,6 +96,11 @@ std::string DescribeCircumstances(const analysis::Finding& finding) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string DescribeCut(const analysis::Finding& finding) {
+  if (finding.cut.empty() || finding.freed_by_cut == 0) return finding.cut;
+  return absl::StrCat(finding.cut, ", which frees ", FormatBytes(finding.freed_by_cut));
+}
+
 std::string DescribeExit(const analysis::Exit& exit) {
   if (exit.signal) return absl::StrFormat("signal %d (%s)", *exit.signal, strsignal(*exit.signal));
   return exit.code ? absl::StrCat("exit status ", *exit.code) : "an ending that was not seen";

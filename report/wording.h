@@ -27,6 +27,9 @@ std::string DescribeKind(const analysis::Finding& finding);
 // "412 tensors, for 41 s, at the peak"
 std::string DescribeCircumstances(const analysis::Finding& finding);
 
+// "main() local history, which frees 64.0 MiB"; empty if no one reference is to blame.
+std::string DescribeCut(const analysis::Finding& finding);
+
 // "exit status 3", "signal 9 (Killed)"
 std::string DescribeExit(const analysis::Exit& exit);
 

@@ -12,7 +12,7 @@ import pytest
 from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
 
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
-DETECTED_KINDS = {"second_copy", "clean"}
+DETECTED_KINDS = {"second_copy", "cycle", "retained", "oversized_view", "clean"}
 LARGE = 8 * MIB
 MOST_SITES = 6
 
@@ -60,6 +60,8 @@ def test_case(whoholds, python, name):
     assert low <= sum(f["bytes"] for f in right) <= high
     if expected["file"]:
         assert expected["file"] in {Path(path).name for f in right for path in f["files"]}
+    if expected["holder"]:
+        assert any(expected["holder"] in path for f in right for path in f["holders"])
 
 
 @pytest.mark.torch

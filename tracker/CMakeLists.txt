@@ -10,10 +10,12 @@ add_library(whoholds_tracker STATIC
   elements.cc
   ends_index.cc
   file_table.cc
+  holder_log.cc
   layout.cc
   peak_meter.cc
   provenance.cc
   session.cc
+  snapshot_schedule.cc
   stack_table.cc
   tracker.cc)
 target_link_libraries(whoholds_tracker

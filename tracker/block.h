@@ -6,7 +6,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/container/inlined_vector.h"
+
 #include "recording/format.h"
 #include "tracker/clock.h"
 #include "tracker/interval_map.h"
@@ -104,7 +104,7 @@ struct Block {
   Nanoseconds counted_until = 0;  // When a verdict last counted it as a copy.
 
   // Mappings only. A partial unmap leaves holes between the pieces, which are offsets.
-  absl::InlinedVector<Range, 1> pieces;
+  std::vector<Range> pieces;
   File* file = nullptr;
   uint64_t file_offset = 0;
 
@@ -119,6 +119,8 @@ struct Block {
   bool IsMapping() const {
     return allocator == Allocator::kMmap || allocator == Allocator::kTorchMmap;
   }
+  // Interpreters keep small objects in mappings up to this size, dead ones among them.
+  bool IsArena() const { return IsMapping() && memory == Memory::kPrivate && size <= 2 * kMiB; }
   Range Whole() const { return {0, size}; }
   Range AddressesOf(Range offsets) const { return offsets.Rebase(0, address); }
   bool HasEdges() const {

@@ -12,14 +12,9 @@ namespace {
 
 constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
 constexpr uint32_t kFreeMisses = 3;
-// Interpreters keep small objects in mappings up to this size, dead ones among them.
-constexpr uint64_t kLargestArena = 2 * kMiB;
 constexpr uint64_t kLargestScan = 8 * kGiB;
 
-bool IsSearchable(const Block& block) {
-  return !block.pool && !block.moving &&
-         (!block.IsMapping() || block.file != nullptr || block.size > kLargestArena);
-}
+bool IsSearchable(const Block& block) { return !block.pool && !block.moving && !block.IsArena(); }
 
 bool IsYoung(const Block& block, Nanoseconds horizon) {
   return horizon < FilledAt(block) + kLasting;

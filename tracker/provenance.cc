@@ -25,7 +25,8 @@ void OfferAsHolder(Block& block, Range offsets) {
 bool DescendsFrom(const Block& block, const Block& ancestor, int& steps_left) {
   if (&block == &ancestor) return true;
   const auto through = [&](const CopyEdge* edge) {
-    return --steps_left > 0 && DescendsFrom(*edge->source, ancestor, steps_left);
+    --steps_left;
+    return steps_left > 0 && DescendsFrom(*edge->source, ancestor, steps_left);
   };
   return std::ranges::any_of(block.scattered_in, through) ||
          std::ranges::any_of(block.copied_in, [&](const auto& in) { return through(in.second); });

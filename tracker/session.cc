@@ -4,13 +4,11 @@
 
 namespace whoholds::tracker {
 
-constinit std::atomic<size_t> followed_from{SIZE_MAX};
-constinit PointerFilter followed_pointers;
-
 namespace {
 
 Tracker* tracker = nullptr;  // Never destroyed: hooks run after every destructor.
 std::atomic<int64_t> owner{0};
+constinit Runtimes runtimes_in_use;
 
 void Stop() { followed_from.store(SIZE_MAX); }
 
@@ -32,6 +30,7 @@ void ReportFailure(platform::Outcome outcome) {
 
 int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes) {
   const size_t min_size = options.min_size;
+  runtimes_in_use = runtimes;
   tracker = new Tracker(std::move(options), std::move(command), followed_pointers, runtimes);
   const int error = OpenRecording();
   if (error == 0) followed_from.store(min_size);
@@ -40,15 +39,19 @@ int StartSession(recording::Options options, std::vector<std::string> command, R
 
 void Observe(absl::FunctionRef<void(Tracker&)> event) {
   if (!IsWatching()) return;
+  bool wants_call = false;
   const platform::Outcome outcome = platform::RunExclusive([&](const platform::Entry& entry) {
     if (entry.forked && OpenRecording() != 0) Stop();
     if (!IsWatching()) return;
     tracker->SetCaller(entry.caller);
     event(*tracker);
     if (tracker->stopped()) Stop();
+    wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
   });
   if (outcome != platform::Outcome::kDone && outcome != platform::Outcome::kSkipped) {
     ReportFailure(outcome);
+  } else if (wants_call) {
+    runtimes_in_use.call();
   }
 }
 

@@ -11,8 +11,8 @@
 namespace whoholds::tracker {
 
 // What a hook reads to decide that it has nothing to do. Hidden, so that each is one load.
-[[gnu::visibility("hidden")]] extern std::atomic<size_t> followed_from;
-[[gnu::visibility("hidden")]] extern PointerFilter followed_pointers;
+[[gnu::visibility("hidden")]] inline constinit std::atomic<size_t> followed_from{SIZE_MAX};
+[[gnu::visibility("hidden")]] inline constinit PointerFilter followed_pointers;
 
 // False for every size until the session starts, and again once it has stopped.
 inline bool IsLarge(size_t size) {

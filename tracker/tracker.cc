@@ -29,6 +29,7 @@ int Tracker::Open() {
     files_.LeaveRecording();
     search_.LeaveRecording();
     meter_.LeaveRecording();
+    holders_.LeaveRecording();
     notes_.clear();
     context_.writer = {};
   }
@@ -84,6 +85,7 @@ void Tracker::OnFree(uint64_t address) {
   Block* block = blocks_.HeapBlockAt(address);
   if (block == nullptr) return;
   BeforeRelease(block->size);
+  holders_.OnFreeing(*block);
   if (provenance_.Freed(*block)) meter_.Vacated(block->AddressesOf(block->Whole()));
   RemoveBlock(*block);
 }
@@ -129,6 +131,7 @@ void Tracker::Unmap(Range addresses, bool settle) {
     if (settle) {
       if (block.file != nullptr) files_.BeforeDrop(block, offsets);
       provenance_.Dying(block, offsets);
+      if (offsets == block.Whole()) holders_.OnFreeing(block);
     } else {
       provenance_.Overwritten(block, offsets);
     }
@@ -191,6 +194,7 @@ void Tracker::AfterMove(BlockId id, Range addresses) {
   ClearWay(addresses, block->IsMapping());
   if (addresses.size() > block->size) block->born = context_.clock.Now();
   blocks_.Land(*block, addresses);
+  holders_.OnResized(*block);
   if (addresses.empty()) {
     RemoveBlock(*block);
   } else {
@@ -278,8 +282,9 @@ void Tracker::OnEnd(recording::Ending ending) {
     Look(true, Occasion::kRest);
     files_.ScanAll();
     provenance_.SettleAll();
+    holders_.OnEnd();
   });
-  context_.writer.header().shim_bytes = platform::ShimResidentBytes();
+  context_.NoteOwnMemory();
   context_.writer.header().ending = ending;
 }
 
@@ -300,6 +305,7 @@ Block& Tracker::AddBlock(Block block) {
   Block& added = blocks_.Add(std::move(block));
   if (added.file != nullptr) files_.AddMapping(added);
   search_.Add(added);
+  holders_.OnAdded(added);
   return added;
 }
 
@@ -307,6 +313,7 @@ void Tracker::RemoveBlock(Block& block) {
   provenance_.Overwritten(block, {0, UINT64_MAX});  // An edge may reach across a mapping's holes.
   if (block.file != nullptr) files_.RemoveMapping(block);
   search_.Remove(block);
+  holders_.OnRemoved(block);
   blocks_.Remove(block);
 }
 

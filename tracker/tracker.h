@@ -9,6 +9,7 @@
 #include "tracker/block_table.h"
 #include "tracker/content_search.h"
 #include "tracker/file_table.h"
+#include "tracker/holder_log.h"
 #include "tracker/peak_meter.h"
 #include "tracker/provenance.h"
 #include "tracker/stack_table.h"
@@ -30,6 +31,10 @@ struct Runtimes {
   ScriptFrames* script = nullptr;
   // Hears of each module when a stack first passes through it.
   void (*notice)(Tracker&, const platform::Module&) = nullptr;
+  // Asked after each event whether the interpreter should be called on. If so, `call` follows, once
+  // the shim's lock is released.
+  bool (*wants_call)(Tracker&) = nullptr;
+  void (*call)() = nullptr;
 };
 
 // Not thread-safe: see session.h.
@@ -43,6 +48,7 @@ class Tracker {
   int Open();
   bool stopped() const { return context_.writer.stopped(); }
   Context& context() { return context_; }
+  HolderLog& holders() { return holders_; }
 
   // Where the host called from, for the events that follow.
   void SetCaller(platform::Registers caller);
@@ -100,6 +106,7 @@ class Tracker {
   Provenance provenance_{context_, files_};
   ContentSearch search_{context_, blocks_, provenance_};
   PeakMeter meter_{context_, blocks_, files_};
+  HolderLog holders_{context_, blocks_, files_};
   platform::Registers caller_;
   absl::flat_hash_map<std::string, std::string> notes_;
   uint64_t searched_peak_ = 0;  // Its serial.

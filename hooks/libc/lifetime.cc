@@ -6,6 +6,7 @@
 #include "hooks/hook.h"
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
+#include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/memory.h"
 
@@ -21,8 +22,9 @@ using tracker::Tracker;
 constexpr Nanoseconds kShortestRest = 20 * kMillisecond;
 constexpr Nanoseconds kLongestRest = 3600 * kSecond;
 
-void Resting(Nanoseconds duration) {
+void Resting(Nanoseconds duration, const void* caller = nullptr) {
   if (duration < kShortestRest || platform::IsFreshFork()) return;
+  python::BeforeSleep(caller);
   Observe([&](Tracker& t) { t.OnRest(std::min(duration, kLongestRest)); });
 }
 
@@ -42,7 +44,7 @@ void Ending(recording::Ending ending) {
 }
 
 WHOHOLDS_HOOK("nanosleep", int, Nanosleep, (const timespec* time, timespec* left)) {
-  Resting(Length(time));
+  Resting(Length(time), __builtin_return_address(0));
   return real::nanosleep(time, left);
 }
 
@@ -51,7 +53,8 @@ WHOHOLDS_HOOK("clock_nanosleep", int, ClockNanosleep,
   timespec now{};
   if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
     if ((flags & TIMER_ABSTIME) != 0) clock_gettime(clock, &now);
-    Resting(Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec));
+    Resting(Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec),
+            __builtin_return_address(0));
   }
   return real::clock_nanosleep(clock, flags, time, left);
 }
@@ -68,19 +71,22 @@ WHOHOLDS_HOOK("sleep", unsigned, Sleep, (unsigned seconds)) {
 
 WHOHOLDS_HOOK("select", int, Select,
               (int count, fd_set* reading, fd_set* writing, fd_set* failing, timeval* time)) {
-  if (count == 0 && time != nullptr) Resting((time->tv_sec * kSecond) + (time->tv_usec * 1000));
+  if (count == 0 && time != nullptr)
+    Resting((time->tv_sec * kSecond) + (time->tv_usec * 1000), __builtin_return_address(0));
   return real::select(count, reading, writing, failing, time);
 }
 
 WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
   if ((signal == SIGKILL || signal == SIGTERM) && target == platform::ProcessId() &&
       tracker::OwnsRecording()) {
+    python::BeforeSleep(__builtin_return_address(0));
     Observe([](Tracker& t) { t.OnRest(0); });
   }
   return real::kill(target, signal);
 }
 
 WHOHOLDS_HOOK("_exit", void, Exit, (int status)) {
+  if (tracker::OwnsRecording()) python::BeforeExit(__builtin_return_address(0));
   Ending(recording::Ending::kExit);
   real::_exit(status);
 }

@@ -15,7 +15,7 @@ struct Object;  // PyObject
 template <typename T>
 T Field(const void* base, size_t offset) {
   T value;
-  std::memcpy(static_cast<void*>(&value), static_cast<const char*>(base) + offset, sizeof value);
+  std::memcpy(static_cast<void*>(&value), static_cast<const char*>(base) + offset, sizeof(T));
   return value;
 }
 

@@ -15,6 +15,12 @@ using tracker::Tracker;
 
 constexpr char kFreeSymbol[] = "_ZN3c108free_cpuEPv";
 constexpr char kReportSymbol[] = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
+constexpr char kBackwardSymbol[] =
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
+    "EEbbbS7_";
+constexpr char kNewerBackwardSymbol[] =
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
+    "EEbbbS7_b";
 constexpr uint64_t kLargestElement = 16;
 
 struct Handle {  // at::Tensor
@@ -70,6 +76,24 @@ std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
   });
 }
 
+// The result is returned through `result`, and `node` is passed by address.
+template <const char* kSymbol>
+void* Unpack(void* result, const Handle* saved, void* node) {
+  if (CalibrationState() == Calibration::kDone && saved->impl != nullptr) {
+    if (const auto tensor = ReadTensor(saved->impl);
+        tensor && tracker::IsLarge(tensor->storage_size)) {
+      Observe([&](Tracker& t) { t.holders().OnUsedByBackward(tensor->address); });
+    }
+  }
+  return Real<kSymbol, decltype(Unpack<kSymbol>)>()(result, saved, node);
+}
+
+template <const char* kSymbol, typename... Words>
+void* Backward(Words... words) {
+  Observe([](Tracker& t) { t.holders().OnBackward(); });
+  return Real<kSymbol, void*(Words...)>()(words...);
+}
+
 }  // namespace
 
 WHOHOLDS_HOOK("_ZN3c109alloc_cpuEm", void*, AllocCpu, (size_t size)) {
@@ -101,6 +125,38 @@ WHOHOLDS_HOOK("_ZN2at6native5copy_ERNS_6TensorERKS1_b", Handle&, Copy,
     Copied(destination, source);
   }
   return result;
+}
+
+WHOHOLDS_HOOK("_ZNK5torch8autograd13SavedVariable6unpackESt10shared_ptrINS0_4NodeEE", void*,
+              UnpackShared, (void* result, const Handle* saved, void* node)) {
+  return Unpack<kUnpackSymbol>(result, saved, node);
+}
+
+WHOHOLDS_HOOK(
+    "_ZNK5torch8autograd13SavedVariable6unpackEN3c1013intrusive_ptrINS0_4NodeENS2_"
+    "6detail34intrusive_target_default_null_typeIS4_EEEE",
+    void*, UnpackIntrusive, (void* result, const Handle* saved, void* node)) {
+  return Unpack<kIntrusiveUnpackSymbol>(result, saved, node);
+}
+
+WHOHOLDS_HOOK(
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
+    "EEbbbS7_",
+    void*, Execute,
+    (void* result, void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
+     void* outputs)) {
+  return Backward<kBackwardSymbol>(result, engine, roots, inputs, keep, create, accumulate,
+                                   outputs);
+}
+
+WHOHOLDS_HOOK(
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
+    "EEbbbS7_b",
+    void*, NewerExecute,
+    (void* result, void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
+     void* outputs, bool more)) {
+  return Backward<kNewerBackwardSymbol>(result, engine, roots, inputs, keep, create, accumulate,
+                                        outputs, more);
 }
 
 }  // namespace whoholds::hooks::torch

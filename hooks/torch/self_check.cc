@@ -6,8 +6,11 @@ namespace whoholds::hooks::torch {
 namespace {
 
 bool has_problem = false;
+NodePointer node_pointer = NodePointer::kUnknown;
 
 }  // namespace
+
+NodePointer NodePointerKind() { return node_pointer; }
 
 void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   std::string_view name = module.name;
@@ -25,6 +28,9 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   };
   check("libc10", kAllocateSymbol, "c10::alloc_cpu");
   check("libtorch_cpu", kCopySymbol, "at::native::copy_");
+  if (platform::ImportsThroughLoader(module, kUnpackSymbol)) node_pointer = NodePointer::kShared;
+  if (platform::ImportsThroughLoader(module, kIntrusiveUnpackSymbol))
+    node_pointer = NodePointer::kIntrusive;
 }
 
 void ReportProblem(tracker::Tracker& tracker, std::string_view problem) {

@@ -18,17 +18,8 @@ constexpr size_t kStridesWord = kSizesWord + kInlineDimensions;
 constexpr size_t kOffsetWord = kStridesWord + kInlineDimensions;
 constexpr size_t kCountWord = kOffsetWord + 1;
 constexpr size_t kTypeWord = kCountWord + 1;  // Element type, device type, index, "has a device".
-constexpr size_t kSizeAfterData = 4;          // In StorageImpl.
-constexpr size_t kImplWords = 26;
-constexpr size_t kStorageWords = 8;
 constexpr uint64_t kMostDimensions = 64;
 constexpr int kMostAttempts = 200;
-
-struct Offsets {
-  size_t storage = 0;  // In TensorImpl.
-  size_t shape = 0;
-  size_t data = 0;  // In StorageImpl.
-};
 
 Offsets offsets;
 std::atomic<Calibration> state{Calibration::kPending};
@@ -117,6 +108,21 @@ void Calibrate(const void* impl) {
 
 uint64_t ElementCount(const void* impl) {
   return static_cast<const uint64_t*>(impl)[offsets.shape + kCountWord];
+}
+
+const Offsets& TensorOffsets() { return offsets; }
+
+std::optional<Tensor> ReadCopiedTensor(const uint64_t* impl, const uint64_t* storage) {
+  const uint64_t* shape = impl + offsets.shape;
+  if (shape[0] <= kInlineDimensions) return Interpret(shape, storage + offsets.data);
+  std::array<uint64_t, kTypeWord + 1> flat{1, shape[kCountWord]};
+  std::copy_n(shape + kOffsetWord, 3, &flat[kOffsetWord]);
+  auto tensor = Interpret(flat.data(), storage + offsets.data);
+  if (tensor) {
+    tensor->sizes = tensor->strides = nullptr;
+    tensor->dimensions = 0;
+  }
+  return tensor;
 }
 
 std::optional<Tensor> ReadTensor(const void* impl) {

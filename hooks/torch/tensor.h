@@ -30,6 +30,22 @@ Calibration CalibrationState();
 // RunExclusive. It gives up after many tensors that fit no known shape.
 void Calibrate(const void* impl);
 
+// Where the fields are, in 8-byte words.
+struct Offsets {
+  size_t storage = 0;  // In TensorImpl. The autograd data follows it.
+  size_t shape = 0;    // The Python object precedes it.
+  size_t data = 0;     // In StorageImpl.
+};
+inline constexpr size_t kImplWords = 26;
+inline constexpr size_t kStorageWords = 16;
+inline constexpr size_t kSizeAfterData = 4;
+
+const Offsets& TensorOffsets();
+
+// The same from copies of the two objects' words, for a tensor that another thread may be changing.
+// `sizes` and `strides` then point into `impl`, and are null beyond five dimensions.
+std::optional<Tensor> ReadCopiedTensor(const uint64_t* impl, const uint64_t* storage);
+
 // These need a finished calibration. Empty for a tensor without plain strided storage.
 uint64_t ElementCount(const void* impl);
 std::optional<Tensor> ReadTensor(const void* impl);

@@ -1,4 +1,6 @@
-// The shim's own heap. The linker sends the shim's malloc and operator new here.
+// The linker sends the shim's malloc and operator new here.
+
+#include "platform/private_heap.h"
 
 #include <mimalloc.h>
 #include <sys/mman.h>
@@ -15,6 +17,8 @@ void* OrAbandon(void* block) {
 }
 
 }  // namespace
+
+void TrimPrivateHeap() { mi_collect(true); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
 extern "C" {

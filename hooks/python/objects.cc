@@ -1,0 +1,326 @@
+#include "hooks/python/objects.h"
+
+#include <algorithm>
+
+#include "platform/memory.h"
+
+namespace whoholds::hooks::python {
+namespace {
+
+using Kind = Objects::Kind;
+using torch::LooksLikePointer;
+using torch::Words;
+
+constexpr size_t kMostOpaqueWords = 48;
+constexpr int kMostChased = 16;  // Objects of one type, in one walk.
+
+// numpy's PyArrayObject and the start of its dtype, the same in versions 1 and 2.
+struct Array {
+  std::array<uint64_t, 2> header;
+  uint64_t data;
+  int dimensions;
+  const uint64_t* shape;
+  const int64_t* strides;
+  const Object* base;
+  const Object* dtype;
+  int flags;
+
+  bool OwnsData() const { return (flags & 4) != 0; }
+  char Letter() const { return Field<char>(dtype, 24); }
+  uint64_t Elements() const {
+    uint64_t count = 1;
+    for (const uint64_t size : std::span(shape, dimensions)) count *= size;
+    return count;
+  }
+  // Version 1 has the size and the alignment where version 2 has 32 bits of flags and 32 zeros.
+  uint64_t ElementSize() const {
+    return Field<uint32_t>(dtype, 36) != 0 ? Field<uint32_t>(dtype, 32)
+                                           : Field<uint64_t>(dtype, 40);
+  }
+};
+
+// The words of the C structure at the bottom of an object's class.
+std::span<const uint64_t> OwnWords(const Object* object) {
+  const Object* type = TypeOf(object);
+  while (BaseOf(type) != nullptr && BaseOf(BaseOf(type)) != nullptr) type = BaseOf(type);
+  return {reinterpret_cast<const uint64_t*>(object), BasicSizeOf(type) / 8};
+}
+
+const Array& AsArray(const Object* object) { return *reinterpret_cast<const Array*>(object); }
+
+// Calls `visit` with the name of each of a type's computed attributes.
+template <typename Visit>
+void ForEachGetter(const Object* type, Visit visit) {
+  constexpr size_t kGetterSize = 40;
+  for (const char* each = Field<const char*>(type, 248);
+       each != nullptr && Field<const char*>(each, 0) != nullptr; each += kGetterSize) {
+    visit(std::string_view(Field<const char*>(each, 0)));
+  }
+}
+
+// For a type that was written in C. A Python class may take any name, but not these flags.
+std::optional<Kind> KindOfNativeType(const Object* type) {
+  constexpr std::array<std::pair<std::string_view, Kind>, 12> kKnown = {{
+      {"numpy.ndarray", Kind::kArray},
+      {"torch._C.TensorBase", Kind::kTensor},
+      {"torch._C.StorageBase", Kind::kStorage},
+      {"torch._C._FunctionBase", Kind::kNode},
+      {"bytearray", Kind::kByteArray},
+      {"set", Kind::kSet},
+      {"frozenset", Kind::kSet},
+      {"memoryview", Kind::kMemoryView},
+      {"mmap.mmap", Kind::kBuffer},
+      {"array.array", Kind::kBuffer},
+      {"_io.BytesIO", Kind::kBuffer},
+      {"_io.StringIO", Kind::kBuffer},
+  }};
+  if ((FlagsOf(type) & (kHeapType | kImmutableType)) == kHeapType) return std::nullopt;
+  const auto* known =
+      std::ranges::find(kKnown, NameOfType(type), [](const auto& entry) { return entry.first; });
+  if (known != kKnown.end()) return known->second;
+  bool is_node = false;
+  ForEachGetter(type, [&](std::string_view name) { is_node |= name == "next_functions"; });
+  return is_node ? std::optional(Kind::kNode) : std::nullopt;
+}
+
+bool IsOpaqueType(const Object* type) {
+  constexpr std::array kHarmless = {
+      "weakref.", "collections.", "functools.", "itertools.",  "types.",        "typing.",
+      "re.",      "operator.",    "_abc.",      "_thread.",    "_contextvars.", "datetime.",
+      "decimal.", "numpy.",       "ast.",       "torch.dtype", "torch.device"};
+  const std::string_view name = NameOfType(type);
+  return (name.find('.') != std::string_view::npos || name.starts_with("pybind11_")) &&
+         BasicSizeOf(type) > 16 && std::ranges::none_of(kHarmless, [&](const char* prefix) {
+           return name.starts_with(prefix);
+         });
+}
+
+}  // namespace
+
+Kind Objects::Classify(const Object* type) {
+  const uint64_t flags = FlagsOf(type);
+  if ((flags & kListFamily) != 0) return Kind::kList;
+  if ((flags & kTupleFamily) != 0) return Kind::kTuple;
+  if ((flags & kDictFamily) != 0) return Kind::kDict;
+  if ((flags & (kTextFamily | kBytesFamily)) != 0) return Kind::kText;
+  bool opaque = false;
+  for (const Object* each = type; each != nullptr && (flags & kTypeFamily) == 0;
+       each = BaseOf(each)) {
+    if (const auto kind = KindOfNativeType(each)) return *kind;
+    opaque = opaque || IsOpaqueType(each);
+  }
+  if (opaque) return Kind::kOpaque;
+  return (flags & kCollectable) != 0 ? Kind::kPlain : Kind::kAtom;
+}
+
+uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
+  const auto when = [&](uint64_t bytes, uint64_t address) {
+    return bytes >= min_size_ ? address : 0;
+  };
+  const auto self = reinterpret_cast<uint64_t>(object);
+  switch (kind) {
+    case Kind::kText:
+      return when(LengthOf(object) * 4, self);
+    case Kind::kTuple:
+      return when(LengthOf(object) * 8, self);
+    case Kind::kByteArray:
+      return Field<uint64_t>(object, 32);
+    case Kind::kList:
+      return when(Field<uint64_t>(object, 32) * 8, Field<uint64_t>(object, 24));
+    case Kind::kDict:
+      return when(LengthOf(object) * 64, Field<uint64_t>(object, 32));
+    case Kind::kSet:
+      return when(Field<uint64_t>(object, 32) * 16, Field<uint64_t>(object, 40));
+    default:
+      return 0;
+  }
+}
+
+bool Objects::MayHoldMemory(const Object* object) {
+  const Kind kind = KindOf(object);
+  return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
+}
+
+void Objects::AddReferents(const Object* object, std::vector<Ref>& out) {
+  if (!IsCollectable(object)) return;
+  struct Walk {
+    Objects& objects;
+    std::vector<Ref>& out;
+  } walk{*this, out};
+  using Visit = int (*)(const Object*, void*);
+  const auto traverse = Field<int (*)(const Object*, Visit, void*)>(TypeOf(object), 184);
+  const size_t first = out.size();
+  if (traverse == nullptr) return;
+  traverse(
+      object,
+      [](const Object* referent, void* argument) {
+        Walk& walk = *static_cast<Walk*>(argument);
+        if (referent != nullptr && walk.objects.MayLeadToBlock(referent))
+          walk.out.emplace_back(Ref::kPython, referent);
+        return 0;
+      },
+      &walk);
+  if (KindOf(object) != Kind::kTensor && KindOf(object) != Kind::kNode) return;
+  // Where a wrapper is the only owner, torch shows the collector what the C++ side holds too. The
+  // walk finds those references where they really are, so here they would count twice.
+  const auto is_borrowed = [&](const Ref& each) {
+    const bool repeats = std::any_of(std::as_const(out).data() + first, &each,
+                                     [&](Ref other) { return other.address() == each.address(); });
+    return repeats || (KindOf(object) == Kind::kTensor && KindOf(each.As<Object>()) == Kind::kNode);
+  };
+  for (size_t i = out.size(); i > first; --i) {
+    if (is_borrowed(out[i - 1])) out.erase(out.begin() + static_cast<ptrdiff_t>(i - 1));
+  }
+}
+
+void Objects::AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>& out) const {
+  const tracker::Block* block = address != 0 ? log_.HeldBlockAt(address) : nullptr;
+  if (block != nullptr) out.push_back({{Ref::kBlock, block}, kind});
+}
+
+void Objects::AddHiddenReferences(const Object* object, std::vector<Reference>& out) {
+  const Kind kind = KindOf(object);
+  const auto* words = reinterpret_cast<const uint64_t*>(object);
+  if (kind == Kind::kArray) {
+    AddArrayReferences(object, out);
+  } else if (kind == Kind::kTensor || kind == Kind::kStorage || kind == Kind::kNode) {
+    const Ref inner = Unwrap(reinterpret_cast<uint64_t>(object));
+    const bool lent = kind != Kind::kNode && torch::NativeObjects::IsLent(words);
+    if (inner.address() != 0) out.push_back({inner, EdgeKind::kTwin, "", !lent});
+    if (kind == Kind::kNode) native_.AddSavedLists(OwnWords(object), out);
+  } else if (kind == Kind::kBuffer || kind == Kind::kOpaque) {
+    AddOpaqueReferences(object, kind, out);
+  } else {
+    AddBlockAt(OwnMemory(object, kind), EdgeKind::kOwns, out);
+  }
+}
+
+void Objects::AddArrayReferences(const Object* object, std::vector<Reference>& out) {
+  const Array& array = AsArray(object);
+  if (array.base != nullptr && MayLeadToBlock(array.base))
+    out.push_back({{Ref::kPython, array.base}, EdgeKind::kBase, ".base"});
+  // A capsule or the like hides what a borrowed buffer belongs to.
+  const bool is_explained = array.base != nullptr && KindOf(array.base) != Kind::kAtom &&
+                            KindOf(array.base) != Kind::kPlain &&
+                            KindOf(array.base) != Kind::kOpaque;
+  if (!is_explained)
+    AddBlockAt(array.data, array.OwnsData() ? EdgeKind::kOwns : EdgeKind::kPointsInto, out);
+  if (!array.OwnsData() || array.dtype == nullptr || array.data == 0 || array.Letter() != 'O')
+    return;
+  const std::span items(reinterpret_cast<const Object* const*>(array.data), array.Elements());
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i] == nullptr || !MayLeadToBlock(items[i])) continue;
+    out.push_back({{Ref::kPython, items[i]},
+                   EdgeKind::kReference,
+                   (array.dimensions == 1 ? "[" : ".flat[") + std::to_string(i) + "]"});
+  }
+}
+
+// An extension's fields are unknown, so a word that points at the start of a block is taken at face
+// value. One step further finds the mapping of a reader that keeps its state behind a pointer.
+void Objects::AddOpaqueReferences(const Object* object, Kind kind, std::vector<Reference>& out) {
+  const auto words = std::span(reinterpret_cast<const uint64_t*>(object),
+                               std::min(BasicSizeOf(TypeOf(object)) / 8, kMostOpaqueWords))
+                         .subspan(2);
+  const auto start_of_block = [&](uint64_t word) {
+    const tracker::Block* block = LooksLikePointer(word) ? log_.HeldBlockAt(word) : nullptr;
+    return block != nullptr && block->address == word ? block : nullptr;
+  };
+  for (const uint64_t word : words) {
+    if (const tracker::Block* block = start_of_block(word)) {
+      out.push_back(
+          {{Ref::kBlock, block}, kind == Kind::kBuffer ? EdgeKind::kOwns : EdgeKind::kPointsInto});
+    }
+  }
+  if (kind == Kind::kBuffer || Is(object, kCollectable)) return;
+  if (!chased_.contains(object)) {
+    if (++chased_of_type_[TypeOf(object)] > kMostChased) return;
+  }
+  const auto [chased, is_new] = chased_.try_emplace(object);
+  for (const uint64_t word : is_new ? words : std::span<const uint64_t>()) {
+    for (const uint64_t inner : Words<6>(word)) {
+      const Ref storage = Unwrap(inner);
+      const tracker::Block* block =
+          start_of_block(storage.kind() == Ref::kStorage ? Words<3>(storage.address())[2] : inner);
+      if (block == nullptr || block->file == nullptr) continue;
+      chased->second.push_back(storage.kind() == Ref::kStorage
+                                   ? Reference{{Ref::kPython, inner}}
+                                   : Reference{{Ref::kBlock, block}, EdgeKind::kPointsInto});
+    }
+  }
+  std::ranges::copy(chased->second, std::back_inserter(out));
+}
+
+bool Objects::IsLiveObject(uint64_t word) {
+  // Freed memory begins with zero or with a pointer.
+  const auto [count, type] = Words<2>(word);
+  if (count == 0 || count > UINT32_MAX) return false;
+  uint64_t meta = type;
+  for (int depth = 0; depth < 4 && meta != reinterpret_cast<uint64_t>(py.PyType_Type); ++depth)
+    meta = Words<2>(meta)[1];
+  return meta == reinterpret_cast<uint64_t>(py.PyType_Type) &&
+         (Words<22>(Words<2>(type)[1])[21] & kTypeFamily) != 0;
+}
+
+Ref Objects::Unwrap(uint64_t word) {
+  if (!LooksLikePointer(word) || !IsLiveObject(word)) return {};
+  const auto* object = reinterpret_cast<const Object*>(word);
+  const Kind kind = KindOf(object);
+  if (kind != Kind::kTensor && kind != Kind::kStorage && kind != Kind::kNode) return {};
+  const std::span words = OwnWords(object);
+  if (kind != Kind::kNode)
+    return native_.Identify(words[words[2] < 0x10000 && words.size() > 3 ? 3 : 2]);
+  if (words.size() <= 4) return native_.Identify(words[2]);
+  // A custom function's context ends in its node, which is a weak pointer in older versions.
+  const Ref node = native_.Identify(words.back());
+  return node.kind() == Ref::kNode ? node : Ref();
+}
+
+std::vector<std::string> Objects::SavedNames(const std::string& node) {
+  if (saved_names_.empty()) {
+    // Each kind of node has a Python type there, with one attribute for each tensor that it saves.
+    const auto dict_of = [](const Object* module) {
+      return module != nullptr && TypeOf(module) == py.PyModule_Type ? Member(module, 16) : nullptr;
+    };
+    const Object* types = dict_of(
+        ItemNamed(dict_of(ItemNamed(py.PyImport_GetModuleDict(), "torch._C")), "_functions"));
+    saved_names_[""];
+    if (types == nullptr) return {};
+    ForEachItem(types, [&](const Object* /*name*/, const Object* type) {
+      constexpr std::string_view kPrefix = "_raw_saved_";
+      if (!Is(type, kTypeFamily)) return;
+      ForEachGetter(type, [&](std::string_view name) {
+        if (name.starts_with(kPrefix))
+          saved_names_[std::string(NameOfType(type))].emplace_back(name.substr(kPrefix.size()));
+      });
+    });
+  }
+  const auto found = saved_names_.find(node);
+  return found != saved_names_.end() ? found->second : std::vector<std::string>();
+}
+
+Range Objects::ViewOf(const Object* object) {
+  if (KindOf(object) == Kind::kMemoryView)
+    return Range::Of(Field<uint64_t>(object, 56), Field<uint64_t>(object, 72));
+  if (KindOf(object) != Kind::kArray || AsArray(object).dtype == nullptr) return {};
+  const Array& array = AsArray(object);
+  return Range::Of(array.data, array.Elements() * array.ElementSize());
+}
+
+std::string Objects::NameOf(const Object* object) {
+  const Object* type = TypeOf(object);
+  const bool is_type = Is(object, kTypeFamily);
+  std::string_view name = NameOfType(is_type ? object : type);
+  if (KindOf(object) != Kind::kOpaque || name.starts_with("builtins."))
+    name = name.substr(name.rfind('.') + 1);
+  std::string text = (is_type ? "class " : "") + std::string(name.substr(0, 80));
+  if (KindOf(object) != Kind::kArray || AsArray(object).dtype == nullptr) return text;
+  const Array& array = AsArray(object);
+  const bool is_number = std::string_view("fiuc").find(array.Letter()) != std::string_view::npos;
+  text += " " + (is_number ? array.Letter() + std::to_string(8 * array.ElementSize()) : "") + "[";
+  for (int i = 0; i < array.dimensions; ++i)
+    text += (i > 0 ? ", " : "") + std::to_string(array.shape[i]);
+  return text + "]";
+}
+
+}  // namespace whoholds::hooks::python

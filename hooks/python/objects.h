@@ -1,0 +1,89 @@
+// The references that leave one Python object: those the collector knows, and those it cannot see.
+// Reading them runs no Python code, creates no object and changes no count.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "hooks/python/api.h"
+#include "hooks/reference.h"
+#include "hooks/torch/native_objects.h"
+#include "tracker/holder_log.h"
+
+namespace whoholds::hooks::python {
+
+class Objects final : public torch::PythonSide {
+ public:
+  enum class Kind : uint8_t {
+    kAtom,  // Holds nothing.
+    kPlain,
+    kText,
+    kByteArray,
+    kList,
+    kTuple,
+    kDict,
+    kSet,
+    kMemoryView,
+    kArray,
+    kTensor,
+    kStorage,
+    kNode,
+    kBuffer,  // A standard type with a pointer to its own memory.
+    kOpaque,
+  };
+
+  Objects(const tracker::HolderLog& log, uint64_t min_size)
+      : log_(log), min_size_(min_size), native_(log, *this) {}
+
+  Kind KindOf(const Object* object) {
+    const Object* type = TypeOf(object);
+    auto& slot = kinds_[(reinterpret_cast<uint64_t>(type) * 0x9e3779b97f4a7c15U) >> 56];
+    if (slot.first != type) slot = {type, Classify(type)};
+    return slot.second;
+  }
+
+  // False for the many objects that can lead to no block.
+  bool MayLeadToBlock(const Object* object) {
+    const Kind kind = KindOf(object);
+    return kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_);
+  }
+
+  // Whether it has references of the second sort, or may have.
+  bool MayHoldMemory(const Object* object);
+
+  // Appends what tp_traverse gives, less the objects that can lead to no block.
+  void AddReferents(const Object* object, std::vector<Ref>& out);
+  void AddHiddenReferences(const Object* object, std::vector<Reference>& out);
+
+  // For an array or a memoryview: its first element and its own bytes.
+  Range ViewOf(const Object* object);
+  std::string NameOf(const Object* object);
+
+  torch::NativeObjects& native() { return native_; }
+
+  Ref Unwrap(uint64_t word) override;
+  // For a pointer that may dangle.
+  bool IsLiveObject(uint64_t word) override;
+  std::vector<std::string> SavedNames(const std::string& node) override;
+
+ private:
+  static Kind Classify(const Object* type);
+  // The address of the memory that it allocated for itself, if that may be large.
+  uint64_t OwnMemory(const Object* object, Kind kind) const;
+  void AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>& out) const;
+  void AddArrayReferences(const Object* array, std::vector<Reference>& out);
+  void AddOpaqueReferences(const Object* object, Kind kind, std::vector<Reference>& out);
+
+  const tracker::HolderLog& log_;
+  uint64_t min_size_;
+  torch::NativeObjects native_;
+  std::array<std::pair<const Object*, Kind>, 256> kinds_{};
+  absl::node_hash_map<std::string, std::vector<std::string>> saved_names_;
+  absl::node_hash_map<const Object*, std::vector<Reference>> chased_;
+  absl::flat_hash_map<const Object*, int> chased_of_type_;
+};
+
+}  // namespace whoholds::hooks::python

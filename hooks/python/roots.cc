@@ -1,0 +1,234 @@
+#include "hooks/python/roots.h"
+
+#include <array>
+
+#include "recording/installed_paths.h"
+
+namespace whoholds::hooks::python {
+namespace {
+
+constexpr uint8_t kOwnedByGenerator = 1;
+constexpr uint8_t kOwnedByC = 3;
+constexpr size_t kStackTop = 64;
+
+template <typename Visit>
+void ForEachThread(Visit visit) {
+  for (const void* thread = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Main());
+       thread != nullptr; thread = py.PyThreadState_Next(thread)) {
+    visit(thread);
+  }
+}
+
+// Innermost first.
+template <typename Visit>
+void ForEachFrame(const void* thread, Visit visit) {
+  const void* frame = Field<const void*>(thread, py.frames.thread_frame);
+  if (frame != nullptr && py.frames.cframe_frame >= 0)
+    frame = Field<const void*>(frame, py.frames.cframe_frame);
+  for (; frame != nullptr; frame = Field<const void*>(frame, py.frames.frame_previous)) {
+    if (py.minor >= 12 && Field<uint8_t>(frame, py.frames.frame_owner) >= kOwnedByC) continue;
+    const Object* code = CodeOfFrame(frame);
+    if (code != nullptr && TypeOf(code) == TheInterpreter()->code_type) visit(frame);
+  }
+}
+
+bool IsModule(const Object* object) {
+  for (const Object* type = TypeOf(object); type != nullptr; type = BaseOf(type)) {
+    if (type == py.PyModule_Type) return Member(object, 16) != nullptr;
+  }
+  return false;
+}
+
+const Object* GlobalsOf(const Object* module) {
+  return module != nullptr && IsModule(module) ? Member(module, 16) : nullptr;
+}
+
+bool IsUserFile(const Object* path) {
+  if (path == nullptr || !Is(path, kTextFamily)) return false;
+  const auto [raw, width] = RawText(path);
+  return !(width == 1 ? recording::IsInstalledPython(raw)
+                      : recording::IsInstalledPython(TextOf(path)));
+}
+
+// The import system sets it before the module's own names, of which there may be thousands.
+const Object* FileOf(const Object* globals) {
+  constexpr int64_t kFirstNames = 12;
+  const Object* key = nullptr;
+  const Object* value = nullptr;
+  for (int64_t at = 0; at < kFirstNames && py.PyDict_Next(globals, &at, &key, &value) != 0;) {
+    if (Is(key, kTextFamily) && LengthOf(key) == 8 && RawText(key).first == "__file__")
+      return value;
+  }
+  return nullptr;
+}
+
+const Object* AttributeOf(Objects& objects, const Object* object, const std::string& name) {
+  const Object* found = nullptr;
+  ForEachLabel(object, [&](const Object* target, EdgeKind /*kind*/, Label label) {
+    if (target != nullptr && label() == "." + name) found = target;
+  });
+  std::vector<Ref> referents;
+  objects.AddReferents(object, referents);
+  for (const Ref referent : referents) {
+    if (found == nullptr) found = ItemNamed(referent.As<Object>(), name);
+  }
+  return found;
+}
+
+// Empty for the main thread, else "thread 'name' ".
+std::string PrefixOf(Objects& objects, const void* thread) {
+  // New threads are put in front.
+  if (py.PyThreadState_Next(thread) == nullptr) return "";
+  const Object* active =
+      ItemNamed(GlobalsOf(ItemNamed(py.PyImport_GetModuleDict(), "threading")), "_active");
+  const Object* name = nullptr;
+  if (active != nullptr && Is(active, kDictFamily)) {
+    ForEachItem(active, [&](const Object* id, const Object* value) {
+      int overflow = 0;
+      if (Is(id, kIntFamily) &&
+          py.PyLong_AsLongAndOverflow(id, &overflow) == Field<int64_t>(thread, py.at.thread_id)) {
+        name = AttributeOf(objects, value, "_name");
+      }
+    });
+  }
+  return name != nullptr && Is(name, kTextFamily) ? "thread '" + TextOf(name, 64) + "' "
+                                                  : "another thread's ";
+}
+
+// Whether the thread is blocked until somebody hands it work. One that waits to hand something
+// over has a use for what it holds.
+bool WaitsForWork(Objects& objects, const void* thread) {
+  if (py.PyThreadState_Next(thread) == nullptr) return false;
+  constexpr std::array kWaits = {"get", "wait", "recv", "recv_bytes", "select", "accept"};
+  bool waits = false;
+  bool hands_over = false;
+  bool innermost = true;
+  bool below_user = true;
+  ForEachFrame(thread, [&](const void* frame) {
+    const Object* code = CodeOfFrame(frame);
+    const std::string name = NameOfCode(code);
+    const Object* file = Member(code, py.frames.code_file);
+    below_user =
+        below_user && !IsUserFile(file) && !recording::IsInInstalledPackage(RawText(file).first);
+    waits |= below_user && std::ranges::find(kWaits, name) != kWaits.end();
+    hands_over |= below_user && (name == "put" || name == "result" || name == "join");
+    if (!std::exchange(innermost, false)) return;
+    // This queue is written in C, so waiting on it shows no frame.
+    ForEachVariable(frame, [&](const Object* value, const Object* /*name*/, bool /*counted*/) {
+      waits |= objects.IsLiveObject(reinterpret_cast<uint64_t>(value)) &&
+               NameOfType(TypeOf(value)) == "_queue.SimpleQueue";
+    });
+  });
+  return waits && !hands_over;
+}
+
+class RootLister {
+ public:
+  RootLister(Objects& objects, RootVisitor visit) : objects_(objects), visit_(visit) {}
+
+  void Globals(const Object* globals, EdgeKind kind, Label prefix) {
+    ForEachItem(globals, [&](const Object* name, const Object* value) {
+      Root(value, kind, true,
+           [&] { return prefix() + (Is(name, kTextFamily) ? TextOf(name, 64) : "?"); });
+    });
+  }
+
+  void Thread(const void* thread) {
+    const std::string prefix = PrefixOf(objects_, thread);
+    const bool idle = WaitsForWork(objects_, thread);
+    ForEachFrame(thread, [&](const void* frame) { Frame(frame, prefix, idle); });
+    Root(Member(thread, py.at.thread_dict), EdgeKind::kLibraryRoot, true,
+         [&] { return prefix + "thread-locals"; });
+    Root(Member(thread, py.at.thread_context), EdgeKind::kLibraryRoot, true,
+         [&] { return prefix + "context variables"; });
+    const auto handled = [&] { return prefix + "exception being handled"; };
+    for (const void* item = Field<const void*>(thread, py.at.thread_exception); item != nullptr;
+         item = Field<const void*>(item, py.minor == 10 ? 24 : 8)) {
+      Root(Member(item, py.minor == 10 ? 8 : 0), EdgeKind::kExceptionRoot, true, handled);
+      if (py.minor == 10) Root(Member(item, 16), EdgeKind::kExceptionRoot, true, handled);
+    }
+  }
+
+ private:
+  void Root(const Object* target, EdgeKind kind, bool counted, Label label) {
+    if (target != nullptr && objects_.MayLeadToBlock(target)) visit_(target, kind, counted, label);
+  }
+
+  void Frame(const void* frame, const std::string& prefix, bool idle) {
+    const Object* code = CodeOfFrame(frame);
+    EdgeKind kind = idle ? EdgeKind::kIdleRoot : EdgeKind::kUserRoot;
+    if (!IsUserFile(Member(code, py.frames.code_file))) kind = EdgeKind::kLibraryRoot;
+    const auto named = [&](const std::string& what) {
+      return prefix + NameOfCode(code) + "() " + what;
+    };
+    // A thread that gave up the GIL while leaving a function has variables that dangle.
+    const auto checked = [&](const Object* value, EdgeKind sort, bool counted, Label label) {
+      if (objects_.IsLiveObject(reinterpret_cast<uint64_t>(value)))
+        Root(value, sort, counted, label);
+    };
+    ForEachVariable(frame, [&](const Object* value, const Object* name, bool counted) {
+      checked(value, kind, counted, [&] { return named("local " + TextOf(name, 64)); });
+    });
+    if (py.minor >= 11 && py.minor <= 13) {
+      // Only a frame that is calling another says how deep its stack is.
+      const uint64_t count = LengthOf(Member(code, py.at.code_names));
+      for (auto i = static_cast<int64_t>(count); i < Field<int32_t>(frame, kStackTop); ++i) {
+        checked(Member(frame, py.at.frame_variables + (8 * i)), EdgeKind::kLibraryRoot, true,
+                [&] { return named("temporary"); });
+      }
+    }
+    if (py.minor >= 11) {
+      const auto* function = reinterpret_cast<const Object*>(
+          Field<uint64_t>(frame, py.minor == 11 ? 0 : 16) & ~uint64_t{1});
+      checked(function, EdgeKind::kLibraryRoot, true, [&] { return named("itself"); });
+    }
+    for (const size_t names : {py.at.frame_locals, py.at.frame_globals}) {
+      const bool counted = names == py.at.frame_locals || py.minor == 10;
+      checked(Member(frame, names), kind, counted,
+              [&] { return named(names == py.at.frame_locals ? "locals" : "globals"); });
+    }
+  }
+
+  Objects& objects_;
+  RootVisitor visit_;
+};
+
+}  // namespace
+
+void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit) {
+  visit(py.PyImport_GetModuleDict());
+  ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* /*name*/, const Object* module) {
+    if (!IsModule(module)) return;
+    visit(module);
+    visit(GlobalsOf(module));
+  });
+  ForEachThread([&](const void* thread) {
+    ForEachFrame(thread, [&](const void* frame) {
+      const auto* bytes = static_cast<const char*>(frame);
+      if (py.minor == 10) {
+        visit(static_cast<const Object*>(frame));
+      } else if (Field<uint8_t>(frame, py.frames.frame_owner) == kOwnedByGenerator) {
+        visit(reinterpret_cast<const Object*>(bytes - py.at.generator_frame));
+      }
+    });
+  });
+}
+
+void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit) {
+  RootLister lister(objects, visit);
+  ForEachThread([&](const void* thread) { lister.Thread(thread); });
+  absl::flat_hash_set<const Object*> listed;  // A module may have several names.
+  ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* name, const Object* module) {
+    if (!Is(name, kTextFamily) || !IsModule(module) || !listed.insert(module).second) return;
+    const bool is_main = RawText(name).first == "__main__";
+    const Object* file = is_main ? nullptr : FileOf(GlobalsOf(module));
+    // A relative path is what libraries give the modules they make up.
+    const bool is_users = is_main || (IsUserFile(file) && RawText(file).first.starts_with('/'));
+    if (!is_users && !with_libraries) return;
+    lister.Globals(GlobalsOf(module), is_users ? EdgeKind::kUserRoot : EdgeKind::kLibraryRoot, [&] {
+      return is_main ? std::string("global ") : "global " + TextOf(name, 80) + ".";
+    });
+  });
+}
+
+}  // namespace whoholds::hooks::python

@@ -1,0 +1,20 @@
+// Where a walk starts: every thread's frames, exceptions and thread-locals, and module globals.
+#pragma once
+
+#include <vector>
+
+#include "hooks/python/labels.h"
+#include "hooks/python/objects.h"
+
+namespace whoholds::hooks::python {
+
+// A walk goes into none of these: what they hold is listed as roots, by a better name.
+void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit);
+
+using RootVisitor =
+    absl::FunctionRef<void(const Object* target, EdgeKind kind, bool counted, Label label)>;
+
+// Leaves out the globals of libraries unless `with_libraries`.
+void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit);
+
+}  // namespace whoholds::hooks::python

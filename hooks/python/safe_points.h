@@ -1,0 +1,18 @@
+// The moments at which the interpreter's objects may be read: a pending call, a collection, a
+// sleep, and teardown. At each, the thread holds the GIL and no object is half changed.
+#pragma once
+
+#include "tracker/tracker.h"
+
+namespace whoholds::hooks::python {
+
+// For tracker::Runtimes.
+bool WantsCall(tracker::Tracker& tracker);
+void RequestCall();
+
+// `caller` is the return address of the hooked call. Only the interpreter's own calls are safe:
+// anybody else might hold a lock that the GIL's owner is waiting for.
+void BeforeSleep(const void* caller);
+void BeforeExit(const void* caller);
+
+}  // namespace whoholds::hooks::python

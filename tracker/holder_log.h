@@ -1,0 +1,93 @@
+// Writes snapshots, and then follows what becomes of the blocks in them.
+#pragma once
+
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "tracker/block_table.h"
+#include "tracker/copy_ledger.h"
+#include "tracker/file_table.h"
+#include "tracker/holder_graph.h"
+#include "tracker/snapshot_schedule.h"
+
+namespace whoholds::tracker {
+
+class HolderLog {
+ public:
+  HolderLog(Context& context, BlockTable& blocks, FileTable& files)
+      : context_(context), blocks_(blocks), files_(files), schedule_(std::in_place, context) {}
+
+  // The block at an address, if it is one that can have a holder of its own: not an allocator's
+  // pool, and not inherited through a fork.
+  const Block* HeldBlockAt(uint64_t address) const;
+
+  SnapshotSchedule& schedule() { return *schedule_; }
+
+  // Calls `walk` for the user's objects, and again for the whole heap if that leaves questions.
+  // False if the graph was too large to record.
+  bool TakeSnapshot(recording::Moment moment, absl::FunctionRef<HolderGraph(bool whole_heap)> walk);
+
+  // Until `*collecting` turns zero, what this thread frees was held by garbage alone. `garbage` is
+  // empty if it was not read.
+  void OnCollection(const int* collecting, std::optional<HolderGraph> garbage);
+  // Whether reading the garbage is likely to pay: large blocks are young, or were lately collected.
+  bool ExpectsLargeGarbage() const { return garbage_credit_ > 0; }
+
+  void OnBackward() { ++backward_passes_; }
+  void OnUsedByBackward(uint64_t address);
+
+  void OnAdded(const Block& block);
+  void OnResized(const Block& block);
+  // Before the bytes go, and before the block does.
+  void OnFreeing(const Block& block);
+  void OnRemoved(const Block& block);
+  void OnEnd();
+
+  // In a forked child.
+  void LeaveRecording();
+
+ private:
+  struct Sighting {
+    recording::HeldBlock* entry;
+    uint32_t backward_passes;
+  };
+  struct State {
+    uint64_t size = 0;  // As the schedule counts it.
+    bool used_by_backward = false;
+    std::vector<Sighting> sightings;
+  };
+  struct Collection {
+    const int* collecting = nullptr;
+    int64_t thread = 0;
+    Nanoseconds began = 0;
+    uint64_t serial = 0;
+    std::optional<HolderGraph> garbage;
+    uint32_t snapshot = 0;  // Once the garbage has been written.
+  };
+  struct CollectedSite {
+    recording::CollectedRecord* record = nullptr;
+    uint64_t last_collection = 0;
+    bool has_path = false;
+  };
+
+  uint64_t BytesIn(const HolderGraph& graph) const;
+  recording::HeldBlock Describe(const Block& block, uint32_t node) const;
+  // Returns its id, or zero.
+  uint32_t Write(const HolderGraph& graph, recording::SnapshotRecord record);
+  void Close(const Block& block, State& state, Nanoseconds now, bool dies);
+
+  Context& context_;
+  BlockTable& blocks_;
+  FileTable& files_;
+  std::optional<SnapshotSchedule> schedule_;
+  absl::flat_hash_map<BlockId, State> states_;
+  absl::flat_hash_map<StackId, MostAtOnce> lasting_;
+  absl::flat_hash_map<StackId, CollectedSite> collected_;
+  Collection collection_;
+  uint32_t last_snapshot_ = 0;
+  uint32_t backward_passes_ = 0;
+  uint32_t garbage_credit_ = 0;
+};
+
+}  // namespace whoholds::tracker

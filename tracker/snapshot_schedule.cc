@@ -1,0 +1,102 @@
+#include "tracker/snapshot_schedule.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using recording::Moment;
+
+// After this many of a kind, each waits for the run to grow by a quarter.
+constexpr uint32_t kFreeSnapshots = 12;
+
+}  // namespace
+
+SnapshotSchedule::SnapshotSchedule(Context& context)
+    : context_(context),
+      whole_budget_(context.options.snapshot_budget.nanoseconds,
+                    context.options.snapshot_budget.Share()),
+      running_budget_(context.options.snapshot_budget.nanoseconds / 2,
+                      context.options.snapshot_budget.Share() / 2) {}
+
+void SnapshotSchedule::OnAdded(uint64_t bytes) {
+  live_ += bytes;
+  unseen_ += bytes;
+}
+
+void SnapshotSchedule::OnRemoved(uint64_t bytes, Nanoseconds born) {
+  live_ = Excess(live_, bytes);
+  if (born > last_) unseen_ = Excess(unseen_, bytes);
+}
+
+bool SnapshotSchedule::IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const {
+  return taken < kFreeSnapshots || now >= last + std::max(kLasting, Excess(now, started_) / 4);
+}
+
+bool SnapshotSchedule::Afford(Moment moment) {
+  const bool running = moment == Moment::kGrowth || moment == Moment::kPlateau;
+  const bool available = (running ? running_budget_ : whole_budget_).Available();
+  over_budget_ |= !available;
+  return available;
+}
+
+std::optional<Moment> SnapshotSchedule::Due() {
+  if (!IsWorthWatching() || live_ == 0) return std::nullopt;
+  const Nanoseconds now = context_.clock.Now();
+  const uint64_t step =
+      std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
+  std::optional<Moment> due;
+  if (live_ >= high_mark_ + step) {
+    due = Moment::kGrowth;
+  } else if (follow_up_ && now >= last_ + kLasting) {
+    due = Moment::kPlateau;
+  } else if (unseen_ >= step) {
+    // Below an earlier high-water mark, memory that piles up again gets the first few for free.
+    const bool piles_up = live_ >= live_at_last_ + step;
+    if (IsSpacedOut(now, piles_up ? routine_count_ : kFreeSnapshots, last_)) due = Moment::kGrowth;
+  }
+  return due && Afford(*due) ? due : std::nullopt;
+}
+
+bool SnapshotSchedule::Wants(Moment moment) {
+  if (!IsWorthWatching() || live_ == 0) return false;
+  const bool is_news =
+      moment == Moment::kTeardown || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
+  return is_news && Afford(moment);
+}
+
+bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_doubts) {
+  const uint64_t missing = Excess(live_, reached + beyond_reach_);
+  if (moment == Moment::kRest || moment == Moment::kTeardown) {
+    return has_doubts || missing >= context_.options.min_finding / 2 ||
+           (moment == Moment::kTeardown && beyond_reach_ > 0);
+  }
+  // While the program runs, temporaries explain most doubts, and a whole walk costs far more.
+  const uint32_t doublings = std::min(whole_count_, 16U);
+  const uint64_t much = std::max(context_.options.min_finding << doublings, live_ / 4);
+  const bool is_rare =
+      context_.clock.Now() >= std::max(last_whole_, started_) + (20 * kSecond << doublings);
+  return (moment == Moment::kPlateau && missing >= much) ||
+         (is_rare && (has_doubts || missing >= context_.options.min_finding));
+}
+
+void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached) {
+  whole_budget_.Spend(pause);
+  running_budget_.Spend(pause);
+  last_ = context_.clock.Now();
+  follow_up_ = moment == Moment::kGrowth && live_ > high_mark_;
+  if (moment == Moment::kGrowth && !follow_up_) ++routine_count_;
+  if (moment == Moment::kRest) {
+    ++rest_count_;
+    last_rest_ = last_;
+  }
+  if (whole_heap) {
+    ++whole_count_;
+    last_whole_ = last_;
+    beyond_reach_ = Excess(live_, reached);
+  }
+  beyond_reach_ = std::min(beyond_reach_, Excess(live_, reached));
+  high_mark_ = std::max(high_mark_, live_);
+  live_at_last_ = live_;
+  unseen_ = 0;
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,54 @@
+// Decides when to ask who holds the blocks, within the budget for pauses.
+#pragma once
+
+#include <optional>
+
+#include "platform/range.h"
+#include "recording/holder_format.h"
+#include "tracker/context.h"
+
+namespace whoholds::tracker {
+
+// The number of snapshots grows with the logarithm of memory and of run time.
+class SnapshotSchedule {
+ public:
+  explicit SnapshotSchedule(Context& context);
+
+  void OnAdded(uint64_t bytes);
+  void OnRemoved(uint64_t bytes, Nanoseconds born);
+
+  // What is due whenever the interpreter next allows it.
+  std::optional<recording::Moment> Due();
+  // Whether one is worth taking at a rest or at teardown.
+  bool Wants(recording::Moment moment);
+  // After a walk of the user's objects alone, which reached that many bytes.
+  bool WantsWholeHeap(recording::Moment moment, uint64_t reached, bool has_doubts);
+  void Taken(recording::Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached);
+
+  bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
+  bool over_budget() const { return over_budget_; }
+
+ private:
+  bool Afford(recording::Moment moment);
+  bool IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const;
+
+  Context& context_;
+  Budget whole_budget_;
+  Budget running_budget_;  // Half, so that growth leaves something for rests and teardown.
+  Nanoseconds started_ = platform::Now();
+  uint64_t live_ = 0;
+  uint64_t unseen_ = 0;  // In blocks that are younger than the last snapshot.
+  uint64_t live_at_last_ = 0;
+  uint64_t high_mark_ = 0;
+  uint64_t beyond_reach_ = 0;  // Bytes that even the whole heap did not lead to.
+  Nanoseconds last_ = 0;
+  Nanoseconds last_rest_ = 0;
+  Nanoseconds last_whole_ = 0;
+  uint32_t routine_count_ = 0;
+  uint32_t rest_count_ = 0;
+  uint32_t whole_count_ = 0;
+  bool follow_up_ = false;
+  bool over_budget_ = false;
+};
+
+}  // namespace whoholds::tracker
