@@ -36,12 +36,14 @@ std::vector<SnapshotCost> ListSnapshots(const Recording& image) {
 
 std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
   std::vector<Finding> findings = FindSecondCopies(graph, min_finding);
-  std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll), std::back_inserter(findings));
+
   Claimed claimed;
   for (const auto judge : {JudgeRetained, JudgeViews, JudgeGrowth}) {
     std::ranges::move(FindSuspects(graph, min_finding, judge, claimed),
                       std::back_inserter(findings));
   }
+  std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll, claimed),
+                    std::back_inserter(findings));
   std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
   return findings;
 }
@@ -71,7 +73,7 @@ std::vector<Process> ListProcesses(const Graph& graph) {
 std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> recordings,
                                         uint64_t min_finding) {
   Graph graph(recordings);
-  return FindCycles(graph, min_finding, Garbage::kCollected);
+  return FindCycles(graph, min_finding, Garbage::kCollected, {});
 }
 
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding) {

@@ -81,6 +81,21 @@ void AddUncollected(Graph& graph, const Recording& image, std::vector<Part>& par
   }
 }
 
+// Snapshots may have seen only most of a stack's blocks, and the rest then went the same way.
+void SubtractClaimed(Graph& graph, const Recording& image, const Claimed& claimed,
+                     std::vector<Part>& parts) {
+  std::map<recording::BlockId, const HeldBlock*> blocks;
+  for (const Heap& heap : graph.HeapsOf(image)) {
+    for (const HeldBlock& block : heap.blocks()) {
+      if (claimed.contains({&image, block.id})) blocks[block.id] = &block;
+    }
+  }
+  std::map<StackRef, uint64_t> bytes;
+  for (const auto& [id, block] : blocks) bytes[{&image, block->stack}] += HeldBytes(*block);
+  for (Part& part : parts)
+    part.bytes = 2 * bytes[part.stack] >= part.bytes ? 0 : part.bytes - bytes[part.stack];
+}
+
 std::string CutText(const Heap& heap, const Ring& ring) {
   const auto cut = std::ranges::find(ring.loop, ring.cut);
   const bool through_dict =
@@ -164,24 +179,29 @@ Finding ToFinding(Graph& graph, std::vector<const Part*> parts) {
 
 }  // namespace
 
-std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage) {
+std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage,
+                                const Claimed& claimed) {
   std::vector<Part> parts;
   for (const Recording* image : graph.images()) {
     AddCollected(graph, *image, parts);
     if (garbage == Garbage::kAll) AddUncollected(graph, *image, parts);
+    SubtractClaimed(graph, *image, claimed, parts);
   }
   // What a library leaves behind as it is imported is nothing that its user can mend.
-  std::erase_if(parts, [&](const Part& part) { return graph.LineOf(part.stack).importing; });
+  std::erase_if(parts, [&](const Part& part) {
+    return part.bytes == 0 || graph.LineOf(part.stack).importing;
+  });
   std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
   // One finding for a line, and for all the lines whose blocks hang from one shape of cycle.
   std::vector<std::vector<const Part*>> groups;
   std::map<decltype(Line().Key()), size_t> by_line;
-  std::map<std::string, size_t> by_shape;
+  std::map<std::pair<const Recording*, std::string>, size_t> by_shape;
   for (const Part& part : parts) {
     const auto [line, is_new] = by_line.try_emplace(graph.LineOf(part.stack).Key(), groups.size());
     if (is_new && !part.rings.empty()) {
       const std::string shape = WithoutIndices(PathText(*part.heap, part.rings[0].loop));
-      line->second = by_shape.try_emplace(shape, groups.size()).first->second;
+      line->second =
+          by_shape.try_emplace({part.stack.recording, shape}, groups.size()).first->second;
     }
     groups.resize(std::max(groups.size(), line->second + 1));
     groups[line->second].push_back(&part);

@@ -4,11 +4,14 @@
 #include <vector>
 
 #include "analysis/graph.h"
+#include "analysis/suspects.h"
 
 namespace whoholds::analysis {
 
 enum class Garbage : uint8_t { kCollected, kAll };
 
-std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage);
+// What was retained first often ends as a cycle, and is left out here if it is `claimed`.
+std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage,
+                                const Claimed& claimed);
 
 }  // namespace whoholds::analysis

@@ -109,6 +109,7 @@ std::vector<Holder> HoldersAtPeak(Graph& graph, const Recording& image) {
     if (!seen.contains({row.sites[0].file, row.sites[0].line})) rows.push_back(std::move(row));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
+  std::erase_if(rows, [&](const Holder& row) { return row.bytes < image.header.min_size; });
   rows.resize(std::min(rows.size(), kMostRows));
   return rows;
 }

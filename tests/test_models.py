@@ -1,20 +1,26 @@
-"""A real model from Hugging Face: silence on its plain use, and one finding when it is held twice."""
+"""A real model from Hugging Face: silence on its plain use and its fine-tuning, and findings on its misuse."""
 
+import json
 from pathlib import Path
 
 import pytest
-from harness import execute
+from harness import execute, marked_lines, read_report
 from marked import PROGRAMS, SharedRun, assert_marked, scenarios
 
 GPT2 = PROGRAMS / "gpt2.py"
+FINE_TUNE = PROGRAMS / "fine_tune.py"
 DOWNLOAD = "import huggingface_hub as hub; hub.hf_hub_download('distilbert/distilgpt2', 'model.safetensors')"
 
 
 @pytest.fixture(scope="module")
-def gpt2_run(request, python):
+def downloaded(python):
     download = execute([python, "-c", DOWNLOAD], deadline=600)
     if download.returncode != 0:
         pytest.skip(f"distilgpt2 could not be downloaded: {download.stderr.splitlines()[-1]}")
+
+
+@pytest.fixture(scope="module")
+def gpt2_run(request, downloaded):
     return SharedRun(request, test_distilgpt2, GPT2)
 
 
@@ -27,3 +33,21 @@ def test_distilgpt2(gpt2_run, name):
     for finding in findings:
         assert "model.safetensors" in {Path(path).name for path in finding["files"]}
         assert finding["tensors"][0].startswith("transformer.")
+
+
+@pytest.mark.torch
+def test_fine_tuning_is_clean_and_its_memory_is_told_apart(whoholds, python, downloaded):
+    done = whoholds.run(python, FINE_TUNE, deadline=600)
+    report = read_report(whoholds.out)
+    assert report["findings"] == []
+    sizes = json.loads(done.stdout)
+    shown = {role: sum(row["bytes"] for row in report["holders"] if row["role"] == role) for role in sizes}
+    assert shown == pytest.approx(sizes, rel=0.02)
+
+
+@pytest.mark.torch
+def test_evaluation_losses_in_a_list_are_named_first(whoholds, python, downloaded):
+    first = whoholds.watch(python, FINE_TUNE, "--keep-losses", deadline=600)["findings"][0]
+    assert (first["kind"], first["level"]) == ("retained", "confirmed")
+    assert first["holders"][0].startswith("main() local evaluation_losses -> ")
+    assert {first["sites"][0]["line"]} == marked_lines(FINE_TUNE)

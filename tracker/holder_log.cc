@@ -100,7 +100,9 @@ uint32_t HolderLog::Write(const HolderGraph& graph, recording::SnapshotRecord re
   auto* entries = reinterpret_cast<HeldBlock*>(context_.writer.Append(record, tail) + 1);
   if (context_.writer.stopped() || record.moment == Moment::kCollection) return record.id;
   for (HeldBlock& entry : std::span(entries, held.size())) {
-    states_[entry.id].sightings.push_back({&entry, backward_passes_});
+    State& state = states_[entry.id];
+    state.sightings.push_back({&entry, backward_passes_});
+    if (state.used_by_backward) entry.fate |= recording::kUsedByBackward;
   }
   return record.id;
 }

@@ -71,7 +71,7 @@ bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_
   }
   // While the program runs, temporaries explain most doubts, and a whole walk costs far more.
   const uint32_t doublings = std::min(whole_count_, 16U);
-  const uint64_t much = std::max(context_.options.min_finding << doublings, live_ / 4);
+  const uint64_t much = std::max(4 * context_.options.min_finding << doublings, live_ / 4);
   const bool is_rare =
       context_.clock.Now() >= std::max(last_whole_, started_) + (20 * kSecond << doublings);
   return (moment == Moment::kPlateau && missing >= much) ||

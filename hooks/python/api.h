@@ -135,4 +135,11 @@ struct Link {
 // Whether the object has such a header, and so can be traversed.
 bool IsCollectable(const Object* object);
 
+// tp_traverse, which stops at the first visit that returns nonzero, and returns that.
+using Visitor = int (*)(const Object* referent, void* argument);
+inline int Traverse(const Object* object, Visitor visit, void* argument) {
+  const auto traverse = Field<int (*)(const Object*, Visitor, void*)>(TypeOf(object), 184);
+  return traverse != nullptr ? traverse(object, visit, argument) : 0;
+}
+
 }  // namespace whoholds::hooks::python

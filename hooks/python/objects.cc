@@ -136,22 +136,14 @@ uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
   }
 }
 
-bool Objects::MayHoldMemory(const Object* object) {
-  const Kind kind = KindOf(object);
-  return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
-}
-
 void Objects::AddReferents(const Object* object, std::vector<Ref>& out) {
   if (!IsCollectable(object)) return;
   struct Walk {
     Objects& objects;
     std::vector<Ref>& out;
   } walk{*this, out};
-  using Visit = int (*)(const Object*, void*);
-  const auto traverse = Field<int (*)(const Object*, Visit, void*)>(TypeOf(object), 184);
   const size_t first = out.size();
-  if (traverse == nullptr) return;
-  traverse(
+  Traverse(
       object,
       [](const Object* referent, void* argument) {
         Walk& walk = *static_cast<Walk*>(argument);

@@ -52,7 +52,10 @@ class Objects final : public torch::PythonSide {
   }
 
   // Whether it has references of the second sort, or may have.
-  bool MayHoldMemory(const Object* object);
+  bool MayHoldMemory(const Object* object) {
+    const Kind kind = KindOf(object);
+    return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
+  }
 
   // Appends what tp_traverse gives, less the objects that can lead to no block.
   void AddReferents(const Object* object, std::vector<Ref>& out);

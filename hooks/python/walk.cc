@@ -267,19 +267,27 @@ class Walk {
 
 // Most garbage is plain, and this is all that it costs.
 bool MayHoldMemory(Objects& objects, const Link* list) {
-  std::vector<Ref> referents;
+  struct Scan {
+    Objects& objects;
+    std::vector<const Object*> untracked;  // Tuples and dicts that the collector has let go of.
+  } scan{objects, {}};
+  const Visitor look = [](const Object* referent, void* argument) {
+    Scan& scan = *static_cast<Scan*>(argument);
+    if (referent == nullptr || Is(referent, kTypeFamily)) return 0;
+    const bool is_container = Is(referent, kCollectable);
+    if (is_container && Link::Of(referent)->next != 0) return 0;
+    if (is_container) scan.untracked.push_back(referent);
+    return scan.objects.MayHoldMemory(referent) ? 1 : 0;
+  };
+  // The same one may be met many times; past this many, a full walk is the cheaper way.
+  size_t untracked_left = 1'000'000;
   for (const Link* link = list->Next(); link != list; link = link->Next()) {
-    if (objects.MayHoldMemory(link->object())) return true;
-    objects.AddReferents(link->object(), referents);
-    // Tuples and dicts that the collector has stopped tracking hold no cycles.
-    for (size_t left = 1'000'000; !referents.empty(); --left) {
-      const auto* referent = referents.back().As<Object>();
-      referents.pop_back();
-      const bool tracked = Is(referent, kCollectable) &&
-                           (Is(referent, kTypeFamily) || Link::Of(referent)->next != 0);
-      if (tracked) continue;
-      if (left == 0 || objects.MayHoldMemory(referent)) return true;
-      objects.AddReferents(referent, referents);
+    if (objects.MayHoldMemory(link->object()) || Traverse(link->object(), look, &scan) != 0)
+      return true;
+    for (; !scan.untracked.empty(); --untracked_left) {
+      const Object* next = scan.untracked.back();
+      scan.untracked.pop_back();
+      if (untracked_left == 0 || Traverse(next, look, &scan) != 0) return true;
     }
   }
   return false;

@@ -88,12 +88,12 @@ void Calibrate(const void* impl) {
   for (size_t shape = 4; shape + kTypeWord < kImplWords; ++shape) {
     if (words[shape] > kInlineDimensions || ((words[shape + kTypeWord] >> 32) & 0xff) != 1)
       continue;
-    // A scalar fits too many patterns to learn from, and a meta tensor has no data.
-    has_shape |= words[shape + kCountWord] <= 1 || ((words[shape + kTypeWord] >> 16) & 0xff) != 0;
+    // An empty or a meta tensor has no data to learn from.
+    has_shape |= words[shape + kCountWord] == 0 || ((words[shape + kTypeWord] >> 16) & 0xff) != 0;
     for (const size_t first : {2, 3}) {  // After the vtable and the reference counts.
       const auto storage = WordsAt<kStorageWords>(words[first]);
       const auto tensor = Interpret(&words[shape], &storage[first]);
-      if (!tensor || tensor->elements < 2 || tensor->storage_size >= uint64_t{1} << 40 ||
+      if (!tensor || tensor->storage_size >= uint64_t{1} << 40 ||
           (tensor->on_host && !platform::IsReadable(tensor->address))) {
         continue;
       }
