@@ -135,13 +135,15 @@ void AddCut(const Group& group, const Path& path, Finding& finding) {
   uint64_t most = 0;
   size_t depth = 0;
   for (size_t i = 0; i < std::min(path.size(), kMostTried); ++i) {
+    // Inside an autograd graph or a traceback lies nothing that a program can drop.
+    if (path[i]->kind == EdgeKind::kGradFn || group.heap->NameOf(path[i]->from) == "traceback")
+      break;
     if (group.heap->LabelOf(*path[i]).empty() || dominators.FreedByDropping(*path[i]) == 0)
       continue;
     uint64_t bytes = 0;
     for (const Suspect& suspect : group.suspects)
       bytes += dominators.Dominates(path[i]->to, suspect.block->node) ? suspect.bytes : 0;
-    // Beyond a tensor's .grad_fn lies nothing that a program can drop.
-    if (path[i]->kind == EdgeKind::kGradFn) break;
+
     if (bytes > 0 && bytes >= most) std::tie(most, depth) = std::pair(bytes, i + 1);
   }
   const GraphEdge* cut = most * 2 >= group.bytes && depth > 0 ? path[depth - 1] : nullptr;
@@ -149,9 +151,10 @@ void AddCut(const Group& group, const Path& path, Finding& finding) {
     finding.cut = ReferenceText(*group.heap,
                                 Path(path.begin(), path.begin() + static_cast<ptrdiff_t>(depth)));
     finding.freed_by_cut = dominators.FreedByDropping(*cut);
-  } else if (finding.holders.size() > 1) {
+  }
+  if (finding.holders.size() > 1 && dominators.FreedByDropping(*path[0]) == 0) {
     finding.advice +=
-        " Several references hold this memory: dropping one alone frees little or nothing.";
+        " Several references hold this memory: dropping one of them alone frees nothing.";
   }
   Draw(*group.heap, {&path, 1}, cut, finding.drawing);
 }

@@ -11,9 +11,8 @@ inline bool IsInInstalledPackage(std::string_view path) {
 }
 
 inline bool IsInstalledPython(std::string_view path) {
-  return IsInInstalledPackage(path) || path.starts_with("<frozen ") ||
-         path.find("/lib/python3") != std::string_view::npos ||
-         path.find("/lib64/python3") != std::string_view::npos;
+  return path.find("/lib/python3") != std::string_view::npos || IsInInstalledPackage(path) ||
+         path.starts_with("<frozen ") || path.find("/lib64/python3") != std::string_view::npos;
 }
 
 }  // namespace whoholds::recording

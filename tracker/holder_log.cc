@@ -13,7 +13,7 @@ using recording::HeldBlock;
 using recording::Moment;
 
 // Enough collections for young garbage to meet one of the oldest generation.
-constexpr uint32_t kGarbageCredit = 300;
+constexpr uint64_t kYouth = 300;
 
 // Private mappings are native libraries' workspaces: mostly untouched, and held by no object.
 uint64_t ScheduledSize(const Block& block) {
@@ -113,7 +113,12 @@ void HolderLog::OnCollection(const int* collecting, std::optional<HolderGraph> g
                  .began = context_.clock.Now(),
                  .serial = collection_.serial + 1,
                  .garbage = std::move(garbage)};
-  if (garbage_credit_ > 0) --garbage_credit_;
+}
+
+bool HolderLog::ExpectsLargeGarbage() const {
+  const auto is_recent = [&](uint64_t serial) { return collection_.serial < serial + kYouth; };
+  return (last_large_garbage_ && is_recent(*last_large_garbage_)) ||
+         (!large_births_.empty() && is_recent(large_births_.rbegin()->second));
 }
 
 void HolderLog::OnUsedByBackward(uint64_t address) {
@@ -127,15 +132,16 @@ void HolderLog::OnUsedByBackward(uint64_t address) {
 
 void HolderLog::OnAdded(const Block& block) {
   if (block.pool || block.IsArena()) return;
-  schedule_->OnAdded(states_[block.id].size = ScheduledSize(block));
-  if (block.size >= 4 * context_.options.min_size) garbage_credit_ = kGarbageCredit;
+  schedule_->OnAdded(block.stack, states_[block.id].size = ScheduledSize(block));
+  if (block.size >= 4 * context_.options.min_size) large_births_[block.id] = collection_.serial;
 }
 
 void HolderLog::OnResized(const Block& block) {
   const auto state = states_.find(block.id);
   if (state == states_.end()) return;
-  schedule_->OnRemoved(std::exchange(state->second.size, ScheduledSize(block)), block.born);
-  schedule_->OnAdded(state->second.size);
+  schedule_->OnRemoved(block.stack, std::exchange(state->second.size, ScheduledSize(block)),
+                       block.born);
+  schedule_->OnAdded(block.stack, state->second.size);
 }
 
 void HolderLog::OnFreeing(const Block& block) {
@@ -151,7 +157,7 @@ void HolderLog::OnFreeing(const Block& block) {
   }
   for (const Sighting& sighting : state->second.sightings)
     sighting.entry->fate |= recording::kCollected;
-  garbage_credit_ = kGarbageCredit;
+  last_large_garbage_ = collection_.serial;
   CollectedSite& site = collected_[block.stack];
   if (site.record == nullptr) {
     site.record = context_.writer.Append(
@@ -194,9 +200,10 @@ void HolderLog::Close(const Block& block, State& state, Nanoseconds now, bool di
 void HolderLog::OnRemoved(const Block& block) {
   const auto state = states_.find(block.id);
   if (state == states_.end()) return;
-  schedule_->OnRemoved(state->second.size, block.born);
+  schedule_->OnRemoved(block.stack, state->second.size, block.born);
   Close(block, state->second, context_.clock.Now(), true);
   states_.erase(state);
+  large_births_.erase(block.id);
 }
 
 void HolderLog::OnEnd() {
@@ -210,7 +217,8 @@ void HolderLog::LeaveRecording() {
   states_.clear();
   lasting_.clear();
   collected_.clear();
-  collection_ = {};
+  large_births_.clear();
+  collection_ = {.serial = collection_.serial};
 }
 
 }  // namespace whoholds::tracker

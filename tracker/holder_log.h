@@ -32,7 +32,7 @@ class HolderLog {
   // empty if it was not read.
   void OnCollection(const int* collecting, std::optional<HolderGraph> garbage);
   // Whether reading the garbage is likely to pay: large blocks are young, or were lately collected.
-  bool ExpectsLargeGarbage() const { return garbage_credit_ > 0; }
+  bool ExpectsLargeGarbage() const;
 
   void OnBackward() { ++backward_passes_; }
   void OnUsedByBackward(uint64_t address);
@@ -87,7 +87,9 @@ class HolderLog {
   Collection collection_;
   uint32_t last_snapshot_ = 0;
   uint32_t backward_passes_ = 0;
-  uint32_t garbage_credit_ = 0;
+  // Both by the number of collections so far.
+  absl::btree_map<BlockId, uint64_t> large_births_;
+  std::optional<uint64_t> last_large_garbage_;
 };
 
 }  // namespace whoholds::tracker

@@ -5,7 +5,7 @@ namespace {
 
 using recording::Moment;
 
-// After this many of a kind, each waits for the run to grow by a quarter.
+// After this many rests, each waits for the run to grow by a quarter.
 constexpr uint32_t kFreeSnapshots = 12;
 
 }  // namespace
@@ -17,13 +17,21 @@ SnapshotSchedule::SnapshotSchedule(Context& context)
       running_budget_(context.options.snapshot_budget.nanoseconds / 2,
                       context.options.snapshot_budget.Share() / 2) {}
 
-void SnapshotSchedule::OnAdded(uint64_t bytes) {
+void SnapshotSchedule::OnAdded(recording::StackId stack, uint64_t bytes) {
+  Site& site = sites_[stack];
+  growth_ -= site.Growth();
+  site.live += bytes;
+  growth_ += site.Growth();
   live_ += bytes;
   unseen_ += bytes;
 }
 
-void SnapshotSchedule::OnRemoved(uint64_t bytes, Nanoseconds born) {
-  live_ = Excess(live_, bytes);
+void SnapshotSchedule::OnRemoved(recording::StackId stack, uint64_t bytes, Nanoseconds born) {
+  Site& site = sites_[stack];
+  growth_ -= site.Growth();
+  site.live -= bytes;
+  growth_ += site.Growth();
+  live_ -= bytes;
   if (born > last_) unseen_ = Excess(unseen_, bytes);
 }
 
@@ -44,14 +52,14 @@ std::optional<Moment> SnapshotSchedule::Due() {
   const uint64_t step =
       std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
   std::optional<Moment> due;
-  if (live_ >= high_mark_ + step) {
+  if (growth_ >= step && (growth_ >= live_ / 3 || detail_budget_.Available())) {
     due = Moment::kGrowth;
   } else if (follow_up_ && now >= last_ + kLasting) {
     due = Moment::kPlateau;
-  } else if (unseen_ >= step) {
-    // Below an earlier high-water mark, memory that piles up again gets the first few for free.
-    const bool piles_up = live_ >= live_at_last_ + step;
-    if (IsSpacedOut(now, piles_up ? routine_count_ : kFreeSnapshots, last_)) due = Moment::kGrowth;
+  } else if (live_ >= high_mark_ + step
+                 ? now >= last_ + kLasting
+                 : unseen_ >= step && IsSpacedOut(now, kFreeSnapshots, last_)) {
+    due = Moment::kGrowth;
   }
   return due && Afford(*due) ? due : std::nullopt;
 }
@@ -81,9 +89,10 @@ bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_
 void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached) {
   whole_budget_.Spend(pause);
   running_budget_.Spend(pause);
+  if (!whole_heap) detail_budget_.Spend(pause);
   last_ = context_.clock.Now();
   follow_up_ = moment == Moment::kGrowth && live_ > high_mark_;
-  if (moment == Moment::kGrowth && !follow_up_) ++routine_count_;
+
   if (moment == Moment::kRest) {
     ++rest_count_;
     last_rest_ = last_;
@@ -95,8 +104,8 @@ void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, 
   }
   beyond_reach_ = std::min(beyond_reach_, Excess(live_, reached));
   high_mark_ = std::max(high_mark_, live_);
-  live_at_last_ = live_;
-  unseen_ = 0;
+  for (auto& [stack, site] : sites_) site.most_seen = std::max(site.most_seen, site.live);
+  unseen_ = growth_ = 0;
 }
 
 }  // namespace whoholds::tracker

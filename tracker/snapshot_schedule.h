@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "platform/range.h"
 #include "recording/holder_format.h"
 #include "tracker/context.h"
@@ -14,8 +15,8 @@ class SnapshotSchedule {
  public:
   explicit SnapshotSchedule(Context& context);
 
-  void OnAdded(uint64_t bytes);
-  void OnRemoved(uint64_t bytes, Nanoseconds born);
+  void OnAdded(recording::StackId stack, uint64_t bytes);
+  void OnRemoved(recording::StackId stack, uint64_t bytes, Nanoseconds born);
 
   // What is due whenever the interpreter next allows it.
   std::optional<recording::Moment> Due();
@@ -29,22 +30,31 @@ class SnapshotSchedule {
   bool over_budget() const { return over_budget_; }
 
  private:
+  struct Site {
+    uint64_t live = 0;
+    uint64_t most_seen = 0;  // By any snapshot.
+
+    uint64_t Growth() const { return Excess(live, most_seen); }
+  };
+
   bool Afford(recording::Moment moment);
   bool IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const;
 
   Context& context_;
   Budget whole_budget_;
   Budget running_budget_;  // Half, so that growth leaves something for rests and teardown.
+  Budget detail_budget_{30 * kMillisecond, 0.002};  // Past it, growth is followed in larger steps.
+  absl::flat_hash_map<recording::StackId, Site> sites_;
   Nanoseconds started_ = platform::Now();
   uint64_t live_ = 0;
   uint64_t unseen_ = 0;  // In blocks that are younger than the last snapshot.
-  uint64_t live_at_last_ = 0;
+  uint64_t growth_ = 0;  // Of all sites. A training step's is zero after the first.
   uint64_t high_mark_ = 0;
   uint64_t beyond_reach_ = 0;  // Bytes that even the whole heap did not lead to.
   Nanoseconds last_ = 0;
   Nanoseconds last_rest_ = 0;
   Nanoseconds last_whole_ = 0;
-  uint32_t routine_count_ = 0;
+
   uint32_t rest_count_ = 0;
   uint32_t whole_count_ = 0;
   bool follow_up_ = false;
