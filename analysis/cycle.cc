@@ -77,7 +77,12 @@ void AddUncollected(Graph& graph, const Recording& image, std::vector<Part>& par
                     (block.died == 0 || block.died >= image.header.peak.time);
   }
   for (auto& [stack, part] : by_stack) {
-    if (!part.rings.empty()) parts.push_back(std::move(part));
+    // A script that runpy has finished leaves its globals in a cycle with its functions.
+    const bool is_script =
+        !part.rings.empty() && std::ranges::any_of(part.rings[0].loop, [&](const GraphEdge* edge) {
+          return last->LabelOf(*edge) == ".__globals__";
+        });
+    if (!part.rings.empty() && !is_script) parts.push_back(std::move(part));
   }
 }
 
@@ -135,7 +140,7 @@ std::string EvidenceOf(const std::vector<const Part*>& parts) {
     collections = std::max(collections, part->collections);
     uncollected |= part->collections == 0;
   }
-  const std::string left = "unreachable, and not collected before the program ended";
+  std::string left = "unreachable, and not collected before the program ended";
   if (collections == 0) return left;
   return absl::StrCat("freed only by the collector, in ", Counted(collections, "collection"),
                       uncollected ? "; the rest was " + left : "");

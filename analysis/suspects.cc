@@ -96,7 +96,7 @@ uint64_t CarriedBytes(const Group& group) {
     const auto [count, size] = found->second;
     const auto all = static_cast<uint64_t>(
         std::ranges::count(group.heap->blocks(), site.stack, &HeldBlock::stack));
-    if (count >= 2 && all <= count + 1) carried += Excess(site.most_lasting, size);
+    if (count >= 2 && all <= count + 1) carried += Excess(site.most_at_once, size);
   }
   return carried;
 }
@@ -110,15 +110,24 @@ std::vector<Group> GroupsOf(Graph& graph, const Recording& image, Judge judge,
     if (heap->record().moment == Moment::kCollection) continue;
     const std::vector<Suspect> all = judge(image, *heap);
     const bool at_rest = Group{&image, &*heap, {}}.IsAtRest();
-    // In the middle of a step anything may look stray. It must then last, and not be cleared by the
-    // next snapshot.
+    // In the middle of a step anything may look stray. It must then last, or be one of a pile whose
+    // oldest does, and not be cleared by the next snapshot.
+    std::map<recording::StackId, std::pair<size_t, bool>> piles;
+    for (const Suspect& suspect : all) {
+      auto& [count, is_old] = piles[suspect.block->stack];
+      ++count;
+      is_old |= EndOf(image, *suspect.block) >= suspect.block->born + kLasting;
+    }
+    const auto lasts = [&](const HeldBlock& block) {
+      const auto [count, is_old] = piles[block.stack];
+      return EndOf(image, block) >= heap->record().time + kLasting || (count >= 3 && is_old);
+    };
     std::vector<Suspect> lasting;
     std::ranges::copy_if(all, std::back_inserter(lasting), [&](const Suspect& suspect) {
       const auto next = next_verdicts.find(suspect.block->id);
       return !claimed.contains({&image, suspect.block->id}) &&
              !graph.LineOf({&image, suspect.block->stack}).importing &&
-             (at_rest || (EndOf(image, *suspect.block) >= heap->record().time + kLasting &&
-                          (next == next_verdicts.end() || next->second)));
+             (at_rest || (lasts(*suspect.block) && (next == next_verdicts.end() || next->second)));
     });
     for (const HeldBlock& block : heap->blocks()) next_verdicts[block.id] = false;
     for (const Suspect& suspect : all) next_verdicts[suspect.block->id] = true;

@@ -206,7 +206,7 @@ struct AllocationSiteRecord {
   uint64_t total_bytes = 0;
   uint64_t attribution_serial = 0;  // `at_peak` holds only if this is the header's.
   BytesByMemory at_peak{};
-  uint64_t most_lasting = 0;  // At one time, in blocks that lasted and that no backward pass read.
+  uint64_t most_at_once = 0;  // In blocks that no backward pass read.
 };
 
 // How a copy stands to its original.

@@ -190,11 +190,11 @@ void HolderLog::Close(const Block& block, State& state, Nanoseconds now, bool di
     if (sighting.backward_passes != backward_passes_)
       sighting.entry->fate |= recording::kOutlivedBackward;
   }
-  if (state.used_by_backward || now < block.born + kLasting) return;
-  MostAtOnce& lasting = lasting_[block.stack];
-  lasting.Add(block.born, now, block.size, now - block.born);
-  uint64_t& most = blocks_.SiteOf(block.stack).most_lasting;
-  most = std::max(most, lasting.Best().bytes);
+  if (state.used_by_backward) return;
+  MostAtOnce& overlap = overlaps_[block.stack];
+  overlap.Add(block.born, now, block.size, now - block.born);
+  uint64_t& most = blocks_.SiteOf(block.stack).most_at_once;
+  most = std::max(most, overlap.Best().bytes);
 }
 
 void HolderLog::OnRemoved(const Block& block) {
@@ -209,13 +209,13 @@ void HolderLog::OnRemoved(const Block& block) {
 void HolderLog::OnEnd() {
   const Nanoseconds now = context_.clock.Now();
   for (auto& [id, state] : states_) Close(*blocks_.Find(id), state, now, false);
-  lasting_.clear();  // If exec fails, these blocks will be counted again.
+  overlaps_.clear();  // If exec fails, these blocks will be counted again.
 }
 
 void HolderLog::LeaveRecording() {
   schedule_.emplace(context_);
   states_.clear();
-  lasting_.clear();
+  overlaps_.clear();
   collected_.clear();
   large_births_.clear();
   collection_ = {.serial = collection_.serial};

@@ -82,7 +82,7 @@ class HolderLog {
   FileTable& files_;
   std::optional<SnapshotSchedule> schedule_;
   absl::flat_hash_map<BlockId, State> states_;
-  absl::flat_hash_map<StackId, MostAtOnce> lasting_;
+  absl::flat_hash_map<StackId, MostAtOnce> overlaps_;
   absl::flat_hash_map<StackId, CollectedSite> collected_;
   Collection collection_;
   uint32_t last_snapshot_ = 0;

@@ -67,7 +67,7 @@ std::optional<Moment> SnapshotSchedule::Due() {
 bool SnapshotSchedule::Wants(Moment moment) {
   if (!IsWorthWatching() || live_ == 0) return false;
   const bool is_news =
-      moment == Moment::kTeardown || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
+      moment != Moment::kRest || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
   return is_news && Afford(moment);
 }
 

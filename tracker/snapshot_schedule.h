@@ -20,13 +20,15 @@ class SnapshotSchedule {
 
   // What is due whenever the interpreter next allows it.
   std::optional<recording::Moment> Due();
-  // Whether one is worth taking at a rest or at teardown.
+  // Whether one is worth taking at a moment that has come by itself.
   bool Wants(recording::Moment moment);
   // After a walk of the user's objects alone, which reached that many bytes.
   bool WantsWholeHeap(recording::Moment moment, uint64_t reached, bool has_doubts);
   void Taken(recording::Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached);
 
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
+  // The last snapshot was of a new high, in the middle of whatever made it.
+  bool WantsFollowUp() const { return follow_up_; }
   bool over_budget() const { return over_budget_; }
 
  private:

@@ -15,6 +15,7 @@ struct Object;  // PyObject
 template <typename T>
 T Field(const void* base, size_t offset) {
   T value;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): most fields are pointers.
   std::memcpy(static_cast<void*>(&value), static_cast<const char*>(base) + offset, sizeof(T));
   return value;
 }

@@ -21,11 +21,17 @@ enum class State : uint8_t { kNoInterpreter, kReady, kWatching, kDone };
 
 // A pending call runs only on the main thread. If that is blocked, a collection stands in.
 constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
-constexpr uint64_t kTrimAfterObjects = 50'000;
+// The snapshot for a new block comes before the program has put it anywhere, and no hook may
+// follow. So the pending call renews itself for a moment. The interpreter runs 32 of them at each
+// check.
+constexpr int kLingeringCalls = 32 * 500;
 
 std::atomic<State> state{State::kNoInterpreter};
 std::atomic<Nanoseconds> requested_at{0};
 bool has_teardown_callback = false;
+std::atomic<bool> call_has_work{false};
+int lingering_calls = 0;
+Nanoseconds last_call = 0;
 tracker::Budget* garbage_budget = nullptr;
 
 bool IsRunning() { return TheInterpreter()->is_initialized() != 0; }
@@ -44,18 +50,14 @@ void GiveUp(Tracker& tracker, const std::string& why) {
 }
 
 void TakeSnapshot(Tracker& tracker, Moment moment) {
-  uint64_t visited = 0;
   const bool recorded = tracker.holders().TakeSnapshot(moment, [&](bool whole_heap) {
     const auto lists = CollectorLists();
-    tracker::HolderGraph graph =
-        WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0));
-    visited = graph.objects_visited;
-    return graph;
+    return WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0));
   });
   if (!recorded)
     tracker.Note("holders", false,
                  "too many objects lead to large blocks for a snapshot to be kept");
-  if (visited >= kTrimAfterObjects) platform::TrimPrivateHeap();
+  platform::TrimPrivateHeap();
 }
 
 void TakeSnapshotIfWanted(Moment moment) {
@@ -134,19 +136,46 @@ void Start() {
   });
 }
 
+void DoRequestedWork() {
+  if (CanaryMayBeFrozen()) RenewCanary();
+  bool worth_watching = false;
+  Observe([&](Tracker& t) {
+    tracker::SnapshotSchedule& schedule = t.holders().schedule();
+    worth_watching = schedule.IsWorthWatching();
+    const auto due = schedule.Due();
+    if (!due) return;
+    TakeSnapshot(t, *due);
+    lingering_calls = schedule.WantsFollowUp() ? kLingeringCalls : 0;
+  });
+  if (worth_watching && !has_teardown_callback) RegisterAtExit();
+}
+
+void Linger() {
+  // A long gap between two calls was a wait of some kind, and nothing has moved since it began.
+  const bool waited = platform::Now() >= last_call + tracker::kLasting;
+  lingering_calls = waited ? 0 : lingering_calls - 1;
+  if (lingering_calls > 0) return;
+  Observe([&](Tracker& t) {
+    const Moment moment = waited ? Moment::kRest : Moment::kPlateau;
+    if (t.holders().schedule().WantsFollowUp() && t.holders().schedule().Wants(moment))
+      TakeSnapshot(t, moment);
+  });
+}
+
 int PendingCall(void* /*unused*/) {
+  const bool has_work = call_has_work.exchange(false);
   if (py.PyErr_Occurred() == nullptr && state == State::kReady) Start();
-  if (state == State::kWatching && IsRunning() && !IsCollecting() &&
-      py.PyErr_Occurred() == nullptr) {
-    if (CanaryMayBeFrozen()) RenewCanary();
-    bool worth_watching = false;
-    Observe([&](Tracker& t) {
-      worth_watching = t.holders().schedule().IsWorthWatching();
-      if (const auto due = t.holders().schedule().Due()) TakeSnapshot(t, *due);
-    });
-    if (worth_watching && !has_teardown_callback) RegisterAtExit();
+  if (state != State::kWatching || !IsRunning() || IsCollecting() ||
+      py.PyErr_Occurred() != nullptr) {
+    lingering_calls = 0;
+  } else if (has_work) {
+    DoRequestedWork();
+  } else if (lingering_calls > 0) {
+    Linger();
   }
-  requested_at = 0;
+  last_call = platform::Now();
+  requested_at = lingering_calls > 0 ? last_call : 0;
+  if (lingering_calls > 0) RequestCall();
   return 0;
 }
 
@@ -161,7 +190,7 @@ bool WantsCall(Tracker& tracker) {
     if (!platform::CanReadMemory()) GiveUp(tracker, "the system forbids process_vm_readv");
     if (state == State::kDone) return false;
   }
-  if (requested_at != 0 || interpreter->this_thread_state() == nullptr ||
+  if ((call_has_work && requested_at != 0) || interpreter->this_thread_state() == nullptr ||
       py.PyInterpreterState_Main() == nullptr)
     return false;
   if (state == State::kWatching) {
@@ -178,8 +207,9 @@ bool WantsCall(Tracker& tracker) {
     }
     if (!wanted) return false;
   }
-  requested_at = platform::Now();
-  return true;
+  call_has_work = true;
+  Nanoseconds none = 0;
+  return requested_at.compare_exchange_strong(none, platform::Now());
 }
 
 void RequestCall() {

@@ -16,6 +16,7 @@ import io
 import mmap
 import os
 import queue
+import runpy
 import sys
 import threading
 import weakref
@@ -208,6 +209,16 @@ def memoryview_of_a_header():
     rest()
 
 
+def one_view_and_then_only_computing():
+    header = memoryview(os.urandom(16 * MIB))[:64]  # 16 MiB oversized_view: local header
+    work()
+
+
+def one_view_and_then_a_wait():
+    header = memoryview(os.urandom(16 * MIB))[:64]  # 16 MiB oversized_view: local header
+    threading.Event().wait(0.3)
+
+
 def exception_at_the_end_of_a_long_chain():
     try:
         fail(bytearray(16 * MIB))  # 16 MiB retained: local chain -> [0] (
@@ -242,6 +253,12 @@ def clean_live_cycle_at_teardown():
     box = Box(data=bytearray(16 * MIB))
     box.me = box
     KEPT.append(box)
+
+
+def clean_script_run_by_runpy():
+    with open("script.py", "w") as script:
+        script.write("data = bytearray(16 << 20)\ndef size(): return len(data)\n")
+    runpy.run_path("script.py")
 
 
 def clean_exception_handled_at_once():
