@@ -129,7 +129,8 @@ std::vector<Group> GroupsOf(Graph& graph, const Recording& image, Judge judge,
              !graph.LineOf({&image, suspect.block->stack}).importing &&
              (at_rest || (lasts(*suspect.block) && (next == next_verdicts.end() || next->second)));
     });
-    for (const HeldBlock& block : heap->blocks()) next_verdicts[block.id] = false;
+    for (const HeldBlock& block : heap->blocks())
+      next_verdicts[block.id] = !heap->IsAlive(block.node);
     for (const Suspect& suspect : all) next_verdicts[suspect.block->id] = true;
     if (!lasting.empty())
       std::ranges::move(GroupSuspects(graph, image, *heap, lasting), std::back_inserter(groups));

@@ -20,6 +20,10 @@ class Clock {
     return last_ = std::max(last_ + 1, (depth_ > 0 ? stopped_at_ : platform::Now()) - paused_);
   }
 
+  Nanoseconds paused() const { return paused_; }
+  // The program would have spent that much of the pauses asleep anyway.
+  void Refund(Nanoseconds time) { paused_ -= std::min(time, paused_); }
+
   void Stop() {
     if (depth_++ == 0) stopped_at_ = platform::Now();
   }

@@ -28,6 +28,18 @@ void Resting(Nanoseconds duration, const void* caller = nullptr) {
   Observe([&](Tracker& t) { t.OnRest(std::min(duration, kLongestRest)); });
 }
 
+// Our look comes out of a sleep that ends at a set time, so that part of it is the program's time.
+void RestingUntilDeadline(Nanoseconds duration, const void* caller) {
+  if (duration < kShortestRest || platform::IsFreshFork()) return;
+  Nanoseconds before = 0;
+  Observe([&](Tracker& t) { before = t.context().clock.paused(); });
+  Resting(duration, caller);
+  Observe([&](Tracker& t) {
+    tracker::Clock& clock = t.context().clock;
+    clock.Refund(std::min(Excess(clock.paused(), before), duration));
+  });
+}
+
 // Zero for what the kernel would refuse.
 Nanoseconds Length(const timespec* time) {
   if (!platform::IsReadable(reinterpret_cast<uint64_t>(time)) ||
@@ -50,11 +62,12 @@ WHOHOLDS_HOOK("nanosleep", int, Nanosleep, (const timespec* time, timespec* left
 
 WHOHOLDS_HOOK("clock_nanosleep", int, ClockNanosleep,
               (clockid_t clock, int flags, const timespec* time, timespec* left)) {
-  timespec now{};
-  if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
-    if ((flags & TIMER_ABSTIME) != 0) clock_gettime(clock, &now);
-    Resting(Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec),
-            __builtin_return_address(0));
+  if (timespec now{}; (flags & TIMER_ABSTIME) == 0) {
+    Resting(Length(time), __builtin_return_address(0));
+  } else if ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) &&
+             clock_gettime(clock, &now) == 0) {
+    RestingUntilDeadline(Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec),
+                         __builtin_return_address(0));
   }
   return real::clock_nanosleep(clock, flags, time, left);
 }
