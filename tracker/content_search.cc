@@ -20,14 +20,15 @@ bool IsYoung(const Block& block, Nanoseconds horizon) {
   return horizon < FilledAt(block) + kLasting;
 }
 
-// A block that is allocated ahead and written later has absent pages until then.
+// A block that is allocated ahead and written later has absent pages until then. A huge page is
+// present before all of it is written, so the end must also hold something.
 bool IsFilled(Block& block) {
+  std::array<char, 1024> end{};
   std::array<char, 1> byte{};
-  return std::ranges::all_of(std::array{1, 4, 8, 12, 15},
-                             [&](uint64_t sixteenths) {
-                               return ReadResident({&block, block.size / 16 * sixteenths}, byte);
-                             }) &&
-         ReadResident({&block, Excess(block.size, 2 * kPageSize)}, byte);
+  return ReadResident({&block, Excess(block.size, end.size())}, end) && end != decltype(end){} &&
+         std::ranges::all_of(std::array{1, 4, 8, 12, 15}, [&](uint64_t sixteenths) {
+           return ReadResident({&block, block.size / 16 * sixteenths}, byte);
+         });
 }
 
 bool IsExplained(const Block& block) {
@@ -46,8 +47,11 @@ void ContentSearch::Add(Block& block) {
 
 void ContentSearch::Consider(Occasion occasion, Nanoseconds horizon) {
   if (occasion == Occasion::kRelease && horizon < next_look_) return;
-  next_look_ = context_.clock.Now() + std::max<Nanoseconds>(kLookInterval, pending_.size() * 5000);
+  const Nanoseconds began = context_.clock.Now();
   std::vector<Block*> copies = Choose(occasion == Occasion::kPeak, horizon);
+  // Choosing may take a hundredth of the run, but a preempted look must not put off the next.
+  const Nanoseconds cost = std::min(context_.clock.Now() - began, pending_.size() * 3000);
+  next_look_ = began + std::max(kLookInterval, 100 * cost);
   if (copies.empty()) return;
   const Pause pause(context_.clock);
   platform::ShareOwnDescriptors([&] { Search(std::move(copies), horizon); });
