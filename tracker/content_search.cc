@@ -93,7 +93,11 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
   // Asked first, since another thread may finish a block while it is searched for.
   absl::flat_hash_set<const Block*> unfilled;
   for (Block* copy : copies) {
-    if (copy->size >= context_.options.min_finding / 8 && !IsFilled(*copy)) unfilled.insert(copy);
+    // A young edge into it is from the staging buffer that is filling it.
+    const bool is_staged = std::ranges::any_of(
+        copy->copied_in, [&](const auto& in) { return horizon < in.second->since + kLasting; });
+    if (is_staged || (copy->size >= context_.options.min_finding / 8 && !IsFilled(*copy)))
+      unfilled.insert(copy);
   }
   std::vector<Block*> sources;
   uint64_t source_bytes = 0;
