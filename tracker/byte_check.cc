@@ -73,7 +73,7 @@ class Comparer {
     // Making the copy brought all of a file's pages in, and the kernel drops clean ones as it
     // likes.
     const bool was_whole =
-        edge_.source->file != nullptr && !edge_.presumed && source_.pages().Share() >= 0.5;
+        edge_.source->file != nullptr && !edge_.presumed && source_.pages().Share() >= 0.25;
     double share = std::min(was_whole ? 1 : source_.pages().Share(), copy_.pages().Share());
     if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
       // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.

@@ -148,6 +148,12 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
     result.bytes = edge.Bytes();
     evidence = recording::kUnchecked;
   }
+  // The kernel may have taken a file's pages back since they were last seen to be equal.
+  if (edge.source->file != nullptr && result.verdict != Verdict::kDifferent &&
+      edge.equal_bytes > result.bytes) {
+    result.bytes = edge.equal_bytes;
+    evidence = recording::kSampled;
+  }
   if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
 
   CopySite& site = *edge.site;
@@ -174,7 +180,9 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
 
 bool CopyLedger::Peek(CopyEdge& edge) {
   const Comparison result = Compare(edge, Depth::kSample);
-  if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, result.bytes, result.bytes);
+  const uint64_t bytes =
+      std::max(result.bytes, edge.source->file != nullptr ? edge.equal_bytes : 0);
+  if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, bytes, bytes);
   return result.verdict != Verdict::kDifferent;
 }
 
