@@ -56,9 +56,9 @@ std::optional<Moment> SnapshotSchedule::Due() {
     due = Moment::kGrowth;
   } else if (follow_up_ && now >= last_ + kLasting) {
     due = Moment::kPlateau;
-  } else if (live_ >= high_mark_ + step
-                 ? now >= last_ + kLasting
-                 : unseen_ >= step && IsSpacedOut(now, kFreeSnapshots, last_)) {
+  } else if (live_ >= high_mark_ + step ? now >= last_ + kLasting
+                                        : unseen_ >= step && now >= last_ + kSecond &&
+                                              IsSpacedOut(now, kFreeSnapshots, last_)) {
     due = Moment::kGrowth;
   }
   return due && Afford(*due) ? due : std::nullopt;
