@@ -96,7 +96,7 @@ const Heap* BestHeap(Graph& graph, const Recording& image, Score score) {
 
 std::vector<Holder> HoldersAtPeak(Graph& graph, const Recording& image) {
   const Heap* heap = BestHeap(graph, image, [](const Heap&, const HeldBlock& block) {
-    return block.resident[0] + block.resident[1] + block.resident[2];
+    return recording::Sum(block.resident);
   });
   if (heap == nullptr) return LargestAllocationSites(graph, image);
   std::vector<Holder> rows = RowsOf(graph, image, *heap);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace whoholds::analysis {
@@ -47,7 +48,7 @@ struct Drawing {
 };
 
 struct Finding {
-  std::string kind;    // "second_copy", "cycle", "retained" or "oversized_view"
+  std::string kind;    // "second_copy", "cycle", "retained", ...
   std::string level;   // "confirmed" or "suspected"
   std::string memory;  // "private", "file", "shared", "pinned" or "device"
   uint64_t bytes = 0;
@@ -65,6 +66,8 @@ struct Finding {
   std::string cut;  // The one reference to drop, if there is one.
   uint64_t freed_by_cut = 0;
   Drawing drawing;
+  std::string device;          // "cuda:0", if the memory is a device's.
+  std::vector<int64_t> ranks;  // Those that it was found in.
 };
 
 // Resident bytes. `unattributed` is the part of the other figures that no followed block explains.
@@ -86,6 +89,18 @@ struct SnapshotCost {
   double seconds = 0;
 };
 
+// What was resident at one time.
+struct Sample {
+  double seconds = 0;  // Since the run began.
+  Peak bytes;
+};
+
+struct Usage {
+  uint64_t rss = 0;
+  uint64_t uss = 0;
+  uint64_t pss = 0;
+};
+
 // One process image: a process that calls exec appears once for each program it ran.
 struct Process {
   int64_t pid = 0;
@@ -98,6 +113,11 @@ struct Process {
   Peak peak;
   uint64_t shim_bytes = 0;  // The shim's own resident private memory, at its most.
   std::vector<SnapshotCost> snapshots;
+  std::string label;  // "main", "rank 1", "DataLoader worker 3", ...
+  Usage base;
+  Usage most;
+  Usage last;
+  std::vector<Sample> timeline;
 };
 
 struct Holder {
@@ -133,6 +153,58 @@ struct Exit {
   std::optional<int> signal;
 };
 
+// Bytes of one GPU.
+struct Device {
+  std::string name;  // "cuda:0"
+  std::string host;
+  std::string model;
+  // At the device's peak, in the watched processes.
+  uint64_t peak = 0;
+  uint64_t in_tensors = 0;
+  uint64_t cached = 0;    // Free in torch's pool.
+  uint64_t split_up = 0;  // The part of `cached` that shares a segment with a live tensor.
+  uint64_t workspaces = 0;
+  std::vector<std::pair<std::string, uint64_t>> by_kind;  // "plain", "pooled", "managed", ...
+  uint64_t last = 0;
+
+  // What the driver says through NVML.
+  struct Polled {
+    bool whole_device = false;  // It could not tell our processes from others.
+    uint64_t capacity = 0;
+    uint64_t base = 0;
+    uint64_t peak = 0;
+    uint64_t last = 0;
+    uint64_t remainder = 0;  // Of the peak, what no allocation explains.
+    double mean_utilisation = 0;
+    double peak_utilisation = 0;
+  };
+  std::optional<Polled> polled;
+};
+
+// The CUDA graphs that one line captured.
+struct GraphSite {
+  Site site;
+  std::string device;
+  uint64_t captures = 0;
+  uint64_t live = 0;  // At the end.
+  uint64_t most_live = 0;
+  uint64_t replays = 0;
+  uint64_t pool_bytes = 0;
+  uint64_t static_bytes = 0;
+};
+
+struct OutOfMemory {
+  std::string device;
+  int64_t pid = 0;
+  double seconds = 0;
+  uint64_t requested = 0;
+  uint64_t in_use = 0;
+  uint64_t cached = 0;
+  uint64_t count = 0;  // Of failed requests; this is the first.
+  Site site;
+  std::vector<Holder> holders;
+};
+
 struct Report {
   std::vector<std::string> command;
   Exit exit;
@@ -143,6 +215,11 @@ struct Report {
   std::vector<Holder> teardown_holders;
   std::vector<FileUse> files;
   std::vector<Coverage> coverage;
+  std::vector<Sample> timeline;  // Of all processes together.
+  double peak_seconds = 0;
+  std::vector<Device> devices;
+  std::vector<GraphSite> cuda_graphs;
+  std::optional<OutOfMemory> out_of_memory;
 };
 
 }  // namespace whoholds::analysis

@@ -52,7 +52,7 @@ std::vector<Suspect> JudgeViews(const Recording& /*image*/, const Heap& heap) {
       continue;
     const std::optional<uint64_t> used = BytesInUse(heap, block);
     // Likewise the untouched end of a buffer that was reserved generously.
-    const uint64_t resident = block.resident[0] + block.resident[1] + block.resident[2];
+    const uint64_t resident = recording::Sum(block.resident);
     if (used && *used <= resident / 4) suspects.push_back({&block, &kView, resident - *used, true});
   }
   return suspects;

@@ -26,8 +26,10 @@ uint64_t RaisedByPassingCopies(const recording::PeakState& state) {
 }
 
 Peak PeakOf(const recording::PeakState& state) {
-  const auto& [kernel_private, kernel_file, kernel_shared] = state.kernel;
-  const auto& [known_private, known_file, known_shared] = state.attributed;
+  const auto& [kernel_private, kernel_file, kernel_shared, kernel_pinned, kernel_device] =
+      state.kernel;
+  const auto& [known_private, known_file, known_shared, known_pinned, known_device] =
+      state.attributed;
   // To the kernel, a file on tmpfs is shared memory.
   const uint64_t twice_in_files = std::min(state.mapped_twice, Excess(kernel_file, known_file));
   Peak peak{.private_bytes = kernel_private + MissedBytes(state),

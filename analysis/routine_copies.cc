@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -14,9 +13,7 @@ namespace {
 using recording::CopySiteRecord;
 using Sites = std::span<const CopySiteRecord* const>;
 
-uint64_t Sum(const recording::BytesByMemory& bytes) {
-  return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
-}
+using recording::Sum;
 
 struct Allocated {
   uint64_t in_all = 0;

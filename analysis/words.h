@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,9 @@
 namespace whoholds::analysis {
 
 inline std::string NameOf(recording::Memory memory) {
-  if (memory == recording::Memory::kFile) return "file";
-  return memory == recording::Memory::kShared ? "shared" : "private";
+  constexpr std::array kNames = {"private", "file", "shared", "pinned", "device"};
+  const auto index = static_cast<size_t>(memory);
+  return kNames[index < kNames.size() ? index : 0];
 }
 
 // "1 tensor", "8 tensors"

@@ -1,6 +1,5 @@
-add_executable(whoholds
-  arguments.cc conclusion.cc cycle_warner.cc doctor.cc files.cc group_witness.cc launcher.cc
-  main.cc messages.cc output_folder.cc probe.cc program.cc report.cc run.cc run_record.cc shim_library.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(whoholds ${sources})
 target_link_libraries(whoholds PRIVATE
   whoholds_analysis whoholds_options whoholds_reader whoholds_report
   absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time

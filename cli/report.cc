@@ -28,8 +28,8 @@ Syntax ReportSyntax() {
                    .purpose = "Writes the reports again from recordings. Several folders merge.",
                    .options = {}};
   for (recording::OptionSpec spec : recording::OptionTable()) {
-    // These two took effect while the program ran.
-    if (spec.name == "min-size" || spec.name == "verify") continue;
+    // These took effect while the program ran.
+    if (spec.recorded && spec.name != "output" && spec.name != "min-finding") continue;
     if (spec.name == "output") {
       // The variable says where new recordings go, which need not be the folder asked about.
       spec.variable = "";

@@ -10,6 +10,7 @@
 #include "cli/arguments.h"
 #include "cli/conclusion.h"
 #include "cli/cycle_warner.h"
+#include "cli/device_monitor.h"
 #include "cli/files.h"
 #include "cli/launcher.h"
 #include "cli/messages.h"
@@ -68,6 +69,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   FolderClaim claim;
   status = claim.Take(options.output, options.force, EncodeRunRecord(run));
   if (!status.ok()) return Fail(status);
+  DeviceMonitor devices(options, launcher.pid());
   status = launcher.Start();
   if (!status.ok()) {
     LogError(std::string(status.message()));
@@ -78,6 +80,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   CycleWarner warner(options.output, run);
   run.exit = options.warn ? launcher.Wait([&] { return warner.Look(); }) : launcher.Wait();
   if (options.warn) warner.Look();
+  devices.Finish();
   const int verdict = ReportOn(run, options);
   if (run.exit.signal) DieBySignal(*run.exit.signal);
   const int code = run.exit.code.value_or(0);

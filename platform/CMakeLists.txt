@@ -1,11 +1,6 @@
-add_library(whoholds_platform STATIC
-  linux/exclusive.cc
-  linux/files.cc
-  linux/memory.cc
-  linux/modules.cc
-  linux/own_pages.cc
-  linux/process.cc
-  linux/unwind.cc)
+file(GLOB sources CONFIGURE_DEPENDS linux/*.cc)
+list(FILTER sources EXCLUDE REGEX /private_heap.cc$)
+add_library(whoholds_platform STATIC ${sources})
 target_link_libraries(whoholds_platform
   PUBLIC absl::flat_hash_map absl::function_ref
   PRIVATE whoholds_in_host)

@@ -1,4 +1,5 @@
-add_library(whoholds_shim SHARED environment.cc start.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(whoholds_shim SHARED ${sources})
 set_target_properties(whoholds_shim PROPERTIES
   OUTPUT_NAME whoholds
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -20,11 +20,26 @@ enum class CodeId : uint32_t {};
 enum class ModuleId : uint32_t {};
 enum class BlockId : uint64_t {};
 
-enum class Memory : uint8_t { kPrivate, kFile, kShared };
-inline constexpr int kMemoryKinds = 3;
+enum class Memory : uint8_t { kPrivate, kFile, kShared, kPinned, kDevice };
+inline constexpr int kMemoryKinds = 5;
 using BytesByMemory = std::array<uint64_t, kMemoryKinds>;
 
-enum class Allocator : uint8_t { kMalloc, kNew, kTorch, kMmap, kTorchMmap };
+constexpr uint64_t Sum(const BytesByMemory& bytes) {
+  uint64_t sum = 0;
+  for (const uint64_t part : bytes) sum += part;
+  return sum;
+}
+
+enum class Allocator : uint8_t {
+  kMalloc,
+  kNew,
+  kTorch,
+  kMmap,
+  kTorchMmap,
+  kDriver,    // The CUDA driver.
+  kDeclared,  // The program told us, through the API.
+  kAdopted,   // It was there before watching began.
+};
 enum class Ending : uint32_t { kUnknown, kExit, kExec };
 enum class StopCause : uint32_t { kNone, kCannotGrow, kOutOfMemory, kStuck };
 
@@ -67,7 +82,7 @@ struct Header {
   uint64_t unsearched_bytes = 0;  // In lasting blocks that the content search had no time for.
   PeakState peak;
 };
-static_assert(sizeof(Header) == 208);
+static_assert(sizeof(Header) == 240);
 
 enum class RecordType : uint32_t {
   kProcess = 1,
@@ -84,7 +99,16 @@ enum class RecordType : uint32_t {
   kTimeline,
   kSnapshot,
   kCollected,
+  // Each of these starts a range of types, whose records have a header of their own.
+  kFirstOfDevices = 32,
+  kFirstOfJobs = 64,
+  kFirstOfApi = 96,
+  kFirstOfNative = 128,
 };
+
+constexpr RecordType operator+(RecordType first, uint32_t index) {
+  return RecordType{static_cast<uint32_t>(first) + index};
+}
 
 // Followed by `fixed_size` bytes of the record's struct, `tail_size` bytes of text or entries, and
 // padding to a multiple of 8. Texts in a tail are separated by NUL.

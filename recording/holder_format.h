@@ -85,7 +85,7 @@ struct HeldBlock {
   uint8_t fate = 0;
   std::array<uint8_t, 6> reserved{};
 };
-static_assert(sizeof(HeldBlock) == 72);
+static_assert(sizeof(HeldBlock) == 88);
 
 // Tail: the blocks, the nodes, the edges, then the texts.
 struct SnapshotRecord {

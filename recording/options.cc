@@ -144,6 +144,16 @@ std::string PrintSnapshotBudget(const Options& options) {
          decimal(options.snapshot_budget.millionths * 100) + "%";
 }
 
+constexpr auto kCudaModes =
+    std::to_array<std::string_view>({"auto", "wrappers", "cupti", "both", "off"});
+
+std::string StoreCudaMode(std::string_view text, Options& options) {
+  const auto* const mode = std::ranges::find(kCudaModes, Normalize(text));
+  if (mode == kCudaModes.end()) return Fault(text, "is not auto, wrappers, cupti, both or off");
+  options.cuda = static_cast<CudaMode>(mode - kCudaModes.begin());
+  return "";
+}
+
 constexpr auto kOptions = std::to_array<OptionSpec>({
     {"output", 'o', "WHOHOLDS_OUTPUT", "DIR", "whoholds-<program>-<pid>",
      "The folder for recordings and reports", true,
@@ -175,6 +185,28 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "How long the program may be paused to find holders: an allowance plus a share of its run "
      "time, or off",
      true, StoreSnapshotBudget, PrintSnapshotBudget},
+    {"cuda", 0, "WHOHOLDS_CUDA", "MODE", "auto",
+     "How calls of the CUDA driver are seen: auto, wrappers, cupti, both or off", true,
+     StoreCudaMode,
+     [](const Options& options) {
+       return std::string(kCudaModes[static_cast<size_t>(options.cuda)]);
+     }},
+    {"verify-device", 0, "WHOHOLDS_VERIFY_DEVICE", "", "",
+     "Compare bytes on the GPU too; without this a copy there is only suspected", true,
+     [](std::string_view text, Options& options) {
+       return StoreSwitch(text, options.verify_device);
+     },
+     [](const Options& options) { return std::string(options.verify_device ? "1" : "0"); }},
+    {"native-holders", 0, "WHOHOLDS_NATIVE_HOLDERS", "", "",
+     "Follow every malloc and scan for pointers, to name holders in C and C++", true,
+     [](std::string_view text, Options& options) {
+       return StoreSwitch(text, options.native_holders);
+     },
+     [](const Options& options) { return std::string(options.native_holders ? "1" : "0"); }},
+    {"no-source", 0, "WHOHOLDS_NO_SOURCE", "", "",
+     "Leave the text of source lines out of the reports", false,
+     [](std::string_view text, Options& options) { return StoreSwitch(text, options.no_source); },
+     [](const Options& options) { return std::string(options.no_source ? "1" : "0"); }},
     {"warn", 0, "WHOHOLDS_WARN", "", "", "Print a line as each new cycle is collected", false,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.warn); },
      [](const Options& options) { return std::string(options.warn ? "1" : "0"); }},

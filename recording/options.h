@@ -11,6 +11,7 @@
 namespace whoholds::recording {
 
 enum class Verify : uint32_t { kSampled, kFull, kOff };
+enum class CudaMode : uint8_t { kAuto, kWrappers, kCupti, kBoth, kOff };
 
 // How long the program may be paused: a fixed allowance, plus a share of its run time.
 struct PauseBudget {
@@ -32,6 +33,10 @@ struct Options {
   bool force = false;
   bool quiet = false;
   bool warn = false;
+  CudaMode cuda = CudaMode::kAuto;
+  bool verify_device = false;
+  bool native_holders = false;
+  bool no_source = false;
 };
 
 struct OptionSpec {

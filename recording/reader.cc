@@ -69,7 +69,6 @@ void AddSnapshot(const SnapshotRecord& record, std::string_view tail, Recording&
   }
 }
 
-// Records of unknown types are passed over.
 void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, Recording& out) {
   switch (type) {
     case RecordType::kProcess: {
@@ -137,6 +136,8 @@ void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, R
                           record.samples.begin() + std::min(record.count, record.samples.size()));
       break;
     }
+    default:
+      out.others[type].emplace_back(fixed, tail);
   }
 }
 

@@ -58,6 +58,13 @@ struct Snapshot {
   std::vector<std::string> texts;
 };
 
+// A record with the bytes that follow it.
+template <typename Record>
+struct WithTail {
+  Record record;
+  std::string_view tail;
+};
+
 struct Recording {
   std::filesystem::path path;
   std::string damage;  // Where and why reading stopped; empty if the file is whole.
@@ -81,6 +88,22 @@ struct Recording {
   std::vector<TimelineSample> timeline;
   std::vector<Snapshot> snapshots;  // Oldest first.
   std::vector<CollectedRecord> collected;
+
+  // The records that have no table above, oldest first: their fixed parts and their tails.
+  std::map<RecordType, std::vector<std::pair<std::string, std::string>>> others;
+
+  // Those of one type. Nothing in them has been checked.
+  template <typename Record>
+  std::vector<WithTail<Record>> All() const {
+    std::vector<WithTail<Record>> all;
+    if (const auto it = others.find(Record::kType); it != others.end()) {
+      for (const auto& [fixed, tail] : it->second) {
+        WithTail<Record>& each = all.emplace_back(WithTail<Record>{{}, tail});
+        fixed.copy(reinterpret_cast<char*>(&each.record), sizeof(Record));
+      }
+    }
+    return all;
+  }
 };
 
 // Fails only if the file cannot be read, is no recording, or is of a newer format.

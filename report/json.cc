@@ -83,6 +83,8 @@ Json FindingJson(const analysis::Finding& finding) {
           {"files", List(finding.files, Text)},
           {"tensors", List(finding.tensors, Text)},
           {"pids", finding.pids},
+          {"ranks", finding.ranks},
+          {"device", Text(finding.device)},
           {"sites", List(finding.sites, SiteJson)}};
 }
 
@@ -96,6 +98,17 @@ Json PeakJson(const analysis::Peak& peak) {
           {"unattributed", peak.unattributed}};
 }
 
+Json SampleJson(const analysis::Sample& sample) {
+  Json json = {{"seconds", Real(sample.seconds)}};
+  json.update(PeakJson(sample.bytes));
+  json.erase("unattributed");
+  return json;
+}
+
+Json UsageJson(const analysis::Usage& usage) {
+  return {{"rss", usage.rss}, {"uss", usage.uss}, {"pss", usage.pss}};
+}
+
 Json ProcessJson(const analysis::Process& process) {
   return {{"pid", process.pid},
           {"parent", OrNull(process.parent)},
@@ -106,7 +119,13 @@ Json ProcessJson(const analysis::Process& process) {
           {"ending", Text(process.ending)},
           {"peak", PeakJson(process.peak)},
           {"shim_bytes", process.shim_bytes},
-          {"snapshots", List(process.snapshots, SnapshotJson)}};
+          {"snapshots", List(process.snapshots, SnapshotJson)},
+          {"label", Text(process.label)},
+          {"usage",
+           {{"base", UsageJson(process.base)},
+            {"peak", UsageJson(process.most)},
+            {"final", UsageJson(process.last)}}},
+          {"timeline", List(process.timeline, SampleJson)}};
 }
 
 Json HolderJson(const analysis::Holder& holder) {
@@ -135,6 +154,52 @@ Json CoverageJson(const analysis::Coverage& row) {
   return {{"what", Text(row.what)}, {"observed", row.observed}, {"why", Text(row.why)}};
 }
 
+Json PolledJson(const analysis::Device::Polled& polled) {
+  return {{"whole_device", polled.whole_device},
+          {"capacity", polled.capacity},
+          {"base", polled.base},
+          {"peak", polled.peak},
+          {"final", polled.last},
+          {"remainder", polled.remainder},
+          {"mean_utilisation", Real(polled.mean_utilisation)},
+          {"peak_utilisation", Real(polled.peak_utilisation)}};
+}
+
+Json DeviceJson(const analysis::Device& device) {
+  Json kinds = Json::object();
+  for (const auto& [kind, bytes] : device.by_kind) kinds[kind] = bytes;
+  return {{"name", Text(device.name)},
+          {"host", Text(device.host)},
+          {"model", Text(device.model)},
+          {"peak", device.peak},
+          {"in_tensors", device.in_tensors},
+          {"cached", device.cached},
+          {"split_up", device.split_up},
+          {"workspaces", device.workspaces},
+          {"by_kind", kinds},
+          {"final", device.last},
+          {"nvml", device.polled ? PolledJson(*device.polled) : Json(nullptr)}};
+}
+
+Json GraphSiteJson(const analysis::GraphSite& graphs) {
+  return {{"site", SiteJson(graphs.site)},   {"device", Text(graphs.device)},
+          {"captures", graphs.captures},     {"live", graphs.live},
+          {"most_live", graphs.most_live},   {"replays", graphs.replays},
+          {"pool_bytes", graphs.pool_bytes}, {"static_bytes", graphs.static_bytes}};
+}
+
+Json OutOfMemoryJson(const analysis::OutOfMemory& failure) {
+  return {{"device", Text(failure.device)},
+          {"pid", failure.pid},
+          {"seconds", Real(failure.seconds)},
+          {"requested", failure.requested},
+          {"in_use", failure.in_use},
+          {"cached", failure.cached},
+          {"count", failure.count},
+          {"site", SiteJson(failure.site)},
+          {"holders", List(failure.holders, HolderJson)}};
+}
+
 }  // namespace
 
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
@@ -150,7 +215,13 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"holders", List(report.holders, HolderJson)},
       {"teardown_holders", List(report.teardown_holders, HolderJson)},
       {"files", List(report.files, FileJson)},
-      {"coverage", List(report.coverage, CoverageJson)}};
+      {"coverage", List(report.coverage, CoverageJson)},
+      {"timeline", List(report.timeline, SampleJson)},
+      {"peak_seconds", Real(report.peak_seconds)},
+      {"devices", List(report.devices, DeviceJson)},
+      {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
+      {"out_of_memory",
+       report.out_of_memory ? OutOfMemoryJson(*report.out_of_memory) : Json(nullptr)}};
   return json.dump(1) + "\n";
 }
 

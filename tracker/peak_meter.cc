@@ -1,7 +1,5 @@
 #include "tracker/peak_meter.h"
 
-#include <numeric>
-
 #include "platform/exclusive.h"
 #include "platform/memory.h"
 #include "tracker/byte_check.h"
@@ -14,9 +12,7 @@ constexpr size_t kMostVacated = 512;
 // More than an allocator puts between two blocks, so that neighbours make one range.
 constexpr uint64_t kLargestPadding = 256;
 
-uint64_t Sum(const recording::BytesByMemory& bytes) {
-  return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
-}
+using recording::Sum;
 
 // For all but file mappings, which the file table scans.
 void UpdateResidency(Block& block, uint64_t process_resident) {
