@@ -45,6 +45,9 @@ class Graph {
   std::span<const Recording> all() const { return all_; }
   const std::vector<const Recording*>& images() const { return images_; }
 
+  // The image that it was forked from, or null.
+  const Recording* ParentOf(const Recording& image) const;
+
   const recording::File* FileOf(const Recording& image, recording::FileId id) const {
     return Find(image, &Recording::files, id);
   }
@@ -68,7 +71,6 @@ class Graph {
     return nullptr;
   }
 
-  const Recording* ParentOf(const Recording& image) const;
   std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
   std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
                                   bool with_libraries);

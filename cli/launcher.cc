@@ -142,13 +142,20 @@ analysis::Exit Launcher::Wait(const std::function<std::chrono::nanoseconds()>& c
   int status = 0;
   int stopped_by = 0;
   bool asked_to_stop = false;
-  timespec until_chore{};
+  using Clock = std::chrono::steady_clock;
+  // A program that ends at once is not worth a look.
+  Clock::time_point next_chore = Clock::now() + std::chrono::milliseconds(10);
   while (true) {
-    siginfo_t signal;
-    if (sigtimedwait(&all, &signal, chore ? &until_chore : nullptr) < 0) {
-      if (chore) until_chore = absl::ToTimespec(absl::FromChrono(chore()));
-      continue;
+    if (Clock::now() >= next_chore) {
+      const std::chrono::nanoseconds wait = chore();
+      next_chore = Clock::now() + wait;
     }
+    const timespec until_chore = absl::ToTimespec(
+        std::max(absl::FromChrono(next_chore - Clock::now()), absl::ZeroDuration()));
+    siginfo_t signal;
+    if (sigtimedwait(&all, &signal, &until_chore) < 0) continue;
+    // From a chore's write, and not for the program.
+    if (signal.si_code == SI_USER && signal.si_pid == getpid()) continue;
     if (signal.si_signo != SIGCHLD) {
       Forward(signal);
       if (IsJobControlStop(signal.si_signo)) asked_to_stop = true;

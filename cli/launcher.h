@@ -41,8 +41,8 @@ class Launcher {
   absl::Status Start();
 
   // Passes signals on until the program ends. Its descendants are not waited for.
-  // Meanwhile it calls `chore`, if there is one, which returns the time until its next turn.
-  analysis::Exit Wait(const std::function<std::chrono::nanoseconds()>& chore = nullptr);
+  // Meanwhile it calls `chore`, which returns the time until its next turn.
+  analysis::Exit Wait(const std::function<std::chrono::nanoseconds()>& chore);
 
  private:
   void Forward(const siginfo_t& signal);

@@ -12,23 +12,37 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "recording/options.h"
+#include "recording/tree_format.h"
 
 namespace whoholds::cli {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<std::vector<fs::path>> ListRecordings(const fs::path& folder) {
+namespace {
+
+absl::StatusOr<std::vector<fs::path>> ListFiles(const fs::path& folder, std::string_view suffix) {
   std::vector<fs::path> paths;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     std::error_code ignored;
-    if (entry->path().extension() == recording::kRecordingSuffix &&
-        entry->is_regular_file(ignored)) {
+    if (entry->path().extension() == suffix && entry->is_regular_file(ignored))
       paths.push_back(entry->path());
-    }
   }
   if (error) return SystemError(error.value(), "cannot read the folder " + folder.string());
   std::ranges::sort(paths);
+  return paths;
+}
+
+std::vector<fs::path> ListTrees(const fs::path& folder) {
+  return ListFiles(folder, recording::kTreeSuffix).value_or(std::vector<fs::path>());
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<fs::path>> ListRecordings(const fs::path& folder) {
+  absl::StatusOr<std::vector<fs::path>> paths = ListFiles(folder, recording::kRecordingSuffix);
+  if (!paths.ok() || paths->empty()) return paths;
+  for (fs::path& tree : ListTrees(folder)) paths->push_back(std::move(tree));
   return paths;
 }
 
@@ -47,6 +61,7 @@ absl::Status FolderClaim::Take(const fs::path& folder, bool force, std::string_v
   absl::StatusOr<std::vector<fs::path>> old = ListRecordings(folder);
   if (!old.ok()) return old.status();
   const bool recorded = !old->empty();
+  if (!recorded) *old = ListTrees(folder);
   for (const std::string_view name : {kJsonReportName, kHtmlReportName, kRunRecordName}) {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(folder / name, ignored);

@@ -14,7 +14,7 @@ inline constexpr std::string_view kRunRecordName = "whoholds-run.json";
 inline constexpr std::string_view kJsonReportName = "report.json";
 inline constexpr std::string_view kHtmlReportName = "report.html";
 
-// Sorted by name.
+// The processes' recordings by name, and then, if there are any, the launcher's.
 absl::StatusOr<std::vector<std::filesystem::path>> ListRecordings(
     const std::filesystem::path& folder);
 

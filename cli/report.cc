@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -66,7 +67,11 @@ absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optiona
   if (absl::Status status = Gather(folder, evidence); !status.ok()) return status;
   const absl::StatusOr<RunRecord> record = ReadRunRecord(folder);
 
-  if (evidence.recordings.size() == recordings_before) {
+  const auto is_of_process = [](const recording::Recording& each) {
+    return each.path.extension() == recording::kRecordingSuffix;
+  };
+  if (std::ranges::none_of(std::span(evidence.recordings).subspan(recordings_before),
+                           is_of_process)) {
     if (evidence.gaps.size() > gaps_before) return absl::DataLossError(evidence.gaps.back().why);
     // A program that could not be watched leaves only the record that says why.
     if (!record.ok() || record->obstacle.empty()) {

@@ -18,6 +18,7 @@
 #include "cli/program.h"
 #include "cli/run_record.h"
 #include "cli/shim_library.h"
+#include "cli/tree_monitor.h"
 #include "cli/verbs.h"
 
 namespace whoholds::cli {
@@ -69,6 +70,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   FolderClaim claim;
   status = claim.Take(options.output, options.force, EncodeRunRecord(run));
   if (!status.ok()) return Fail(status);
+  TreeMonitor tree(options.output, launcher.pid());
   DeviceMonitor devices(options, launcher.pid());
   status = launcher.Start();
   if (!status.ok()) {
@@ -78,7 +80,13 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   claim.Commit();
 
   CycleWarner warner(options.output, run);
-  run.exit = options.warn ? launcher.Wait([&] { return warner.Look(); }) : launcher.Wait();
+  uint64_t next_warning = 0;
+  run.exit = launcher.Wait([&] {
+    if (options.warn && MonotonicNow() >= next_warning)
+      next_warning = warner.Look().count() + MonotonicNow();
+    return tree.Look();
+  });
+  tree.Finish(run.exit);
   if (options.warn) warner.Look();
   devices.Finish();
   const int verdict = ReportOn(run, options);

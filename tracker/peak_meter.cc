@@ -2,6 +2,7 @@
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "recording/series.h"
 #include "tracker/byte_check.h"
 
 namespace whoholds::tracker {
@@ -89,7 +90,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure() {
   measured_at_ = context_.clock.Now();
   if (!memory) return std::nullopt;
   const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
-  AddToTimeline({measured_at_, kernel});
+  AddToTimeline({platform::Now(), kernel});  // The clock that other processes have too.
   recording::PeakState& peak = context_.writer.header().peak;
   peak.high_water = std::max(peak.high_water, memory->high_water);
   const uint64_t resident = memory->Total();
@@ -133,20 +134,7 @@ void PeakMeter::AddToTimeline(const recording::TimelineSample& sample) {
   if (timeline_ == nullptr) {
     timeline_ = context_.writer.Append(recording::TimelineRecord{.interval = kSampleInterval});
   }
-  auto& [count, interval, samples] = *timeline_;
-  const auto higher = [](const auto& a, const auto& b) {
-    return Sum(a.kernel) >= Sum(b.kernel) ? a : b;
-  };
-  if (count > 0 && sample.time / interval == samples[count - 1].time / interval) {
-    samples[count - 1] = higher(samples[count - 1], sample);
-    return;
-  }
-  if (count == samples.size()) {
-    count /= 2;
-    interval *= 2;
-    for (size_t i = 0; i < count; ++i) samples[i] = higher(samples[2 * i], samples[(2 * i) + 1]);
-  }
-  samples[count++] = sample;
+  recording::AddSample(sample, timeline_->samples, timeline_->count, timeline_->interval);
 }
 
 }  // namespace whoholds::tracker

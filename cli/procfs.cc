@@ -1,0 +1,77 @@
+#include "cli/procfs.h"
+
+#include <dirent.h>
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "cli/files.h"
+#include "platform/memory_limit.h"
+
+namespace whoholds::cli {
+namespace {
+
+std::string ReadEntry(pid_t pid, const char* name) {
+  return ReadKernelFile(absl::StrCat("/proc/", pid, "/", name));
+}
+
+uint64_t BytesAfter(const std::string& text, std::string_view name) {
+  return platform::NumberAfter(text, name).value_or(0) * kKiB;
+}
+
+}  // namespace
+
+std::string ReadKernelFile(const std::string& path) { return ReadFile(path, kMiB).value_or(""); }
+
+std::vector<pid_t> ListProcessIds() {
+  std::vector<pid_t> pids;
+  DIR* folder = opendir("/proc");
+  if (folder == nullptr) return pids;
+  while (const dirent* entry = readdir(folder)) {
+    if (pid_t pid = 0; absl::SimpleAtoi(entry->d_name, &pid)) pids.push_back(pid);
+  }
+  closedir(folder);
+  std::ranges::sort(pids);
+  return pids;
+}
+
+std::optional<ProcessStat> ReadStat(pid_t pid) {
+  constexpr uint64_t kExiting = 0x4;
+  constexpr uint64_t kForkedWithoutExec = 0x40;
+  const std::string text = ReadEntry(pid, "stat");
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(") ");  // The name may hold anything.
+  if (open == std::string::npos || close == std::string::npos || close < open) return std::nullopt;
+  const std::vector<std::string> fields = absl::StrSplit(text.substr(close + 2), ' ');
+  // As proc(5) numbers them.
+  const auto field = [&](size_t number) {
+    uint64_t value = 0;
+    return number - 3 < fields.size() && absl::SimpleAtoi(fields[number - 3], &value) ? value : 0;
+  };
+  return ProcessStat{.name = text.substr(open + 1, close - open - 1),
+                     .parent = static_cast<pid_t>(field(4)),
+                     .forked = (field(9) & kForkedWithoutExec) != 0,
+                     .ending = (field(9) & kExiting) != 0,
+                     .faults = field(10),
+                     .birth = field(22)};
+}
+
+std::optional<Residency> ReadResidency(pid_t pid) {
+  const std::string text = ReadEntry(pid, "status");
+  if (!platform::NumberAfter(text, "\nRssAnon:")) return std::nullopt;
+  return Residency{.rss = {BytesAfter(text, "\nRssAnon:"), BytesAfter(text, "\nRssFile:"),
+                           BytesAfter(text, "\nRssShmem:")},
+                   .high_water = BytesAfter(text, "\nVmHWM:")};
+}
+
+std::optional<Shares> ReadShares(pid_t pid) {
+  const std::string text = ReadEntry(pid, "smaps_rollup");
+  if (!platform::NumberAfter(text, "\nPss_Anon:")) return std::nullopt;
+  return Shares{.pss = {BytesAfter(text, "\nPss_Anon:"), BytesAfter(text, "\nPss_File:"),
+                        BytesAfter(text, "\nPss_Shmem:")},
+                .uss = BytesAfter(text, "\nPrivate_Clean:") + BytesAfter(text, "\nPrivate_Dirty:")};
+}
+
+}  // namespace whoholds::cli
