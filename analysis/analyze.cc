@@ -8,6 +8,7 @@
 #include "analysis/files.h"
 #include "analysis/graph.h"
 #include "analysis/holders.h"
+#include "analysis/job.h"
 #include "analysis/oversized_view.h"
 #include "analysis/peak.h"
 #include "analysis/retained.h"
@@ -85,10 +86,10 @@ Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_fi
 
   if (const Recording* largest = LargestImage(graph)) {
     report.command = graph.images().front()->command;
-    report.peak = PeakOf(largest->header.peak);
     report.holders = HoldersAtPeak(graph, *largest);
     report.teardown_holders = HoldersAtTeardown(graph, *largest);
   }
+  DescribeJob(graph, report);
   return report;
 }
 

@@ -103,11 +103,6 @@ std::vector<Coverage> ListCoverage(const Graph& graph) {
                           " MiB above any moment that was measured; that part is counted as "
                           "private and unattributed"));
   }
-  if (std::ranges::any_of(graph.images(), [&](const Recording* image) {
-        return image->header.pid != largest->header.pid;
-      })) {
-    rows.Add("process tree", false, "the peak is that of the largest process, not the sum of all");
-  }
   rows.AddIfSilent("python", false, "no Python interpreter made a large block");
   rows.AddIfSilent("holders", false,
                    "holders and cycles are found only in CPython 3.10 to 3.14 with the GIL");
