@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "platform/range.h"
 
 namespace whoholds::platform {
@@ -24,8 +25,18 @@ bool ImportsThroughLoader(const Module& module, const char* symbol);
 // The absolute path. Allocates.
 std::string PathOf(const Module& module);
 
-// The first definition in a library that was loaded after the shim, even a privately loaded one.
-// It takes the loader's list lock, so never call it inside RunExclusive.
+// Whether the loader looks in the shim before libc, as when it is preloaded or linked directly.
+bool ShimPrecedesLibc();
+// The first definition, other than the shim's, among the modules up to libc. Those are in every
+// module's scope and are never unloaded.
+void* FindHostExport(const char* symbol);
+
+// These take the loader's list lock, so never call them inside RunExclusive.
+
+// What a hook of that name forwards to, even in a privately loaded library: the definition after
+// the shim if that precedes libc and there is one, else the first of all.
 void* FindNextExport(const char* symbol);
+// In the order of loading, less those that another thread has yet to relocate.
+void ForEachModule(absl::FunctionRef<void(const Module&)> visit);
 
 }  // namespace whoholds::platform

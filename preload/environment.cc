@@ -5,12 +5,18 @@
 #include <string_view>
 #include <utility>
 
-#include "recording/options.h"
+#include "platform/process.h"
 
 namespace whoholds::preload {
+namespace {
+
+constexpr std::string_view kPreload = "LD_PRELOAD=";
+
+std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace
 
 std::optional<std::string> TakeHandoff(char** environment) {
-  constexpr std::string_view kPreload = "LD_PRELOAD=";
   const std::string prefix = std::string(recording::kHandoffVariable) + "=";
   char** handoff = nullptr;
   char** preload = nullptr;
@@ -29,6 +35,28 @@ std::optional<std::string> TakeHandoff(char** environment) {
   }
   std::fill(std::remove(environment, end, nullptr), end, nullptr);
   return value;
+}
+
+bool IsListedInPreload(char** environment, std::string_view library) {
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    std::string_view list = *environment;
+    if (!list.starts_with(kPreload)) continue;
+    for (list.remove_prefix(kPreload.size()); !list.empty();) {
+      const std::string_view entry = list.substr(0, list.find_first_of(": "));
+      if (BaseName(entry) == BaseName(library)) return true;
+      list.remove_prefix(std::min(entry.size() + 1, list.size()));
+    }
+  }
+  return false;
+}
+
+void CompleteOutput(recording::Options& options, const std::vector<std::string>& command) {
+  if (options.output.empty()) {
+    const std::string program(command.empty() ? "" : BaseName(command[0]).substr(0, 200));
+    options.output = "whoholds-" + program + "-" + std::to_string(platform::ProcessId());
+  }
+  if (!options.output.starts_with('/'))
+    options.output = platform::WorkingDirectory() + "/" + options.output;
 }
 
 }  // namespace whoholds::preload

@@ -1,13 +1,24 @@
-// Takes the launcher's additions out of the environment before the program can see them.
+// What the process's surroundings ask of the shim. The launcher's additions are taken out of the
+// environment before the program can see them.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include "recording/options.h"
 
 namespace whoholds::preload {
 
 // Edits the array in place and returns the hand-off. Without one, the user preloaded the shim, and
 // the environment stays as it is.
 std::optional<std::string> TakeHandoff(char** environment);
+
+// Whether LD_PRELOAD lists a library with the same file name.
+bool IsListedInPreload(char** environment, std::string_view library);
+
+// Names the output folder if the user has not, and makes its path absolute.
+void CompleteOutput(recording::Options& options, const std::vector<std::string>& command);
 
 }  // namespace whoholds::preload

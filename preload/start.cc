@@ -1,4 +1,4 @@
-// Starts the shim, before any other library's constructor, and ends it.
+// Starts a preloaded shim, before any other library's constructor, and ends it.
 
 #include <string>
 #include <vector>
@@ -7,23 +7,15 @@
 #include "hooks/libc/exec.h"
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
-#include "hooks/python/frames.h"
-#include "hooks/python/interpreter.h"
-#include "hooks/python/safe_points.h"
-#include "hooks/torch/self_check.h"
 #include "platform/exclusive.h"
 #include "platform/files.h"
 #include "platform/modules.h"
 #include "preload/environment.h"
+#include "preload/runtimes.h"
 #include "recording/options.h"
 
 namespace whoholds::preload {
 namespace {
-
-void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
-  hooks::python::NoticeModule(tracker, module);
-  hooks::torch::NoticeModule(tracker, module);
-}
 
 // For a plain LD_PRELOAD. Nobody else can tell the user what is wrong, so this may print.
 recording::Options OptionsFromUser(char** environment, const std::vector<std::string>& command) {
@@ -31,12 +23,7 @@ recording::Options OptionsFromUser(char** environment, const std::vector<std::st
   if (const std::string error = recording::ApplyEnvironment(environment, options); !error.empty()) {
     platform::Complain(error + "; using the default");
   }
-  if (options.output.empty()) {
-    const std::string program = command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1);
-    options.output = "whoholds-" + program + "-" + std::to_string(platform::ProcessId());
-  }
-  if (!options.output.starts_with('/'))
-    options.output = platform::WorkingDirectory() + "/" + options.output;
+  CompleteOutput(options, command);
   return options;
 }
 
@@ -51,13 +38,17 @@ void StartWatching(std::vector<std::string> command, char** environment) {
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
     hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options));
   }
-  const int error = tracker::StartSession(options, std::move(command),
-                                          {&hooks::python::Frames(), NoticeModule,
-                                           hooks::python::WantsCall, hooks::python::RequestCall});
+  const int error = tracker::StartSession(options, std::move(command), AllRuntimes());
   if (error != 0 && !handoff) {
     platform::Complain("cannot record in " + options.output + ": " +
                        platform::DescribeError(error) + "; the program runs unwatched");
   }
+}
+
+// A shim that was only linked, or opened later, waits to be asked.
+bool IsPreloaded(char** environment) {
+  const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&IsPreloaded));
+  return shim && platform::ShimPrecedesLibc() && IsListedInPreload(environment, shim->name);
 }
 
 // libc has not started yet, so `environ` is unset and the host's malloc must not be called: an
@@ -65,7 +56,7 @@ void StartWatching(std::vector<std::string> command, char** environment) {
 [[gnu::constructor]] void Start(int argc, char** argv, char** environment) {
   hooks::real::FindAll();
   hooks::real::FindOperators();
-  if (!platform::InitExclusive()) return;
+  if (!IsPreloaded(environment) || !platform::InitExclusive()) return;
   platform::RunExclusive(
       [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment); });
 }

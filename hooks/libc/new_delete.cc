@@ -93,7 +93,9 @@ void real::FindOperators() {
   host_aligned_alloc =
       reinterpret_cast<decltype(host_aligned_alloc)>(dlsym(RTLD_DEFAULT, "aligned_alloc"));
   host_free = reinterpret_cast<decltype(host_free)>(dlsym(RTLD_DEFAULT, "free"));
-#define WHOHOLDS_FIND(symbol, ...) next##symbol = platform::FindNextExport(#symbol);
+  const auto find =
+      platform::ShimPrecedesLibc() ? platform::FindNextExport : platform::FindHostExport;
+#define WHOHOLDS_FIND(symbol, ...) next##symbol = find(#symbol);
   WHOHOLDS_NEW_OPERATORS(WHOHOLDS_FIND)
   WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_FIND)
 }

@@ -2,11 +2,17 @@
 
 #include <dlfcn.h>
 
+#include "platform/modules.h"
+
 namespace whoholds::hooks::real {
 
 void FindAll() {
-#define WHOHOLDS_FIND(name, ...) \
-  name.address = reinterpret_cast<std::add_pointer_t<__VA_ARGS__>>(dlsym(RTLD_NEXT, #name));
+  // Behind libc there is no next one. RTLD_DEFAULT may give the executable's own stub, which jumps
+  // through a slot that will hold the hook.
+  const bool has_next = platform::ShimPrecedesLibc();
+#define WHOHOLDS_FIND(name, ...)                                    \
+  name.address = reinterpret_cast<std::add_pointer_t<__VA_ARGS__>>( \
+      has_next ? dlsym(RTLD_NEXT, #name) : platform::FindHostExport(#name));
   WHOHOLDS_LIBC_FUNCTIONS(WHOHOLDS_FIND)
 #undef WHOHOLDS_FIND
 }

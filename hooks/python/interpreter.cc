@@ -44,9 +44,14 @@ const Interpreter* TheInterpreter() { return interpreter.load(std::memory_order_
 
 void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   const char* (*get_version)() = nullptr;
-  if (TheInterpreter() != nullptr || !Find(module, "Py_GetVersion", get_version)) return;
+  const bool is_known = TheInterpreter() != nullptr;
+  if ((is_known && module.dynamic != found.module.dynamic) ||
+      !Find(module, "Py_GetVersion", get_version))
+    return;
   std::string_view version = get_version();
   version = version.substr(0, version.find(' '));
+  // Each recording needs the note.
+  if (is_known) return tracker.Note("python", true, "stacks of CPython " + std::string(version));
   int minor = 0;
   if (version.starts_with("3.")) std::from_chars(version.begin() + 2, version.end(), minor);
   const auto* layout = std::ranges::find(kLayouts, minor, &Layout::minor);

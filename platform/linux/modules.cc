@@ -5,53 +5,41 @@
 
 #include <array>
 #include <climits>
-#include <cstring>
 #include <span>
 
+#include "platform/linux/elf_tables.h"
 #include "platform/linux/syscall.h"
 #include "platform/process.h"
 
 namespace whoholds::platform {
 namespace {
 
-uint64_t DynamicValue(const Module& module, int64_t tag) {
-  for (const auto* entry = static_cast<const Elf64_Dyn*>(module.dynamic);
-       entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == tag) return entry->d_un.d_val;
-  }
-  return 0;
+Module TablesOnly(uint64_t bias, const void* dynamic) {
+  return {.range = {}, .bias = bias, .dynamic = dynamic};
 }
 
-template <typename T>
-const T* DynamicTable(const Module& module, int64_t tag) {
-  const uint64_t value = DynamicValue(module, tag);
-  if (value == 0) return nullptr;
-  // The loader relocates these entries, except where the section is read-only.
-  return reinterpret_cast<const T*>(value < module.bias ? value + module.bias : value);
+// Until `visit` returns true. No lock is needed, since this part of the list never changes.
+template <typename Visit>
+void ForEachUpToLibc(Visit visit) {
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+    const Module module = TablesOnly(map->l_addr, map->l_ld);
+    if (visit(module) || FindExport(module, "gnu_get_libc_version") != nullptr) return;
+  }
 }
 
-// The index of a defined symbol, through the GNU hash table, or 0.
-uint32_t SymbolIndex(const Module& module, const char* symbol) {
-  const auto* table = DynamicTable<uint32_t>(module, DT_GNU_HASH);
-  const auto* symbols = DynamicTable<Elf64_Sym>(module, DT_SYMTAB);
-  const auto* names = DynamicTable<char>(module, DT_STRTAB);
-  if (table == nullptr || symbols == nullptr || names == nullptr || table[0] == 0) return 0;
-  uint32_t hash = 5381;
-  for (const char* c = symbol; *c != '\0'; ++c) hash = (hash * 33) + static_cast<uint8_t>(*c);
-  const uint32_t bucket_count = table[0];
-  const uint32_t first_hashed = table[1];
-  const uint32_t* buckets = table + 4 + (size_t{2} * table[2]);
-  const uint32_t* chain = buckets + bucket_count;
-  for (uint32_t index = buckets[hash % bucket_count]; index >= first_hashed && index != 0;
-       ++index) {
-    const uint32_t link = chain[index - first_hashed];
-    if ((link | 1) == (hash | 1) && symbols[index].st_shndx != SHN_UNDEF &&
-        std::strcmp(names + symbols[index].st_name, symbol) == 0) {
-      return index;
-    }
-    if ((link & 1) != 0) break;
-  }
-  return 0;
+// The same for all. Only `bias` and `dynamic` are set.
+template <typename Visit>
+void ForEachListed(Visit visit) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* argument) {
+        for (const Elf64_Phdr& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+          if (segment.p_type != PT_DYNAMIC) continue;
+          const auto* dynamic = reinterpret_cast<const void*>(info->dlpi_addr + segment.p_vaddr);
+          return (*static_cast<Visit*>(argument))(TablesOnly(info->dlpi_addr, dynamic)) ? 1 : 0;
+        }
+        return 0;
+      },
+      &visit);
 }
 
 }  // namespace
@@ -67,23 +55,17 @@ std::optional<Module> ModuleAt(uint64_t address) {
 }
 
 void* FindExport(const Module& module, const char* symbol) {
-  const uint32_t index = SymbolIndex(module, symbol);
-  if (index == 0) return nullptr;
-  return reinterpret_cast<void*>(module.bias +
-                                 DynamicTable<Elf64_Sym>(module, DT_SYMTAB)[index].st_value);
+  const ElfTables tables(module);
+  return tables.AddressOf(tables.Find(symbol));
 }
 
 bool ImportsThroughLoader(const Module& module, const char* symbol) {
-  const uint32_t index = SymbolIndex(module, symbol);
-  const auto refers = [&](int64_t table, int64_t size, uint64_t skip) {
-    const std::span all(DynamicTable<Elf64_Rela>(module, table),
-                        DynamicValue(module, size) / sizeof(Elf64_Rela));
-    return std::ranges::any_of(
-        all.subspan(std::min<uint64_t>(skip, all.size())),
-        [&](const auto& entry) { return ELF64_R_SYM(entry.r_info) == index; });
-  };
-  return index != 0 && (refers(DT_JMPREL, DT_PLTRELSZ, 0) ||
-                        refers(DT_RELA, DT_RELASZ, DynamicValue(module, DT_RELACOUNT)));
+  const ElfTables tables(module);
+  const uint32_t index = tables.Find(symbol);
+  return index != 0 && std::ranges::any_of(tables.relocations(), [&](const auto& all) {
+           return std::ranges::any_of(
+               all, [&](const Elf64_Rela& entry) { return ELF64_R_SYM(entry.r_info) == index; });
+         });
 }
 
 std::string PathOf(const Module& module) {
@@ -94,26 +76,38 @@ std::string PathOf(const Module& module) {
   return {path.data(), static_cast<size_t>(std::max<int64_t>(length, 0))};
 }
 
+bool ShimPrecedesLibc() {
+  bool found = false;
+  ForEachUpToLibc([&](const Module& module) { return found = module.dynamic == _DYNAMIC; });
+  return found;
+}
+
+void* FindHostExport(const char* symbol) {
+  void* found = nullptr;
+  ForEachUpToLibc([&](const Module& module) {
+    if (module.dynamic != _DYNAMIC) found = FindExport(module, symbol);
+    return found != nullptr;
+  });
+  return found;
+}
+
 void* FindNextExport(const char* symbol) {
-  struct Search {
-    const char* symbol;
-    void* found = nullptr;
-    bool past_shim = false;
-  } search{symbol};
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* argument) {
-        Search& search = *static_cast<Search*>(argument);
-        for (const Elf64_Phdr& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-          const auto* dynamic = reinterpret_cast<const void*>(info->dlpi_addr + segment.p_vaddr);
-          if (segment.p_type != PT_DYNAMIC) continue;
-          const Module module{.range = {}, .bias = info->dlpi_addr, .dynamic = dynamic};
-          if (search.past_shim) search.found = FindExport(module, search.symbol);
-          search.past_shim |= dynamic == _DYNAMIC;
-        }
-        return search.found != nullptr ? 1 : 0;
-      },
-      &search);
-  return search.found;
+  void* found = nullptr;
+  bool may_end = !ShimPrecedesLibc();
+  ForEachListed([&](const Module& module) {
+    may_end |= module.dynamic == _DYNAMIC;
+    void* const here = module.dynamic != _DYNAMIC ? FindExport(module, symbol) : nullptr;
+    if (here != nullptr && (may_end || found == nullptr)) found = here;
+    return here != nullptr && may_end;
+  });
+  return found;
+}
+
+void ForEachModule(absl::FunctionRef<void(const Module&)> visit) {
+  ForEachListed([&](const Module& listed) {
+    if (const auto module = ModuleAt(reinterpret_cast<uint64_t>(listed.dynamic))) visit(*module);
+    return false;
+  });
 }
 
 }  // namespace whoholds::platform

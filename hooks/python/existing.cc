@@ -1,0 +1,89 @@
+#include "hooks/python/existing.h"
+
+#include <algorithm>
+
+#include "hooks/python/collector.h"
+#include "hooks/python/object_marks.h"
+#include "hooks/python/objects.h"
+#include "hooks/python/roots.h"
+#include "hooks/torch/tensor.h"
+
+namespace whoholds::hooks::python {
+namespace {
+
+using Kind = Objects::Kind;
+
+Range BufferOfObject(Objects& objects, const Object* object) {
+  constexpr size_t kArrayFlags = 64;
+  constexpr int kOwnsData = 4;
+  switch (objects.KindOf(object)) {
+    case Kind::kArray:
+      return (Field<int>(object, kArrayFlags) & kOwnsData) != 0 ? objects.ViewOf(object) : Range{};
+    case Kind::kByteArray:
+      return Range::Of(Field<uint64_t>(object, 32), Field<uint64_t>(object, 24));
+    case Kind::kText:
+      // A subclass's instance may have a header in front of it.
+      return Is(object, kBytesFamily) && !Is(object, kHeapType)
+                 ? Range::At(object, BasicSizeOf(TypeOf(object)) + LengthOf(object))
+                 : Range{};
+    default:
+      return {};
+  }
+}
+
+// A data pointer is the address, a deleter with its context, and the device. Only the plain
+// allocator's context is the address itself; any other storage borrows its memory.
+Range BufferOfStorage(uint64_t storage) {
+  const bool is_known = torch::CalibrationState() == torch::Calibration::kDone;
+  const auto words = torch::Words<torch::kStorageWords>(storage);
+  const auto data = std::span(words).subspan(is_known ? torch::TensorOffsets().data : 2);
+  const bool is_own = data[0] != 0 && (data[1] == data[0] || data[2] == data[0]);
+  return is_own && (data[3] & 0xff) == 0 ? Range::Of(data[0], data[torch::kSizeAfterData])
+                                         : Range{};
+}
+
+}  // namespace
+
+void ForEachExistingBuffer(tracker::Tracker& tracker,
+                           absl::FunctionRef<void(Range buffer, const std::string& holder)> visit) {
+  const uint64_t min_size = tracker.context().options.min_size;
+  Objects objects(tracker.holders(), min_size);
+  ObjectMarks seen;
+  std::vector<Ref> waiting;
+  std::vector<Reference> hidden;
+  const auto explore = [&](const Object* start, Label holder) {
+    for (waiting.emplace_back(Ref::kPython, start); !waiting.empty();) {
+      const Ref next = waiting.back();
+      waiting.pop_back();
+      if (next.kind() == Ref::kBlock || seen.Get(next.address()) != 0) continue;
+      seen.Set(next.address(), 1);
+      const auto first = static_cast<ptrdiff_t>(waiting.size());
+      Range buffer;
+      hidden.clear();
+      if (const auto* object = next.As<Object>(); next.kind() == Ref::kPython) {
+        objects.AddReferents(object, waiting);
+        if (objects.MayHoldMemory(object)) objects.AddHiddenReferences(object, hidden);
+        buffer = BufferOfObject(objects, object);
+      } else {
+        hidden = objects.native().Describe(next).references;
+        if (next.kind() == Ref::kStorage) buffer = BufferOfStorage(next.address());
+      }
+      for (const Reference& each : hidden) waiting.push_back(each.target);
+      // Of two equal blocks the first counts as the original, so keep the program's own order.
+      std::reverse(waiting.begin() + first, waiting.end());
+      if (buffer.size() >= min_size) visit(buffer, holder());
+    }
+  };
+  ForEachRootHolder([&](const Object* holder) { seen.Set(reinterpret_cast<uint64_t>(holder), 1); });
+  for (const bool with_libraries : {false, true}) {
+    ForEachRoot(objects, with_libraries, [&](const Object* root, EdgeKind kind, bool, Label label) {
+      if (with_libraries || kind != EdgeKind::kLibraryRoot) explore(root, label);
+    });
+  }
+  for (const Link* list : CollectorLists()) {
+    for (const Link* link = list->Next(); link != list; link = link->Next())
+      explore(link->object(), [] { return std::string(); });
+  }
+}
+
+}  // namespace whoholds::hooks::python

@@ -1,0 +1,10 @@
+// What the tracker is told of interpreters and frameworks, however watching began.
+#pragma once
+
+#include "tracker/tracker.h"
+
+namespace whoholds::preload {
+
+tracker::Runtimes AllRuntimes();
+
+}  // namespace whoholds::preload
