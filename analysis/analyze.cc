@@ -20,6 +20,7 @@ namespace {
 
 std::string NameOf(recording::Ending ending) {
   if (ending == recording::Ending::kExit) return "exit";
+  if (ending == recording::Ending::kStopped) return "stopped";
   return ending == recording::Ending::kExec ? "exec" : "unknown";
 }
 

@@ -27,7 +27,7 @@ enum class Outcome : uint8_t {
   kStuck,      // The lock was not released for a minute.
 };
 
-// Call once, before any other function here. False if there is no memory for it.
+// Call before any other function here. False if there is no memory for it.
 bool InitExclusive();
 
 // Runs `work` alone. It needs under 1 KiB of the caller's stack, keeps errno, and is no

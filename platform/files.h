@@ -40,6 +40,7 @@ class GrowingFile {
   // Makes the folder too. Never opens an existing file.
   int Create(const std::string& path, size_t size);
   int Grow(size_t size);
+  void Unmap();
 
   char* data() const { return data_; }
   size_t size() const { return size_; }

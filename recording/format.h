@@ -40,7 +40,7 @@ enum class Allocator : uint8_t {
   kDeclared,  // The program told us, through the API.
   kAdopted,   // It was there before watching began.
 };
-enum class Ending : uint32_t { kUnknown, kExit, kExec };
+enum class Ending : uint32_t { kUnknown, kExit, kExec, kStopped };
 enum class StopCause : uint32_t { kNone, kCannotGrow, kOutOfMemory, kStuck };
 
 // clang-format off

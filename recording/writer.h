@@ -14,6 +14,8 @@ class Writer {
  public:
   // Makes a new file in the folder, named after `stem`. Returns 0 or an errno.
   int Open(const std::string& folder, const std::string& stem, const Header& header);
+  // Nothing may be read or written afterwards.
+  void Close() { file_.Unmap(); }
 
   Header& header() { return *reinterpret_cast<Header*>(file_.data()); }
   const std::string& name() const { return name_; }

@@ -6,7 +6,8 @@ namespace whoholds::tracker {
 
 namespace {
 
-Tracker* tracker = nullptr;  // Never destroyed: hooks run after every destructor.
+Tracker* tracker = nullptr;  // Not destroyed at exit: hooks run after every destructor.
+const std::atomic<bool>* stop_flag = nullptr;
 std::atomic<int64_t> owner{0};
 constinit Runtimes runtimes_in_use;
 
@@ -37,11 +38,23 @@ int StartSession(recording::Options options, std::vector<std::string> command, R
   return error;
 }
 
+void EndSession() {
+  Stop();
+  owner = 0;
+  stop_flag = nullptr;
+  if (tracker != nullptr) tracker->context().writer.Close();
+  delete std::exchange(tracker, nullptr);
+  std::construct_at(&followed_pointers);
+}
+
+void StopSessionWhen(const std::atomic<bool>* flag) { stop_flag = flag; }
+
 void Observe(absl::FunctionRef<void(Tracker&)> event) {
   if (!IsWatching()) return;
   bool wants_call = false;
   const platform::Outcome outcome = platform::RunExclusive([&](const platform::Entry& entry) {
-    if (entry.forked && OpenRecording() != 0) Stop();
+    if (stop_flag != nullptr && *stop_flag) Stop();
+    if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
     if (!IsWatching()) return;
     tracker->SetCaller(entry.caller);
     event(*tracker);

@@ -23,6 +23,11 @@ inline bool IsWatching() { return followed_from.load(std::memory_order_relaxed) 
 // Call inside RunExclusive. Returns 0 or the errno that kept the recording from being made.
 int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes);
 
+// Call inside RunExclusive. Drops the tracker and its recording's mapping; another may then start.
+void EndSession();
+// Call inside RunExclusive. A forked child stops too once the flag is set.
+void StopSessionWhen(const std::atomic<bool>* flag);
+
 // Hands the tracker to `event`, under the rules of platform::RunExclusive, unless it has stopped.
 void Observe(absl::FunctionRef<void(Tracker&)> event);
 

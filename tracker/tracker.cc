@@ -188,7 +188,7 @@ BlockId Tracker::BeforeRemap(Range addresses, bool stays_mapped) {
 
 void Tracker::AfterMove(BlockId id, Range addresses) {
   Block* block = blocks_.Find(id);
-  if (block == nullptr) return;
+  if (block == nullptr || !block->moving) return;  // The id may be from an earlier session.
   if (addresses.empty()) addresses = block->AddressesOf(block->Whole());
   provenance_.Overwritten(*block, {addresses.size(), block->size});
   ClearWay(addresses, block->IsMapping());

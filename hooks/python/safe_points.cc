@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "hooks/libc/real.h"
 #include "hooks/python/collector.h"
 #include "hooks/python/walk.h"
 #include "platform/memory.h"
@@ -32,7 +33,7 @@ bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
 int lingering_calls = 0;
 Nanoseconds last_call = 0;
-tracker::Budget* garbage_budget = nullptr;
+std::optional<tracker::Budget> garbage_budget;
 
 bool IsRunning() { return TheInterpreter()->is_initialized() != 0; }
 
@@ -112,7 +113,7 @@ void AtCollection(const Link* garbage, const int* collecting) {
     const bool expected = t.holders().ExpectsLargeGarbage();
     std::optional<tracker::HolderGraph> graph;
     if (garbage != nullptr && (expected || garbage_budget->Available())) {
-      const tracker::Pause pause(t.context().clock, expected ? nullptr : garbage_budget);
+      const tracker::Pause pause(t.context().clock, expected ? nullptr : &*garbage_budget);
       graph = WalkGarbage(t, garbage);
     }
     t.holders().OnCollection(collecting, std::move(graph));
@@ -122,17 +123,21 @@ void AtCollection(const Link* garbage, const int* collecting) {
   });
 }
 
+void NoteCoverage(Tracker& t) {
+  t.Note("cycles", true, "the garbage of every collection, and what was left at teardown");
+  const bool off = t.context().options.snapshot_budget.IsOff();
+  t.Note("holders", !off,
+         off ? "no snapshots were taken (--snapshot-budget off)"
+             : "snapshots of Python's objects and torch's");
+}
+
 void Start() {
   const bool armed = ArmCanary(AtCollection);
-  state = State::kWatching;
+  garbage_budget.emplace(10 * tracker::kMillisecond, 0.005);
+  state = armed ? State::kWatching : State::kDone;
   Observe([&](Tracker& t) {
     if (!armed) return GiveUp(t, "this interpreter's collector is not laid out as expected");
-    garbage_budget = new tracker::Budget(10 * tracker::kMillisecond, 0.005);
-    t.Note("cycles", true, "the garbage of every collection, and what was left at teardown");
-    const bool off = t.context().options.snapshot_budget.IsOff();
-    t.Note("holders", !off,
-           off ? "no snapshots were taken (--snapshot-budget off)"
-               : "snapshots of Python's objects and torch's");
+    NoteCoverage(t);
   });
 }
 
@@ -234,6 +239,32 @@ void BeforeSleep(const void* caller) {
 void BeforeExit(const void* caller) {
   if (IsInterpreter(caller) && IsRunning() && py.PyGILState_Check() != 0)
     TakeSnapshotIfWanted(Moment::kTeardown);
+}
+
+int AtSafePoint(absl::FunctionRef<void(Tracker&)> look) {
+  constexpr int kMostTries = 200;
+  Observe([](Tracker&) {});  // WantsCall follows, and loads the interpreter's functions.
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (state == State::kNoInterpreter || state == State::kDone || !IsRunning()) return ENOTSUP;
+    const bool had_gil = py.PyGILState_Check() != 0;
+    const int held = py.PyGILState_Ensure();
+    if (state == State::kReady && py.PyErr_Occurred() == nullptr) Start();
+    const bool can_read = state == State::kWatching && HasOneInterpreter();
+    const bool is_busy = can_read && IsCollecting();
+    if (can_read && !is_busy) {
+      Observe(NoteCoverage);
+      Observe(look);
+    }
+    py.PyGILState_Release(held);
+    if (!is_busy) return can_read ? 0 : ENOTSUP;
+    if (had_gil) break;
+    real::usleep(5000);
+  }
+  return EBUSY;
+}
+
+int SnapshotNow() {
+  return AtSafePoint([](Tracker& t) { TakeSnapshot(t, Moment::kRest); });
 }
 
 }  // namespace whoholds::hooks::python

@@ -15,4 +15,9 @@ void RequestCall();
 void BeforeSleep(const void* caller);
 void BeforeExit(const void* caller);
 
+// For a thread that is in no hook: takes the GIL and hands the tracker to `look`. Returns 0,
+// ENOTSUP if there are no objects that can be read, or EBUSY if a collection does not end.
+int AtSafePoint(absl::FunctionRef<void(tracker::Tracker&)> look);
+int SnapshotNow();
+
 }  // namespace whoholds::hooks::python

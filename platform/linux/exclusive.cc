@@ -161,9 +161,7 @@ bool IsOnlyThread() {
          tasks.st_nlink == 3;
 }
 
-}  // namespace
-
-bool InitExclusive() {
+bool SetUp() {
   char* pages = static_cast<char*>(MapOwnPages(3 * kStackSize));
   if (pages == nullptr) return false;
   process = reinterpret_cast<PerProcess*>(pages);
@@ -172,6 +170,15 @@ bool InitExclusive() {
   work_stack = pages + (2 * kStackSize);
   task_stack = pages + (3 * kStackSize);
   return pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild) == 0;
+}
+
+}  // namespace
+
+bool InitExclusive() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit bool ready = false;
+  pthread_once(&once, [] { ready = SetUp(); });
+  return ready;
 }
 
 [[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work) {

@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "platform/exclusive.h"
 #include "platform/linux/own_pages.h"
@@ -124,6 +125,10 @@ int GrowingFile::Grow(size_t size) {
   if (address < 0) return static_cast<int>(-address);
   size_ = size;
   return 0;
+}
+
+void GrowingFile::Unmap() {
+  if (data_ != nullptr) Syscall(SYS_munmap, std::exchange(data_, nullptr), size_);
 }
 
 std::string DescribeError(int error) {

@@ -32,6 +32,11 @@ void* MapOwnPages(size_t size) {
 
 uint64_t NextFileAddress() { return next_file.fetch_add(4 * kGiB); }
 
+bool IsOwnAddress(uint64_t address) {
+  return Range{kPagesBase, next_pages}.Contains(address) ||
+         Range{kFilesBase, next_file}.Contains(address);
+}
+
 uint64_t ShimResidentBytes() {
   // The range has holes, which mincore refuses; a small step stays inside the smallest mapping.
   constexpr uint64_t kStep = 256 * kKiB;

@@ -15,4 +15,7 @@ void* MapOwnPages(size_t size);
 // An address with room to grow behind it, for a file's mapping.
 uint64_t NextFileAddress();
 
+// Whether either of them has handed it out.
+bool IsOwnAddress(uint64_t address);
+
 }  // namespace whoholds::platform
