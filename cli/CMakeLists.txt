@@ -5,14 +5,5 @@ target_link_libraries(whoholds PRIVATE
   absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time
   nlohmann_json::nlohmann_json whoholds::cli11 whoholds::libdw whoholds::spdlog whoholds::xxhash)
 target_link_options(whoholds PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
+target_compile_options(whoholds PRIVATE -Wno-missing-field-initializers)
 add_dependencies(whoholds whoholds_shim)
-
-# In a wheel these become bin/ and lib/ of the environment, so that no Python stands between the
-# user and the command.
-if(SKBUILD)
-  install(TARGETS whoholds DESTINATION "${SKBUILD_SCRIPTS_DIR}")
-  install(TARGETS whoholds_shim DESTINATION "${SKBUILD_DATA_DIR}/lib")
-else()
-  install(TARGETS whoholds DESTINATION bin)
-  install(TARGETS whoholds_shim DESTINATION lib)
-endif()

@@ -4,6 +4,9 @@ set_target_properties(whoholds_shim PROPERTIES
   OUTPUT_NAME whoholds
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(whoholds_shim PRIVATE whoholds_hooks whoholds_private_heap whoholds_in_host)
+target_include_directories(whoholds_shim PUBLIC "${PROJECT_SOURCE_DIR}/include")
+set_source_files_properties(api.cc PROPERTIES
+  COMPILE_DEFINITIONS "WHOHOLDS_VERSION=\"${PROJECT_VERSION}\"")
 
 target_link_options(whoholds_shim PRIVATE
   -static-libstdc++ -static-libgcc

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import TESTS, Whoholds, compile_program
+from harness import CHECKOUT, TESTS, Whoholds, compile_program, execute
 
 
 def pytest_addoption(parser):
@@ -46,3 +46,22 @@ def whoholds(command, tmp_path):
 def copier(tmp_path_factory):
     """A native program that holds 32 MiB twice, then exits with the status in its argument."""
     return compile_program(TESTS / "programs/copier.c", tmp_path_factory.mktemp("copier"))
+
+
+@pytest.fixture(scope="session")
+def prefix(command, tmp_path_factory):
+    """The build after `cmake --install` and a move, with the Python package where pip would put it."""
+    build, folder = command.parent.parent, tmp_path_factory.mktemp("installed")
+    if not (build / "CMakeCache.txt").exists():
+        pytest.skip("--whoholds is not in a build folder")
+    done = execute(["cmake", "--install", build, "--prefix", folder / "first", "--strip"])
+    assert done.returncode == 0, done.stdout + done.stderr
+    moved = (folder / "first").rename(folder / "prefix")
+    shutil.copytree(CHECKOUT / "python", moved / "lib/python3/site-packages")
+    return moved
+
+
+@pytest.fixture(scope="session")
+def with_package(prefix):
+    """The environment in which `import whoholds` finds that package."""
+    return {"PYTHONPATH": prefix / "lib/python3/site-packages", "PYTHONDONTWRITEBYTECODE": "1"}
