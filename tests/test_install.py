@@ -1,12 +1,16 @@
 """Installs whoholds as a user would, into an empty environment outside the checkout."""
 
+import importlib.metadata
 import re
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+from example_checks import assert_loader_example, assert_pytest_example
 from harness import CHECKOUT, Whoholds, execute
+from packaging.requirements import Requirement
 
 pytestmark = pytest.mark.install
 BUILD_DEADLINE_S = 1800
@@ -50,13 +54,55 @@ def assert_works(installed, copier):
         assert [name for name in needed if not re.match(r"(libc|libm|ld-linux[\w-]*)\.so", name)] == []
 
 
-def test_wheel(repository, copier, tmp_path):
-    succeed(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, repository)
-    (wheel,) = tmp_path.glob("whoholds-*-py3-none-linux_*.whl")
+def lend(names, site_packages):
+    """Links these distributions of ours, and what they need, in place of a download of gigabytes."""
+    waiting, seen = [Requirement(name) for name in names], set()
+    while waiting:
+        wanted = waiting.pop()
+        if str(wanted) in seen:
+            continue
+        seen.add(str(wanted))
+        distribution = importlib.metadata.distribution(wanted.name)
+        for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+            if not (site_packages / top).exists():
+                (site_packages / top).symlink_to(distribution.locate_file(top))
+        for needed in map(Requirement, distribution.requires or []):
+            if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in ("", *wanted.extras)):
+                waiting.append(needed)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    succeed(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, repository)
+    (built,) = folder.glob("whoholds-*-py3-none-linux_*.whl")
+    return built
+
+
+def test_wheel(wheel, copier, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
-        payload = [name.partition("/")[2] for name in archive.namelist() if ".dist-info/" not in name]
-    assert sorted(payload) == ["data/lib/libwhoholds.so", "scripts/whoholds"]
-    assert_works(install(wheel, tmp_path), copier)
+        payload = {re.sub(r"^whoholds-.*\.data/", "", name) for name in archive.namelist() if ".dist-info/" not in name}
+    assert payload == {
+        "scripts/whoholds",
+        *(f"data/lib/lib{name}.so" for name in ("whoholds", "whoholds_allocators")),
+        *(f"data/lib/pkgconfig/{name}.pc" for name in ("whoholds", "whoholds-allocators")),
+        *(f"data/lib/cmake/whoholds/whoholds{name}.cmake" for name in ("Config", "ConfigVersion")),
+        *(f"data/include/whoholds/{path.name}" for path in (CHECKOUT / "include/whoholds").iterdir()),
+        *(f"whoholds/{path.name}" for path in (CHECKOUT / "python/whoholds").glob("*.py")),
+        "whoholds/py.typed",
+    }
+    installed = install(wheel, tmp_path)
+    assert_works(installed, copier)
+    assert Path(installed("--cmake-dir").stdout.strip(), "whoholdsConfig.cmake").is_file()
+
+
+@pytest.mark.torch
+def test_examples_with_only_the_wheel_torch_and_pytest(wheel, tmp_path):
+    environment = install(wheel, tmp_path).command.parent.parent
+    (site_packages,) = environment.glob("lib/python*/site-packages")
+    lend(["torch", "pytest"], site_packages)
+    assert_loader_example(environment / "bin/python", tmp_path)
+    assert_pytest_example([environment / "bin/python", "-m", "pytest"], tmp_path)
 
 
 def test_git_url(repository, copier, tmp_path):
