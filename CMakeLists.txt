@@ -46,6 +46,8 @@ add_subdirectory(preload)
 add_subdirectory(analysis)
 add_subdirectory(report)
 add_subdirectory(cli)
+add_subdirectory(allocators)
+include(cmake/package.cmake)
 
 if(WHOHOLDS_BUILD_TESTS)
   enable_testing()

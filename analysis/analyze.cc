@@ -9,9 +9,11 @@
 #include "analysis/graph.h"
 #include "analysis/holders.h"
 #include "analysis/job.h"
+#include "analysis/outlived.h"
 #include "analysis/oversized_view.h"
 #include "analysis/peak.h"
 #include "analysis/retained.h"
+#include "analysis/scopes.h"
 #include "analysis/second_copy.h"
 #include "analysis/words.h"
 
@@ -40,12 +42,14 @@ std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
   std::vector<Finding> findings = FindSecondCopies(graph, min_finding);
 
   Claimed claimed;
+  std::ranges::move(FindOutlived(graph, claimed), std::back_inserter(findings));
   for (const auto judge : {JudgeRetained, JudgeViews, JudgeGrowth}) {
     std::ranges::move(FindSuspects(graph, min_finding, judge, claimed),
                       std::back_inserter(findings));
   }
   std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll, claimed),
                     std::back_inserter(findings));
+  for (Finding& finding : findings) AddNames(finding);
   std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
   return findings;
 }
@@ -78,16 +82,23 @@ std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> re
   return FindCycles(graph, min_finding, Garbage::kCollected, {});
 }
 
+Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_t min_finding) {
+  Graph graph(recordings);
+  return {.findings = ListFindings(graph, min_finding), .coverage = ListCoverage(graph)};
+}
+
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding) {
   Graph graph(recordings);
   Report report{.processes = ListProcesses(graph),
                 .findings = ListFindings(graph, min_finding),
                 .files = ListFiles(graph),
+                .scopes = ListScopes(graph),
                 .coverage = ListCoverage(graph)};
 
   if (const Recording* largest = LargestImage(graph)) {
     report.command = graph.images().front()->command;
     report.holders = HoldersAtPeak(graph, *largest);
+    for (Holder& holder : report.holders) AddNames(holder);
     report.teardown_holders = HoldersAtTeardown(graph, *largest);
   }
   DescribeJob(graph, report);

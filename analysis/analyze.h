@@ -13,6 +13,9 @@ namespace whoholds::analysis {
 // left empty, since only the launcher sees it. No recordings give an empty report.
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding);
 
+// Only the findings and the coverage, which is quick if there are no findings.
+Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_t min_finding);
+
 // Only the cycles that collections have freed, for a program that still runs.
 std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> recordings,
                                         uint64_t min_finding);

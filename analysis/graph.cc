@@ -36,12 +36,21 @@ Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
     const auto parent = earlier.find(image->path.parent_path() / image->forked_from);
     if (!image->forked_from.empty() && parent != earlier.end()) parents_[image] = parent->second;
     earlier[image->path] = image;
+    annotations_[image] = ReadAnnotations(*image, annotations_[ParentOf(*image)]);
   }
 }
 
 const Recording* Graph::ParentOf(const Recording& image) const {
   const auto it = parents_.find(&image);
   return it != parents_.end() ? it->second : nullptr;
+}
+
+const Annotation& Graph::AnnotationOf(StackRef stack) const {
+  static const Annotation kNone;
+  const auto image = annotations_.find(stack.recording);
+  if (image == annotations_.end()) return kNone;
+  const auto found = image->second.find(stack.id);
+  return found != image->second.end() ? found->second : kNone;
 }
 
 const std::deque<Heap>& Graph::HeapsOf(const Recording& image) {
@@ -66,12 +75,16 @@ const Line& Graph::LineOf(StackRef stack) {
 
 Site Graph::SiteOf(StackRef stack, std::string role) {
   const Line& line = LineOf(stack);
+  const Annotation& annotation = AnnotationOf(stack);
   return {.role = std::move(role),
           .file = line.file,
           .line = line.line,
           .function = line.function,
           .source = SourceLine(line.file, line.line),
-          .stack = FramesOf(stack, true)};
+          .stack = FramesOf(stack, true),
+          .scopes = annotation.scopes,
+          .labels = annotation.labels,
+          .owners = annotation.owners};
 }
 
 void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role) {

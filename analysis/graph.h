@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/annotations.h"
 #include "analysis/heap.h"
 #include "analysis/model.h"
 #include "analysis/symbolizer.h"
@@ -61,6 +62,8 @@ class Graph {
   Site SiteOf(StackRef stack, std::string role);
   // Adds a site, unless the list has that role and line already.
   void AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role);
+  std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
+  const Annotation& AnnotationOf(StackRef stack) const;
 
  private:
   template <typename Id, typename Value>
@@ -71,7 +74,6 @@ class Graph {
     return nullptr;
   }
 
-  std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
   std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
                                   bool with_libraries);
   Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
@@ -81,6 +83,7 @@ class Graph {
   std::map<const Recording*, const Recording*> parents_;
   std::map<StackRef, Line> lines_;
   std::map<const Recording*, std::deque<Heap>> heaps_;
+  std::map<const Recording*, Annotations> annotations_;
   Symbolizer symbolizer_;
 };
 

@@ -28,6 +28,11 @@ struct Site {
   std::string function;
   std::string source;        // The text of the line, if its file can be read.
   std::vector<Frame> stack;  // Innermost first.
+
+  // What the program said through the API.
+  std::vector<std::string> scopes;  // Outermost first.
+  std::vector<std::string> labels;
+  std::vector<std::string> owners;
 };
 
 // The objects and references that a finding is about.
@@ -142,6 +147,14 @@ struct FileUse {
   std::vector<std::string> notes;  // What the figures leave out.
 };
 
+// What was allocated in the scopes, phases and allocator tags of one name.
+struct ScopeUse {
+  std::string name;
+  uint64_t blocks = 0;
+  uint64_t allocated = 0;
+  uint64_t at_peak = 0;  // Resident.
+};
+
 struct Coverage {
   std::string what;
   bool observed = false;
@@ -214,6 +227,7 @@ struct Report {
   std::vector<Holder> holders;    // At the peak, largest first.
   std::vector<Holder> teardown_holders;
   std::vector<FileUse> files;
+  std::vector<ScopeUse> scopes;
   std::vector<Coverage> coverage;
   std::vector<Sample> timeline;  // Of all processes together.
   double peak_seconds = 0;

@@ -86,6 +86,9 @@ std::map<GroupKey, Candidates> GroupByLine(Graph& graph, const Recording& image)
   std::map<GroupKey, Candidates> groups;
   const recording::Header& header = image.header;
   for (const CopySiteRecord& site : image.copy_sites) {
+    if (graph.AnnotationOf({&image, site.copy_stack}).copies_are_intended ||
+        graph.AnnotationOf({&image, site.destination_stack}).copies_are_intended)
+      continue;
     const auto group = [&](bool confirmed) -> Candidates& {
       return groups[{graph.LineOf(CopyStack(graph, image, site)).Key(), confirmed,
                      site.destination_memory}];

@@ -20,7 +20,8 @@ std::string_view BaseName(std::string_view path) { return path.substr(path.rfind
 
 // Packages that copy on their caller's behalf.
 bool IsInFramework(std::string_view file) {
-  constexpr std::array kNames = {"torch", "numpy", "safetensors", "h5py", "onnx", "gguf"};
+  constexpr std::array kNames = {"torch", "numpy", "safetensors", "h5py",
+                                 "onnx",  "gguf",  "whoholds"};
   return std::ranges::any_of(
       kNames, [&](const char* name) { return Has(file, absl::StrCat("-packages/", name, "/")); });
 }
@@ -43,7 +44,8 @@ bool IsLibraryModule(std::string_view module) {
   const std::string_view name = BaseName(module);
   return module.empty() || module.starts_with("/usr/lib") || module.starts_with("/lib") ||
          IsInstalledPython(module) || IsInterpreter(module) || name.starts_with("libtorch") ||
-         name.starts_with("libc10") || name.starts_with("libstdc++");
+         name.starts_with("libc10") || name.starts_with("libstdc++") ||
+         name.starts_with("libwhoholds");
 }
 
 bool IsUserCode(const Frame& frame) {
@@ -54,7 +56,8 @@ bool IsUserCode(const Frame& frame) {
   }
   return !IsLibraryModule(frame.module) && !frame.file.starts_with("/usr/include/") &&
          !frame.file.starts_with("/usr/lib/") && !Has(frame.file, "/include/c++/") &&
-         !frame.file.starts_with("/rustc/") && !Has(frame.file, "/.cargo/registry/");
+         !Has(frame.file, "/include/whoholds/") && !frame.file.starts_with("/rustc/") &&
+         !Has(frame.file, "/.cargo/registry/");
 }
 
 const Frame* FrameToBlame(std::span<const Frame> stack) {

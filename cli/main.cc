@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "cli/messages.h"
 #include "cli/verbs.h"
+#include "recording/question.h"
 #include "report/embedded.h"
 
 namespace whoholds::cli {
@@ -20,6 +21,7 @@ Usage:
   whoholds run [OPTIONS] -- PROGRAM [ARG...]   Watch a program and its descendants
   whoholds report [OPTIONS] DIR...             Write the reports again from recordings
   whoholds doctor [--python PYTHON]            Try what works on this machine
+  whoholds --cmake-dir                         Print the folder for find_package(whoholds)
   whoholds --version
 
 Each verb explains its options with --help.
@@ -29,6 +31,8 @@ int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
   if (verb == "run") return RunVerb(words);
   if (verb == "report") return ReportVerb(words);
   if (verb == "doctor") return DoctorVerb(words);
+  if (verb == "--cmake-dir") return CmakeDirVerb();
+  if (verb == recording::kAnswerVerb) return AnswerVerb(words);
   if (verb == kProbeVerb) return ProbeVerb();
   if (verb == "help" && !words.empty()) return Dispatch(words.front(), {"--help"});
   if (verb == "help" || verb == "--help" || verb == "-h") {

@@ -16,6 +16,12 @@ int RunVerb(const std::vector<std::string>& words);
 int ReportVerb(const std::vector<std::string>& words);
 int DoctorVerb(const std::vector<std::string>& words);
 
+// Prints the folder of the CMake package.
+int CmakeDirVerb();
+
+// What the library runs when the program asks it for findings or holders.
+int AnswerVerb(const std::vector<std::string>& words);
+
 // The native program that `doctor` watches: it holds one buffer twice.
 inline constexpr const char* kProbeVerb = "doctor-probe";
 int ProbeVerb();

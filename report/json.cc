@@ -43,9 +43,14 @@ Json FrameJson(const analysis::Frame& frame) {
 }
 
 Json SiteJson(const analysis::Site& site) {
-  return {{"role", Text(site.role)},     {"file", Text(site.file)},
-          {"line", site.line},           {"function", Text(site.function)},
-          {"source", Text(site.source)}, {"stack", List(site.stack, FrameJson)}};
+  return {{"role", Text(site.role)},
+          {"file", Text(site.file)},
+          {"line", site.line},
+          {"function", Text(site.function)},
+          {"source", Text(site.source)},
+          {"stack", List(site.stack, FrameJson)},
+          {"scopes", List(site.scopes, Text)},
+          {"labels", List(site.labels, Text)}};
 }
 
 Json NodeJson(const analysis::Drawing::Node& node) {
@@ -150,6 +155,13 @@ Json FileJson(const analysis::FileUse& file) {
           {"notes", List(file.notes, Text)}};
 }
 
+Json ScopeJson(const analysis::ScopeUse& scope) {
+  return {{"name", Text(scope.name)},
+          {"blocks", scope.blocks},
+          {"allocated", scope.allocated},
+          {"at_peak", scope.at_peak}};
+}
+
 Json CoverageJson(const analysis::Coverage& row) {
   return {{"what", Text(row.what)}, {"observed", row.observed}, {"why", Text(row.why)}};
 }
@@ -215,6 +227,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"holders", List(report.holders, HolderJson)},
       {"teardown_holders", List(report.teardown_holders, HolderJson)},
       {"files", List(report.files, FileJson)},
+      {"scopes", List(report.scopes, ScopeJson)},
       {"coverage", List(report.coverage, CoverageJson)},
       {"timeline", List(report.timeline, SampleJson)},
       {"peak_seconds", Real(report.peak_seconds)},

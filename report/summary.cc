@@ -114,6 +114,14 @@ void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
   }
 }
 
+void AddScopes(std::string& out, const std::vector<analysis::ScopeUse>& scopes) {
+  std::vector<std::string> parts;
+  for (const analysis::ScopeUse& scope : First(scopes, kMostFiles)) {
+    if (scope.at_peak > 0) parts.push_back(scope.name + " " + FormatBytes(scope.at_peak));
+  }
+  AddProse(out, "At the peak, by scope: ", absl::StrJoin(parts, ", "));
+}
+
 void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
   std::vector<std::string> gaps;
   for (const analysis::Coverage& row : coverage) {
@@ -125,6 +133,12 @@ void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) 
 }
 
 }  // namespace
+
+std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
+  std::string out;
+  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i]);
+  return out;
+}
 
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page) {
@@ -140,6 +154,7 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   AddFindings(out, report.findings);
   AddFiles(out, report.files);
   if (!report.findings.empty() || !report.files.empty()) out += "\n";
+  AddScopes(out, report.scopes);
   AddGaps(out, report.coverage);
   if (recorded)
     AddLine(out, absl::StrCat("Unattributed: ", FormatBytes(report.peak.unattributed), "."));

@@ -8,6 +8,9 @@
 
 namespace whoholds::report {
 
+// All of them, each as the summary shows it.
+std::string RenderFindings(const std::vector<analysis::Finding>& findings);
+
 // `page` is the path of report.html, or empty if it could not be written.
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page);

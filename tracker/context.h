@@ -13,6 +13,8 @@ struct Context {
   recording::Writer writer;
   Clock clock;
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
+  int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
+  int whole_heap_requests = 0;           // While there is one, snapshots leave nothing out.
 
   void NoteOwnMemory() {
     writer.header().shim_bytes =

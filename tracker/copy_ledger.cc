@@ -98,7 +98,8 @@ bool CopyLedger::AtPeak(const CopyEdge& edge) const {
 
 // The last tensors of a long load belong to the same fault as the first, however young they are.
 bool CopyLedger::Lasted(const CopyEdge& edge, Nanoseconds now) const {
-  return now >= edge.since + kLasting || edge.opened <= edge.site->last_lasting_end;
+  return now >= edge.since + kLasting || edge.opened <= edge.site->last_lasting_end ||
+         context_.scopes_counting_brief_copies > 0;
 }
 
 bool CopyLedger::Matters(const CopyEdge& edge, Nanoseconds now) const {

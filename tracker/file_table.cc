@@ -51,6 +51,7 @@ void FileTable::Describe(File& file, int descriptor) {
         return platform::ReadAt(descriptor, offset, out);
       });
   file.id = recording::FileId{++last_id_};
+  file.path = path;
   context_.writer.Append(
       recording::FileRecord{.id = file.id, .compressed = header.compressed, .size = file.size},
       path + '\0' + header.format);

@@ -14,6 +14,7 @@ namespace whoholds::tracker {
 
 struct File {
   recording::FileId id{};  // Zero for a file too small to report.
+  std::string path;        // Only with an id.
   uint64_t size = 0;
   std::vector<Range> tensors;    // Those that are large enough to follow.
   std::vector<Block*> mappings;  // Oldest first.

@@ -47,9 +47,10 @@ uint64_t HolderLog::BytesIn(const HolderGraph& graph) const {
 bool HolderLog::TakeSnapshot(Moment moment, absl::FunctionRef<HolderGraph(bool)> walk) {
   const Nanoseconds began = platform::Now();
   const Pause pause(context_.clock);
-  HolderGraph graph = walk(false);
-  const bool whole_heap =
-      schedule_->WantsWholeHeap(moment, BytesIn(graph), graph.has_unexplained_references());
+  const bool is_asked = context_.whole_heap_requests > 0;
+  HolderGraph graph = is_asked ? HolderGraph() : walk(false);
+  const bool whole_heap = is_asked || schedule_->WantsWholeHeap(moment, BytesIn(graph),
+                                                                graph.has_unexplained_references());
   if (whole_heap) {
     graph = {};
     graph = walk(true);

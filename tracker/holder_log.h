@@ -34,6 +34,11 @@ class HolderLog {
   // Whether reading the garbage is likely to pay: large blocks are young, or were lately collected.
   bool ExpectsLargeGarbage() const;
 
+  // For each stack whose blocks a collection has freed.
+  void ForEachCollected(absl::FunctionRef<void(const recording::CollectedRecord&)> visit) const {
+    for (const auto& [stack, site] : collected_) visit(*site.record);
+  }
+
   void OnBackward() { ++backward_passes_; }
   void OnUsedByBackward(uint64_t address);
 

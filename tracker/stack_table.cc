@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "recording/api_format.h"
+
 namespace whoholds::tracker {
 namespace {
 
@@ -20,7 +22,9 @@ Id NextId(const Map& map) {
 
 }  // namespace
 
-recording::StackId StackTable::Capture(platform::Registers caller, Notice notice) {
+recording::StackId StackTable::Capture(platform::Registers caller, std::string_view scopes,
+                                       Notice notice) {
+  const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
   const platform::Unwinder::Result unwound = unwinder_.Unwind(caller, native_);
   std::span native(native_.data(), unwound.depth);
   const auto walk = [&] {
@@ -28,7 +32,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, Notice notice
     return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);
   };
   const auto key = [&](std::span<const ScriptFrames::Frame> script) {
-    uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()));
+    uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()), seed);
     for (const auto& frame : script) {
       hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
     }
@@ -52,13 +56,15 @@ recording::StackId StackTable::Capture(platform::Registers caller, Notice notice
     const recording::PythonFrame frame = Describe(each);
     tail += recording::BytesOf(&frame, 1);
   }
-  const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, native.size()));
+  const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));
   if (is_new) {
     entry->second = NextId<recording::StackId>(by_content_);
     context_.writer.Append(
         recording::StackRecord{entry->second, static_cast<uint16_t>(native.size()),
                                static_cast<uint16_t>(script.size())},
         tail);
+    if (!scopes.empty())
+      context_.writer.Append(recording::StackScopesRecord{entry->second}, scopes);
   }
   if (!crowded) by_addresses_[key(script)] = entry->second;
   return entry->second;

@@ -41,7 +41,8 @@ class StackTable {
 
   // `notice` hears of each module when a stack first passes through it.
   using Notice = absl::FunctionRef<void(const platform::Module&)>;
-  recording::StackId Capture(platform::Registers caller, Notice notice);
+  // The same frames in other `scopes` are another stack.
+  recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice);
 
   // A library was unloaded, and another may take its addresses.
   void ForgetAddresses();

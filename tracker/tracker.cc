@@ -296,7 +296,7 @@ void Tracker::Note(std::string_view what, bool observed, std::string_view why) {
 }
 
 StackId Tracker::CaptureStack() {
-  return stacks_.Capture(caller_, [&](const platform::Module& module) {
+  return stacks_.Capture(caller_, annotations_.ScopesHere(), [&](const platform::Module& module) {
     if (runtimes_.notice != nullptr) runtimes_.notice(*this, module);
   });
 }
@@ -334,6 +334,7 @@ void Tracker::Look(bool measure, Occasion occasion, Nanoseconds rest) {
   recording::PeakState& peak = context_.writer.header().peak;
   // A peak that a timed sample found is still unsearched when the first release comes.
   const bool new_peak = std::exchange(searched_peak_, peak.serial) != peak.serial;
+  if (context_.scopes_counting_brief_copies > 0) rest = std::max(rest, kLasting);
   search_.Consider(new_peak ? Occasion::kPeak : occasion, now + rest);
   if (reading) RaiseFloor(reading->resident, now);
 }

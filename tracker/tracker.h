@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "tracker/annotations.h"
 #include "tracker/block_table.h"
 #include "tracker/content_search.h"
 #include "tracker/file_table.h"
@@ -49,6 +50,8 @@ class Tracker {
   bool stopped() const { return context_.writer.stopped(); }
   Context& context() { return context_; }
   HolderLog& holders() { return holders_; }
+  Annotations& annotations() { return annotations_; }
+  Place Locate(uint64_t address) const { return blocks_.Locate(address); }
 
   // Where the host called from, for the events that follow.
   void SetCaller(platform::Registers caller);
@@ -73,6 +76,13 @@ class Tracker {
   // `offset` is empty for a pipe or a socket.
   void OnRead(Range addresses, int descriptor, std::optional<uint64_t> offset);
   void OnSmallReads(int descriptor, uint64_t bytes);
+
+  // A block of the program's own allocator. False if it lies in a device's memory or a mapped file.
+  bool OnDeclare(Range addresses);
+  // Frees each declared block that starts there. False if there is none.
+  bool OnDeclaredFree(Range addresses);
+  // The program wants its findings so far, so the recording must be up to date.
+  void OnQuestion();
 
   // The program is about to sleep for that long, or to be killed.
   void OnRest(Nanoseconds duration);
@@ -107,6 +117,7 @@ class Tracker {
   ContentSearch search_{context_, blocks_, provenance_};
   PeakMeter meter_{context_, blocks_, files_};
   HolderLog holders_{context_, blocks_, files_};
+  Annotations annotations_{context_, blocks_};
   platform::Registers caller_;
   absl::flat_hash_map<std::string, std::string> notes_;
   uint64_t searched_peak_ = 0;  // Its serial.

@@ -83,6 +83,15 @@ std::optional<Kind> KindOfNativeType(const Object* type) {
   return is_node ? std::optional(Kind::kNode) : std::nullopt;
 }
 
+// What pytest holds for its reports is not a test's fault, and its names are too common to go by.
+bool IsOfPytest(const Object* type) {
+  constexpr size_t kDict = 264;
+  const Object* module =
+      (FlagsOf(type) & kHeapType) != 0 ? ItemNamed(Member(type, kDict), "__module__") : nullptr;
+  return module != nullptr && Is(module, kTextFamily) &&
+         RawText(module).first.starts_with("_pytest.");
+}
+
 bool IsOpaqueType(const Object* type) {
   constexpr std::array kHarmless = {
       "weakref.", "collections.", "functools.", "itertools.",  "types.",        "typing.",
@@ -305,7 +314,8 @@ std::string Objects::NameOf(const Object* object) {
   std::string_view name = NameOfType(is_type ? object : type);
   if (KindOf(object) != Kind::kOpaque || name.starts_with("builtins."))
     name = name.substr(name.rfind('.') + 1);
-  std::string text = (is_type ? "class " : "") + std::string(name.substr(0, 80));
+  std::string text = is_type ? "class " : IsOfPytest(type) ? "pytest." : "";
+  text += name.substr(0, 80);
   if (KindOf(object) != Kind::kArray || AsArray(object).dtype == nullptr) return text;
   const Array& array = AsArray(object);
   const bool is_number = std::string_view("fiuc").find(array.Letter()) != std::string_view::npos;
