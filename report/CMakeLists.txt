@@ -1,7 +1,15 @@
-file(READ web/report.css WHOHOLDS_STYLE_SHEET)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS web/report.css)
-configure_file(embedded.cc.in embedded.cc @ONLY)
+file(GLOB web_sources CONFIGURE_DEPENDS web/src/*)
+set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded.cc")
+add_custom_command(OUTPUT "${embedded}"
+  COMMAND "${CMAKE_COMMAND}" "-DDEPS_DIR=${WHOHOLDS_DEPS_DIR}" "-DVERSION=${PROJECT_VERSION}"
+          "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/web/bundle.cmake"
+  DEPENDS ${web_sources} web/bundle.cmake web/install.sh web/package-lock.json embedded.cc.in
+  COMMENT "Bundling the page"
+  VERBATIM)
 
-add_library(whoholds_report STATIC
-  html.cc json.cc summary.cc text.cc wording.cc "${CMAKE_CURRENT_BINARY_DIR}/embedded.cc")
-target_link_libraries(whoholds_report PRIVATE absl::str_format absl::strings nlohmann_json::nlohmann_json)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(whoholds_report STATIC ${sources} "${embedded}")
+# zlib comes with libdw.
+target_link_libraries(whoholds_report PRIVATE
+  absl::flat_hash_map absl::str_format absl::strings nlohmann_json::nlohmann_json whoholds::libdw)
+target_compile_options(whoholds_report PRIVATE -Wno-missing-field-initializers)

@@ -156,20 +156,29 @@ TEST(Json, IsValidWhateverTheProgramSupplied) {
   EXPECT_EQ(json["files"][0]["peak_ratio"], 0.0);
 }
 
-TEST(Html, ShowsFindingsFilesAndCoverage) {
-  const std::string page = RenderHtml(Doubled(), 0);
-  for (const char* text :
-       {"8.8 GiB second copy", "loader.py:47", "2.00x", "no driver was loaded"}) {
-    EXPECT_THAT(page, HasSubstr(text));
-  }
+nlohmann::json DataOf(const std::string& page) {
+  const std::string opening = R"(<script id="data" type="application/json">)";
+  const size_t begin = page.find(opening) + opening.size();
+  return nlohmann::json::parse(page.substr(begin, page.find("</script>") - begin));
+}
+
+TEST(Html, HoldsTheSummaryForAViewerWithoutScripts) {
+  EXPECT_THAT(RenderHtml(Doubled(), 0, {}), HasSubstr("1. second copy  8.8 GiB"));
 }
 
 TEST(Html, KeepsMarkupAsText) {
-  const std::string page = RenderHtml(FilledWith("</script></title><img src=x>\xFF"), 0);
+  const std::string page = RenderHtml(FilledWith("</script></title><img src=x>\x1B\xFF"), 0, {});
   EXPECT_THAT(page, Not(HasSubstr("<img")));
-  EXPECT_THAT(page, Not(HasSubstr("</script")));
-  EXPECT_THAT(page, Not(HasSubstr("\xFF")));
-  EXPECT_THAT(page, HasSubstr("&lt;img src=x&gt;\\xff"));
+  EXPECT_EQ(page.find_first_of("\x1B\xFF"), std::string::npos);
+  EXPECT_EQ(DataOf(page)["frames"][0]["function"], "</script></title><img src=x>\\x1b\\xff");
+}
+
+TEST(Html, StoresAFrameOnce) {
+  analysis::Report report = FilledWith("load");
+  report.findings.resize(100, report.findings[0]);
+  const nlohmann::json data = DataOf(RenderHtml(report, 0, {}));
+  EXPECT_EQ(data["frames"].size(), 1);
+  EXPECT_EQ(data["findings"][99]["sites"][0]["stack"].dump(), "[0]");
 }
 
 }  // namespace

@@ -1,0 +1,93 @@
+// What the page and the exports show beyond report.json. Times are seconds since the run began.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/model.h"
+
+namespace whoholds::analysis {
+
+class Graph;
+
+struct Point {
+  double seconds = 0;
+  uint64_t bytes = 0;
+};
+
+// From the first block of a line to the last.
+struct Lifetime {
+  double born = 0;
+  double ended = 0;
+  bool freed = false;  // Otherwise `ended` is where the recording ends.
+};
+
+// One place that the bytes of a second copy went through.
+struct Stage {
+  std::string memory;   // A kind of memory, or "disk" for the file itself.
+  std::string role;     // "original", "copy", or empty for the stages before and after them.
+  std::string arrival;  // "mapped", "read", "copied", "cast to bf16", ...; empty for the first.
+  std::string path;     // Of the file.
+  std::optional<Site> site;
+  std::optional<Lifetime> lifetime;
+};
+
+struct CopyFlow {
+  std::vector<Stage> stages;
+  std::vector<Point> held_twice;
+  Drawing holders;  // Its blocks are named after their roles.
+};
+
+// Collections that freed followed blocks. Those close together share an entry.
+struct Collections {
+  int64_t pid = 0;
+  double seconds = 0;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+};
+
+// What one stack allocated.
+struct Allocation {
+  std::vector<uint32_t> frames;       // Innermost first. Of a folded entry, at most its line.
+  uint64_t folded_stacks = 0;         // Not zero if the entry stands for several small stacks.
+  std::array<uint64_t, 5> at_peak{};  // Resident, by recording::Memory.
+  uint64_t total_blocks = 0;
+  uint64_t total_bytes = 0;
+
+  // The resident bytes at the peak again, in single blocks as far as those are known.
+  struct Piece {
+    int memory = 0;
+    uint64_t bytes = 0;
+    double born = 0;
+  };
+  std::vector<Piece> pieces;
+};
+
+struct ProfileFrame {
+  Frame frame;
+  std::string source;  // Only for a line that some stack is blamed on.
+};
+
+// One process at its own peak.
+struct Profile {
+  int64_t pid = 0;
+  std::string host;
+  double peak_seconds = 0;
+  uint64_t unattributed = 0;  // What the allocations lack of its host peak.
+  std::vector<ProfileFrame> frames;
+  std::vector<Allocation> allocations;  // Largest at the peak first.
+};
+
+struct Views {
+  std::vector<CopyFlow> flows;  // One for each finding; empty but for second copies.
+  std::vector<Collections> collections;
+  std::vector<Profile> profiles;  // Of the largest processes, with small stacks folded.
+};
+
+// `report` is that of the same graph.
+Views BuildViews(Graph& graph, const Report& report);
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,230 @@
+// What report/html.cc and report/diff_json.cc put into the page. Sizes are bytes.
+
+export const HOST_KINDS = ["private", "file", "shared", "pinned"] as const;
+export const KINDS = [...HOST_KINDS, "device"] as const;
+export type Kind = (typeof KINDS)[number];
+
+export type Resident = Record<Kind | "total", number>;
+export type Peak = Resident & { unattributed: number };
+export type Sample = Resident & { seconds: number };
+
+export interface Frame {
+  function: string;
+  file: string;
+  line: number;
+  module: string;
+  python: boolean;
+  inlined: boolean;
+  user: boolean;
+  source?: string;
+}
+
+export interface Place {
+  role: string;
+  file: string;
+  line: number;
+  function: string;
+  source: string;
+}
+
+export interface Site extends Place {
+  /** Indices into Report.frames, innermost first. */
+  stack: number[];
+}
+
+export interface Drawing {
+  nodes: { name: string; block: boolean }[];
+  edges: { from: number; to: number; label: string; cut: boolean }[];
+}
+
+export interface Stage {
+  memory: Kind | "disk";
+  role: "original" | "copy" | "";
+  arrival: string;
+  path: string;
+  site?: Site;
+  lifetime?: { born: number; ended: number; freed: boolean };
+}
+
+export type Point = [seconds: number, bytes: number];
+
+export interface Flow {
+  stages: Stage[];
+  held_twice: Point[];
+  holders: Drawing;
+}
+
+export interface Finding {
+  kind: string;
+  level: string;
+  bytes: number;
+  memory: string;
+  count: number;
+  detail: string;
+  circumstances: string;
+  evidence: string;
+  advice: string;
+  holders: string[];
+  cut: string;
+  freed_by_cut: number;
+  graph: Drawing;
+  files: string[];
+  tensors: string[];
+  pids: number[];
+  ranks: number[];
+  device: string;
+  sites: Site[];
+  flow?: Flow;
+}
+
+export interface Usage {
+  rss: number;
+  uss: number;
+  pss: number;
+}
+
+export interface Process {
+  pid: number;
+  parent: number | null;
+  host: string;
+  rank: number | null;
+  label: string;
+  command: string;
+  ending: string;
+  blocks_seen: number;
+  peak: Peak;
+  usage: Record<"base" | "peak" | "final", Usage>;
+  /** Empty for all but the largest processes. */
+  timeline: Sample[];
+}
+
+export interface Holder {
+  bytes: number;
+  memory: string;
+  count: number;
+  role: string;
+  freed_by_dropping: number;
+  holders: string[];
+  sites: Site[];
+}
+
+export interface FileUse {
+  path: string;
+  format: string;
+  access: string;
+  size: number;
+  used: number;
+  mapped: number;
+  copied: number;
+  peak_ratio: number;
+  notes: string[];
+}
+
+export interface Coverage {
+  what: string;
+  observed: boolean;
+  why: string;
+}
+
+export interface Device {
+  name: string;
+  host: string;
+  model: string;
+  peak: number;
+  in_tensors: number;
+  cached: number;
+  split_up: number;
+  workspaces: number;
+  by_kind: Record<string, number>;
+  final: number;
+  nvml: {
+    whole_device: boolean;
+    capacity: number;
+    base: number;
+    peak: number;
+    final: number;
+    remainder: number;
+    mean_utilisation: number;
+    peak_utilisation: number;
+  } | null;
+}
+
+export interface GraphSite {
+  site: Site;
+  device: string;
+  captures: number;
+  live: number;
+  most_live: number;
+  replays: number;
+  pool_bytes: number;
+  static_bytes: number;
+}
+
+export interface OutOfMemory {
+  device: string;
+  pid: number;
+  seconds: number;
+  requested: number;
+  in_use: number;
+  cached: number;
+  count: number;
+  site: Site;
+  holders: Holder[];
+}
+
+export interface Profile {
+  pid: number;
+  host: string;
+  unattributed: number;
+  /** `bytes` is in the order of KINDS. `folded` counts the small stacks that an entry stands for. */
+  allocations: { stack: number[]; folded: number; bytes: number[] }[];
+}
+
+export interface Report {
+  page: "report";
+  generator: string;
+  command: string;
+  ending: string;
+  exit: { code: number | null; signal: number | null };
+  peak: Peak;
+  peak_seconds: number;
+  processes: Process[];
+  findings: Finding[];
+  suppressed: number;
+  holders: Holder[];
+  teardown_holders: Holder[];
+  files: FileUse[];
+  coverage: Coverage[];
+  timeline: Sample[];
+  devices: Device[];
+  cuda_graphs: GraphSite[];
+  out_of_memory: OutOfMemory | null;
+  collections: { pid: number; seconds: number; count: number; bytes: number }[];
+  profiles: Profile[];
+  frames: Frame[];
+}
+
+export interface Paired<T> {
+  before: T | null;
+  after: T | null;
+}
+
+export type BriefFinding = Pick<Finding, "kind" | "level" | "bytes" | "memory" | "detail" | "holders" | "advice"> & {
+  sites: Place[];
+};
+
+export type Change = Paired<BriefFinding> & { status: string };
+
+export interface Diff {
+  page: "diff";
+  generator: string;
+  before: { name: string; peak: Peak };
+  after: { name: string; peak: Peak };
+  peak_change: number;
+  changes: Change[];
+  processes: Paired<Usage & { label: string; count: number }>[];
+  process_cost: { label: string; bytes: number } | null;
+  devices: Paired<Pick<Device, "name" | "host" | "peak">>[];
+  files: Paired<Pick<FileUse, "path" | "access" | "mapped" | "copied" | "peak_ratio">>[];
+  caveats: string[];
+}

@@ -1,0 +1,43 @@
+// A finding as plain text, for a bug report, and the way to the clipboard.
+
+import type { Finding } from "./data";
+import { h } from "./dom";
+import { bytes, place } from "./format";
+
+export function cutText(finding: Finding): string {
+  return finding.cut && finding.freed_by_cut > 0
+    ? `${finding.cut}, which frees ${bytes(finding.freed_by_cut)}`
+    : finding.cut;
+}
+
+export function findingText(finding: Finding): string {
+  const rows = [
+    ...finding.sites.map((site) => [site.role, `${place(site)}  ${site.source}`.trim()]),
+    ...finding.holders.map((path) => ["held by", path]),
+    ["cut", cutText(finding)],
+    ...finding.files.map((path) => ["file", path]),
+    ["tensors", finding.tensors.join(", ")],
+    ["ranks", finding.ranks.join(", ")],
+    [finding.level, finding.evidence],
+    ["fix", finding.advice],
+  ];
+  const lines = rows.flatMap(([label = "", text]) => (text ? `   ${label.padEnd(9)} ${text}` : []));
+  const headline = `${finding.kind.replaceAll("_", " ")}  ${bytes(finding.bytes)}  ${finding.circumstances}`;
+  return `${[headline.trim(), ...lines].join("\n")}\n`;
+}
+
+/** Whether it worked. */
+export async function copy(text: string): Promise<boolean> {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    // A page that is served over plain HTTP, as from a cluster, has no clipboard object.
+    const area = document.body.appendChild(h("textarea", "offstage", text));
+    area.select();
+    // eslint-disable-next-line @typescript-eslint/no-deprecated
+    const copied = document.execCommand("copy");
+    area.remove();
+    return copied;
+  }
+}

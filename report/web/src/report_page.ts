@@ -1,0 +1,78 @@
+// The page of one run. It opens on the answer, and the background follows.
+
+import { coverageView } from "./coverage";
+import type { OutOfMemory, Report } from "./data";
+import { type Child, h, set } from "./dom";
+import { findingView } from "./finding";
+import { flameView } from "./flame";
+import { bytes, count, seconds } from "./format";
+import { peakView } from "./peak";
+import { heading, showPage } from "./shell";
+import { siteView } from "./site";
+import { cudaGraphsView, devicesView, filesView, holdersTable, holdersView, processesView } from "./tables";
+import { timelineView } from "./timeline";
+
+function outOfMemoryView(report: Report, failure: OutOfMemory): Child {
+  const text =
+    `At ${seconds(failure.seconds)}, process ${failure.pid} asked for ${bytes(failure.requested)} while ` +
+    `${bytes(failure.in_use)} was in use${failure.cached > 0 ? ` and ${bytes(failure.cached)} was cached` : ""}.` +
+    (failure.count > 1 ? ` This is the first of ${count(failure.count, "failed request")}.` : "");
+  return set(
+    h(
+      "div",
+      "card alarm",
+      h("h2", "", `Out of memory on ${failure.device}`),
+      h("p", "", text),
+      siteView(report, failure.site),
+      failure.holders.length > 0 && [
+        h("h4", "", "Who held the memory then"),
+        holdersTable(report, "holders at the error", failure.holders),
+      ],
+    ),
+    { role: "alert" },
+  );
+}
+
+function findingsView(report: Report): Child {
+  const suppressed = report.suppressed > 0 ? ` ${count(report.suppressed, "more was", "more were")} suppressed.` : "";
+  if (report.processes.length === 0) {
+    return [heading("Nothing was recorded", "So this run says nothing about the program."), coverageView(report)];
+  }
+  if (report.findings.length === 0) {
+    const text = "No copy, cycle or stray reference was large enough to report, in what was checked.";
+    return [heading("No findings", text + suppressed.replace(/more/, "")), coverageView(report)];
+  }
+  return [
+    heading(count(report.findings.length, "finding"), `By the bytes that a fix would give back.${suppressed}`),
+    report.findings.map((finding, index) => findingView(report, finding, index)),
+  ];
+}
+
+export function showReport(report: Report): void {
+  const failed = report.exit.signal !== null || Boolean(report.exit.code);
+  const failure = report.out_of_memory;
+  const coverage = report.findings.length > 0 && [
+    heading("Coverage", "A fault can hide in what was not checked."),
+    coverageView(report),
+  ];
+  showPage(
+    [
+      set(h("code", "clipped", report.command), { title: report.command }),
+      h("span", failed ? "badge bad" : "badge", report.ending),
+    ],
+    [
+      { id: "out-of-memory", name: "Out of memory", content: failure && outOfMemoryView(report, failure) },
+      { id: "peak", name: "Peak", content: report.processes.length > 0 && peakView(report) },
+      { id: "findings", name: "Findings", content: findingsView(report) },
+      { id: "timeline", name: "Timeline", content: timelineView(report) },
+      { id: "flames", name: "Flame graph", content: flameView(report) },
+      { id: "holders", name: "Holders", content: holdersView(report) },
+      { id: "files", name: "Files", content: filesView(report) },
+      { id: "processes", name: "Processes", content: processesView(report) },
+      { id: "gpus", name: "GPUs", content: devicesView(report) },
+      { id: "cuda-graphs", name: "CUDA graphs", content: cudaGraphsView(report) },
+      { id: "coverage", name: "Coverage", content: coverage },
+    ],
+    report.generator,
+  );
+}

@@ -1,0 +1,90 @@
+// A source line, and the stack behind it.
+
+import type { Frame, Place, Report, Site } from "./data";
+import { type Child, button, h, set } from "./dom";
+import { capitalised, count, place } from "./format";
+import { libraryOf, runsOf } from "./frames";
+
+export function framesOf(report: Report, stack: number[]): Frame[] {
+  return stack.flatMap((index) => report.frames[index] ?? []);
+}
+
+export function whereIs(frame: Frame): string {
+  return `${frame.file || frame.module}${frame.line > 0 ? `:${frame.line}` : ""}${frame.inlined ? " (inlined)" : ""}`;
+}
+
+function frameItem(frame: Frame, site: Site): HTMLElement {
+  const isBlamed = frame.file === site.file && frame.line === site.line && frame.line > 0;
+  const source = isBlamed ? site.source : frame.user && frame.source;
+  return h(
+    "li",
+    `frame${frame.user ? " user" : ""}${isBlamed ? " blamed" : ""}`,
+    h("b", "", frame.function || "?"),
+    h("span", "hint", whereIs(frame)),
+    source && h("code", "source", source),
+  );
+}
+
+function stackList(stack: Frame[], site: Site): HTMLElement {
+  const runs = runsOf(stack);
+  const items = runs.map((run) => {
+    const frames = run.map((frame) => frameItem(frame, site));
+    if (run[0]?.user || runs.length === 1) return frames;
+    const libraries = [...new Set(run.map(libraryOf))].slice(0, 4).join(", ");
+    const summary = h("summary", "", `${count(run.length, "frame")} in ${libraries}`);
+    return h("li", "", h("details", "", summary, h("ol", "", frames)));
+  });
+  return h("ol", "stack", items);
+}
+
+export function showStack(report: Report, site: Site): void {
+  const title = `${site.role ? `${capitalised(site.role)}: ` : ""}${place(site)}`;
+  const dialog = set(h("dialog"), { "aria-label": `Stack. ${title}` });
+  dialog.append(
+    h(
+      "div",
+      "",
+      h(
+        "header",
+        "",
+        h("h3", "", title),
+        button("", "Close", () => dialog.close()),
+      ),
+      h("p", "hint", site.stack.length > 0 ? "The innermost call comes first." : "No stack was recorded."),
+      stackList(framesOf(report, site.stack), site),
+    ),
+  );
+  dialog.addEventListener("click", (event) => {
+    if (event.target === dialog) dialog.close();
+  });
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+export function placeView(site: Place, extra: Child = ""): HTMLElement {
+  return h(
+    "div",
+    "site",
+    h(
+      "div",
+      "where",
+      site.role && h("span", `role ${site.role === "copy" ? "bad" : ""}`, site.role),
+      set(h("code", "", place(site)), { title: site.file }),
+      site.line > 0 && site.function && h("span", "hint", `in ${site.function}`),
+      extra,
+    ),
+    site.source && h("code", "source", site.source),
+  );
+}
+
+export function siteView(report: Report, site: Site): HTMLElement {
+  const open = button("link", "Stack", () => showStack(report, site));
+  return placeView(site, site.stack.length > 0 && set(open, { "aria-label": `Stack of ${place(site)}` }));
+}
+
+/** "main() local history -> [3] -> Tensor", which may wrap at its arrows. */
+export function pathView(path: string): HTMLElement {
+  const steps = path.split(" -> ").map((step, i) => [i > 0 && h("span", "arrow", " → "), h("span", "", step)]);
+  return h("code", "path", steps);
+}

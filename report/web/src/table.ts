@@ -1,0 +1,83 @@
+// A table that sorts by any column and can be searched.
+
+import { type Child, button, fill, h, searchBox, set } from "./dom";
+import { bytes, whole } from "./format";
+
+export interface Column<Row> {
+  title: string;
+  /** What the column means, as its tooltip. */
+  hint?: string;
+  /** What it sorts and is searched by. A column of only "" and 0 is left out. */
+  value: (row: Row) => string | number;
+  cell?: (row: Row) => Child;
+  wide?: boolean;
+}
+
+const ROWS_AT_FIRST = 50;
+
+export function sizeColumn<Row>(title: string, value: (row: Row) => number, hint?: string): Column<Row> {
+  return { title, hint, value, cell: (row) => (value(row) > 0 ? bytes(value(row)) : "–") };
+}
+
+function cellOf<Row>(column: Column<Row>, row: Row): Child {
+  const value = column.value(row);
+  return column.cell?.(row) ?? (typeof value === "string" ? value : whole(value));
+}
+
+export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], controls: Child = ""): HTMLElement {
+  const columns = all.filter((column) => rows.some((row) => column.value(row)));
+  const isNumeric = (column: Column<Row>) => rows.some((row) => typeof column.value(row) === "number");
+  const classes = columns.map((column) => (isNumeric(column) ? "numeric" : column.wide ? "wide" : ""));
+  const body = h("tbody");
+  const footer = h("p", "hint");
+  let order = rows;
+  let term = "";
+  let most = ROWS_AT_FIRST;
+
+  function show() {
+    const textOf = (row: Row) => columns.map((column) => String(column.value(row))).join("\n");
+    const found = term ? order.filter((row) => textOf(row).toLowerCase().includes(term)) : order;
+    const rowView = (row: Row) =>
+      h(
+        "tr",
+        "",
+        columns.map((column, i) => h("td", classes[i], cellOf(column, row))),
+      );
+    fill(body, found.slice(0, most).map(rowView));
+    const showAll = button("link", `Show all ${whole(found.length)} rows`, () => {
+      most = Infinity;
+      show();
+    });
+    fill(footer, found.length > most && showAll, found.length === 0 && "No row matches.");
+  }
+
+  const heads = columns.map((column, i) => {
+    const head = set(h("th", classes[i]), { scope: "col" });
+    const sort = button("plain", column.title, () => {
+      const was = head.getAttribute("aria-sort");
+      const descending = was ? was === "ascending" : isNumeric(column);
+      for (const other of heads) other.removeAttribute("aria-sort");
+      set(head, { "aria-sort": descending ? "descending" : "ascending" });
+      order = [...rows].sort((first, second) => {
+        const [a, b] = [column.value(first), column.value(second)];
+        const rising = typeof a === "number" ? a - Number(b) : a.localeCompare(String(b), "en", { numeric: true });
+        return descending ? -rising : rising;
+      });
+      show();
+    });
+    head.append(column.hint ? set(sort, { title: column.hint }) : sort);
+    return head;
+  });
+  const search = searchBox(`Search ${name}`, (text) => {
+    term = text;
+    show();
+  });
+  show();
+  return h(
+    "div",
+    "card",
+    (rows.length > 1 || controls) && h("div", "controls", controls, rows.length > 1 && search),
+    h("div", "scroll", set(h("table", "", h("thead", "", h("tr", "", heads)), body), { "aria-label": name })),
+    footer,
+  );
+}

@@ -1,0 +1,98 @@
+"""Faults for the page, the diff and the exports to show. The arguments name those to commit."""
+
+import gc
+import mmap
+import os
+import sys
+import time
+
+MIB = 1 << 20
+HOSTILE = "</script><img src=x onerror=alert(1)>\"'&lt;\x1b[2J\\"
+
+
+class Batch:
+    def __init__(self):
+        self.data = bytearray(b"\1") * (8 * MIB)  # the cycle's block
+        self.loader = Loader(self)
+
+
+class Loader:
+    def __init__(self, batch):
+        self.current = batch
+
+
+class Link:
+    def __init__(self, following):
+        self.following = following
+
+
+def cycle():
+    gc.disable()
+    for _ in range(3):
+        Batch()
+        Batch()
+        time.sleep(0.05)
+        gc.collect()
+
+
+def ring():
+    gc.disable()
+    first = last = Link(None)
+    for _ in range(39):
+        first = Link(first)
+    last.following = first
+    first.payload = bytearray(b"\1") * (16 * MIB)
+    del first, last
+    gc.collect()
+
+
+def write_weights(name):
+    with open(name, "wb") as file:
+        for _ in range(32):
+            file.write(os.urandom(MIB))
+
+
+def copy():
+    write_weights("weights.bin")
+    with open("weights.bin", "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)  # the original
+    time.sleep(0.1)
+    weights = {"layer": mapping[:]}  # the copy
+    time.sleep(0.4)
+    mapping.close()
+    time.sleep(0.2)
+    return len(weights)
+
+
+def hostile():
+    name = HOSTILE.replace("/", "|").encode() + b"\xff.bin"
+    write_weights(name)
+    with open(name, "rb") as file:
+        table = {HOSTILE: file.read()}
+    twin = bytearray(table[HOSTILE])  # </script><!-- "quoted" \N
+    time.sleep(0.3)
+    return len(twin)
+
+
+def clean():
+    kept = bytearray(b"\1") * (24 * MIB)
+    time.sleep(0.1)
+    return len(kept)
+
+
+def workers():
+    children = []
+    for _ in range(int(os.environ["WORKERS"])):
+        if (child := os.fork()) == 0:
+            own = bytearray(os.urandom(1024)) * (48 * 1024)
+            time.sleep(1)
+            del own
+            os._exit(0)
+        children.append(child)
+    for child in children:
+        os.waitpid(child, 0)
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        globals().get(argument, str)()
