@@ -163,7 +163,8 @@ Comparison Compare(const Report& before, const Report& after) {
       .findings = CompareFindings(before, after),
       // A temporary folder has another name in each run.
       .files = PairBy(
-          before.files, after.files, [](const FileUse& file) { return std::string_view(file.path); },
+          before.files, after.files,
+          [](const FileUse& file) { return std::string_view(file.path); },
           [](const FileUse& file) { return LastComponent(file.path); }),
       .devices = PairBy(
           before.devices, after.devices,

@@ -35,17 +35,15 @@ struct Part {
   const Recording* image = nullptr;
   const CopySiteRecord* site = nullptr;
   std::vector<Box> boxes;
-  std::vector<uint64_t> samples;
-  double origin = 0;
-  double interval = 0;
+  std::vector<Point> samples;
 
   // Between two samples, the lower one.
   uint64_t BytesAt(double seconds) const {
     uint64_t bytes = 0;
-    const double place = samples.empty() ? -1 : (seconds - origin) / interval;
-    if (place >= 0 && place + 1 < static_cast<double>(samples.size())) {
-      const auto index = static_cast<size_t>(place);
-      bytes = std::min(samples[index], samples[index + 1]);
+    const auto next = std::ranges::partition_point(
+        samples, [&](const Point& sample) { return sample.seconds <= seconds; });
+    if (next != samples.begin() && next != samples.end()) {
+      bytes = std::min(std::prev(next)->bytes, next->bytes);
     }
     for (const Box& box : boxes) {
       if (box.begin <= seconds && seconds <= box.end) bytes = std::max(bytes, box.bytes);
@@ -75,9 +73,9 @@ bool Explains(Graph& graph, const Recording& image, const CopySiteRecord& site,
   const bool on_line =
       is_blamed(site.copy_stack) ||
       (!graph.LineOf({&image, site.copy_stack}).user && is_blamed(site.destination_stack));
-  return on_line && (NameOf(site.destination_memory) == finding.memory ||
-                     (NameOf(site.source_memory) == finding.memory &&
-                      site.source_memory >= Memory::kPinned));
+  return on_line &&
+         (NameOf(site.destination_memory) == finding.memory ||
+          (NameOf(site.source_memory) == finding.memory && site.source_memory >= Memory::kPinned));
 }
 
 std::vector<Box> BoxesOf(const RunClock& clock, const Recording& image,
@@ -109,11 +107,11 @@ std::vector<Part> PartsOf(Graph& graph, const RunClock& clock, const Finding& fi
     }
     for (const auto& [history, tail] : image->All<CopyHistoryRecord>()) {
       const auto index = indices.find(KeyOf(history));
-      if (index == indices.end() || history.interval == 0) continue;
-      Part& part = parts[index->second];
-      part.samples.assign(history.bytes.begin(), history.bytes.end());
-      part.origin = clock.SecondsOf(*image, history.origin);
-      part.interval = Seconds(history.interval);
+      if (index == indices.end()) continue;
+      for (size_t i = 0; i < history.bytes.size(); ++i) {
+        parts[index->second].samples.push_back(
+            {clock.SecondsOf(*image, history.origin + (i * history.interval)), history.bytes[i]});
+      }
     }
   }
   std::ranges::stable_sort(parts, std::greater(),
@@ -134,11 +132,10 @@ std::vector<Point> HeldTwice(const std::vector<Part>& parts) {
         times.insert({std::max(box.begin - kInstant, 0.0), box.begin, box.end, box.end + kInstant});
       }
     }
-    for (size_t sample = 0; sample < part.samples.size(); ++sample) {
-      if (part.samples[sample] == 0) continue;
-      const double seconds = part.origin + (static_cast<double>(sample) * part.interval);
-      first = std::min(first, seconds);
-      last = std::max(last, seconds);
+    for (const Point& sample : part.samples) {
+      if (sample.bytes == 0) continue;
+      first = std::min(first, sample.seconds);
+      last = std::max(last, sample.seconds);
     }
   }
   times.insert({std::max(first - kInstant, 0.0), last + kInstant});
@@ -167,9 +164,10 @@ std::optional<Lifetime> LifetimeOf(const RunClock& clock, const Recording& image
     freed = std::max(freed, site.last_freed);
   }
   if (born == UINT64_MAX) return std::nullopt;
-  const bool stays = freed < born || std::ranges::any_of(image.live_blocks, [&](const auto& block) {
-                       return stacks.contains(block.stack);
-                     });
+  const bool stays =
+      freed < born ||
+      std::ranges::any_of(
+          image.live_blocks, [&](const auto& block) { return stacks.contains(block.stack); });
   return Lifetime{clock.SecondsOf(image, born),
                   clock.SecondsOf(image, stays ? std::max(image.header.last_event, born) : freed),
                   !stays};
@@ -193,8 +191,8 @@ std::vector<const CopySiteRecord*> ChainThrough(const Recording& image,
                              StackId CopySiteRecord::* far) {
     const CopySiteRecord* best = nullptr;
     for (const CopySiteRecord& site : image.copy_sites) {
-      const bool fits = site.*near == at && !passed.contains(site.*far) &&
-                        WeightOf(site) >= WeightOf(middle) / 4;
+      const bool fits =
+          site.*near == at && !passed.contains(site.*far) && WeightOf(site) >= WeightOf(middle) / 4;
       if (fits && (best == nullptr || WeightOf(site) > WeightOf(*best))) best = &site;
     }
     if (best != nullptr) passed.insert(best->*far);
@@ -263,7 +261,8 @@ Drawing DrawHolders(Graph& graph, const Recording& image, const CopySiteRecord& 
   for (const Heap& heap : graph.HeapsOf(image)) {
     uint64_t bytes = 0;
     for (const HeldBlock& block : heap.blocks()) {
-      const bool is_side = block.stack == site.source_stack || block.stack == site.destination_stack;
+      const bool is_side =
+          block.stack == site.source_stack || block.stack == site.destination_stack;
       if (is_side && heap.IsAlive(block.node)) bytes += block.size;
     }
     if (bytes >= most - (most / 64)) best = &heap;

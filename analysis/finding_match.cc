@@ -50,7 +50,8 @@ int Likeness(const Traits& a, const Traits& b) {
   const bool code_differs = !code && !a.code.empty() && !b.code.empty();
   const bool holder_differs = !holder && !a.holders.empty() && !b.holders.empty();
 
-  const bool moved = code && (holder || (file && function) || ((file || function) && !holder_differs));
+  const bool moved =
+      code && (holder || (file && function) || ((file || function) && !holder_differs));
   const bool edited = file && function && (holder || (!holder_differs && (line || !code_differs)));
   if (!moved && !edited) return 0;
   return (code ? 8 : 0) + (holder ? 4 : 0) + (function ? 2 : 0) + (file ? 1 : 0);

@@ -26,7 +26,6 @@ class Builder {
   Builder(Graph& graph, const Recording& image) : graph_(graph), image_(image) {
     profile_ = {.pid = image.header.pid,
                 .host = image.host,
-                .peak_seconds = RunClock(graph).SecondsOf(image, image.header.peak.time),
                 .unattributed = PeakOf(image.header.peak).HostTotal()};
     for (AllocationSiteRecord site : image.allocation_sites) {
       if (site.attribution_serial != image.header.peak.attribution_serial) site.at_peak = {};

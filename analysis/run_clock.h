@@ -1,29 +1,26 @@
-// Turns the times of recordings into seconds since the run began.
+// Turns the tracker's times into those of the report's timeline: seconds since the run began.
 #pragma once
 
 #include <map>
-#include <string>
+#include <vector>
 
+#include "analysis/clocks.h"
 #include "analysis/graph.h"
-#include "analysis/words.h"
+#include "analysis/trees.h"
+#include "recording/history_format.h"
 
 namespace whoholds::analysis {
 
-// Each host has a clock of its own, so each counts from its first process.
 class RunClock {
  public:
-  explicit RunClock(const Graph& graph) {
-    for (const Recording* image : graph.images()) {
-      starts_.try_emplace(image->host, image->header.started);
-    }
-  }
+  explicit RunClock(const Graph& graph);
 
-  double SecondsOf(const Recording& image, uint64_t time) const {
-    return Seconds(Excess(time, starts_.at(image.host)));
-  }
+  double SecondsOf(const Recording& image, uint64_t time) const;
 
  private:
-  std::map<std::string, uint64_t> starts_;
+  Trees trees_;
+  Clocks clocks_;
+  std::map<const Recording*, std::vector<recording::LagStep>> lags_;
 };
 
 }  // namespace whoholds::analysis

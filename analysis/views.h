@@ -75,7 +75,6 @@ struct ProfileFrame {
 struct Profile {
   int64_t pid = 0;
   std::string host;
-  double peak_seconds = 0;
   uint64_t unattributed = 0;  // What the allocations lack of its host peak.
   std::vector<ProfileFrame> frames;
   std::vector<Allocation> allocations;  // Largest at the peak first.

@@ -57,8 +57,8 @@ absl::StatusOr<report::NamedRun> ReadRun(const std::string& name) {
   const fs::path path = is_folder ? fs::path(name) / kJsonReportName : fs::path(name);
   if (is_folder && !fs::exists(path, ignored)) {
     const bool recorded = !ListRecordings(name).value_or(std::vector<fs::path>()).empty();
-    return absl::NotFoundError(absl::StrCat(name, " holds no report.json",
-                                            recorded ? "; write it with: whoholds report DIR" : ""));
+    return absl::NotFoundError(absl::StrCat(
+        name, " holds no report.json", recorded ? "; write it with: whoholds report DIR" : ""));
   }
   const absl::StatusOr<std::string> text = ReadFile(path);
   if (!text.ok()) return text.status();

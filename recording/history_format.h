@@ -1,5 +1,5 @@
-// The records that say when: bytes held twice over time, and the collections that freed blocks.
-// Both are updated in place, and thin out as the run grows.
+// The records that say when: bytes held twice over time, the collections that freed blocks, and how
+// to put both on the machine's clock. All are updated in place, and thin out as the run grows.
 #pragma once
 
 #include <array>
@@ -37,5 +37,18 @@ struct CollectionsRecord {
   std::array<CollectionBatch, 128> batches{};
 };
 static_assert(sizeof(CollectionsRecord) == 3088);
+
+// The tracker's clock stands still while it works, and so falls behind the machine's.
+struct LagStep {
+  uint64_t time = 0;  // On the tracker's clock, from when `lag` holds.
+  uint64_t lag = 0;
+};
+
+struct LagRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfHistory + 2;
+  uint64_t count = 0;
+  std::array<LagStep, 128> steps{};
+};
+static_assert(sizeof(LagRecord) == 2056);
 
 }  // namespace whoholds::recording

@@ -35,7 +35,8 @@ void AddTable(std::string& out, const std::vector<Row>& rows) {
   out += "\n";
   for (const Row& row : rows) {
     std::string line = absl::StrFormat("%-*s", widths[0], row[0]);
-    for (size_t i = 1; i < row.size(); ++i) absl::StrAppendFormat(&line, "   %*s", widths[i], row[i]);
+    for (size_t i = 1; i < row.size(); ++i)
+      absl::StrAppendFormat(&line, "   %*s", widths[i], row[i]);
     AddLine(out, line);
   }
 }
@@ -137,11 +138,12 @@ std::vector<Row> FileRows(const Diff& diff) {
       rows.push_back({Count(diff.comparison.files.size() - kMostFiles, "more file")});
       break;
     }
-    rows.push_back(
-        {BaseName(file.Latest().path),
-         Arrow(file, [](const FileUse& each) { return FormatBytes(each.mapped); }),
-         Arrow(file, [](const FileUse& each) { return FormatBytes(each.copied); }),
-         Arrow(file, [](const FileUse& each) { return absl::StrFormat("%.2fx", each.peak_ratio); })});
+    rows.push_back({BaseName(file.Latest().path),
+                    Arrow(file, [](const FileUse& each) { return FormatBytes(each.mapped); }),
+                    Arrow(file, [](const FileUse& each) { return FormatBytes(each.copied); }),
+                    Arrow(file, [](const FileUse& each) {
+                      return absl::StrFormat("%.2fx", each.peak_ratio);
+                    })});
   }
   return rows;
 }

@@ -34,7 +34,8 @@ void AddNode(std::string& out, const std::string& id, const std::vector<std::str
 
 void AddEdge(std::string& out, const std::string& prefix, size_t from, size_t to,
              const std::vector<std::string>& lines, const char* style) {
-  absl::StrAppend(&out, "    ", prefix, from, " -> ", prefix, to, " [", Label(lines), style, "];\n");
+  absl::StrAppend(&out, "    ", prefix, from, " -> ", prefix, to, " [", Label(lines), style,
+                  "];\n");
 }
 
 std::vector<std::string> BlockLines(const analysis::Finding& finding) {
@@ -66,9 +67,10 @@ void AddStages(std::string& out, const std::string& prefix,
     const analysis::Stage& stage = stages[i];
     const std::string id = absl::StrCat(prefix, i);
     if (stage.site) {
-      AddNode(out, id,
-              {stage.role, stage.memory + " memory", DescribePlace(*stage.site), stage.site->source},
-              kBlockStyle);
+      AddNode(
+          out, id,
+          {stage.role, stage.memory + " memory", DescribePlace(*stage.site), stage.site->source},
+          kBlockStyle);
     } else {
       AddNode(out, id, {BaseName(stage.path)}, ", shape=note");
     }
@@ -94,10 +96,12 @@ std::string RenderDot(const analysis::Report& report, const analysis::Views& vie
                                               FormatBytes(finding.bytes), finding.level);
     absl::StrAppend(&out, "  subgraph cluster_", number, " {\n    ", Label({title}), ";\n");
     const std::string prefix = absl::StrCat("finding", number, "_");
-    const analysis::Drawing& drawing = finding.drawing.nodes.empty() ? flow.holders : finding.drawing;
+    const analysis::Drawing& drawing =
+        finding.drawing.nodes.empty() ? flow.holders : finding.drawing;
     AddDrawing(out, prefix + "object", drawing, finding);
     AddStages(out, prefix + "stage", flow.stages);
-    if (flow.stages.empty() && std::ranges::none_of(drawing.nodes, &analysis::Drawing::Node::is_block)) {
+    if (flow.stages.empty() &&
+        std::ranges::none_of(drawing.nodes, &analysis::Drawing::Node::is_block)) {
       AddNode(out, prefix + "block", BlockLines(finding), kBlockStyle);
     }
     out += "  }\n";

@@ -79,7 +79,8 @@ class PprofBuilder {
         functions_.try_emplace({TextId(name), TextId(file)}, functions_.size() + 1);
     if (is_new) {
       const auto [name_id, file_id] = function->first;
-      profile_.Child(5, Message().Number(1, function->second).Number(2, name_id).Number(4, file_id));
+      profile_.Child(5,
+                     Message().Number(1, function->second).Number(2, name_id).Number(4, file_id));
     }
     Message line;
     line.Number(1, function->second).Number(2, frame.line);

@@ -27,10 +27,10 @@ double Rounded(double seconds) { return std::round(seconds * 1e5) / 1e5; }
 class FrameTable {
  public:
   size_t IndexOf(const analysis::Frame& frame) {
-    const auto [entry, is_new] = indices_.try_emplace(
-        std::tuple(ValidUtf8(frame.function), ValidUtf8(frame.file), frame.line,
-                   ValidUtf8(frame.module)),
-        frames_.size());
+    const auto [entry, is_new] =
+        indices_.try_emplace(std::tuple(ValidUtf8(frame.function), ValidUtf8(frame.file),
+                                        frame.line, ValidUtf8(frame.module)),
+                             frames_.size());
     if (is_new) {
       frames_.push_back({{"function", frame.function},
                          {"file", frame.file},

@@ -1,6 +1,7 @@
 #include "tracker/history.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace whoholds::tracker {
 namespace {
@@ -59,6 +60,20 @@ void CollectionHistory::Add(Context& context, Nanoseconds began, uint64_t bytes)
   while (record_->count == record_->batches.size()) Thin(*record_);
   const bool is_new = std::exchange(last_began_, began) != began;
   Push(*record_, {.time = began, .collections = is_new ? 1U : 0U, .bytes = bytes});
+}
+
+void LagHistory::Update(Context& context) {
+  const Nanoseconds lag = context.clock.paused();
+  if (std::max(lag, noted_) - std::min(lag, noted_) < least_step_) return;
+  if (record_ == nullptr) record_ = context.writer.Append(recording::LagRecord{});
+  auto& [count, steps] = *record_;
+  if (count == steps.size()) {
+    count /= 2;
+    least_step_ *= 2;
+    for (size_t i = 0; i < count; ++i) steps[i] = steps[2 * i];
+  }
+  steps[count] = {context.writer.header().last_event, noted_ = lag};
+  ++count;
 }
 
 }  // namespace whoholds::tracker

@@ -26,4 +26,15 @@ class CollectionHistory {
   Nanoseconds last_began_ = 0;
 };
 
+class LagHistory {
+ public:
+  // Before each event. The pauses since the last call were those of the last event.
+  void Update(Context& context);
+
+ private:
+  recording::LagRecord* record_ = nullptr;
+  Nanoseconds noted_ = 0;
+  Nanoseconds least_step_ = kMillisecond;
+};
+
 }  // namespace whoholds::tracker

@@ -12,7 +12,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)>\"'&lt;\x1b[2J\\"
 
 class Batch:
     def __init__(self):
-        self.data = bytearray(b"\1") * (8 * MIB)  # the cycle's block
+        self.data = bytearray(b"\1") * (8 * MIB)  # the batch
         self.loader = Loader(self)
 
 
