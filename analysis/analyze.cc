@@ -89,6 +89,10 @@ Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_
 
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding) {
   Graph graph(recordings);
+  return Analyze(graph, min_finding);
+}
+
+Report Analyze(Graph& graph, uint64_t min_finding) {
   Report report{.processes = ListProcesses(graph),
                 .findings = ListFindings(graph, min_finding),
                 .files = ListFiles(graph),

@@ -9,9 +9,13 @@
 
 namespace whoholds::analysis {
 
+class Graph;
+
 // Leaves out findings below `min_finding` bytes. `command` is that of the first process; `exit` is
 // left empty, since only the launcher sees it. No recordings give an empty report.
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding);
+// The same, for a caller that has more to ask of the graph.
+Report Analyze(Graph& graph, uint64_t min_finding);
 
 // Only the findings and the coverage, which is quick if there are no findings.
 Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_t min_finding);

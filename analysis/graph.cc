@@ -80,7 +80,7 @@ Site Graph::SiteOf(StackRef stack, std::string role) {
           .file = line.file,
           .line = line.line,
           .function = line.function,
-          .source = SourceLine(line.file, line.line),
+          .source = with_source_ ? SourceLine(line.file, line.line) : "",
           .stack = FramesOf(stack, true),
           .scopes = annotation.scopes,
           .labels = annotation.labels,

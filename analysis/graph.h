@@ -53,6 +53,9 @@ class Graph {
     return Find(image, &Recording::files, id);
   }
 
+  // From now on, no site has the text of its line.
+  void OmitSource() { with_source_ = false; }
+
   // Oldest first.
   const std::deque<Heap>& HeapsOf(const Recording& image);
 
@@ -85,6 +88,7 @@ class Graph {
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
   Symbolizer symbolizer_;
+  bool with_source_ = true;
 };
 
 }  // namespace whoholds::analysis

@@ -66,6 +66,10 @@ absl::Status Apply(const OptionSpec& spec, const CLI::App& app, std::span<const 
     arguments.python = text;
     return absl::OkStatus();
   }
+  if (spec.parse == nullptr) {
+    arguments.values[spec.name] = text;
+    return absl::OkStatus();
+  }
   const std::string fault = spec.parse(text, arguments.options);
   return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(source + ": " + fault);
 }

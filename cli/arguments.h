@@ -1,6 +1,7 @@
 // Parses a verb's words and WHOHOLDS_* variables, as the option table describes them.
 #pragma once
 
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -25,6 +26,7 @@ struct Arguments {
   recording::Options options;
   std::set<std::string_view> given;  // The names of the options that a flag or a variable set.
   std::string python;                // Set by kPythonOption.
+  std::map<std::string_view, std::string> values;  // Of the other options that have no `parse`.
   std::vector<std::string> operands;
   bool printed_help = false;
 };

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "analysis/analyze.h"
+#include "analysis/graph.h"
 #include "analysis/suppressions.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -24,8 +25,19 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMostSuppressionBytes = size_t{4} << 20;
 
-analysis::Report BuildReport(const Evidence& evidence, const RunRecord& run) {
-  analysis::Report report = analysis::Analyze(evidence.recordings, run.min_finding);
+uint64_t ConfirmedBytes(const analysis::Report& report) {
+  uint64_t bytes = 0;
+  for (const analysis::Finding& finding : report.findings) {
+    if (finding.level == "confirmed") bytes += finding.bytes;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
+                             const RunRecord& run) {
+  analysis::Report report = analysis::Analyze(graph, run.min_finding);
   if (!run.command.empty()) report.command = run.command;
   report.exit = run.exit;
 
@@ -41,16 +53,6 @@ analysis::Report BuildReport(const Evidence& evidence, const RunRecord& run) {
   report.coverage.insert(report.coverage.begin(), gaps.begin(), gaps.end());
   return report;
 }
-
-uint64_t ConfirmedBytes(const analysis::Report& report) {
-  uint64_t bytes = 0;
-  for (const analysis::Finding& finding : report.findings) {
-    if (finding.level == "confirmed") bytes += finding.bytes;
-  }
-  return bytes;
-}
-
-}  // namespace
 
 absl::Status Gather(const fs::path& folder, Evidence& evidence) {
   const absl::StatusOr<std::vector<fs::path>> paths = ListRecordings(folder);
@@ -81,14 +83,19 @@ absl::StatusOr<std::string> ReadSuppressions(const fs::path& path) {
 int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options) {
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
-  analysis::Report report = BuildReport(evidence, run);
+  analysis::Graph graph(evidence.recordings);
+  if (run.no_source || options.no_source) graph.OmitSource();
+  analysis::Report report = BuildReport(graph, evidence, run);
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
 
   const fs::path folder = options.output;
   const fs::path page = folder / kHtmlReportName;
   absl::Status written =
       ReplaceFile(folder / kJsonReportName, report::RenderJson(report, suppressed));
-  if (written.ok()) written = ReplaceFile(page, report::RenderHtml(report, suppressed));
+  if (written.ok()) {
+    written = ReplaceFile(
+        page, report::RenderHtml(report, suppressed, analysis::BuildViews(graph, report)));
+  }
 
   const uint64_t confirmed = ConfirmedBytes(report);
   const bool over = options.fail_over && confirmed > *options.fail_over;

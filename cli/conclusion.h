@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "analysis/model.h"
+#include "analysis/analyze.h"
 #include "cli/run_record.h"
 #include "recording/options.h"
 #include "recording/reader.h"
@@ -24,6 +24,10 @@ absl::Status Gather(const std::filesystem::path& folder, Evidence& evidence);
 
 // The text of a suppressions file, once it is known to parse.
 absl::StatusOr<std::string> ReadSuppressions(const std::filesystem::path& path);
+
+// `graph` is that of the evidence's recordings. Nothing is suppressed yet.
+analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
+                             const RunRecord& run);
 
 // Writes the reports into `options.output` and prints the summary. Returns 0, kExitFindings if
 // the findings pass `options.fail_over`, or kExitFailure after logging why.

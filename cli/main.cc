@@ -20,6 +20,8 @@ constexpr const char* kHelp =
 Usage:
   whoholds run [OPTIONS] -- PROGRAM [ARG...]   Watch a program and its descendants
   whoholds report [OPTIONS] DIR...             Write the reports again from recordings
+  whoholds diff [OPTIONS] BEFORE AFTER         Say what a change fixed, added and did to the peak
+  whoholds export [OPTIONS] FORMAT DIR         Write torch-snapshot, pprof, perfetto or dot
   whoholds doctor [--python PYTHON]            Try what works on this machine
   whoholds --cmake-dir                         Print the folder for find_package(whoholds)
   whoholds --version
@@ -30,6 +32,8 @@ Each verb explains its options with --help.
 int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
   if (verb == "run") return RunVerb(words);
   if (verb == "report") return ReportVerb(words);
+  if (verb == "diff") return DiffVerb(words);
+  if (verb == "export") return ExportVerb(words);
   if (verb == "doctor") return DoctorVerb(words);
   if (verb == "--cmake-dir") return CmakeDirVerb();
   if (verb == recording::kAnswerVerb) return AnswerVerb(words);
@@ -43,7 +47,7 @@ int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
     absl::PrintF("%s\n", report::Generator());
     return 0;
   }
-  LogError("'" + verb + "' is not one of the verbs run, report and doctor; to watch a program, " +
+  LogError("'" + verb + "' is not a verb that --help lists; to watch a program, " +
            "write: whoholds run -- PROGRAM [ARG...]");
   return kExitFailure;
 }

@@ -59,6 +59,7 @@ void Merge(const RunRecord& next, std::optional<RunRecord>& merged) {
   } else if (merged->exit.code == 0) {
     merged->exit = next.exit;
   }
+  merged->no_source |= next.no_source;
 }
 
 absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optional<RunRecord>& run) {
@@ -132,6 +133,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   } else if (!stored) {
     run.min_finding = evidence.recordings.front().options.min_finding;
   }
+  if (arguments->given.contains("no-source")) run.no_source = options.no_source;
   if (!options.suppressions.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);
     if (!rules.ok()) return Fail(rules.status());

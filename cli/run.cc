@@ -117,6 +117,7 @@ int RunVerb(const std::vector<std::string>& words) {
   RunRecord run;
   run.command = arguments->operands;
   run.min_finding = arguments->options.min_finding;
+  run.no_source = arguments->options.no_source;
   // A mistake in the rules should show now, not after hours of training.
   if (const std::string& path = arguments->options.suppressions; !path.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(path);

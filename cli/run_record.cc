@@ -25,6 +25,7 @@ RunRecord Decode(const Json& json) {
   if (json.contains("code")) record.exit.code = json.at("code").get<int>();
   if (json.contains("signal")) record.exit.signal = json.at("signal").get<int>();
   record.min_finding = json.at("min_finding").get<uint64_t>();
+  record.no_source = json.value("no_source", false);
   record.suppressions = Unescape(json.at("suppressions"));
   record.obstacle = Unescape(json.at("obstacle"));
   return record;
@@ -35,6 +36,7 @@ RunRecord Decode(const Json& json) {
 std::string EncodeRunRecord(const RunRecord& record) {
   Json json = {{"command", Json::array()},
                {"min_finding", record.min_finding},
+               {"no_source", record.no_source},
                {"suppressions", absl::CEscape(record.suppressions)},
                {"obstacle", absl::CEscape(record.obstacle)}};
   for (const std::string& word : record.command) json["command"].push_back(absl::CEscape(word));

@@ -16,6 +16,7 @@ struct RunRecord {
   std::vector<std::string> command;
   analysis::Exit exit;
   uint64_t min_finding = 0;
+  bool no_source = false;
   std::string suppressions;  // The rules' text, since their file may change or go.
   std::string obstacle;      // Why the program could not be watched, if it could not.
 };

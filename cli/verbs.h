@@ -14,6 +14,8 @@ inline constexpr int kExitNotFound = 127;
 // Does not return if the program died by a signal: it dies by the same one.
 int RunVerb(const std::vector<std::string>& words);
 int ReportVerb(const std::vector<std::string>& words);
+int DiffVerb(const std::vector<std::string>& words);
+int ExportVerb(const std::vector<std::string>& words);
 int DoctorVerb(const std::vector<std::string>& words);
 
 // Prints the folder of the CMake package.

@@ -104,6 +104,7 @@ enum class RecordType : uint32_t {
   kFirstOfJobs = 64,
   kFirstOfApi = 96,
   kFirstOfNative = 128,
+  kFirstOfHistory = 160,
 };
 
 constexpr RecordType operator+(RecordType first, uint32_t index) {
@@ -231,6 +232,8 @@ struct AllocationSiteRecord {
   uint64_t attribution_serial = 0;  // `at_peak` holds only if this is the header's.
   BytesByMemory at_peak{};
   uint64_t most_at_once = 0;  // In blocks that no backward pass read.
+  uint64_t first_born = 0;
+  uint64_t last_freed = 0;
 };
 
 // How a copy stands to its original.

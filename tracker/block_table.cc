@@ -22,7 +22,7 @@ Block& BlockTable::Add(Block block) {
   added.record->thread = static_cast<uint32_t>(platform::ThreadId());
   Publish(added);
   recording::AllocationSiteRecord& site = SiteOf(added.stack);
-  ++site.total_blocks;
+  if (site.total_blocks++ == 0) site.first_born = added.born;
   site.total_bytes += added.size;
   ++context_.writer.header().blocks_seen;
   return added;
@@ -33,6 +33,7 @@ void BlockTable::Remove(Block& block) {
   if (block.record != nullptr) {
     block.record->size = 0;
     free_slots_.push_back(block.record);
+    SiteOf(block.stack).last_freed = context_.clock.Now();
   }
   blocks_.erase(BlockId{block.id});
 }

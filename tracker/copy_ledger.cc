@@ -162,6 +162,7 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   const Nanoseconds lasted = Excess(now, edge.since);
   state.evidence |= evidence;
   edge.destination->counted_until = now;
+  site.history.Add(context_, state, edge.opened, now, result.bytes);
   if (Lasted(edge, now)) {
     site.lasting.Add(edge.opened, now, result.bytes, lasted);
     state.lasting = site.lasting.Best();

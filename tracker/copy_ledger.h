@@ -10,6 +10,7 @@
 #include "tracker/block.h"
 #include "tracker/byte_check.h"
 #include "tracker/context.h"
+#include "tracker/history.h"
 
 namespace whoholds::tracker {
 
@@ -29,6 +30,7 @@ struct CopySite {
   recording::CopySiteRecord state;
   recording::CopySiteRecord* record = nullptr;  // Made once there is something to say.
   MostAtOnce lasting;
+  CopyHistory history;
   Nanoseconds last_lasting_end = 0;
   bool edits_sparsely = false;  // Its last thorough check found a change that sampling had missed.
 };

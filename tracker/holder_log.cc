@@ -177,6 +177,7 @@ void HolderLog::OnFreeing(const Block& block) {
   const recording::BytesByMemory resident =
       block.IsMapping() ? ResidentBytes(block) : recording::BytesByMemory{block.size};
   record.bytes += std::accumulate(resident.begin(), resident.end(), uint64_t{0});
+  history_.Add(context_, collection_.began, recording::Sum(resident));
   ++record.count;
   if (std::exchange(site.last_collection, collection_.serial) != collection_.serial)
     ++record.collections;
@@ -218,6 +219,7 @@ void HolderLog::LeaveRecording() {
   states_.clear();
   overlaps_.clear();
   collected_.clear();
+  history_ = {};
   large_births_.clear();
   collection_ = {.serial = collection_.serial};
 }

@@ -8,6 +8,7 @@
 #include "tracker/block_table.h"
 #include "tracker/copy_ledger.h"
 #include "tracker/file_table.h"
+#include "tracker/history.h"
 #include "tracker/holder_graph.h"
 #include "tracker/snapshot_schedule.h"
 
@@ -90,6 +91,7 @@ class HolderLog {
   absl::flat_hash_map<StackId, MostAtOnce> overlaps_;
   absl::flat_hash_map<StackId, CollectedSite> collected_;
   Collection collection_;
+  CollectionHistory history_;
   uint32_t last_snapshot_ = 0;
   uint32_t backward_passes_ = 0;
   // Both by the number of collections so far.

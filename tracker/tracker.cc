@@ -31,6 +31,7 @@ int Tracker::Open() {
     meter_.LeaveRecording();
     holders_.LeaveRecording();
     notes_.clear();
+    lag_ = {};
     context_.writer = {};
   }
   const recording::Options& options = context_.options;
@@ -62,6 +63,7 @@ int Tracker::Open() {
 
 void Tracker::SetCaller(platform::Registers caller) {
   caller_ = caller;
+  lag_.Update(context_);
   context_.writer.header().last_event = context_.clock.Now();
 }
 

@@ -10,6 +10,7 @@
 #include "tracker/block_table.h"
 #include "tracker/content_search.h"
 #include "tracker/file_table.h"
+#include "tracker/history.h"
 #include "tracker/holder_log.h"
 #include "tracker/peak_meter.h"
 #include "tracker/provenance.h"
@@ -118,6 +119,7 @@ class Tracker {
   PeakMeter meter_{context_, blocks_, files_};
   HolderLog holders_{context_, blocks_, files_};
   Annotations annotations_{context_, blocks_};
+  LagHistory lag_;
   platform::Registers caller_;
   absl::flat_hash_map<std::string, std::string> notes_;
   uint64_t searched_peak_ = 0;  // Its serial.
