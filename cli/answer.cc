@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "analysis/analyze.h"
 #include "analysis/outlived.h"
 #include "analysis/scopes.h"
@@ -36,8 +37,10 @@ using recording::Recording;
 
 struct Question {
   fs::path recording;
+  RunRecord run;  // Empty without a launcher.
   std::map<std::string, std::string> values;
 
+  bool OmitsSource() const { return run.no_source || values.contains("no-source"); }
   uint64_t Number(const std::string& name) const {
     uint64_t number = 0;
     return values.contains(name) && absl::SimpleAtoi(values.at(name), &number) ? number : 0;
@@ -99,10 +102,9 @@ absl::StatusOr<std::vector<Recording>> ReadFamily(const fs::path& path) {
   return family;
 }
 
-// Returns how many findings went. The rules are the question's, or else those of `whoholds run`.
+// Returns how many findings went.
 absl::StatusOr<uint64_t> Suppress(const Question& question, analysis::Report& report) {
-  absl::StatusOr<std::string> text =
-      ReadRunRecord(question.recording.parent_path()).value_or(RunRecord{}).suppressions;
+  absl::StatusOr<std::string> text = question.run.suppressions;
   if (const std::string file = question.Text("suppressions"); !file.empty())
     text = ReadSuppressions(file);
   if (!text.ok()) return absl::InvalidArgumentError(text.status().message());
@@ -133,14 +135,31 @@ absl::Status WriteReports(const fs::path& folder, const std::string& json,
   return status.ok() ? ReplaceFile(folder / kHtmlReportName, html) : status;
 }
 
-absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Recording>& family) {
-  constexpr std::array kKnown = {"output", "min-finding", "suppressions", "scope", "findings-only"};
+absl::Status CheckReportOptions(const Question& question) {
+  constexpr std::array kWithValue = {"output", "min-finding", "suppressions", "scope"};
   for (const auto& [name, value] : question.values) {
-    if (std::ranges::find(kKnown, name) == kKnown.end())
+    const bool is_switch = name == "findings-only" || name == "no-source";
+    if (!is_switch && std::ranges::find(kWithValue, name) == kWithValue.end())
       return absl::InvalidArgumentError("'" + name + "' is not an option of a report");
-    if (value.empty() != (name == "findings-only"))
-      return absl::InvalidArgumentError(name + (value.empty() ? " needs a value" : " takes none"));
+    if (value.empty() != is_switch)
+      return absl::InvalidArgumentError(name + (is_switch ? " takes no value" : " needs a value"));
   }
+  return absl::OkStatus();
+}
+
+// Takes out what the asking process knows: the scope's name, and that it still runs.
+void FitToAsker(const Question& question, int64_t pid, analysis::Report& report) {
+  std::erase_if(report.findings, [](const analysis::Finding& each) { return each.bytes == 0; });
+  const std::string in_scope = ", in '" + question.Text("scope") + "'";
+  for (analysis::Finding& finding : report.findings)
+    finding.detail = std::string(absl::StripSuffix(finding.detail, in_scope));
+  std::erase_if(report.coverage, [&](const analysis::Coverage& row) {
+    return row.what == "ending" && row.why.starts_with(absl::StrCat("process ", pid, " "));
+  });
+}
+
+absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Recording>& family) {
+  if (const absl::Status status = CheckReportOptions(question); !status.ok()) return status;
   std::optional<uint64_t> min_finding = family[0].header.min_finding;
   std::string error;
   if (question.values.contains("min-finding"))
@@ -148,10 +167,12 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   if (!min_finding) return absl::InvalidArgumentError("min-finding: " + error);
   if (question.values.contains("scope")) analysis::KeepOnlyScope(family, question.Text("scope"));
 
+  analysis::Graph graph(family);
+  if (question.OmitsSource()) graph.OmitSource();
   const bool findings_only = question.values.contains("findings-only");
-  analysis::Report report = findings_only ? analysis::AnalyzeFindings(family, *min_finding)
-                                          : analysis::Analyze(family, *min_finding);
-  std::erase_if(report.findings, [](const analysis::Finding& each) { return each.bytes == 0; });
+  analysis::Report report = findings_only ? analysis::AnalyzeFindings(graph, *min_finding)
+                                          : analysis::Analyze(graph, *min_finding);
+  FitToAsker(question, family[0].header.pid, report);
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   Answer answer = AnswerWith(report, *suppressed);
@@ -159,8 +180,8 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
 
   const fs::path folder = question.values.contains("output") ? fs::path(question.Text("output"))
                                                              : question.recording.parent_path();
-  const absl::Status written =
-      WriteReports(folder, answer.json, report::RenderHtml(report, *suppressed));
+  const absl::Status written = WriteReports(
+      folder, answer.json, report::RenderHtml(report, *suppressed, BuildViews(graph, report)));
   if (!written.ok()) return absl::UnavailableError(written.message());
   answer.text = report::RenderSummary(report, *suppressed, folder / kHtmlReportName);
   return answer;
@@ -168,6 +189,7 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
 
 absl::StatusOr<Answer> AnswerCheck(const Question& question, const Recording& own) {
   analysis::Graph graph({&own, 1});
+  if (question.OmitsSource()) graph.OmitSource();
   analysis::Claimed claimed;
   analysis::Report report{.findings = FindOutlived(graph, claimed, question.Number("time"))};
   for (analysis::Finding& finding : report.findings) AddNames(finding);
@@ -204,6 +226,7 @@ int AnswerVerb(const std::vector<std::string>& words) {
     return Fail(absl::InvalidArgumentError("this verb is for the library; try whoholds report"));
   std::signal(SIGXFSZ, SIG_IGN);
   Question question{.recording = words[1]};
+  question.run = ReadRunRecord(question.recording.parent_path()).value_or(RunRecord{});
   for (const std::string& word : std::span(words).subspan(2)) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(word, absl::MaxSplits('=', 1));
     question.values[parts.first] = parts.second;

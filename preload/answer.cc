@@ -122,6 +122,7 @@ whoholds_status Ask(const Subject& subject, const char* question, const char* co
                                                        question, subject.recording.c_str()};
   size_t count = 4;
   if (!subject.suppressions.empty()) arguments[count++] = subject.suppressions.c_str();
+  if (subject.no_source) arguments[count++] = "no-source";
   for (; words != nullptr && *words != nullptr; ++words) {
     if (count == kMostWords) return Reply(WHOHOLDS_INVALID_ARGUMENT, answer, {"too many options"});
     arguments[count++] = *words;

@@ -38,6 +38,7 @@ struct Subject {
   FixedPath library;
   FixedPath recording;
   FixedPath suppressions;  // "suppressions=FILE", or empty.
+  bool no_source = false;
 };
 
 // Runs `whoholds answer` and waits for it, so never call it inside RunExclusive. `words` ends in

@@ -36,7 +36,8 @@ std::string ApplyWord(std::string_view word, recording::Options& options) {
   const auto table = recording::OptionTable();
   const auto spec = std::ranges::find(table, name, &recording::OptionSpec::name);
   if (spec == table.end()) return "'" + name + "' is not an option";
-  if (!spec->recorded && name != "suppressions") return name + " is an option of the command only";
+  if (!spec->recorded && name != "suppressions" && name != "no-source")
+    return name + " is an option of the command only";
   const bool has_value = equals != std::string_view::npos;
   if (!has_value && !spec->placeholder.empty()) return name + " needs a value";
   const std::string error = spec->parse(has_value ? word.substr(equals + 1) : "1", options);
@@ -86,6 +87,7 @@ void DescribeSubject(Tracker& tracker, Subject& subject) {
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&DescribeSubject)))
     subject.library.Set({platform::PathOf(*shim)});
   subject.recording.Set({options.output, "/", tracker.context().writer.name()});
+  subject.no_source = options.no_source;
   if (!options.suppressions.empty())
     subject.suppressions.Set({"suppressions=", options.suppressions});
 }

@@ -82,7 +82,7 @@ class Run:
         self._share = Share(self._options)
         # Somebody else's watch has seen more than this block.
         if not self._share.started or self._flags & BRIEF_COPIES:
-            name = unique_name("watch")
+            name = unique_name(f"watch in process {os.getpid()}")
             self._scope = Scope(name, self._flags)
             self._question["scope"] = None if self._share.started else name
         if self._on_finding:
@@ -178,10 +178,12 @@ class Run:
     def _repr_html_(self) -> str | None:
         if not self._final:
             return None
+        # Without a base of its own, a link within the page would load the notebook into the frame.
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
         # The frame keeps the page's styles and scripts away from the notebook's.
         return (
             '<iframe title="whoholds report" sandbox="allow-scripts" style="width:100%;height:40em;border:0"'
-            f' srcdoc="{html.escape(self.html)}"></iframe>'
+            f' srcdoc="{html.escape(page)}"></iframe>'
         )
 
 

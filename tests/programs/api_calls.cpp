@@ -269,7 +269,8 @@ SCENARIO(intended_and_brief_copies) {
     CHECK(Bytes(original).size() == original.size());
   }
   CHECK(Findings({"scope=strict"}).bytes() == original.size());
-  CHECK(Has(Findings().text(), "in 'strict'"));
+  CHECK(Has(Findings().text(), "in 'strict'") && Has(Findings().json(), "Bytes(original)"));
+  CHECK(!Has(Findings({"no-source"}).json(), "Bytes(original)"));
   CHECK(Findings({"scope=backup"}).count() == 0 && Findings({"min-finding=1GiB"}).count() == 0);
 }
 

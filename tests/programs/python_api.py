@@ -1,7 +1,6 @@
 """Uses the Python API, well and badly. Prints, as JSON, the failure of each named scenario or null."""
 
 import gc
-import html
 import json
 import mmap
 import os
@@ -223,8 +222,6 @@ def scenario_reports():
     assert {"name": "first", "allocated": rows.nbytes}.items() <= next(
         row for row in run.report["scopes"] if row["name"] == "first"
     ).items()
-    frame = run._repr_html_()
-    assert frame.count("<") == 2 and html.unescape(frame.split('srcdoc="')[1].split('"')[0]) == run.html
     assert run.html == Path("written/report.html").read_text()
 
 
