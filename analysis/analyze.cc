@@ -82,8 +82,7 @@ std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> re
   return FindCycles(graph, min_finding, Garbage::kCollected, {});
 }
 
-Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_t min_finding) {
-  Graph graph(recordings);
+Report AnalyzeFindings(Graph& graph, uint64_t min_finding) {
   return {.findings = ListFindings(graph, min_finding), .coverage = ListCoverage(graph)};
 }
 

@@ -18,7 +18,7 @@ Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_fi
 Report Analyze(Graph& graph, uint64_t min_finding);
 
 // Only the findings and the coverage, which is quick if there are no findings.
-Report AnalyzeFindings(std::span<const recording::Recording> recordings, uint64_t min_finding);
+Report AnalyzeFindings(Graph& graph, uint64_t min_finding);
 
 // Only the cycles that collections have freed, for a program that still runs.
 std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> recordings,
