@@ -3,8 +3,11 @@
 
 #include <cstddef>
 
+#include "hooks/native/scan.h"
+#include "hooks/native/small_heap.h"
 #include "recording/format.h"
 #include "tracker/session.h"
+#include "tracker/small_blocks.h"
 
 // Defines `function` and exports it as `symbol`, which preload/exports.map must list too. The C++
 // name differs, so that it cannot clash with the system's declaration.
@@ -30,6 +33,9 @@ inline thread_local OuterAllocator outer_allocator;
 [[gnu::noinline]] inline void* Allocated(void* block, size_t size) {
   const OuterAllocator outer = std::exchange(outer_allocator, {});
   if (block == nullptr) return nullptr;
+  // malloc gives anything larger back to the kernel, so it leaves no stale words.
+  if (tracker::small_blocks::AreFollowed() && size <= 32 * kMiB)
+    tracker::small_blocks::Cover(Range::At(block, size));
   const auto allocator = outer.size == size ? outer.allocator : recording::Allocator::kMalloc;
   tracker::Observe([&](tracker::Tracker& t) { t.OnAllocate(Range::At(block, size), allocator); });
   return block;
@@ -46,6 +52,7 @@ template <typename Allocate>
 
 // Call it before the real free: afterwards another thread may already own the address.
 [[gnu::noinline]] inline void Freeing(void* block) {
+  if (tracker::small_blocks::AreFollowed()) native::BeforeFree();
   tracker::Observe([&](tracker::Tracker& t) { t.OnFree(reinterpret_cast<uint64_t>(block)); });
 }
 

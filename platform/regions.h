@@ -33,6 +33,10 @@ void ForEachWrittenRun(Range range, absl::FunctionRef<void(Range)> visit);
 
 std::vector<std::string> CommandLine();
 
+// Zeroed pages that cost nothing until they are written, or null. These two are safe anywhere.
+void* ReserveOwnMemory(size_t size);
+void ZeroOwnMemory(void* pages, size_t size);
+
 // One zeroed page that forked children share with this process, or null.
 void* MapFamilyPage();
 void UnmapFamilyPage(void* page);

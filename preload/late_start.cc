@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <optional>
 
+#include "hooks/native/scan.h"
+#include "hooks/native/small_heap.h"
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/imports.h"
@@ -59,7 +61,8 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
     tracker::Runtimes runtimes = AllRuntimes();
     runtimes.script = &FramesOrAdoption();
     runtimes.wants_call = AfterEvent;
-    error = tracker::StartSession(std::move(options), std::move(command), runtimes);
+    error = tracker::StartSession(options, std::move(command), runtimes);
+    if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks(options);
     tracker::StopSessionWhen(is_over);
   });
   return outcome == platform::Outcome::kSkipped ? EDEADLK : error;
@@ -67,6 +70,7 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
 
 void CloseSession() {
   platform::RunExclusive([](const platform::Entry&) {
+    hooks::native::StopFollowingSmallBlocks();
     tracker::EndSession();
     if (is_over != nullptr && starter == platform::ProcessId()) *is_over = true;
     if (is_over != nullptr) platform::UnmapFamilyPage(std::exchange(is_over, nullptr));
@@ -151,7 +155,8 @@ int StopLate() {
 
 int SnapshotNow() {
   if (!tracker::IsWatching()) return EINVAL;
-  return hooks::python::SnapshotNow();
+  const int error = hooks::python::SnapshotNow();
+  return hooks::native::ScanNow() && error == ENOTSUP ? 0 : error;
 }
 
 }  // namespace whoholds::preload

@@ -1,5 +1,6 @@
 #include "preload/runtimes.h"
 
+#include "hooks/native/scan.h"
 #include "hooks/python/frames.h"
 #include "hooks/python/interpreter.h"
 #include "hooks/python/safe_points.h"
@@ -13,11 +14,19 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   hooks::torch::NoticeModule(tracker, module);
 }
 
+bool WantsCall(tracker::Tracker& tracker) {
+  return hooks::python::WantsCall(tracker) || hooks::native::WantsScan(tracker);
+}
+
+void Call() {
+  if (hooks::python::TheInterpreter() != nullptr) return hooks::python::RequestCall();
+  hooks::native::ScanIfDue();
+}
+
 }  // namespace
 
 tracker::Runtimes AllRuntimes() {
-  return {&hooks::python::Frames(), NoticeModule, hooks::python::WantsCall,
-          hooks::python::RequestCall};
+  return {&hooks::python::Frames(), NoticeModule, WantsCall, Call};
 }
 
 }  // namespace whoholds::preload

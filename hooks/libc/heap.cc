@@ -1,4 +1,4 @@
-// The malloc family. Below the minimum size, each is one comparison and a jump.
+// The malloc family. Below the minimum size, each is two comparisons and a jump.
 
 #include "hooks/hook.h"
 #include "hooks/libc/real.h"
@@ -9,6 +9,7 @@ namespace {
 using tracker::IsLarge;
 using tracker::Observe;
 using tracker::Tracker;
+using tracker::small_blocks::AreFollowed;
 
 // On overflow the real function fails, and the size is never used.
 size_t Product(size_t count, size_t size) {
@@ -21,13 +22,25 @@ template <typename Function, typename... Arguments>
 }
 
 template <typename Function, typename... Arguments>
+[[gnu::noinline]] void* AllocateSmall(size_t size, Function& function, Arguments... arguments) {
+  return native::AllocatedSmall(function(arguments...), size);
+}
+
+template <typename Function, typename... Arguments>
 void* Allocate(size_t size, Function& function, Arguments... arguments) {
-  return IsLarge(size) ? AllocateLarge(size, function, arguments...) : function(arguments...);
+  if (IsLarge(size)) return AllocateLarge(size, function, arguments...);
+  return AreFollowed() ? AllocateSmall(size, function, arguments...) : function(arguments...);
+}
+
+void* AllocatedAny(void* block, size_t size) {
+  if (IsLarge(size)) return Allocated(block, size);
+  return AreFollowed() ? native::AllocatedSmall(block, size) : block;
 }
 
 template <typename Function, typename... Arguments>
 [[gnu::noinline]] void* Reallocate(void* block, size_t size, Function& function,
                                    Arguments... arguments) {
+  native::Moving moving(block);
   recording::BlockId id{};
   if (MayBeFollowed(block) && !IsLarge(size)) {
     Freeing(block);
@@ -35,14 +48,16 @@ template <typename Function, typename... Arguments>
     Observe([&](Tracker& t) { id = t.BeforeReallocate(reinterpret_cast<uint64_t>(block)); });
   }
   void* moved = function(block, arguments...);
-  if (id == recording::BlockId{}) return IsLarge(size) ? Allocated(moved, size) : moved;
+  if (moved == nullptr && size != 0) moving.Failed();
+  if (id == recording::BlockId{}) return AllocatedAny(moved, size);
   Observe(
       [&](Tracker& t) { t.AfterMove(id, moved != nullptr ? Range::At(moved, size) : Range{}); });
   return moved;
 }
 
 [[gnu::noinline]] void FreeFollowed(void* block) {
-  Freeing(block);
+  if (AreFollowed()) tracker::small_blocks::Remove(reinterpret_cast<uint64_t>(block));
+  if (MayBeFollowed(block)) Freeing(block);
   real::free(block);
 }
 
@@ -69,14 +84,14 @@ WHOHOLDS_HOOK("pvalloc", void*, Pvalloc, (size_t size)) {
 }
 
 WHOHOLDS_HOOK("posix_memalign", int, PosixMemalign, (void** out, size_t alignment, size_t size)) {
-  if (!IsLarge(size)) return real::posix_memalign(out, alignment, size);
+  if (!IsLarge(size) && !AreFollowed()) return real::posix_memalign(out, alignment, size);
   const int error = real::posix_memalign(out, alignment, size);
-  if (error == 0) Allocated(*out, size);
+  if (error == 0) AllocatedAny(*out, size);
   return error;
 }
 
 WHOHOLDS_HOOK("realloc", void*, Realloc, (void* block, size_t size)) {
-  if (!IsLarge(size) && !MayBeFollowed(block)) return real::realloc(block, size);
+  if (!IsLarge(size) && !MayBeFollowed(block) && !AreFollowed()) return real::realloc(block, size);
   return Reallocate(block, size, real::realloc, size);
 }
 
@@ -85,7 +100,7 @@ WHOHOLDS_HOOK("reallocarray", void*, Reallocarray, (void* block, size_t count, s
 }
 
 WHOHOLDS_HOOK("free", void, Free, (void* block)) {
-  return MayBeFollowed(block) ? FreeFollowed(block) : real::free(block);
+  return MayBeFollowed(block) || AreFollowed() ? FreeFollowed(block) : real::free(block);
 }
 
 }  // namespace whoholds::hooks

@@ -49,6 +49,8 @@ WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_DECLARE)
 void* (*host_malloc)(size_t) = nullptr;
 void* (*host_aligned_alloc)(size_t, size_t) = nullptr;
 void (*host_free)(void*) = nullptr;
+// Whether the operators are an allocator's own.
+bool bypasses_malloc = false;
 
 void* TryAllocate(size_t size, const void* /*tag*/ = nullptr) {
   return host_malloc(std::max<size_t>(size, 1));
@@ -68,6 +70,13 @@ template <typename... Rest>
   return reinterpret_cast<void* (*)(size_t, Rest...)>(late)(size, rest...);
 }
 
+bool NeedsSmallBlocks() { return tracker::small_blocks::AreFollowed() && bypasses_malloc; }
+
+template <typename Allocate>
+[[gnu::noinline]] void* NewSmall(size_t size, Allocate allocate) {
+  return native::AllocatedSmall(allocate(), size);
+}
+
 template <typename... Rest>
 void* New(void* next, const char* symbol, size_t size, Rest... rest) {
   const auto allocate = [=] {
@@ -75,12 +84,13 @@ void* New(void* next, const char* symbol, size_t size, Rest... rest) {
     void* block = TryAllocate(size, rest...);
     return block != nullptr ? block : FailToAllocate(symbol, size, rest...);
   };
-  return tracker::IsLarge(size) ? AllocateAs(recording::Allocator::kNew, size, allocate)
-                                : allocate();
+  if (tracker::IsLarge(size)) return AllocateAs(recording::Allocator::kNew, size, allocate);
+  return NeedsSmallBlocks() ? NewSmall(size, allocate) : allocate();
 }
 
 template <typename... Rest>
 void Delete(void* next, void* block, Rest... rest) {
+  if (NeedsSmallBlocks()) tracker::small_blocks::Remove(reinterpret_cast<uint64_t>(block));
   if (MayBeFollowed(block)) Freeing(block);
   if (next == nullptr) return host_free(block);
   return reinterpret_cast<void (*)(void*, Rest...)>(next)(block, rest...);
@@ -98,6 +108,8 @@ void real::FindOperators() {
 #define WHOHOLDS_FIND(symbol, ...) next##symbol = find(#symbol);
   WHOHOLDS_NEW_OPERATORS(WHOHOLDS_FIND)
   WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_FIND)
+  const auto module = platform::ModuleAt(reinterpret_cast<uint64_t>(next_Znwm));
+  bypasses_malloc = module && platform::FindExport(*module, "malloc") != nullptr;
 }
 
 #define WHOHOLDS_NEW(symbol, parameters, ...)               \

@@ -111,6 +111,9 @@ std::vector<std::string> CommandLine() {
   return words;
 }
 
+void* ReserveOwnMemory(size_t size) { return MapOwnPages(size); }
+void ZeroOwnMemory(void* pages, size_t size) { Syscall(SYS_madvise, pages, size, MADV_DONTNEED); }
+
 void* MapFamilyPage() {
   // Always the same hint: only one is mapped at a time.
   static uint64_t hint = 0;

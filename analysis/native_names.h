@@ -1,0 +1,34 @@
+// Answers the requests for names in native snapshots, from symbols and debug information.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "analysis/symbolizer.h"
+#include "recording/reader.h"
+
+namespace whoholds::analysis {
+
+class NativeNames {
+ public:
+  NativeNames();
+  ~NativeNames();
+
+  // "global cache", "stack of Load()", "Node", "Node.next". Any other text is its own
+  // answer.
+  std::string Answer(const std::string& text);
+
+ private:
+  class Image;
+
+  Image& ImageOf(const recording::Module& module);
+
+  Symbolizer symbolizer_;
+  std::map<std::tuple<std::string, uint64_t, uint64_t>, std::unique_ptr<Image>> images_;
+};
+
+// Replaces each request in the snapshots with its answer.
+void NameNativeHolders(recording::Recording& recording);
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,20 @@
+// Who holds the memory of a process that still runs.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "analysis/model.h"
+#include "recording/reader.h"
+
+namespace whoholds::analysis {
+
+// The last one that covers the live objects, or null.
+const recording::Snapshot* LatestSnapshot(const recording::Recording& image);
+
+// Largest first: the holders in that snapshot, and by line the live blocks that it has no path to.
+// `image` is one of `recordings`.
+std::vector<Holder> PresentHolders(std::span<const recording::Recording> recordings,
+                                   const recording::Recording& image);
+
+}  // namespace whoholds::analysis

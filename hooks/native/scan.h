@@ -1,0 +1,19 @@
+// The moments at which --native-holders scans for pointers. Without that option they do nothing.
+#pragma once
+
+#include "tracker/tracker.h"
+
+namespace whoholds::hooks::native {
+
+// Call inside RunExclusive, after each event.
+bool WantsScan(tracker::Tracker& tracker);
+
+// Call these outside it.
+void ScanIfDue();
+void BeforeFree();
+void BeforeSleep();
+// Whatever the budget says. False if the option is off.
+bool ScanNow();
+void ScanAtExit();
+
+}  // namespace whoholds::hooks::native
