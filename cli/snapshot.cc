@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstddef>
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
@@ -46,23 +45,34 @@ absl::Status NotWatched(const Target& target) {
       absl::StrCat(target.Name(), " is not being watched; try: whoholds attach ", target.pid()));
 }
 
+// Where the record's fields lie in the file; zero if it has none.
+off_t FindWish(int file) {
+  recording::Header header;
+  if (pread(file, &header, sizeof header, 0) != sizeof header || header.magic != recording::kMagic)
+    return 0;
+  recording::RecordHead head;
+  for (uint64_t at = header.size; at < header.committed;
+       at += RoundUp(sizeof head + head.fixed_size + head.tail_size, 8)) {
+    if (pread(file, &head, sizeof head, at) != sizeof head || head.check != head.ExpectedCheck())
+      break;
+    if (head.type == recording::SnapshotWishRecord::kType) return at + sizeof head;
+  }
+  return 0;
+}
+
 // Without tracing, the shim learns of the wish at its next large block, collection or sleep.
 bool AskThroughRecording(const fs::path& recording) {
-  constexpr off_t kFlag = offsetof(recording::Header, snapshot_wanted);
   const int file = open(recording.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
   if (file < 0) return false;
   const absl::Cleanup closer = [&] { close(file); };
-  recording::Header header;
-  decltype(header.snapshot_wanted) wanted = 1;
-  if (read(file, &header, sizeof header) != sizeof header || header.magic != recording::kMagic ||
-      header.size < kFlag + sizeof wanted || pwrite(file, &wanted, sizeof wanted, kFlag) < 0) {
-    return false;
-  }
-  for (const absl::Time end = absl::Now() + kLongestWait; wanted != 0 && absl::Now() < end;) {
+  const off_t at = FindWish(file);
+  recording::SnapshotWishRecord wish{.wanted = static_cast<uint64_t>(absl::GetCurrentTimeNanos())};
+  if (at == 0 || pwrite(file, &wish, sizeof wish, at) != sizeof wish) return false;
+  for (const absl::Time end = absl::Now() + kLongestWait; wish.wanted != 0 && absl::Now() < end;) {
     absl::SleepFor(absl::Milliseconds(10));
-    if (pread(file, &wanted, sizeof wanted, kFlag) < 0) return false;
+    if (pread(file, &wish, sizeof wish, at) != sizeof wish) return false;
   }
-  return wanted == 0;
+  return wish.wanted == 0;
 }
 
 // Returns what the reader should know about the answer, if anything.

@@ -5,6 +5,7 @@
 #include "hooks/python/interpreter.h"
 #include "hooks/python/safe_points.h"
 #include "hooks/torch/self_check.h"
+#include "preload/snapshot_wish.h"
 
 namespace whoholds::preload {
 namespace {
@@ -14,11 +15,16 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   hooks::torch::NoticeModule(tracker, module);
 }
 
+thread_local bool has_wish = false;
+
 bool WantsCall(tracker::Tracker& tracker) {
-  return hooks::python::WantsCall(tracker) || hooks::native::WantsScan(tracker);
+  const bool is_due = hooks::python::WantsCall(tracker) || hooks::native::WantsScan(tracker);
+  has_wish = !is_due && HasNewWish(tracker);
+  return is_due || has_wish;
 }
 
 void Call() {
+  if (has_wish) return ServeWish();
   if (hooks::python::TheInterpreter() != nullptr) return hooks::python::RequestCall();
   hooks::native::ScanIfDue();
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "recording/format.h"
+
 namespace whoholds::recording {
 
 // int64_t whoholds_remote(const Request*) starts the work on another thread. It returns the address
@@ -23,6 +25,13 @@ struct Reply {
   uint32_t released = 0;  // The command sets it once it has let go of the thread that it borrowed.
   uint32_t done = 0;
   int32_t error = 0;
+};
+
+// For a command that may not trace the process: it writes a new number here, and the shim clears it
+// once it has taken a snapshot.
+struct SnapshotWishRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfNative + 2;
+  uint64_t wanted = 0;
 };
 
 }  // namespace whoholds::recording

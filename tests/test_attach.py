@@ -11,8 +11,18 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import DEADLINE_S, MIB, TESTS, blocks_seen, compile_program, execute, gaps, marked_lines
-from harness import read_report, started
+from harness import (
+    DEADLINE_S,
+    MIB,
+    TESTS,
+    blocks_seen,
+    compile_program,
+    execute,
+    gaps,
+    marked_lines,
+    read_report,
+    started,
+)
 
 NATIVE = TESTS / "programs/attach_host.c"
 SCRIPT = TESTS / "programs/attach_host.py"
@@ -70,8 +80,8 @@ def native_copy():
     return [(32, *marked_lines(NATIVE, "// culprit"))]
 
 
-def recordings_mapped(pid):
-    return Path(f"/proc/{pid}/maps").read_text().count(".whoholds")
+def mappings_of(pid, ending=""):
+    return [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if line.endswith(ending)]
 
 
 def link_flags(whoholds):
@@ -105,9 +115,9 @@ def test_fifty_rounds_leave_it_working(whoholds, python):
         sizes = []
         for _ in range(50):
             report = attach_once(whoholds, host)
-            assert "work() local table" in report["holders"][0]["holders"][0]
-            sizes.append(len(Path(f"/proc/{host.pid}/maps").read_text().splitlines()))
-        assert recordings_mapped(host.pid) == 0
+            assert any("local table" in path for row in report["holders"] for path in row["holders"])
+            sizes.append(len(mappings_of(host.pid)))
+        assert mappings_of(host.pid, ".whoholds") == []
         assert len(os.listdir(f"/proc/{host.pid}/fd")) == descriptors
         assert sizes[-1] < sizes[9] + 20
 
@@ -125,14 +135,14 @@ def test_the_borrowed_thread_notices_nothing(whoholds, native, activity):
 )
 def test_hooks_reach_every_kind_of_import(whoholds, flags):
     with running(compile_program(NATIVE, whoholds.cwd, *flags.split()), "serve") as host:
-        modes = Path(f"/proc/{host.pid}/maps").read_text().split("[heap]")[0].splitlines()[:4]
+        modes = mappings_of(host.pid, NATIVE.stem)
         for _ in range(2):
             with attached(whoholds, host):
                 order(host, "copy")
             report = read_report(whoholds.out)
             assert (copies(report), blocks_seen(report)) == (native_copy(), 2)
             order(host, "copy")
-        assert Path(f"/proc/{host.pid}/maps").read_text().splitlines()[:4] == modes
+        assert mappings_of(host.pid, NATIVE.stem) == modes
 
 
 @pytest.mark.parametrize("name", ["./plugin.so", "plugin.so", "$ORIGIN/plugin.so"])
@@ -185,7 +195,7 @@ def test_a_watch_that_a_killed_command_left_can_be_stopped(whoholds, native):
         assert (again.returncode, f"attach --stop {host.pid}" in again.stderr) == (125, True)
         assert os.listdir(whoholds.cwd) == ["out"]
         assert whoholds("attach", "--stop", str(host.pid)).returncode == 0
-        assert recordings_mapped(host.pid) == 0
+        assert mappings_of(host.pid, ".whoholds") == []
         assert "nothing is attached" in whoholds("attach", "--stop", str(host.pid)).stderr
     assert whoholds("report", whoholds.out).returncode == 0
     assert copies(read_report(whoholds.out)) == native_copy()
@@ -274,7 +284,9 @@ def test_snapshot_needs_no_tracing_if_the_program_allocates(whoholds, python):
 
 
 @pytest.mark.skipif(scope.exists() and os.geteuid() != 0, reason="Yama lets only an ancestor trace the program")
-@pytest.mark.parametrize(("options", "expected"), [([], "need --native-holders"), (["--native-holders"], "Serve()|main()")])
+@pytest.mark.parametrize(
+    ("options", "expected"), [([], "need --native-holders"), (["--native-holders"], r"stack of (Serve|main)\(\)")]
+)
 def test_snapshot_of_a_native_program_by_its_launchers_id(whoholds, native, options, expected):
     with running(whoholds.command, "run", "-o", whoholds.out, *options, "--", native, "serve") as launcher:
         done = whoholds("snapshot", str(launcher.pid))

@@ -126,6 +126,10 @@ void BeforeSleep() {
   });
 }
 
+void ScanPaths() {
+  if (WantsPaths()) ScanIf([](Tracker&) { return Moment::kPlateau; });
+}
+
 bool ScanNow() {
   if (AreFollowed()) ScanIf([](Tracker&) { return Moment::kRest; });
   return AreFollowed();

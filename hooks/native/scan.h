@@ -12,8 +12,9 @@ bool WantsScan(tracker::Tracker& tracker);
 void ScanIfDue();
 void BeforeFree();
 void BeforeSleep();
-// Whatever the budget says. False if the option is off.
-bool ScanNow();
+// These three ignore the budget. The first is for the inside of a hook, and judges no garbage.
+void ScanPaths();
+bool ScanNow();  // False if the option is off.
 void ScanAtExit();
 
 }  // namespace whoholds::hooks::native

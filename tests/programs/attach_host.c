@@ -30,6 +30,7 @@ void Copy(void) {
   for (size_t i = 0; i < size / 8; ++i) original[i] = i * 0x9e3779b97f4a7c15U;
   char* volatile copy = malloc(size);
   memcpy(copy, original, size);  // culprit
+  __asm__ volatile("" : : "r"(original), "r"(copy) : "memory");
   usleep(150 * 1000);
   free(copy);
   free(original);
