@@ -9,6 +9,7 @@
 #include "analysis/graph.h"
 #include "analysis/holders.h"
 #include "analysis/job.h"
+#include "analysis/native_garbage.h"
 #include "analysis/outlived.h"
 #include "analysis/oversized_view.h"
 #include "analysis/peak.h"
@@ -43,6 +44,7 @@ std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
 
   Claimed claimed;
   std::ranges::move(FindOutlived(graph, claimed), std::back_inserter(findings));
+  std::ranges::move(FindNativeGarbage(graph, min_finding, claimed), std::back_inserter(findings));
   for (const auto judge : {JudgeRetained, JudgeViews, JudgeGrowth}) {
     std::ranges::move(FindSuspects(graph, min_finding, judge, claimed),
                       std::back_inserter(findings));

@@ -105,7 +105,7 @@ std::vector<Coverage> ListCoverage(const Graph& graph) {
   }
   rows.AddIfSilent("python", false, "no Python interpreter made a large block");
   rows.AddIfSilent("holders", false,
-                   "holders and cycles are found only in CPython 3.10 to 3.14 with the GIL");
+                   "outside CPython 3.10 to 3.14 with the GIL, they need --native-holders");
   rows.AddIfSilent("torch", false, "no torch made a large tensor");
   rows.AddIfSilent("cuda", false, "device and pinned memory are not followed");
   return rows.Take();

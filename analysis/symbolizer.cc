@@ -51,6 +51,8 @@ std::string SourcePath(Dwarf_Die& unit, const char* file) {
   return (std::filesystem::path(folder != nullptr ? folder : "") / file).lexically_normal();
 }
 
+}  // namespace
+
 bool IsUnchanged(const recording::Module& module) {
   struct stat info{};
   return stat(module.path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
@@ -58,8 +60,6 @@ bool IsUnchanged(const recording::Module& module) {
          (info.st_mtim.tv_sec * uint64_t{1'000'000'000}) + info.st_mtim.tv_nsec ==
              module.file_modified;
 }
-
-}  // namespace
 
 class Symbolizer::Image {
  public:

@@ -11,6 +11,9 @@
 
 namespace whoholds::analysis {
 
+// Whether the module's file is still the one that the program ran.
+bool IsUnchanged(const recording::Module& module);
+
 class Symbolizer {
  public:
   Symbolizer();

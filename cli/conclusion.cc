@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "analysis/analyze.h"
 #include "analysis/graph.h"
+#include "analysis/native_names.h"
 #include "analysis/suppressions.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -60,6 +61,7 @@ absl::Status Gather(const fs::path& folder, Evidence& evidence) {
   for (const fs::path& path : *paths) {
     absl::StatusOr<recording::Recording> recording = recording::ReadRecording(path);
     if (recording.ok()) {
+      analysis::NameNativeHolders(*recording);
       evidence.recordings.push_back(*std::move(recording));
     } else {
       evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});

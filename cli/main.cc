@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/messages.h"
+#include "cli/running_verbs.h"
 #include "cli/verbs.h"
 #include "recording/question.h"
 #include "report/embedded.h"
@@ -22,6 +23,8 @@ Usage:
   whoholds report [OPTIONS] DIR...             Write the reports again from recordings
   whoholds diff [OPTIONS] BEFORE AFTER         Say what a change fixed, added and did to the peak
   whoholds export [OPTIONS] FORMAT DIR         Write torch-snapshot, pprof, perfetto or dot
+  whoholds attach [OPTIONS] PID                Watch a process that is already running
+  whoholds snapshot PID                        Ask a watched process who holds its memory now
   whoholds doctor [--python PYTHON]            Try what works on this machine
   whoholds --cmake-dir                         Print the folder for find_package(whoholds)
   whoholds --version
@@ -34,6 +37,8 @@ int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
   if (verb == "report") return ReportVerb(words);
   if (verb == "diff") return DiffVerb(words);
   if (verb == "export") return ExportVerb(words);
+  if (verb == "attach") return AttachVerb(words);
+  if (verb == "snapshot") return SnapshotVerb(words);
   if (verb == "doctor") return DoctorVerb(words);
   if (verb == "--cmake-dir") return CmakeDirVerb();
   if (verb == recording::kAnswerVerb) return AnswerVerb(words);

@@ -53,6 +53,7 @@ class Tracker {
   HolderLog& holders() { return holders_; }
   Annotations& annotations() { return annotations_; }
   Place Locate(uint64_t address) const { return blocks_.Locate(address); }
+  const BlockTable& blocks() const { return blocks_; }
 
   // Where the host called from, for the events that follow.
   void SetCaller(platform::Registers caller);
@@ -94,8 +95,9 @@ class Tracker {
   // A row for the report's coverage.
   void Note(std::string_view what, bool observed, std::string_view why);
 
- private:
   StackId CaptureStack();
+
+ private:
   Block& AddBlock(Block block);
   void RemoveBlock(Block& block);
   void ClearWay(Range addresses, bool for_mapping);

@@ -25,6 +25,7 @@ constexpr Nanoseconds kLongestRest = 3600 * kSecond;
 void Resting(Nanoseconds duration, const void* caller = nullptr) {
   if (duration < kShortestRest || platform::IsFreshFork()) return;
   python::BeforeSleep(caller);
+  native::BeforeSleep();
   Observe([&](Tracker& t) { t.OnRest(std::min(duration, kLongestRest)); });
 }
 
@@ -52,6 +53,7 @@ Nanoseconds Length(const timespec* time) {
 }  // namespace
 
 void Ending(recording::Ending ending) {
+  if (ending == recording::Ending::kExit && tracker::OwnsRecording()) native::ScanAtExit();
   if (tracker::OwnsRecording()) Observe([&](Tracker& t) { t.OnEnd(ending); });
 }
 
