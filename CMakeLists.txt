@@ -36,6 +36,8 @@ include(cmake/shim_libraries.cmake)
 
 # From here on, the code is ours.
 add_compile_options(-Wall -Wextra $<$<BOOL:${WHOHOLDS_WERROR}>:-Werror>)
+# Line tables are enough for stacks and profiles, and the rest takes a fifth of the build.
+add_compile_options($<$<CONFIG:RelWithDebInfo>:-g1>)
 include_directories("${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(platform)

@@ -5,6 +5,8 @@
 
 #include "analysis/coverage.h"
 #include "analysis/cycle.h"
+#include "analysis/device_leak.h"
+#include "analysis/devices.h"
 #include "analysis/files.h"
 #include "analysis/graph.h"
 #include "analysis/holders.h"
@@ -16,6 +18,7 @@
 #include "analysis/retained.h"
 #include "analysis/scopes.h"
 #include "analysis/second_copy.h"
+#include "analysis/stale_graph.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -51,6 +54,8 @@ std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
   }
   std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll, claimed),
                     std::back_inserter(findings));
+  for (const auto find : {FindDeviceLeaks, FindStaleGraphs})
+    std::ranges::move(find(graph, min_finding), std::back_inserter(findings));
   for (Finding& finding : findings) AddNames(finding);
   std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
   return findings;
@@ -107,6 +112,7 @@ Report Analyze(Graph& graph, uint64_t min_finding) {
     report.teardown_holders = HoldersAtTeardown(graph, *largest);
   }
   DescribeJob(graph, report);
+  DescribeDevices(graph, report);
   return report;
 }
 

@@ -107,7 +107,7 @@ std::vector<Coverage> ListCoverage(const Graph& graph) {
   rows.AddIfSilent("holders", false,
                    "outside CPython 3.10 to 3.14 with the GIL, they need --native-holders");
   rows.AddIfSilent("torch", false, "no torch made a large tensor");
-  rows.AddIfSilent("cuda", false, "device and pinned memory are not followed");
+  rows.AddIfSilent("cuda", false, "no CUDA driver was used, or --cuda was off");
   return rows.Take();
 }
 

@@ -179,6 +179,8 @@ struct Device {
   uint64_t workspaces = 0;
   std::vector<std::pair<std::string, uint64_t>> by_kind;  // "plain", "pooled", "managed", ...
   uint64_t last = 0;
+  std::vector<std::pair<std::string, uint64_t>> last_by_kind;
+  std::string uuid;  // As NVML spells it.
 
   // What the driver says through NVML.
   struct Polled {
@@ -199,7 +201,7 @@ struct GraphSite {
   Site site;
   std::string device;
   uint64_t captures = 0;
-  uint64_t live = 0;  // At the end.
+  uint64_t live = 0;  // When one was last made or launched.
   uint64_t most_live = 0;
   uint64_t replays = 0;
   uint64_t pool_bytes = 0;
@@ -213,7 +215,7 @@ struct OutOfMemory {
   uint64_t requested = 0;
   uint64_t in_use = 0;
   uint64_t cached = 0;
-  uint64_t count = 0;  // Of failed requests; this is the first.
+  uint64_t count = 0;  // Of failed requests; this is the last.
   Site site;
   std::vector<Holder> holders;
 };
@@ -232,6 +234,7 @@ struct Report {
   std::vector<Sample> timeline;  // Of all processes together.
   double peak_seconds = 0;
   std::vector<Device> devices;
+  std::optional<Device> pinned;  // Host memory that the driver has locked.
   std::vector<GraphSite> cuda_graphs;
   std::optional<OutOfMemory> out_of_memory;
 };

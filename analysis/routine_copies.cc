@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "analysis/device_sites.h"
 #include "recording/dtype.h"
 
 namespace whoholds::analysis {
@@ -77,7 +78,12 @@ bool IsWorkingCopy(Graph& graph, const Recording& image, const CopySiteRecord& s
 }  // namespace
 
 bool IsRoutine(Graph& graph, const Recording& image, Sites sites, uint64_t bytes) {
-  if (sites.empty() || bytes >= Sum(image.header.peak.attributed) / 4) return false;
+  if (sites.empty()) return false;
+  const recording::BytesByMemory& known = image.header.peak.attributed;
+  const uint64_t peak = sites.front()->destination_memory == recording::Memory::kDevice
+                            ? DevicePeak(image)
+                            : Sum(known) - known[static_cast<size_t>(recording::Memory::kDevice)];
+  if (bytes >= peak / 4) return false;
   // Reading torch's symbols takes a second, which a copy far below any finding is not worth.
   return IsRolling(image, sites, bytes) ||
          (bytes >= image.header.min_finding / 2 && IsWorkingCopy(graph, image, *sites.front()));

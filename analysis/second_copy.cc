@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "analysis/device_copies.h"
 #include "analysis/files.h"
 #include "analysis/holders.h"
 #include "analysis/peak.h"
@@ -80,6 +81,10 @@ StackRef CopyStack(Graph& graph, const Recording& image, const CopySiteRecord& s
   return graph.LineOf(copy).user || !graph.LineOf(destination).user ? copy : destination;
 }
 
+recording::Memory RedundantMemory(const CopySiteRecord& site) {
+  return IsUpload(site) ? site.source_memory : site.destination_memory;
+}
+
 using GroupKey = std::tuple<decltype(Line().Key()), bool /*confirmed*/, recording::Memory>;
 
 std::map<GroupKey, Candidates> GroupByLine(Graph& graph, const Recording& image) {
@@ -91,13 +96,19 @@ std::map<GroupKey, Candidates> GroupByLine(Graph& graph, const Recording& image)
       continue;
     const auto group = [&](bool confirmed) -> Candidates& {
       return groups[{graph.LineOf(CopyStack(graph, image, site)).Key(), confirmed,
-                     site.destination_memory}];
+                     RedundantMemory(site)}];
     };
     const bool checked = (site.evidence & recording::kUnchecked) == 0;
     const bool at_peak = site.at_peak.bytes > 0 && site.peak_serial == header.peak.serial;
-    if (site.lasting.bytes > 0)
-      group(checked).lasting.push_back({&image, &site, site.lasting, at_peak});
-    if (at_peak) group(checked).at_peak.push_back({&image, &site, site.at_peak, true});
+    const auto add_lasting = [&](bool confirmed, Overlap overlap, bool spans_peak, bool open) {
+      if (const auto counted = LastingOverlap(graph, image, site, overlap))
+        group(confirmed).lasting.push_back({&image, &site, *counted, spans_peak, open});
+    };
+    if (site.lasting.bytes > 0) add_lasting(checked, site.lasting, at_peak, false);
+    // Pinning a batch is how it is sent, so only a pinned copy that lasts counts.
+    if (at_peak &&
+        std::max(site.source_memory, site.destination_memory) < recording::Memory::kPinned)
+      group(checked).at_peak.push_back({&image, &site, site.at_peak, true});
     if (header.ending != recording::Ending::kUnknown || site.open_bytes == 0) continue;
     const bool confirmed = site.open_equal_bytes >= site.open_bytes / 2;
     const Overlap open{.bytes = confirmed ? site.open_equal_bytes : site.open_bytes,
@@ -105,8 +116,7 @@ std::map<GroupKey, Candidates> GroupByLine(Graph& graph, const Recording& image)
                        .begin = header.last_event,
                        .end = header.last_event,
                        .longest = Excess(header.last_event, site.open_since)};
-    group(confirmed).lasting.push_back(
-        {&image, &site, open, site.open_since <= header.peak.time, true});
+    add_lasting(confirmed, open, site.open_since <= header.peak.time, true);
   }
   return groups;
 }
@@ -115,6 +125,7 @@ std::string DetailOf(const CopySiteRecord& site, uint64_t count) {
   const bool is_tensor = site.destination_allocator == recording::Allocator::kTorch ||
                          site.destination_allocator == recording::Allocator::kTorchMmap;
   std::string detail = Counted(count, is_tensor ? "tensor" : "buffer");
+  if (IsUpload(site)) detail += ", kept on the host after the upload";
   if ((site.relation & recording::kCast) != 0) {
     absl::StrAppend(&detail, ", cast from ", std::string(Describe(site.source_type).name), " to ",
                     std::string(Describe(site.destination_type).name));
@@ -127,6 +138,9 @@ std::string DetailOf(const CopySiteRecord& site, uint64_t count) {
 std::string EvidenceOf(const Part& part, bool confirmed) {
   const CopySiteRecord& site = *part.site;
   if (!confirmed) {
+    if (std::max(site.source_memory, site.destination_memory) == recording::Memory::kDevice)
+      return "the copy was seen, but a kernel may have changed it since; --verify-device compares "
+             "the bytes";
     return part.open ? "the copy was seen, but the process ended before its bytes were compared"
                      : "the copy was seen, but its bytes were not compared";
   }
@@ -146,6 +160,8 @@ std::string AdviceFor(const Part& part, bool lasted) {
   const CopySiteRecord& site = *part.site;
   const auto is = [&](recording::Relation relation) { return (site.relation & relation) != 0; };
   const bool converted = is(recording::kCast) || is(recording::kReordered);
+  if (IsUpload(site))
+    return "Drop the host copy once it is uploaded, or load straight to the device.";
   if (site.source_memory == recording::Memory::kFile) {
     return converted ? "Store the file in the form you need, or close it and drop its views once "
                        "they are converted."
@@ -192,7 +208,7 @@ Finding ToFinding(Graph& graph, const std::vector<Part>& parts, bool confirmed) 
   const Part& largest = parts.front();
   Finding finding{.kind = "second_copy",
                   .level = confirmed ? "confirmed" : "suspected",
-                  .memory = NameOf(largest.site->destination_memory),
+                  .memory = NameOf(RedundantMemory(*largest.site)),
                   .bytes = BytesOf(parts)};
   graph.AddSite(finding.sites, CopyStack(graph, *largest.image, *largest.site), "copy");
   const StackRef allocated{largest.image, largest.site->destination_stack};

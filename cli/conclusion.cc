@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,7 @@
 #include "analysis/graph.h"
 #include "analysis/native_names.h"
 #include "analysis/suppressions.h"
+#include "cli/device_monitor.h"
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/output_folder.h"
@@ -41,6 +43,10 @@ analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
   analysis::Report report = analysis::Analyze(graph, run.min_finding);
   if (!run.command.empty()) report.command = run.command;
   report.exit = run.exit;
+  std::set<fs::path> folders;
+  for (const recording::Recording& each : evidence.recordings)
+    folders.insert(each.path.parent_path());
+  for (const fs::path& folder : folders) AddPolledDevices(folder, report);
 
   // These come first, since the summary has room for only a few.
   std::vector<analysis::Coverage> gaps = evidence.gaps;

@@ -19,6 +19,10 @@ struct Entry {
   bool forked = false;  // This is the first entry in a new child process.
 };
 
+// Holding them back costs two system calls. They may be left alone where the host holds a lock of
+// its own, since no handler could then jump out without breaking the host too.
+enum class Signals : uint8_t { kHeld, kLeftAlone };
+
 enum class Outcome : uint8_t {
   kDone,
   kSkipped,    // The thread is already inside.
@@ -33,7 +37,10 @@ bool InitExclusive();
 // Runs `work` alone. It needs under 1 KiB of the caller's stack, keeps errno, and is no
 // cancellation point. `work` must not call into the host or wait for it. Only `work` may use the
 // shim's heap. After any outcome but kDone and kSkipped, no `work` runs again.
-Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work);
+Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work, Signals signals = Signals::kHeld);
+
+// Hooks pass over what this thread does in `work`, as they do inside RunExclusive.
+void RunUnobserved(absl::FunctionRef<void()> work);
 
 // Whether this process was forked and has not entered yet.
 bool IsFreshFork();

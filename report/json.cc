@@ -177,19 +177,32 @@ Json PolledJson(const analysis::Device::Polled& polled) {
           {"peak_utilisation", Real(polled.peak_utilisation)}};
 }
 
+Json KindsJson(const std::vector<std::pair<std::string, uint64_t>>& kinds) {
+  Json json = Json::object();
+  for (const auto& [kind, bytes] : kinds) json[kind] = bytes;
+  return json;
+}
+
+Json PinnedJson(const analysis::Device& pinned) {
+  return {{"peak", pinned.peak},
+          {"by_kind", KindsJson(pinned.by_kind)},
+          {"final", pinned.last},
+          {"final_by_kind", KindsJson(pinned.last_by_kind)}};
+}
+
 Json DeviceJson(const analysis::Device& device) {
-  Json kinds = Json::object();
-  for (const auto& [kind, bytes] : device.by_kind) kinds[kind] = bytes;
   return {{"name", Text(device.name)},
           {"host", Text(device.host)},
           {"model", Text(device.model)},
+          {"uuid", Text(device.uuid)},
           {"peak", device.peak},
           {"in_tensors", device.in_tensors},
           {"cached", device.cached},
           {"split_up", device.split_up},
           {"workspaces", device.workspaces},
-          {"by_kind", kinds},
+          {"by_kind", KindsJson(device.by_kind)},
           {"final", device.last},
+          {"final_by_kind", KindsJson(device.last_by_kind)},
           {"nvml", device.polled ? PolledJson(*device.polled) : Json(nullptr)}};
 }
 
@@ -232,6 +245,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"timeline", List(report.timeline, SampleJson)},
       {"peak_seconds", Real(report.peak_seconds)},
       {"devices", List(report.devices, DeviceJson)},
+      {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
       {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
       {"out_of_memory",
        report.out_of_memory ? OutOfMemoryJson(*report.out_of_memory) : Json(nullptr)}};

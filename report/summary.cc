@@ -93,6 +93,41 @@ void AddFindings(std::string& out, const std::vector<analysis::Finding>& finding
   }
 }
 
+void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
+  AddLine(out,
+          absl::StrCat(
+              "whoholds: out of memory on ", failure.device, ": asked for ",
+              FormatBytes(failure.requested), " with ", FormatBytes(failure.in_use), " in use and ",
+              FormatBytes(failure.cached), " cached",
+              failure.count > 1 ? absl::StrCat(" (the last of ", failure.count, " times)") : ""));
+  AddLine(out, absl::StrCat(Label("asked at"), DescribePlace(failure.site), "  ",
+                            Shorten(failure.site.source)));
+  for (const analysis::Holder& row : First(failure.holders, kMostHolders)) {
+    AddLine(out, absl::StrCat(Label(FormatBytes(row.bytes)), DescribePlace(row.sites[0]), "  ",
+                              row.role.empty() ? Shorten(row.sites[0].source) : row.role));
+    for (const std::string& holder : First(row.holders, 1))
+      AddLine(out, Label("") + "held by " + holder);
+  }
+  out += "\n";
+}
+
+void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) {
+  constexpr size_t kMostDevices = 8;
+  for (const analysis::Device& device : First(devices, kMostDevices)) {
+    std::string text = "peak " + FormatBytes(device.peak);
+    if (device.in_tensors + device.cached > 0) {
+      absl::StrAppend(&text, ", with ", FormatBytes(device.in_tensors), " in tensors and ",
+                      FormatBytes(device.cached), " cached (", FormatBytes(device.split_up),
+                      " of it split up)");
+    }
+    if (device.polled) {
+      absl::StrAppend(&text, "; the driver counts ", FormatBytes(device.polled->remainder), " more",
+                      device.polled->whole_device ? ", other processes included" : "");
+    }
+    AddProse(out, device.name + ": ", text + ".");
+  }
+}
+
 void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
   if (files.empty()) return;
   size_t width = 4;
@@ -143,6 +178,7 @@ std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page) {
   std::string out;
+  if (report.out_of_memory) AddOutOfMemory(out, *report.out_of_memory);
   // "No findings" would claim that somebody looked.
   const bool recorded = !report.processes.empty();
   AddLine(out, recorded ? absl::StrCat("whoholds: peak ", DescribePeak(report.peak), "; ",
@@ -155,6 +191,7 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   AddFiles(out, report.files);
   if (!report.findings.empty() || !report.files.empty()) out += "\n";
   AddScopes(out, report.scopes);
+  AddDevices(out, report.devices);
   AddGaps(out, report.coverage);
   if (recorded)
     AddLine(out, absl::StrCat("Unattributed: ", FormatBytes(report.peak.unattributed), "."));

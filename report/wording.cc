@@ -89,7 +89,8 @@ std::string DescribeCircumstances(const analysis::Finding& finding) {
   std::vector<std::string> parts;
   if (!finding.detail.empty()) parts.push_back(finding.detail);
   if (!finding.memory.empty() && finding.memory != "private") {
-    parts.push_back(absl::StrCat("in ", finding.memory, " memory"));
+    parts.push_back(finding.device.empty() ? absl::StrCat("in ", finding.memory, " memory")
+                                           : "on " + finding.device);
   }
   if (finding.seconds > 0) parts.push_back("for " + FormatSeconds(finding.seconds));
   if (finding.at_peak) parts.emplace_back("at the peak");

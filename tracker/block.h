@@ -12,6 +12,10 @@
 #include "tracker/interval_map.h"
 #include "tracker/layout.h"
 
+namespace whoholds::recording {
+struct DeviceSiteRecord;
+}
+
 namespace whoholds::tracker {
 
 using recording::Allocator;
@@ -73,6 +77,7 @@ struct CopyEdge {
   uint64_t open_bytes = 0;
   uint64_t equal_bytes = 0;
 
+  bool InvolvesDevice() const;
   bool IsPlain() const { return !layout && matches.empty(); }
   bool FillsDestination() const {
     return matches.empty() && (!layout || layout->FillsDestination());
@@ -108,6 +113,13 @@ struct Block {
   File* file = nullptr;
   uint64_t file_offset = 0;
 
+  // Device memory only.
+  int8_t device = 0;
+  bool unreadable = false;
+  bool in_graph_pool = false;
+  bool used_by_graph = false;
+  recording::DeviceSiteRecord* device_site = nullptr;  // Of a tensor in torch's pool.
+
   recording::BytesByMemory resident{};  // At the last look.
   recording::BlockRecord* record = nullptr;
 
@@ -121,11 +133,16 @@ struct Block {
   }
   // Interpreters keep small objects in mappings up to this size, dead ones among them.
   bool IsArena() const { return IsMapping() && memory == Memory::kPrivate && size <= 2 * kMiB; }
+  bool IsOnDevice() const { return memory == Memory::kDevice; }
   Range Whole() const { return {0, size}; }
   Range AddressesOf(Range offsets) const { return offsets.Rebase(0, address); }
   bool HasEdges() const {
     return !copied_in.empty() || !scattered_in.empty() || !copied_out.empty();
   }
 };
+
+inline bool CopyEdge::InvolvesDevice() const {
+  return source->IsOnDevice() || destination->IsOnDevice();
+}
 
 }  // namespace whoholds::tracker

@@ -5,12 +5,22 @@
 #include "tracker/file_table.h"
 
 namespace whoholds::tracker {
+namespace {
+
+// Without a system call for each block. A fork gives the thread another id.
+uint32_t ThreadIdIn(int64_t process) {
+  static constinit thread_local std::pair<int64_t, uint32_t> known;
+  if (known.first != process) known = {process, platform::ThreadId()};
+  return known.second;
+}
+
+}  // namespace
 
 Block& BlockTable::Add(Block block) {
   const BlockId id{++last_id_};
   Block& added = *(blocks_[id] = std::make_unique<Block>(std::move(block)));
   added.id = id;
-  added.born = context_.clock.Now();
+  added.born = context_.clock.Recent();
   if (!added.moving) Index(added);
 
   if (free_slots_.empty()) {
@@ -19,7 +29,7 @@ Block& BlockTable::Add(Block block) {
     added.record = free_slots_.back();
     free_slots_.pop_back();
   }
-  added.record->thread = static_cast<uint32_t>(platform::ThreadId());
+  added.record->thread = ThreadIdIn(context_.writer.header().pid);
   Publish(added);
   recording::AllocationSiteRecord& site = SiteOf(added.stack);
   if (site.total_blocks++ == 0) site.first_born = added.born;
@@ -33,7 +43,7 @@ void BlockTable::Remove(Block& block) {
   if (block.record != nullptr) {
     block.record->size = 0;
     free_slots_.push_back(block.record);
-    SiteOf(block.stack).last_freed = context_.clock.Now();
+    SiteOf(block.stack).last_freed = context_.clock.Recent();
   }
   blocks_.erase(BlockId{block.id});
 }
@@ -118,6 +128,7 @@ void BlockTable::Index(Block& block) {
     return;
   }
   heap_.Assign(block.AddressesOf(block.Whole()), {&block, 0});
+  if (block.IsOnDevice()) return;  // `free` is never given it.
   filter_.Add(block.address);
   if (const Part* around = mappings_.Find(block.address)) around->value.block->pool = true;
 }
@@ -126,7 +137,7 @@ void BlockTable::Unindex(Block& block) {
   for (const Range piece : block.pieces) mappings_.Erase(block.AddressesOf(piece));
   if (block.IsMapping()) return;
   heap_.Erase(block.AddressesOf(block.Whole()));
-  filter_.Remove(block.address);
+  if (!block.IsOnDevice()) filter_.Remove(block.address);
 }
 
 }  // namespace whoholds::tracker

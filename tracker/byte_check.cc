@@ -19,13 +19,17 @@ uint64_t SampleCount(uint64_t bytes) { return std::clamp<uint64_t>(bytes / (256 
 // One side of an edge: gathers the ranges to read, and reads them in one call.
 class Side {
  public:
-  Side(const Block& block, Range offsets)
-      : start_(block.address + offsets.begin), pages_(ResidencyOf(block, offsets)) {}
+  Side(const Block& block, Range offsets, DeviceReader* device)
+      : block_(block), device_(device), start_(block.address + offsets.begin) {
+    if (!block.IsOnDevice() && block.memory != Memory::kPinned)
+      pages_ = ResidencyOf(block, offsets);
+  }
 
-  const Residency& pages() const { return pages_; }
+  bool IsKnown() const { return (!pages_ || pages_->known()) && !refused_; }
+  double Share() const { return pages_ ? pages_->Share() : 1; }
   const std::string& bytes() const { return bytes_; }
 
-  bool Has(Range part) const { return pages_.Covers(part.Rebase(0, start_)); }
+  bool Has(Range part) const { return !pages_ || pages_->Covers(part.Rebase(0, start_)); }
 
   void Want(Range part) {
     part = part.Rebase(0, start_);
@@ -40,28 +44,34 @@ class Side {
     uint64_t size = 0;
     for (const Range part : wanted_) size += part.size();
     bytes_.resize(size);
-    const bool read = platform::ReadMemory(wanted_, bytes_.data());
+    refused_ =
+        refused_ || (block_.IsOnDevice() && !device_->ReadDevice(block_, wanted_, bytes_.data()));
+    const bool read =
+        block_.IsOnDevice() ? !refused_ : platform::ReadMemory(wanted_, bytes_.data());
     wanted_.clear();
     return read;
   }
 
  private:
+  const Block& block_;
+  DeviceReader* device_;
+  bool refused_ = false;
   uint64_t start_;
-  Residency pages_;
+  std::optional<Residency> pages_;  // Empty where all are always resident.
   std::vector<Range> wanted_;
   std::string bytes_;
 };
 
 class Comparer {
  public:
-  explicit Comparer(const CopyEdge& edge)
+  Comparer(const CopyEdge& edge, DeviceReader* device)
       : edge_(edge),
-        source_(*edge.source, edge.from),
-        copy_(*edge.destination, edge.to),
+        source_(*edge.source, edge.from, device),
+        copy_(*edge.destination, edge.to, device),
         dice_(edge.id) {}
 
   Comparison Run(Depth depth) {
-    if (!source_.pages().known() || !copy_.pages().known()) return {};
+    if (!CanLook()) return {};
     if (!edge_.matches.empty()) {
       Matches();
     } else if (edge_.layout) {
@@ -70,11 +80,12 @@ class Comparer {
       Windows(depth);
     }
     if (different_) return {.verdict = Verdict::kDifferent, .sampling_missed_it = passed_sample_};
+    if (!CanLook()) return {};
     // Making the copy brought all of a file's pages in, and the kernel drops clean ones as it
     // likes.
     const bool was_whole =
-        edge_.source->file != nullptr && !edge_.presumed && source_.pages().Share() >= 0.25;
-    double share = std::min(was_whole ? 1 : source_.pages().Share(), copy_.pages().Share());
+        edge_.source->file != nullptr && !edge_.presumed && source_.Share() >= 0.25;
+    double share = std::min(was_whole ? 1 : source_.Share(), copy_.Share());
     if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
       // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.
       const Residency own(edge_.source->AddressesOf(edge_.from), Residency::Probe::kExclusive);
@@ -85,6 +96,9 @@ class Comparer {
   }
 
  private:
+  bool CanLook() const { return source_.IsKnown() && copy_.IsKnown(); }
+  bool IsOver() const { return different_ || !CanLook(); }
+
   void Want(Range from, Range to) {
     if (!source_.Has(from) || !copy_.Has(to)) return;
     source_.Want(from);
@@ -123,7 +137,7 @@ class Comparer {
     want(Excess(whole.end, kWindow), kWindow);
     CompareWanted();
     passed_sample_ = !different_;
-    for (uint64_t at = 0; depth != Depth::kSample && at < whole.end && !different_; at += kChunk) {
+    for (uint64_t at = 0; depth != Depth::kSample && at < whole.end && !IsOver(); at += kChunk) {
       for (uint64_t page = at; page < at + kChunk; page += kPageSize) want(page, kPageSize);
       CompareWanted();
     }
@@ -140,7 +154,7 @@ class Comparer {
     Shape index(dimensions.size());
     const uint64_t samples = SampleCount(layout.DestinationBytes());
     const uint64_t side = across_ == 0 ? 32 : 4;
-    for (uint64_t sample = 0; sample < samples && !different_; ++sample) {
+    for (uint64_t sample = 0; sample < samples && !IsOver(); ++sample) {
       for (size_t i = 0; i < index.size(); ++i) {
         const uint64_t last = Excess(dimensions[i].size, i == 0 || i == across_ ? side : 1);
         index[i] = sample < 2 ? sample * last : dice_.Below(last + 1);
@@ -152,7 +166,7 @@ class Comparer {
     if (depth != Depth::kEveryByte) return;
     const uint64_t step = across_ == 0 ? 16 * kKiB : 256;
     std::ranges::fill(index, 0);
-    for (size_t i = 0; i < index.size() && !different_;) {
+    for (size_t i = 0; i < index.size() && !IsOver();) {
       Tile(layout, index, step);
       for (i = 0; i < index.size(); index[i++] = 0) {
         index[i] += i == 0 || i == across_ ? step : 1;
@@ -168,7 +182,7 @@ class Comparer {
     const uint64_t from_size = SizeOf(layout.source_type);
     const uint64_t to_size = SizeOf(layout.destination_type);
     const uint64_t elements = layout.Elements();
-    for (uint64_t first = 0; first < elements && !different_; first += kAtOnce) {
+    for (uint64_t first = 0; first < elements && !IsOver(); first += kAtOnce) {
       for (uint64_t element = first; element < std::min(elements, first + kAtOnce);
            element += kStep) {
         uint64_t from = 0;
@@ -254,16 +268,16 @@ bool ReadResident(Place place, std::span<char> out) {
   if (block.IsMapping() ? std::ranges::none_of(block.pieces, holds) : !holds(block.Whole())) {
     return false;
   }
-  return !block.moving && ResidencyOf(block, offsets).Share() == 1 &&
+  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1 &&
          platform::ReadMemory(block.AddressesOf(offsets), out.data());
 }
 
-Comparison Compare(const CopyEdge& edge, Depth depth) {
+Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device) {
   if (edge.source->moving || edge.destination->moving || edge.source->pool ||
       edge.destination->pool) {
     return {Verdict::kAbsent};
   }
-  return Comparer(edge).Run(depth);
+  return Comparer(edge, device).Run(depth);
 }
 
 }  // namespace whoholds::tracker

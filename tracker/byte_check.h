@@ -27,7 +27,17 @@ enum class Depth : uint8_t {
   kEveryByte,
 };
 
-Comparison Compare(const CopyEdge& edge, Depth depth);
+class DeviceReader {
+ public:
+  // Copies the pieces, one after another, to `out`. False if it may not, or cannot.
+  virtual bool ReadDevice(const Block& block, std::span<const Range> pieces, char* out) = 0;
+
+ protected:
+  ~DeviceReader() = default;
+};
+
+// `device` may be null if both sides are on the host.
+Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device = nullptr);
 
 platform::Residency ResidencyOf(const Block& block, Range offsets);
 

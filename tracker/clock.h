@@ -20,6 +20,9 @@ class Clock {
     return last_ = std::max(last_ + 1, (depth_ > 0 ? stopped_at_ : platform::Now()) - paused_);
   }
 
+  // Just after the last reading, which is at most as old as the current event.
+  Nanoseconds Recent() { return ++last_; }
+
   Nanoseconds paused() const { return paused_; }
   // The program would have spent that much of the pauses asleep anyway.
   void Refund(Nanoseconds time) { paused_ -= std::min(time, paused_); }

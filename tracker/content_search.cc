@@ -14,7 +14,10 @@ constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
 constexpr uint32_t kFreeMisses = 3;
 constexpr uint64_t kLargestScan = 8 * kGiB;
 
-bool IsSearchable(const Block& block) { return !block.pool && !block.moving && !block.IsArena(); }
+// Pinned buffers are cached, with their last tenant's bytes in them.
+bool IsSearchable(const Block& block) {
+  return !block.pool && !block.moving && !block.IsArena() && block.memory < Memory::kPinned;
+}
 
 bool IsYoung(const Block& block, Nanoseconds horizon) {
   return horizon < FilledAt(block) + kLasting;

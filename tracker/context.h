@@ -8,6 +8,8 @@
 
 namespace whoholds::tracker {
 
+class DeviceReader;
+
 struct Context {
   recording::Options options;
   recording::Writer writer;
@@ -15,6 +17,7 @@ struct Context {
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
   int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
   int whole_heap_requests = 0;           // While there is one, snapshots leave nothing out.
+  DeviceReader* device_reader = nullptr;
 
   void NoteOwnMemory() {
     writer.header().shim_bytes =

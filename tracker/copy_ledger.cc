@@ -93,7 +93,8 @@ void CopyLedger::SetShape(const CopyEdge& edge, DType type, const Shape& shape) 
 }
 
 bool CopyLedger::AtPeak(const CopyEdge& edge) const {
-  return edge.opened <= context_.writer.header().peak.time;
+  // That peak is the host's. A copy to or from a device counts only if it lasts.
+  return edge.opened <= context_.writer.header().peak.time && !edge.InvolvesDevice();
 }
 
 // The last tensors of a long load belong to the same fault as the first, however young they are.
@@ -129,7 +130,7 @@ Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
 // Where there is no room for a thorough check, the last one of the same site stands in.
 Comparison CopyLedger::Judge(const CopyEdge& edge, Depth depth) {
   const Pause pause(context_.clock);
-  const Comparison result = Compare(edge, depth);
+  const Comparison result = Compare(edge, depth, context_.device_reader);
   bool& edits = edge.site->edits_sparsely;
   if (depth != Depth::kSample) edits = result.sampling_missed_it;
   return edits && result.verdict == Verdict::kEqual ? Comparison{Verdict::kDifferent} : result;
@@ -139,7 +140,7 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   if (!Matters(edge, now)) return true;
   Comparison result;
   recording::Evidence evidence = recording::kUnchecked;
-  if (context_.can_compare) {
+  if (context_.can_compare && (context_.options.verify_device || !edge.InvolvesDevice())) {
     const Depth depth = ChooseDepth(edge, now);
     result = Judge(edge, depth);
     const bool whole = depth == Depth::kEveryByte && edge.matches.empty();
@@ -181,7 +182,11 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
 }
 
 bool CopyLedger::Peek(CopyEdge& edge) {
-  const Comparison result = Compare(edge, Depth::kSample);
+  if (edge.InvolvesDevice() && !context_.options.verify_device) return true;
+  const Comparison result = Compare(edge, Depth::kSample, context_.device_reader);
+  // The copy may still be waiting in its stream.
+  if (edge.InvolvesDevice() && edge.equal_bytes == 0 && result.verdict == Verdict::kDifferent)
+    return true;
   const uint64_t bytes =
       std::max(result.bytes, edge.source->file != nullptr ? edge.equal_bytes : 0);
   if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, bytes, bytes);

@@ -28,6 +28,9 @@ CopyEdge* EdgeTable::Add(CopyEdge edge) {
       edge.to.empty() || block.scattered_in.size() >= kMostScattered) {
     return nullptr;
   }
+  // The same bytes on two GPUs are data parallelism.
+  if (block.IsOnDevice() && edge.source->IsOnDevice() && block.device != edge.source->device)
+    return nullptr;
   const auto next = block.copied_in.upper_bound(edge.to.begin);
   if (next != block.copied_in.end() && next->second->to.Overlaps(edge.to)) return nullptr;
   // A buffered reader moves the few bytes between two large reads by small copies, which no hook

@@ -1,7 +1,5 @@
 #include "tracker/holder_log.h"
 
-#include <numeric>
-
 #include "platform/exclusive.h"
 #include "tracker/byte_check.h"
 
@@ -24,6 +22,7 @@ recording::BytesByMemory ResidentBytes(const Block& block) {
   // The file table keeps a file mapping's figures, and a full block stays full.
   recording::BytesByMemory bytes = block.resident;
   uint64_t& own = bytes[static_cast<int>(block.memory)];
+  if (block.memory >= Memory::kPinned) own = block.size;
   if (block.file != nullptr || own >= block.size) return bytes;
   own = block.IsMapping() ? 0 : ResidencyOf(block, block.Whole()).Bytes();
   for (const Range piece : block.pieces)
@@ -44,7 +43,16 @@ uint64_t HolderLog::BytesIn(const HolderGraph& graph) const {
   return bytes;
 }
 
+void HolderLog::RequestSnapshot() {
+  is_requested_ |= std::has_single_bit(++requests_) && !context_.options.snapshot_budget.IsOff();
+}
+
+std::optional<Moment> HolderLog::Due() {
+  return is_requested_ ? Moment::kGrowth : schedule_->Due();
+}
+
 bool HolderLog::TakeSnapshot(Moment moment, absl::FunctionRef<HolderGraph(bool)> walk) {
+  is_requested_ = false;
   const Nanoseconds began = platform::Now();
   const Pause pause(context_.clock);
   const bool is_asked = context_.whole_heap_requests > 0;
@@ -176,8 +184,8 @@ void HolderLog::OnFreeing(const Block& block) {
   }
   const recording::BytesByMemory resident =
       block.IsMapping() ? ResidentBytes(block) : recording::BytesByMemory{block.size};
-  record.bytes += std::accumulate(resident.begin(), resident.end(), uint64_t{0});
   history_.Add(context_, collection_.began, recording::Sum(resident));
+  record.bytes += recording::Sum(resident);
   ++record.count;
   if (std::exchange(site.last_collection, collection_.serial) != collection_.serial)
     ++record.collections;
@@ -203,7 +211,7 @@ void HolderLog::OnRemoved(const Block& block) {
   const auto state = states_.find(block.id);
   if (state == states_.end()) return;
   schedule_->OnRemoved(block.stack, state->second.size, block.born);
-  Close(block, state->second, context_.clock.Now(), true);
+  Close(block, state->second, context_.clock.Recent(), true);
   states_.erase(state);
   large_births_.erase(block.id);
 }

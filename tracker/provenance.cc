@@ -60,6 +60,18 @@ std::optional<CopyEdge> Compose(const CopyEdge& first, CopyEdge second) {
   return second;
 }
 
+// An upload is a copy of what was put into the pinned buffer, whose own life may be hidden in a
+// cache.
+void SkipStaging(CopyEdge& edge) {
+  if (edge.source->memory != Memory::kPinned || !edge.destination->IsOnDevice()) return;
+  const auto in = edge.source->copied_in.upper_bound(edge.from.begin);
+  if (in == edge.source->copied_in.end()) return;
+  const CopyEdge& staged = *in->second;
+  if (!staged.IsPlain() || staged.presumed || !staged.to.Contains(edge.from)) return;
+  edge.source = staged.source;
+  edge.from = edge.from.Rebase(staged.to.begin, staged.from.begin);
+}
+
 // Another block that holds the same bytes as one that is going.
 struct Heir {
   Place place;
@@ -90,6 +102,7 @@ void Provenance::Copied(CopyEdge edge, DType type, const Shape& shape) {
   edge.source->saved |= block.writes_file;
   block.filled_by = edge.stack;
   edge.since = edge.opened = context_.clock.Now();
+  SkipStaging(edge);
   const uint64_t bytes = edge.Bytes();
   const CopyEdge* added = edges_.Add(std::move(edge));
   if (added == nullptr) return;
@@ -163,7 +176,7 @@ bool Provenance::Freed(Block& block) {
 }
 
 void Provenance::RememberRemains(const CopyEdge& edge, const Block& freed) {
-  if (!edge.IsPlain()) return;
+  if (!edge.IsPlain() || edge.InvolvesDevice()) return;
   const bool is_source = edge.source == &freed;
   remains_[remains_seen_++ % remains_.size()] = {
       .twin = (is_source ? edge.destination : edge.source)->id,
@@ -210,10 +223,11 @@ std::vector<CopyEdge> Provenance::Close(std::vector<CopyEdge*> edges, bool settl
       if (!differs) closed.push_back(std::move(taken));
     }
   };
-  const bool needs_descriptors =
-      settle && std::ranges::any_of(edges, [&](const CopyEdge* edge) {
-        return edge->source->memory != Memory::kPrivate && ledger_.Matters(*edge, now);
-      });
+  const bool needs_descriptors = settle && std::ranges::any_of(edges, [&](const CopyEdge* edge) {
+                                   const Memory memory = edge->source->memory;
+                                   return (memory == Memory::kFile || memory == Memory::kShared) &&
+                                          ledger_.Matters(*edge, now);
+                                 });
   if (needs_descriptors) {
     platform::ShareOwnDescriptors(close_all);
   } else {
@@ -310,16 +324,18 @@ void Provenance::Peek(Nanoseconds limit) {
   }
 }
 
-void Provenance::SettleAll() {
+void Provenance::SettleAll(bool only_devices) {
   std::vector<CopyEdge*> edges;
-  for (const auto& [id, edge] : edges_.all()) edges.push_back(edge.get());
+  for (const auto& [id, edge] : edges_.all()) {
+    if (!only_devices || edge->InvolvesDevice()) edges.push_back(edge.get());
+  }
   Close(std::move(edges), true);
 }
 
 uint64_t Provenance::YoungBytes(Nanoseconds now) const {
   uint64_t bytes = 0;
   for (const auto& [id, edge] : edges_.all()) {
-    if (now < edge->since + kLasting) bytes += edge->open_bytes;
+    if (now < edge->since + kLasting && !edge->InvolvesDevice()) bytes += edge->open_bytes;
   }
   return bytes;
 }

@@ -33,8 +33,8 @@ class Provenance {
 
   // Compares the open edges for up to `limit`, in case the process is killed.
   void Peek(Nanoseconds limit);
-  // The process ends.
-  void SettleAll();
+  // The process ends, or only its driver.
+  void SettleAll(bool only_devices = false);
 
   bool HasEdges() const { return !edges_.all().empty(); }
   // The bytes in copies that have not lasted yet.

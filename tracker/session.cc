@@ -49,18 +49,20 @@ void EndSession() {
 
 void StopSessionWhen(const std::atomic<bool>* flag) { stop_flag = flag; }
 
-void Observe(absl::FunctionRef<void(Tracker&)> event) {
+void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals) {
   if (!IsWatching()) return;
   bool wants_call = false;
-  const platform::Outcome outcome = platform::RunExclusive([&](const platform::Entry& entry) {
-    if (stop_flag != nullptr && *stop_flag) Stop();
-    if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
-    if (!IsWatching()) return;
-    tracker->SetCaller(entry.caller);
-    event(*tracker);
-    if (tracker->stopped()) Stop();
-    wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
-  });
+  const platform::Outcome outcome = platform::RunExclusive(
+      [&](const platform::Entry& entry) {
+        if (stop_flag != nullptr && *stop_flag) Stop();
+        if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
+        if (!IsWatching()) return;
+        tracker->SetCaller(entry.caller);
+        event(*tracker);
+        if (tracker->stopped()) Stop();
+        wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
+      },
+      signals);
   if (outcome != platform::Outcome::kDone && outcome != platform::Outcome::kSkipped) {
     ReportFailure(outcome);
   } else if (wants_call) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "platform/exclusive.h"
 #include "tracker/pointer_filter.h"
 #include "tracker/tracker.h"
 
@@ -29,7 +30,8 @@ void EndSession();
 void StopSessionWhen(const std::atomic<bool>* flag);
 
 // Hands the tracker to `event`, under the rules of platform::RunExclusive, unless it has stopped.
-void Observe(absl::FunctionRef<void(Tracker&)> event);
+void Observe(absl::FunctionRef<void(Tracker&)> event,
+             platform::Signals signals = platform::Signals::kHeld);
 
 // Whether this process has a recording of its own. A vfork child, which borrows its parent's
 // memory, has none; nor has a forked one until its first event.

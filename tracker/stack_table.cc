@@ -26,7 +26,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
                                        Notice notice) {
   const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
   const platform::Unwinder::Result unwound = unwinder_.Unwind(caller, native_);
-  std::span native(native_.data(), unwound.depth);
+  std::span native(native_.data(), depth_ = unwound.depth);
   const auto walk = [&] {
     const bool safe = script_ != nullptr && !unwound.in_signal_handler;
     return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);

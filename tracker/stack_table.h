@@ -44,6 +44,9 @@ class StackTable {
   // The same frames in other `scopes` are another stack.
   recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice);
 
+  // The return addresses of the last capture, innermost first.
+  std::span<const uint64_t> LastCalls() const { return {native_.data(), depth_}; }
+
   // A library was unloaded, and another may take its addresses.
   void ForgetAddresses();
 
@@ -58,6 +61,7 @@ class StackTable {
   ScriptFrames* script_;
   platform::Unwinder unwinder_;
   std::array<uint64_t, kMostNative> native_{};
+  size_t depth_ = 0;
   std::array<ScriptFrames::Frame, kMostScript> frames_{};
   absl::flat_hash_map<uint64_t, recording::StackId> by_addresses_;  // Keys are hashes.
   absl::flat_hash_map<uint64_t, recording::StackId> by_content_;

@@ -2,6 +2,7 @@
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "tracker/devices.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -21,6 +22,24 @@ Tracker::Tracker(recording::Options options, std::vector<std::string> command,
       stacks_(context_, runtimes.script),
       blocks_(context_, filter) {}
 
+Tracker::~Tracker() = default;
+
+Devices& Tracker::devices() {
+  if (!devices_) context_.device_reader = (devices_ = std::make_unique<Devices>(*this)).get();
+  return *devices_;
+}
+
+// A forked child has no use of its parent's GPUs.
+void Tracker::ForgetDevices() {
+  if (!std::exchange(devices_, nullptr)) return;
+  context_.device_reader = nullptr;
+  std::vector<Block*> gone;
+  for (const auto& [id, block] : blocks_.all()) {
+    if (block->IsOnDevice() || block->allocator == Allocator::kDriver) gone.push_back(block.get());
+  }
+  for (Block* block : gone) RemoveBlock(*block);
+}
+
 int Tracker::Open() {
   const std::string forked_from = context_.writer.name();
   if (!forked_from.empty()) {
@@ -30,6 +49,7 @@ int Tracker::Open() {
     search_.LeaveRecording();
     meter_.LeaveRecording();
     holders_.LeaveRecording();
+    ForgetDevices();
     notes_.clear();
     lag_ = {};
     context_.writer = {};
@@ -147,6 +167,7 @@ void Tracker::OnDiscard(Range addresses) {
   if (!parts.empty()) BeforeRelease(addresses.size());
   for (const auto& [range, place] : parts) {
     Block& block = *place.block;
+    if (block.IsOnDevice()) continue;
     const Range offsets = Range::Of(place.offset, range.size());
     if (block.file != nullptr) files_.BeforeDrop(block, offsets);
     provenance_.Dying(block, offsets);
@@ -285,9 +306,15 @@ void Tracker::OnEnd(recording::Ending ending) {
     files_.ScanAll();
     provenance_.SettleAll();
     holders_.OnEnd();
+    if (devices_) devices_->graphs().OnEnd();
   });
   context_.NoteOwnMemory();
   context_.writer.header().ending = ending;
+}
+
+void Tracker::OnDriverEnding() {
+  provenance_.SettleAll(true);
+  if (devices_) devices_->SetReader(nullptr);
 }
 
 void Tracker::Note(std::string_view what, bool observed, std::string_view why) {
@@ -311,11 +338,19 @@ Block& Tracker::AddBlock(Block block) {
   return added;
 }
 
+void Tracker::Release(Block& block) {
+  if (!block.IsOnDevice()) BeforeRelease(block.size);
+  holders_.OnFreeing(block);
+  provenance_.Dying(block, block.Whole());
+  RemoveBlock(block);
+}
+
 void Tracker::RemoveBlock(Block& block) {
   provenance_.Overwritten(block, {0, UINT64_MAX});  // An edge may reach across a mapping's holes.
   if (block.file != nullptr) files_.RemoveMapping(block);
   search_.Remove(block);
   holders_.OnRemoved(block);
+  if (devices_ && block.memory >= Memory::kPinned) devices_->OnBlockRemoved(block);
   blocks_.Remove(block);
 }
 

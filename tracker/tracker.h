@@ -1,6 +1,7 @@
 // The events that hooks report, and what each does to the allocation graph.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,7 @@ struct Mapping {
   bool reservation = false;  // Address space that an allocator will hand out later.
 };
 
+class Devices;
 class Tracker;
 
 // What the hooks know of interpreters and frameworks.
@@ -44,6 +46,7 @@ class Tracker {
  public:
   Tracker(recording::Options options, std::vector<std::string> command, PointerFilter& filter,
           Runtimes runtimes);
+  ~Tracker();
 
   // Makes this process's recording, at the start and again in a forked child. Returns 0 or an
   // errno.
@@ -54,6 +57,8 @@ class Tracker {
   Annotations& annotations() { return annotations_; }
   Place Locate(uint64_t address) const { return blocks_.Locate(address); }
   const BlockTable& blocks() const { return blocks_; }
+  // Made at the first call, so that a program without a GPU pays nothing.
+  Devices& devices();
 
   // Where the host called from, for the events that follow.
   void SetCaller(platform::Registers caller);
@@ -89,6 +94,8 @@ class Tracker {
   // The program is about to sleep for that long, or to be killed.
   void OnRest(Nanoseconds duration);
   void OnEnd(recording::Ending ending);
+  // The last chance to compare device bytes.
+  void OnDriverEnding();
   void OnExecFailed() { context_.writer.header().ending = recording::Ending::kUnknown; }
   void OnLibraryUnloaded() { stacks_.ForgetAddresses(); }
 
@@ -98,8 +105,14 @@ class Tracker {
   StackId CaptureStack();
 
  private:
+  friend class Devices;
+  friend class DeviceLedger;
+
   Block& AddBlock(Block block);
   void RemoveBlock(Block& block);
+  // For memory that the driver or torch's pool takes back.
+  void Release(Block& block);
+  void ForgetDevices();
   void ClearWay(Range addresses, bool for_mapping);
   void Unmap(Range addresses, bool settle);
   void AddCopy(Place destination, Place source, uint64_t to_size, std::optional<Layout> layout,
@@ -122,6 +135,7 @@ class Tracker {
   HolderLog holders_{context_, blocks_, files_};
   Annotations annotations_{context_, blocks_};
   LagHistory lag_;
+  std::unique_ptr<Devices> devices_;
   platform::Registers caller_;
   absl::flat_hash_map<std::string, std::string> notes_;
   uint64_t searched_peak_ = 0;  // Its serial.

@@ -119,7 +119,7 @@ void AtCollection(const Link* garbage, const int* collecting) {
     t.holders().OnCollection(collecting, std::move(graph));
     const Nanoseconds requested = requested_at;
     if (requested == 0 || platform::Now() < requested + kOverdue) return;
-    if (const auto due = t.holders().schedule().Due()) TakeSnapshot(t, *due);
+    if (const auto due = t.holders().Due()) TakeSnapshot(t, *due);
   });
 }
 
@@ -147,7 +147,7 @@ void DoRequestedWork() {
   Observe([&](Tracker& t) {
     tracker::SnapshotSchedule& schedule = t.holders().schedule();
     worth_watching = schedule.IsWorthWatching();
-    const auto due = schedule.Due();
+    const auto due = t.holders().Due();
     if (!due) return;
     TakeSnapshot(t, *due);
     lingering_calls = schedule.WantsFollowUp() ? kLingeringCalls : 0;
@@ -205,7 +205,7 @@ bool WantsCall(Tracker& tracker) {
       return false;
     }
     tracker::SnapshotSchedule& schedule = tracker.holders().schedule();
-    const bool wanted = schedule.Due() || CanaryMayBeFrozen() ||
+    const bool wanted = tracker.holders().Due() || CanaryMayBeFrozen() ||
                         (!has_teardown_callback && schedule.IsWorthWatching());
     if (schedule.over_budget() && !tracker.context().options.snapshot_budget.IsOff()) {
       tracker.Note("snapshots", false, "some were skipped to keep pauses within --snapshot-budget");

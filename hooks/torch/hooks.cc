@@ -6,6 +6,7 @@
 #include "hooks/torch/self_check.h"
 #include "hooks/torch/tensor.h"
 #include "platform/modules.h"
+#include "tracker/devices.h"
 
 namespace whoholds::hooks::torch {
 namespace {
@@ -15,6 +16,7 @@ using tracker::Tracker;
 
 constexpr char kFreeSymbol[] = "_ZN3c108free_cpuEPv";
 constexpr char kReportSymbol[] = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
+constexpr char kRefusalSymbol[] = "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE";
 constexpr char kBackwardSymbol[] =
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
     "EEbbbS7_";
@@ -28,6 +30,8 @@ struct Handle {  // at::Tensor
 };
 
 struct Device {
+  static constexpr int8_t kCuda = 1;
+
   int8_t type;
   int8_t index;
 };
@@ -65,10 +69,12 @@ std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
 
 [[gnu::noinline]] void Copied(const Handle& destination, const Handle& source) {
   const auto to = ReadTensor(destination.impl);
-  if (!to || !to->on_host || !tracker::IsLarge(to->elements * SizeOf(to->type))) return;
+  if (!to || !tracker::IsLarge(to->elements * SizeOf(to->type))) return;
   const auto from = ReadTensor(source.impl);
-  if (!from || !from->on_host) return;
+  if (!from) return;
   Observe([&](Tracker& t) {
+    // During a capture, it has only been recorded.
+    if ((!to->on_host || !from->on_host) && t.devices().graphs().open_captures() > 0) return;
     if (auto layout = LayoutOf(*to, *from)) {
       t.OnTensorCopy(to->address, from->address, *std::move(layout),
                      tracker::Shape(to->sizes, to->sizes + to->dimensions));
@@ -76,12 +82,22 @@ std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
   });
 }
 
+// Torch holds its allocator's lock meanwhile.
+void ObserveDevice(Device device, absl::FunctionRef<void(tracker::Devices&)> event) {
+  if (device.type != Device::kCuda || device.index < 0) return;
+  Observe(
+      [&](Tracker& t) {
+        if (t.context().options.cuda != recording::CudaMode::kOff) event(t.devices());
+      },
+      platform::Signals::kLeftAlone);
+}
+
 // The result is returned through `result`, and `node` is passed by address.
 template <const char* kSymbol>
 void* Unpack(void* result, const Handle* saved, void* node) {
   if (CalibrationState() == Calibration::kDone && saved->impl != nullptr) {
     if (const auto tensor = ReadTensor(saved->impl);
-        tensor && tracker::IsLarge(tensor->storage_size)) {
+        tensor && (!tensor->on_host || tracker::IsLarge(tensor->storage_size))) {
       Observe([&](Tracker& t) { t.holders().OnUsedByBackward(tensor->address); });
     }
   }
@@ -107,13 +123,24 @@ WHOHOLDS_HOOK("_ZN3c108free_cpuEPv", void, FreeCpu, (void* block)) {
   Real<kFreeSymbol, void(void*)>()(block);
 }
 
-// Torch calls this for mapped and shared storages whether or not its profiler is on.
+// Torch calls this for mapped, shared and device storages whether or not its profiler is on.
 WHOHOLDS_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", void, ReportMemoryUsage,
               (void* block, int64_t change, size_t allocated, size_t reserved, Device device)) {
   if (device.type == 0 && change > 0 && tracker::IsLarge(change)) {
     Observe([&](Tracker& t) { t.OnStorageMapped(reinterpret_cast<uint64_t>(block)); });
   }
+  ObserveDevice(device, [&](tracker::Devices& devices) {
+    if (change > 0) devices.ledger().OnTensor(Range::At(block, change), device.index);
+    if (change < 0) devices.ledger().OnTensorFreed(reinterpret_cast<uint64_t>(block));
+  });
   Real<kReportSymbol, decltype(ReportMemoryUsage)>()(block, change, allocated, reserved, device);
+}
+
+WHOHOLDS_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", void, ReportOutOfMemory,
+              (int64_t size, size_t allocated, size_t reserved, Device device)) {
+  ObserveDevice(device,
+                [&](tracker::Devices& devices) { devices.OnTorchRefused(device.index, size); });
+  Real<kRefusalSymbol, decltype(ReportOutOfMemory)>()(size, allocated, reserved, device);
 }
 
 WHOHOLDS_HOOK("_ZN2at6native5copy_ERNS_6TensorERKS1_b", Handle&, Copy,

@@ -23,7 +23,7 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
       ReportProblem(tracker, std::string(name) + " does not call " + std::string(function) +
                                  " through the loader");
     } else if (!has_problem) {
-      tracker.Note("torch", true, "tensor storages on the host, and copy_");
+      tracker.Note("torch", true, "tensor storages, and copy_");
     }
   };
   check("libc10", kAllocateSymbol, "c10::alloc_cpu");

@@ -12,6 +12,8 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "platform/linux/own_pages.h"
 #include "platform/linux/syscall.h"
@@ -125,11 +127,25 @@ class SignalsHeld {
   uint64_t previous_ = 0;
 };
 
+class Inside {
+ public:
+  Inside() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+  Inside(const Inside&) = delete;
+  Inside& operator=(const Inside&) = delete;
+  ~Inside() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    inside = was_inside_;
+  }
+
+ private:
+  bool was_inside_ = std::exchange(inside, true);
+};
+
 void BeforeFork() {
   forking = true;
   process->forks_under_way.fetch_add(1);
   const SignalsHeld held;
-  if (failure.load() == Outcome::kDone && Lock()) Unlock();
+  if (!inside && failure.load() == Outcome::kDone && Lock()) Unlock();
 }
 
 void AfterForkInParent() {
@@ -181,7 +197,8 @@ bool InitExclusive() {
   return ready;
 }
 
-[[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work) {
+[[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work,
+                                       Signals signals) {
   if (inside) return Outcome::kSkipped;
   if (failure.load() != Outcome::kDone) return failure.load();
   // Asking for the frame's address makes this function keep a frame pointer.
@@ -189,20 +206,26 @@ bool InitExclusive() {
   Entry entry{
       .caller = {.pc = frame[1], .sp = reinterpret_cast<uint64_t>(frame + 2), .fp = *frame}};
 
-  const SignalsHeld held;
+  std::optional<SignalsHeld> held;
+  if (signals == Signals::kHeld) held.emplace();
+  // From before the lock is taken, for the hooks that a signal handler reaches.
+  const Inside is_inside;
   if (!LockBetweenForks()) return failure = Outcome::kStuck;
   entry.forked = !process->entered.exchange(true, std::memory_order_relaxed);
   if (changing.exchange(true)) failure = Outcome::kTorn;
   if (failure.load() == Outcome::kDone) {
     const int saved_errno = errno;
-    inside = true;
     if (!CallOnStack([&] { work(entry); }, work_stack)) failure = Outcome::kAbandoned;
-    inside = false;
     errno = saved_errno;
   }
   changing.store(false, std::memory_order_release);
   Unlock();
   return failure.load();
+}
+
+void RunUnobserved(absl::FunctionRef<void()> work) {
+  const Inside is_inside;
+  work();
 }
 
 bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
@@ -222,6 +245,7 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
     bool ran = false;
     bool abandoned = false;
   } job{work};
+  const SignalsHeld held;  // The task must not inherit an open mask.
   has_own_descriptors = true;
   if (IsOnlyThread()) {
     work();

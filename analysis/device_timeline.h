@@ -1,0 +1,26 @@
+// Device and pinned bytes over time, for several processes together.
+#pragma once
+
+#include <span>
+
+#include "analysis/graph.h"
+#include "recording/device_format.h"
+
+namespace whoholds::analysis {
+
+// One process's use of one device.
+struct DeviceUse {
+  const Recording* image;
+  recording::DeviceRecord record;
+};
+
+// Since the first process on that image's host started.
+double SecondsInto(const Graph& graph, const Recording& image, uint64_t time);
+
+uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses);
+
+// To the samples and the peak of the run and of each process.
+void AddToTimelines(const Graph& graph, std::span<const DeviceUse> devices,
+                    std::span<const DeviceUse> pinned, Report& report);
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,47 @@
+"""Prints what whoholds adds to making and dropping one device tensor, with its stack.
+
+Without a GPU, run it on the doubles: env $(python tests/cuda_rig.py) python bench/device_tensors.py
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+
+# Ten Python frames deep, among 500 live tensors. Thread time, at its best over many short rounds.
+PROGRAM = """
+import time, torch
+device = torch.device("cuda")
+if RECORD:
+    torch.cuda.memory._record_memory_history(max_entries=100_000, stacks="python")
+live = [torch.empty(1000 + 100 * n, device=device) for n in range(500)]
+def run(depth):
+    if depth:
+        return run(depth - 1)
+    began = time.thread_time()
+    for _ in range(2000):
+        torch.empty(256, device=device)
+    return (time.thread_time() - began) / 2000
+print(min(run(8) for _ in range(150)))
+"""
+
+
+def measure(prefix: list[str], record: bool = False) -> float:
+    command = [*prefix, sys.executable, "-c", f"RECORD = {record}" + PROGRAM]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) * 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--whoholds", default="whoholds")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        alone = measure([])
+        watched = measure([options.whoholds, "run", "-q", "-o", folder, "--"])
+    print(f"{'alone':34}{alone:6.2f} us")
+    for name, cost in {"whoholds": watched, "torch's history, Python stacks": measure([], True)}.items():
+        print(f"{name:34}{cost:6.2f} us  {cost / alone:.2f}x  {cost - alone:+.2f} us")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+// The driver's start and end, and the contexts that say which device a call is for.
+
+#include <cstdlib>
+#include <cstring>
+
+#include "hooks/cuda/device_reads.h"
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/handlers.h"
+
+namespace whoholds::hooks::cuda {
+namespace {
+
+constinit DriverFunction get_context{"cuCtxGetCurrent"};
+constinit DriverFunction get_device{"cuCtxGetDevice"};
+constinit DriverFunction get_uuid{"cuDeviceGetUuid_v2"};
+constinit DriverFunction get_name{"cuDeviceGetName"};
+
+// Rises when a context ends, since another may then get its handle.
+constinit std::atomic<uint64_t> era{1};
+
+struct Known {
+  uint64_t context = 0;
+  uint64_t era = 0;
+  int device = 0;
+};
+constinit thread_local Known last_context;
+
+struct Identity {
+  int device = 0;
+  std::array<uint8_t, 16> uuid{};
+  std::array<char, 64> model{};
+};
+
+void Identify(platform::Errand& errand) {
+  Identity identity;
+  if (get_device(&identity.device) == 0) {
+    get_uuid(identity.uuid.data(), identity.device);
+    get_name(identity.model.data(), static_cast<int>(identity.model.size() - 1), identity.device);
+  }
+  std::memcpy(errand.words.data(), &identity, sizeof identity);
+}
+
+// Registered after the driver has started, so that it runs before the driver's own clean-up.
+void BeforeDriverEnds() {
+  if (!tracker::OwnsRecording()) return;
+  tracker::Observe([](Tracker& t) { t.OnDriverEnding(); });
+  StopReading();
+}
+
+void EndContext(Call& call, absl::FunctionRef<uint64_t(Devices&)> which,
+                absl::FunctionRef<void(Devices&)> then) {
+  if (!call.returned) {
+    Tell(call, [&](Tracker&, Devices& devices) {
+      call.memo = which(devices);
+      call.ticket = devices.ledger().BeforeContextEnds(call.memo);
+    });
+  } else if (call.Succeeded()) {
+    ++era;
+    Tell(call, [&](Tracker&, Devices& devices) {
+      if (call.memo != 0) devices.OnContextEnded(call.memo, call.ticket);
+      then(devices);
+    });
+  }
+}
+
+}  // namespace
+
+void Locate(Call& call) {
+  if (!tracker::IsWatching()) return;
+  if (!call.in_callback) {
+    const OwnCalls own;
+    get_context(&call.context);
+  }
+  if (call.context == 0) return;
+  if (last_context.context == call.context && last_context.era == era) {
+    call.device = last_context.device;
+    return;
+  }
+  platform::Errand errand{Identify};
+  Identity identity;
+  if (Ask(call, errand)) std::memcpy(static_cast<void*>(&identity), &errand.words, sizeof identity);
+  call.device = std::clamp(identity.device, 0, tracker::DeviceMeter::kMostDevices);
+  last_context = {call.context, era, call.device};
+  bool verifies = false;
+  tracker::Observe([&](Tracker& t) {
+    recording::DeviceRecord& record = t.devices().meter().Of(call.device);
+    record.uuid = identity.uuid;
+    record.model = identity.model;
+    verifies = t.context().options.verify_device;
+  });
+  if (verifies) StartReading();
+}
+
+void handlers::Init(Call& call) {
+  static constinit std::atomic<bool> started{false};
+  if (!call.Succeeded() || started.exchange(true)) return;
+  std::atexit(BeforeDriverEnds);
+  Tell(call, [](Tracker&, Devices&) {});
+}
+
+void handlers::RetainPrimary(Call& call) {
+  if (!call.Succeeded()) return;
+  Tell(call, [&](Tracker&, Devices& devices) {
+    devices.OnPrimaryRetained(call.At<uint64_t>('r'), static_cast<int>(call['v']));
+  });
+}
+
+void handlers::ReleasePrimary(Call& call) {
+  const auto device = static_cast<int>(call['v']);
+  EndContext(
+      call, [&](Devices& devices) { return devices.PrimaryEndedBy(device, false); },
+      [&](Devices& devices) { devices.OnPrimaryReleased(device); });
+}
+
+void handlers::ResetPrimary(Call& call) {
+  EndContext(
+      call,
+      [&](Devices& devices) { return devices.PrimaryEndedBy(static_cast<int>(call['v']), true); },
+      [](Devices&) {});
+}
+
+void handlers::DestroyContext(Call& call) {
+  EndContext(call, [&](Devices&) { return call['a']; }, [](Devices&) {});
+}
+
+}  // namespace whoholds::hooks::cuda

@@ -1,0 +1,186 @@
+#include "hooks/cuda/cupti.h"
+
+#include <dlfcn.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/handlers.h"
+#include "hooks/hook.h"
+#include "hooks/libc/lookups.h"
+
+namespace whoholds::hooks::cuda {
+namespace {
+
+using recording::CudaMode;
+
+constexpr int kNotInitialized = 15;
+
+constinit std::atomic<bool> yielded{false};
+constinit std::atomic<void*> subscriber{nullptr};
+int (*unsubscribe)(void*) = nullptr;
+
+constinit thread_local Call callback_call;
+
+// The parameters come as a structure with a field for each.
+void Unpack(const char* fields, Call& call) {
+  size_t at = 0;
+  size_t index = 0;
+  for (const char letter : call.entry->parameters) {
+    if (letter == 'h') return;
+    const bool is_int = std::string_view("vlui").find(letter) != std::string_view::npos;
+    const size_t size = letter == 'b' ? 1 : letter == 'w' ? 2 : is_int ? 4 : 8;
+    at = RoundUp(at, size);
+    std::memcpy(&call.words[index++], fields + at, size);
+    at += size;
+  }
+}
+
+void Lose(std::string_view how) {
+  if (!cupti_is_running.exchange(false) || wrappers_were_used) return;
+  NoteGap("cuda calls", ", so later calls of the driver were not seen", how);
+}
+
+void Callback(void* /*unused*/, int domain, uint32_t id, const abi::CallbackData* data) {
+  if (domain == abi::kStateDomain && id == abi::kFatalError) {
+    subscriber = nullptr;
+    Lose("CUPTI failed");
+  }
+  if (domain != abi::kDriverDomain) return;
+  Call& call = callback_call;
+  if (current_call == nullptr && data->is_exit == 0) {
+    const auto* entry = std::ranges::find(kEntryPoints, id, &EntryPoint::id);
+    if (entry == kEntryPoints.end()) return;
+    current_call = &(call = {.entry = entry, .in_callback = true, .context = data->context});
+    Unpack(data->parameters, call);
+    Handle(call);
+  } else if (current_call == &call && data->is_exit != 0 && call.entry->id == id) {
+    call.returned = true;
+    call.result = *data->result;
+    call.context = data->context;
+    Handle(call);
+    current_call = nullptr;
+  } else if (current_call != nullptr) {
+    current_call->seen_by_cupti = true;
+  }
+}
+
+void* OpenBeside(const char* neighbour) {
+  const char* slash = std::strrchr(neighbour, '/');
+  // Where NVIDIA's wheels for 13 and for 12 have it, and where the toolkit does.
+  for (const char* folder : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"}) {
+    for (const int major : {13, 12}) {
+      std::array<char, PATH_MAX> path{};
+      std::snprintf(path.data(), path.size(), "%.*s%slibcupti.so.%d",
+                    static_cast<int>(slash + 1 - neighbour), neighbour, folder, major);
+      if (void* library = dlopen(path.data(), RTLD_LAZY)) return library;
+    }
+  }
+  return nullptr;
+}
+
+// A second copy beside the program's own would take the slot from under it, so that comes first.
+void* OpenCupti() {
+  const auto home_of = [](const char* symbol) {
+    const auto module =
+        platform::ModuleAt(reinterpret_cast<uint64_t>(platform::FindNextExport(symbol)));
+    return module && std::strchr(module->name, '/') != nullptr ? module->name : nullptr;
+  };
+  if (const char* loaded = home_of("cuptiUnsubscribe")) return dlopen(loaded, RTLD_LAZY);
+  if (const char* chosen = std::getenv("WHOHOLDS_CUPTI")) return dlopen(chosen, RTLD_LAZY);
+  const char* runtime = home_of("cudaRuntimeGetVersion");
+  void* library = runtime != nullptr ? OpenBeside(runtime) : nullptr;
+  for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
+    if (library == nullptr) library = dlopen(name, RTLD_LAZY);
+  }
+  return library != nullptr ? library : OpenBeside("/usr/local/cuda/lib64/");
+}
+
+// Returns what went wrong, or null.
+const char* Subscribe() {
+  if (yielded) return "a profiler came first to CUPTI's one slot";
+  void* library = OpenCupti();
+  const auto find = [&]<typename Function>(const char* symbol, Function*& function) {
+    function =
+        reinterpret_cast<Function*>(library != nullptr ? PlainLookup(library, symbol) : nullptr);
+    return function != nullptr;
+  };
+  int (*subscribe)(void**, decltype(&Callback), void*) = nullptr;
+  int (*enable)(uint32_t, void*, int, uint32_t) = nullptr;
+  if (!find("cuptiSubscribe", subscribe) || !find("cuptiEnableCallback", enable) ||
+      !find("cuptiUnsubscribe", unsubscribe)) {
+    dlerror();
+    return "libcupti was not found; set WHOHOLDS_CUPTI to its path";
+  }
+  void* handle = nullptr;
+  if (const int error = subscribe(&handle, Callback, nullptr); error != 0) {
+    return error == abi::kSubscriberExists ? "a profiler or debugger has CUPTI's one slot"
+                                           : "CUPTI refused to start with this driver";
+  }
+  // An older CUPTI refuses the ids that it does not have.
+  for (const EntryPoint& entry : kEntryPoints) {
+    if (entry.id != 0) enable(1, handle, abi::kDriverDomain, entry.id);
+  }
+  enable(1, handle, abi::kStateDomain, abi::kFatalError);
+  subscriber = handle;
+  cupti_is_running = true;
+  return nullptr;
+}
+
+template <typename... Words>
+int AfterYielding(const char* symbol, Words... words) {
+  YieldCupti();
+  void* real = platform::FindNextExport(symbol);
+  return real != nullptr ? reinterpret_cast<int (*)(Words...)>(real)(words...) : kNotInitialized;
+}
+
+}  // namespace
+
+bool WantsInjection() {
+  const CudaMode mode = Mode();
+  return tracker::IsWatching() && (mode == CudaMode::kCupti || mode == CudaMode::kBoth ||
+                                   (mode == CudaMode::kAuto && !wrappers_were_used));
+}
+
+bool IsSubscription(const char* symbol) {
+  const std::string_view name = symbol;
+  return name == "cuptiSubscribe" || name == "cuptiSubscribe_v2" || name == "cuptiFinalize";
+}
+
+void YieldCupti() {
+  yielded = true;
+  if (void* handle = subscriber.exchange(nullptr)) unsubscribe(handle);
+  Lose("a profiler was given CUPTI's one slot");
+}
+
+// The driver calls this from inside cuInit, so no callback tells of that call.
+WHOHOLDS_HOOK("InitializeInjection", int, InitializeInjection, ()) {
+  static constinit std::atomic<bool> tried{false};
+  if (!WantsInjection() || tried.exchange(true)) return 1;
+  if (const char* problem = Subscribe()) {
+    NoteGap(wrappers_were_used ? "cupti" : "cuda calls", problem);
+  } else if (!wrappers_were_used) {
+    Call call{.entry = &kEntryPoints[kIndexOf_cuInit], .returned = true, .in_callback = true};
+    Handle(call);
+  }
+  return 1;
+}
+
+WHOHOLDS_HOOK("cuptiSubscribe", int, CuptiSubscribe, (void* handle, void* callback, void* data)) {
+  return AfterYielding("cuptiSubscribe", handle, callback, data);
+}
+
+// A program that probes for this finds ours even beside an old CUPTI, and must still be served.
+WHOHOLDS_HOOK("cuptiSubscribe_v2", int, CuptiSubscribeV2,
+              (void* handle, void* callback, void* data, void* options)) {
+  const bool exists = platform::FindNextExport("cuptiSubscribe_v2") != nullptr;
+  return AfterYielding(exists ? "cuptiSubscribe_v2" : "cuptiSubscribe", handle, callback, data,
+                       options);
+}
+
+WHOHOLDS_HOOK("cuptiFinalize", int, CuptiFinalize, ()) { return AfterYielding("cuptiFinalize"); }
+
+}  // namespace whoholds::hooks::cuda

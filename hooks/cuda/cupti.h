@@ -1,0 +1,14 @@
+// The back end that the driver calls, through CUPTI, whichever way the program reached it.
+#pragma once
+
+namespace whoholds::hooks::cuda {
+
+// Whether the driver should load the shim as its injection library.
+bool WantsInjection();
+
+// Whether only a profiler would look this symbol up.
+bool IsSubscription(const char* symbol);
+// Gives up CUPTI's one slot for a subscriber, for good.
+void YieldCupti();
+
+}  // namespace whoholds::hooks::cuda

@@ -1,0 +1,140 @@
+#include "hooks/cuda/graph_nodes.h"
+
+#include <cstring>
+
+#include "hooks/cuda/driver.h"
+#include "hooks/cuda/transfer.h"
+#include "hooks/libc/real.h"
+
+namespace whoholds::hooks::cuda {
+namespace {
+
+using tracker::GraphEffects;
+using tracker::GraphLog;
+
+constexpr size_t kMostParameters = 128;
+constexpr size_t kMostParameterBytes = 32 * kKiB;
+constexpr int kMostNesting = 8;
+
+constinit DriverFunction get_nodes{"cuGraphGetNodes"};
+constinit DriverFunction get_type{"cuGraphNodeGetType"};
+constinit DriverFunction get_kernel{"cuGraphKernelNodeGetParams_v2"};
+constinit DriverFunction get_function_parameter{"cuFuncGetParamInfo"};
+constinit DriverFunction get_kernel_parameter{"cuKernelGetParamInfo"};
+constinit DriverFunction get_copy{"cuGraphMemcpyNodeGetParams"};
+constinit DriverFunction get_fill{"cuGraphMemsetNodeGetParams"};
+constinit DriverFunction get_child{"cuGraphChildGraphNodeGetGraph"};
+constinit DriverFunction get_allocation{"cuGraphMemAllocNodeGetParams"};
+constinit DriverFunction get_freed{"cuGraphMemFreeNodeGetParams"};
+
+uint64_t Combine(uint64_t hash, uint64_t value) {
+  return (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15U;
+}
+
+class Describer {
+ public:
+  explicit Describer(uint64_t executable) : executable_(executable) {}
+
+  void Graph(uint64_t graph, int nesting) {
+    size_t count = 0;
+    if (get_nodes(graph, nullptr, &count) != 0 || count == 0) return;
+    auto* nodes = static_cast<uint64_t*>(real::calloc(count, sizeof(uint64_t)));
+    if (nodes != nullptr && get_nodes(graph, nodes, &count) == 0) {
+      for (const uint64_t node : std::span(nodes, count)) Node(node, nesting);
+    }
+    real::free(nodes);
+  }
+
+ private:
+  void Tell(absl::FunctionRef<void(GraphLog&, GraphEffects&, Devices&)> event) const {
+    tracker::Observe([&](Tracker& t) {
+      GraphLog& graphs = t.devices().graphs();
+      if (GraphEffects* effects = graphs.EffectsOf(executable_))
+        event(graphs, *effects, t.devices());
+    });
+  }
+
+  void Node(uint64_t node, int nesting) {
+    abi::NodeType type{};
+    if (get_type(node, &type) != 0) return;
+    if (abi::KernelNode kernel{}; type == abi::kKernelNode && get_kernel(node, &kernel) == 0) {
+      Kernel(kernel);
+    } else if (abi::Copy3d copy{}; type == abi::kCopyNode && get_copy(node, &copy) == 0) {
+      Write([&](Devices& devices) { return ToTransfer(copy, devices); });
+    } else if (abi::FillNode fill{}; type == abi::kFillNode && get_fill(node, &fill) == 0) {
+      Write([&](Devices&) {
+        return Transfer{{fill.to, fill.pitch}, {}, fill.width * fill.element_size, fill.height};
+      });
+    } else if (uint64_t child = 0; type == abi::kChildNode && get_child(node, &child) == 0) {
+      if (nesting < kMostNesting) Graph(child, nesting + 1);
+    } else if (abi::AllocationNode block{};
+               type == abi::kAllocationNode && get_allocation(node, &block) == 0) {
+      Tell([&](GraphLog& graphs, GraphEffects& effects, Devices&) {
+        effects.allocations.push_back(Range::Of(block.address, block.size));
+        graphs.OnNode(executable_, Combine(type, block.size));
+      });
+    } else if (uint64_t freed = 0; type == abi::kFreeNode && get_freed(node, &freed) == 0) {
+      Tell([&](GraphLog&, GraphEffects& effects, Devices&) { effects.frees.push_back(freed); });
+    }
+  }
+
+  void Write(absl::FunctionRef<Transfer(Devices&)> describe) const {
+    Tell([&](GraphLog& graphs, GraphEffects& effects, Devices& devices) {
+      const Transfer copy = describe(devices);
+      graphs.OnNode(executable_, Combine(abi::kCopyNode, copy.Bytes()));
+      for (const uint64_t address : {copy.to.address, copy.from.address}) {
+        graphs.OnReference(executable_, address, true);
+      }
+      if (!tracker::IsLarge(copy.Bytes())) return;
+      const uint64_t span = copy.SpanOf(copy.to);
+      const bool is_linear = span == copy.Bytes() && copy.SpanOf(copy.from) == span;
+      effects.copies.push_back(
+          {Range::Of(copy.to.address, span), is_linear ? copy.from.address : 0});
+    });
+  }
+
+  void Kernel(const abi::KernelNode& kernel) const {
+    std::array<std::string_view, kMostParameters> parameters;
+    size_t count = 0;
+    for (size_t offset = 0, size = 0; kernel.parameters != nullptr && count < kMostParameters;
+         ++count) {
+      const int error = kernel.function != 0
+                            ? get_function_parameter(kernel.function, count, &offset, &size)
+                            : get_kernel_parameter(kernel.kernel, count, &offset, &size);
+      if (error != 0) break;
+      parameters[count] = {kernel.parameters[count], size};
+    }
+    if (const uint64_t* extra = kernel.extra; count == 0 && extra != nullptr &&
+                                              extra[0] == abi::KernelNode::kBuffer &&
+                                              extra[2] == abi::KernelNode::kBufferSize) {
+      parameters[count++] = {reinterpret_cast<const char*>(extra[1]),
+                             *reinterpret_cast<const size_t*>(extra[3])};
+    }
+    uint64_t shape = kernel.function ^ kernel.kernel;
+    for (const uint32_t extent : kernel.grid_and_block) shape = Combine(shape, extent);
+    Tell([&](GraphLog& graphs, GraphEffects&, Devices&) {
+      for (const std::string_view parameter : std::span(parameters).first(count)) {
+        uint64_t word = 0;
+        // A lone int is most likely a size. Structures may hold padding, which is anything.
+        if (parameter.size() == 4) {
+          parameter.copy(reinterpret_cast<char*>(&word), 4);
+          shape = Combine(shape, word);
+        }
+        for (size_t at = 0; at + 8 <= std::min(parameter.size(), kMostParameterBytes); at += 8) {
+          std::memcpy(&word, &parameter[at], 8);
+          graphs.OnReference(executable_, word, parameter.size() == 8);
+          if (parameter.size() == 8 && word <= UINT32_MAX) shape = Combine(shape, word);
+        }
+      }
+      graphs.OnNode(executable_, shape);
+    });
+  }
+
+  uint64_t executable_;
+};
+
+}  // namespace
+
+void DescribeNodes(uint64_t executable, uint64_t graph) { Describer(executable).Graph(graph, 0); }
+
+}  // namespace whoholds::hooks::cuda

@@ -1,0 +1,113 @@
+"""Builds the doubles in cuda/ on the headers of NVIDIA's wheels.
+
+As a script it prints the variables that put a program on them: env $(python tests/cuda_rig.py) PROGRAM
+"""
+
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+DOUBLES = Path(__file__).resolve().parent / "cuda"
+TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
+INCLUDE = TOOLKIT / "include"
+LIBRARIES = {
+    "libcuda.so.1": sorted(path.name for path in DOUBLES.glob("driver_*.cpp")),
+    "libcupti-double.so": ["cupti.cpp"],
+    "libcudart-double.so": ["runtime.cpp"],
+    "libnvidia-ml.so.1": ["nvml.cpp"],
+}
+
+
+@functools.cache
+def callback_ids():
+    text = (INCLUDE / "cupti_driver_cbid.h").read_text()
+    return {name: int(number) for name, number in re.findall(r"TRACE_CBID_(cu\w+)\s*=\s*(\d+)", text)}
+
+
+@functools.cache
+def versions():
+    """For each symbol of the driver: its base name, the version from which that means it, and if it is per-thread."""
+    thresholds = defaultdict(set)
+    for base, since in re.findall(r"\*PFN_(\w+?)_v(\d+)\)", (INCLUDE / "cudaTypedefs.h").read_text()):
+        thresholds[base].add(int(since))
+    table = {}
+    for base, steps in thresholds.items():
+        for number, since in enumerate(sorted(steps), 1):
+            symbol = base if number == 1 else f"{base}_v{number}"
+            table[symbol] = (base, since, False)
+            table.update(
+                {symbol + twin: (base, since, True) for twin in ("_ptsz", "_ptds") if symbol + twin in callback_ids()}
+            )
+    return table
+
+
+@dataclass
+class Rig:
+    folder: Path
+
+    @property
+    def environment(self):
+        """For a program that calls the driver."""
+        return {"LD_LIBRARY_PATH": self.folder, "WHOHOLDS_CUPTI": self.folder / "libcupti-double.so"}
+
+    @property
+    def torch_environment(self):
+        preload = f"{self.folder}/libcudart-double.so:{self.folder}/libcupti-double.so"
+        return {**self.environment, "LD_PRELOAD": preload}
+
+    @property
+    def link_flags(self):
+        return [f"-I{INCLUDE}", f"-L{self.folder}", "-l:libcuda.so.1", f"-Wl,-rpath,{self.folder}"]
+
+
+def build(folder):
+    rows = (f'{{"{base}", {since}, {int(own)}, "{symbol}"}},\n' for symbol, (base, since, own) in versions().items())
+    (folder / "versions.inc").write_text("".join(rows))
+
+    def link(name):
+        flags = ["-std=c++20", "-shared", "-fPIC", "-w", f"-I{INCLUDE}", f"-I{folder}"]
+        sources = [DOUBLES / source for source in LIBRARIES[name]]
+        subprocess.run(["c++", *flags, *sources, f"-Wl,-Bsymbolic,-soname,{name}", "-o", folder / name], check=True)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(link, LIBRARIES))
+
+
+def make_rig():
+    """Kept between runs, by the hash of what it is made of."""
+    headers = [INCLUDE / name for name in ("cuda.h", "cupti_callbacks.h", "nvml.h", "crt/host_defines.h")]
+    if not all(header.exists() for header in headers):
+        pytest.skip("the doubles need the CUDA 13 wheels that tests/requirements.txt installs")
+    digest = hashlib.sha256(
+        b"".join(path.read_bytes() for path in [Path(__file__), *headers, *sorted(DOUBLES.glob("*.*"))])
+    )
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "whoholds/doubles")
+    folder = cache / digest.hexdigest()[:16]
+    if not folder.exists():
+        draft = cache / f"draft-{os.getpid()}"
+        draft.mkdir(parents=True)
+        try:
+            build(draft)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return Rig(folder)
+
+
+@pytest.fixture(scope="session")
+def rig():
+    return make_rig()
+
+
+if __name__ == "__main__":
+    print(*(f"{name}={value}" for name, value in make_rig().torch_environment.items()))

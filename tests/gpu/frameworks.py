@@ -1,0 +1,98 @@
+"""Programs for run.py that need real kernels. Each but `train` prints the least that the GPU held."""
+
+import os
+import sys
+import time
+
+MIB = 1 << 20
+
+
+def profile():
+    import torch
+
+    x = torch.randn(2048, 2048, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        doubled = x * 2
+    for _ in range(2):
+        with torch.profiler.profile() as profiler:
+            (x @ x).sum().item()
+        assert any(event.device_type == torch.autograd.DeviceType.CUDA for event in profiler.events())
+    graph.replay()
+    assert torch.equal(doubled, x * 2)
+    return torch.empty(256 * MIB, dtype=torch.uint8, device="cuda").nbytes
+
+
+def cupy_first():
+    import cupy
+
+    array = cupy.ones(64 * MIB, dtype="u1")
+    import torch
+
+    assert int(array.sum()) == int(torch.ones(64 * MIB, dtype=torch.uint8, device="cuda").sum())
+    with open("/proc/self/maps") as maps:
+        copies = {line.split()[-1] for line in maps if "libcupti" in line}
+    assert len(copies) <= 1, copies
+    return cupy.get_default_memory_pool().total_bytes() + 64 * MIB
+
+
+def jax_pool():
+    import jax
+
+    with jax.profiler.trace("trace"):
+        jax.numpy.ones(16 * MIB).sum().block_until_ready()
+    return jax.devices()[0].memory_stats()["pool_bytes"]
+
+
+def add_one(tensor):
+    tensor += 1
+    tensor.sum().item()
+
+
+def processes():
+    import torch
+
+    total = torch.zeros(4 * MIB, device="cuda")
+    for method in ("fork", "spawn"):
+        data = torch.ones(64, 64 << 10)
+        for batch in torch.utils.data.DataLoader(
+            data, 4, num_workers=2, pin_memory=True, multiprocessing_context=method
+        ):
+            total[0] += batch.cuda(non_blocking=True)[0, 0]
+    child = torch.multiprocessing.get_context("spawn").Process(target=add_one, args=(total,))
+    torch.cuda.synchronize()
+    child.start()
+    child.join()
+    assert (child.exitcode, total[0].item()) == (0, 33)
+    print(total.nbytes, flush=True)
+    os._exit(0)
+
+
+def gibibyte():
+    import torch
+
+    block = torch.ones(1024 * MIB, dtype=torch.uint8, device="cuda")
+    time.sleep(1)
+    return block.nbytes
+
+
+def train():
+    """Seconds for a step, at its fastest over several rounds."""
+    import torch
+
+    layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True)
+    model, rounds = torch.nn.TransformerEncoder(layer, 6).cuda(), []
+    optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(16, 256, 1024, device="cuda")
+    for _ in range(8):
+        began = time.perf_counter()
+        for _ in range(20):
+            model(batch).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        torch.cuda.synchronize()
+        rounds.append((time.perf_counter() - began) / 20)
+    return min(rounds)
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]]())

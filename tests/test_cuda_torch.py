@@ -1,0 +1,68 @@
+"""PyPI's torch, with its own allocators and graphs, on doubles of the CUDA runtime and driver."""
+
+import functools
+
+import pytest
+from cuda_checks import PROGRAMS, check_back_ends_agree, check_out_of_memory, check_scenario, check_totals, scenarios
+from harness import MIB, Whoholds, read_report
+
+pytest_plugins = ["cuda_rig"]
+pytestmark = pytest.mark.torch
+SOURCE = PROGRAMS / "cuda_torch.py"
+
+
+@pytest.fixture(scope="module")
+def run_scenarios(command, python, rig, tmp_path_factory):
+    @functools.cache
+    def run():
+        whoholds = Whoholds(command, tmp_path_factory.mktemp("torch"))
+        options = ["-q", "--cuda=both", "--verify-device"]
+        done = whoholds.run(
+            python, SOURCE, *scenarios(SOURCE), options=options, env=rig.torch_environment, deadline=600
+        )
+        print(done.stderr)
+        return read_report(whoholds.out), done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("name", scenarios(SOURCE))
+def test_scenario(run_scenarios, name):
+    check_scenario(*run_scenarios(), SOURCE, name, verified=True)
+
+
+def test_both_back_ends_agree(run_scenarios):
+    check_back_ends_agree(run_scenarios()[0])
+
+
+def totals(whoholds, python, rig, *arguments, configuration=""):
+    environment = {**rig.torch_environment, "PYTORCH_CUDA_ALLOC_CONF": configuration}
+    done = whoholds.run(python, PROGRAMS / "cuda_totals.py", *arguments, env=environment)
+    assert done.returncode == 0, done.stderr
+    return read_report(whoholds.out), done
+
+
+@pytest.mark.parametrize(
+    ("configuration", "kind"),
+    [("", "plain"), ("expandable_segments:True", "virtual"), ("backend:cudaMallocAsync", "pooled")],
+)
+def test_totals_are_the_allocators_own(whoholds, python, rig, configuration, kind):
+    report, done = totals(whoholds, python, rig, configuration=configuration)
+    check_totals(report, done.stdout, expandable=kind == "virtual")
+    (device,) = report["devices"]
+    assert device["by_kind"] == {kind: device["in_tensors"] + device["cached"]}
+    assert any(row["memory"] == "device" and "local tensors" in row["holders"][0] for row in report["holders"][:2])
+    assert report["findings"] == []
+
+
+def test_a_workspace_is_labelled_and_not_flagged(whoholds, python, rig):
+    report, _ = totals(whoholds, python, rig, "matmul")
+    assert [row["bytes"] for row in report["holders"] if row["role"] == "workspace"] == [32 * MIB]
+    assert report["devices"][0]["workspaces"] == 32 * MIB
+    assert report["findings"] == []
+
+
+def test_a_caught_out_of_memory_error_opens_the_report(whoholds, python, rig):
+    report, done = totals(whoholds, python, rig, "oom")
+    check_out_of_memory(report, done.stdout)
+    assert done.stderr.startswith("whoholds: out of memory on cuda:0")
