@@ -10,15 +10,6 @@
 namespace whoholds::analysis {
 namespace {
 
-// Code and system data, which nobody loads on purpose.
-bool IsNoise(const recording::File& file) {
-  const std::string& path = file.path;
-  return file.format.empty() &&
-         (recording::IsInstalledPython(path) || path.starts_with("/usr/lib") ||
-          path.starts_with("/usr/share/") || path.starts_with("/etc/") ||
-          path.starts_with("/proc/") || path.starts_with("/sys/"));
-}
-
 std::string AccessOf(const FileUse& use) {
   const bool viewed = use.mapped > use.used / 20;
   if (viewed) return use.copied > use.used / 20 ? "viewed and copied" : "viewed";
@@ -51,6 +42,14 @@ std::vector<std::string> NotesOn(const FileUse& use, const recording::File& file
 }
 
 }  // namespace
+
+bool IsNoise(const recording::File& file) {
+  const std::string& path = file.path;
+  return file.format.empty() &&
+         (recording::IsInstalledPython(path) || path.starts_with("/usr/lib") ||
+          path.starts_with("/usr/share/") || path.starts_with("/etc/") ||
+          path.starts_with("/proc/") || path.starts_with("/sys/"));
+}
 
 std::string FriendlyPath(const std::string& path) {
   namespace fs = std::filesystem;

@@ -10,6 +10,9 @@ namespace whoholds::analysis {
 
 std::vector<FileUse> ListFiles(const Graph& graph);
 
+// Code and system data, which nobody loads on purpose.
+bool IsNoise(const recording::File& file);
+
 // The Hugging Face cache keeps files under their hashes. This gives the link that has the name.
 std::string FriendlyPath(const std::string& path);
 

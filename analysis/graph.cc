@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "absl/strings/ascii.h"
+#include "analysis/progress.h"
 #include "analysis/user_code.h"
 
 namespace whoholds::analysis {
@@ -25,7 +27,10 @@ std::string SourceLine(const std::string& path, int number) {
 }  // namespace
 
 Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
+  progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
+  progress.stage = Progress::Stage::kAnalysing;
   for (const Recording& recording : recordings) {
+    progress.snapshots += recording.snapshots.size();
     if (recording.header.pid != 0) images_.push_back(&recording);
   }
   std::ranges::stable_sort(images_, {},
@@ -39,6 +44,8 @@ Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
     annotations_[image] = ReadAnnotations(*image, annotations_[ParentOf(*image)]);
   }
 }
+
+Graph::~Graph() { progress.stage = Progress::Stage::kDone; }
 
 const Recording* Graph::ParentOf(const Recording& image) const {
   const auto it = parents_.find(&image);
@@ -55,7 +62,8 @@ const Annotation& Graph::AnnotationOf(StackRef stack) const {
 
 const std::deque<Heap>& Graph::HeapsOf(const Recording& image) {
   std::deque<Heap>& heaps = heaps_[&image];
-  while (heaps.size() < image.snapshots.size()) heaps.emplace_back(image.snapshots[heaps.size()]);
+  for (; heaps.size() < image.snapshots.size(); ++progress.snapshots_done)
+    heaps.emplace_back(image.snapshots[heaps.size()]);
   return heaps;
 }
 
@@ -96,11 +104,36 @@ void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string&
   }
 }
 
+std::vector<Frame> Graph::PythonFramesOf(StackRef stack) const {
+  std::vector<Frame> frames;
+  const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id);
+  if (raw == nullptr) return frames;
+  for (const recording::PythonFrame each : raw->python) {
+    Frame& frame = frames.emplace_back(PythonFrame(*stack.recording, each));
+    frame.user = IsUserCode(frame);
+  }
+  return frames;
+}
+
+std::string Graph::SourceOf(const Frame& frame) { return SourceLine(frame.file, frame.line); }
+
+std::vector<std::string> Graph::UserSourcesOf(const Recording& image) const {
+  std::set<std::string> files;
+  for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
+    for (const auto& [id, code] : at->codes) {
+      const Frame frame = PythonFrame(*at, {.code = id});
+      if (IsUserCode(frame)) files.insert(frame.file);
+    }
+  }
+  return {files.begin(), files.end()};
+}
+
 // Each native call of the evaluation loop gives way to the Python frames that it was running.
 std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
   const Recording& image = *stack.recording;
   const recording::Stack* raw = Find(image, &Recording::stacks, stack.id);
   if (raw == nullptr) return {};
+  ++progress.stacks_done;
   std::vector<Frame> frames;
   auto python = raw->python.begin();
   for (const recording::NativeFrame native : raw->native) {

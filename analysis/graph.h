@@ -41,10 +41,16 @@ struct StackRef {
 class Graph {
  public:
   explicit Graph(std::span<const Recording> recordings);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph();
 
   // All of them, and the ones that have a header, in the order in which they started.
   std::span<const Recording> all() const { return all_; }
   const std::vector<const Recording*>& images() const { return images_; }
+
+  // From now on, `images` gives only these.
+  void Narrow(std::vector<const Recording*> images) { images_ = std::move(images); }
 
   // The image that it was forked from, or null.
   const Recording* ParentOf(const Recording& image) const;
@@ -63,6 +69,12 @@ class Graph {
   const Line& LineOf(StackRef stack);
   // With the whole stack and the text of the line.
   Site SiteOf(StackRef stack, std::string role);
+  // Innermost first.
+  std::vector<Frame> PythonFramesOf(StackRef stack) const;
+  // The text of a frame's line, or "".
+  static std::string SourceOf(const Frame& frame);
+  // The user's own Python files that any stack passes through.
+  std::vector<std::string> UserSourcesOf(const Recording& image) const;
   // Adds a site, unless the list has that role and line already.
   void AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role);
   std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);

@@ -6,6 +6,6 @@
 namespace whoholds::analysis {
 
 // `report.processes` must be those of `graph.images()`.
-void DescribeJob(Graph& graph, Report& report);
+void DescribeJob(Graph& graph, uint64_t min_finding, Report& report);
 
 }  // namespace whoholds::analysis

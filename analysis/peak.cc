@@ -41,7 +41,12 @@ Peak PeakOf(const recording::PeakState& state) {
 }
 
 const Recording* LargestImage(const Graph& graph) {
-  const auto total = [](const Recording* image) { return PeakOf(image->header.peak).HostTotal(); };
+  const auto total = [&](const Recording* image) {
+    // What a forked child inherited is held by its parent's objects, and only that has their paths.
+    const bool inherits = graph.ParentOf(*image) != nullptr && !image->timeline.empty();
+    return Excess(PeakOf(image->header.peak).HostTotal(),
+                  inherits ? image->timeline.front().kernel[0] : 0);
+  };
   return graph.images().empty() ? nullptr : std::ranges::max(graph.images(), {}, total);
 }
 

@@ -16,7 +16,7 @@ uint64_t MissedBytes(const recording::PeakState& state);
 // How much lower the peak would have been without the copies that did not last.
 uint64_t RaisedByPassingCopies(const recording::PeakState& state);
 
-// The process whose peak is the run's, or null.
+// The process with the highest peak of its own, or null.
 const Recording* LargestImage(const Graph& graph);
 
 std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image);

@@ -239,10 +239,6 @@ void AddCoverage(const Trees& trees, std::vector<Coverage>& coverage) {
 
 }  // namespace
 
-uint64_t PeakOfTree(const Trees& trees, const Tree& tree) {
-  return TotalOf(std::ranges::max(SamplesOf(trees, tree), {}, TotalOf));
-}
-
 void AddTimelines(const Graph& graph, const Trees& trees, Report& report) {
   if (trees.all().empty()) return;
   const Clocks clocks(trees);

@@ -9,7 +9,4 @@ namespace whoholds::analysis {
 // must be those of `graph.images()`.
 void AddTimelines(const Graph& graph, const Trees& trees, Report& report);
 
-// The highest that one tree stood.
-uint64_t PeakOfTree(const Trees& trees, const Tree& tree);
-
 }  // namespace whoholds::analysis

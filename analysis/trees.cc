@@ -26,6 +26,13 @@ void ReadTree(const Recording& file, Tree& tree) {
 
 }  // namespace
 
+uint64_t Tree::PeakTime() const {
+  const auto total = [](const recording::TimelineSample& each) {
+    return recording::Sum(each.kernel);
+  };
+  return samples.empty() ? 0 : std::ranges::max(samples, {}, total).time;
+}
+
 Trees::Trees(const Graph& graph) {
   std::map<std::pair<std::filesystem::path, std::string>, Tree*> by_place;
   for (const Recording* image : graph.images()) {

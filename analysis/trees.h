@@ -30,6 +30,9 @@ struct Tree {
   Samples samples;
   std::vector<const Recording*> images;
   std::deque<Member> members;
+
+  // Zero if no launcher was there.
+  uint64_t PeakTime() const;
 };
 
 class Trees {

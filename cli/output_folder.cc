@@ -37,74 +37,113 @@ std::vector<fs::path> ListTrees(const fs::path& folder) {
   return ListFiles(folder, recording::kTreeSuffix).value_or(std::vector<fs::path>());
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<fs::path>> ListRecordings(const fs::path& folder) {
-  absl::StatusOr<std::vector<fs::path>> paths = ListFiles(folder, recording::kRecordingSuffix);
-  if (!paths.ok() || paths->empty()) return paths;
-  for (fs::path& tree : ListTrees(folder)) paths->push_back(std::move(tree));
-  return paths;
-}
-
-FolderClaim::~FolderClaim() {
-  for (; !created_.empty(); created_.pop_back()) std::remove(created_.back().c_str());
-  for (const fs::path& name : names_aside_) {
-    std::rename((aside_ / name).c_str(), (folder_ / name).c_str());
-  }
-  if (!aside_.empty()) rmdir(aside_.c_str());
-}
-
-absl::Status FolderClaim::Take(const fs::path& folder, bool force, std::string_view run_record) {
-  folder_ = folder;
-  if (absl::Status status = CreateFolder(folder, created_); !status.ok()) return status;
-
-  absl::StatusOr<std::vector<fs::path>> old = ListRecordings(folder);
+// Adds the files that a run leaves in the folder itself, its recordings first.
+absl::Status AddRunFiles(const fs::path& folder, bool with_reports, std::vector<fs::path>& files) {
+  const absl::StatusOr<std::vector<fs::path>> old = ListFiles(folder, recording::kRecordingSuffix);
   if (!old.ok()) return old.status();
-  const bool recorded = !old->empty();
-  if (!recorded) *old = ListTrees(folder);
+  std::ranges::copy(*old, std::back_inserter(files));
   for (const std::string_view name : {kJsonReportName, kHtmlReportName, kRunRecordName}) {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(folder / name, ignored);
     if (fs::is_directory(status))
       return SystemError(EISDIR, "cannot write " + (folder / name).string());
-    if (fs::exists(status)) old->push_back(folder / name);
+    if (fs::exists(status) && (with_reports || name == kRunRecordName))
+      files.push_back(folder / name);
   }
-  if (!old->empty()) {
-    if (!force) {
-      return absl::AlreadyExistsError(
-          folder.string() + " already holds " +
-          (recorded ? "a recording" : old->front().filename().string()) +
-          ": choose another folder with -o, or replace it with --force");
-    }
-    if (absl::Status status = SetAside(*old); !status.ok()) return status;
-  }
+  std::ranges::copy(ListTrees(folder), std::back_inserter(files));
+  return absl::OkStatus();
+}
 
-  absl::Status status = CreateFile(folder / kRunRecordName, run_record);
-  if (status.ok()) created_.push_back(folder / kRunRecordName);
+}  // namespace
+
+absl::StatusOr<std::vector<fs::path>> ListRecordings(const fs::path& folder) {
+  absl::StatusOr<std::vector<fs::path>> paths = ListFiles(folder, recording::kRecordingSuffix);
+  if (!paths.ok()) return paths;
+  if (!paths->empty()) std::ranges::copy(ListTrees(folder), std::back_inserter(*paths));
+  for (const RankFolder& rank : ListRankFolders(folder)) {
+    const absl::StatusOr<std::vector<fs::path>> more = ListRecordings(rank.path);
+    if (!more.ok()) return more.status();
+    std::ranges::copy(*more, std::back_inserter(*paths));
+  }
+  return paths;
+}
+
+FolderClaim::~FolderClaim() {
+  if (!record_.empty()) unlink(record_.c_str());
+  for (size_t i = 0; i < moved_.size(); ++i)
+    std::rename((aside_ / std::to_string(i)).c_str(), moved_[i].c_str());
+  if (!aside_.empty()) rmdir(aside_.c_str());
+  for (; !created_.empty(); created_.pop_back()) rmdir(created_.back().c_str());
+}
+
+absl::Status FolderClaim::Take(const fs::path& folder, bool force, std::string_view run_record) {
+  std::vector<fs::path> old;
+  absl::Status status = CreateFolder(folder, created_);
+  for (const RankFolder& rank : ListRankFolders(folder)) {
+    status.Update(AddRunFiles(rank.path, true, old));
+    emptied_.push_back(rank.path);
+  }
+  if (status.ok()) status = AddRunFiles(folder, true, old);
+  if (status.ok()) status = SetAside(folder, old, force);
+  if (status.ok()) status = CreateFile(folder / kRunRecordName, run_record);
+  if (status.ok()) record_ = folder / kRunRecordName;
   return status;
+}
+
+absl::Status FolderClaim::TakeShare(const fs::path& folder, const RankPlace& place, bool force,
+                                    std::string_view run_record) {
+  absl::Status status = CreateFolder(folder, created_);
+  if (!status.ok()) return status;
+  // Ranks take turns here, and none of them is writing a report meanwhile.
+  const PathLock lock(folder);
+  const std::vector<RankFolder> ranks = ListRankFolders(folder);
+  std::vector<fs::path> old;
+  // A quick rank of this job may have written reports already.
+  status = AddRunFiles(folder, force || ranks.empty(), old);
+  for (const auto& [other, path] : ranks) {
+    const bool is_beyond = place.size != 0 && other.number >= place.size && place.attempt == 0;
+    if (!is_beyond && (other.number != place.number || other.attempt <= place.attempt)) continue;
+    status.Update(AddRunFiles(path, true, old));
+    emptied_.push_back(path);
+  }
+  if (status.ok()) status = SetAside(folder, old, force);
+  return status.ok() ? Take(folder / place.FolderName(), force, run_record) : status;
 }
 
 // Old recordings are moved and later unlinked, never truncated: a daemon of the earlier run may
 // still have one mapped, and would die of SIGBUS.
-absl::Status FolderClaim::SetAside(const std::vector<fs::path>& files) {
-  std::string aside = folder_ / ".replaced-XXXXXX";
-  if (mkdtemp(aside.data()) == nullptr)
-    return SystemError(errno, "cannot write to " + folder_.string());
-  aside_ = aside;
+absl::Status FolderClaim::SetAside(const fs::path& folder, const std::vector<fs::path>& files,
+                                   bool force) {
+  if (files.empty()) return absl::OkStatus();
+  if (!force) {
+    const bool recorded = files.front().extension() == recording::kRecordingSuffix;
+    return absl::AlreadyExistsError(folder.string() + " already holds " +
+                                    (recorded ? "a recording" : files.front().filename().string()) +
+                                    ": choose another folder with -o, or replace it with --force");
+  }
+  if (aside_.empty()) {
+    std::string aside = folder / ".replaced-XXXXXX";
+    if (mkdtemp(aside.data()) == nullptr)
+      return SystemError(errno, "cannot write to " + folder.string());
+    aside_ = aside;
+  }
   for (const fs::path& file : files) {
-    if (std::rename(file.c_str(), (aside_ / file.filename()).c_str()) != 0) {
+    if (std::rename(file.c_str(), (aside_ / std::to_string(moved_.size())).c_str()) == 0) {
+      moved_.push_back(file);
+    } else if (errno != ENOENT) {  // A rank on another host may have been quicker.
       return SystemError(errno, "cannot replace " + file.string());
     }
-    names_aside_.push_back(file.filename());
   }
   return absl::OkStatus();
 }
 
 void FolderClaim::Commit() {
-  for (const fs::path& name : names_aside_) unlink((aside_ / name).c_str());
+  for (size_t i = 0; i < moved_.size(); ++i) unlink((aside_ / std::to_string(i)).c_str());
   if (!aside_.empty()) rmdir(aside_.c_str());
+  for (const fs::path& folder : emptied_) rmdir(folder.c_str());
   created_.clear();
-  names_aside_.clear();
+  record_.clear();
+  moved_.clear();
   aside_.clear();
 }
 

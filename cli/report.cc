@@ -15,6 +15,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/output_folder.h"
+#include "cli/progress_lines.h"
 #include "cli/run_record.h"
 #include "cli/verbs.h"
 
@@ -52,16 +53,6 @@ bool IsAmong(const fs::path& folder, const std::vector<fs::path>& folders) {
   });
 }
 
-// The first folder's record stands for the whole, except that any failure is the job's failure.
-void Merge(const RunRecord& next, std::optional<RunRecord>& merged) {
-  if (!merged) {
-    merged = next;
-  } else if (merged->exit.code == 0) {
-    merged->exit = next.exit;
-  }
-  merged->no_source |= next.no_source;
-}
-
 absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optional<RunRecord>& run) {
   const size_t recordings_before = evidence.recordings.size();
   const size_t gaps_before = evidence.gaps.size();
@@ -80,7 +71,13 @@ absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optiona
     }
   }
   if (record.ok()) {
-    Merge(*record, run);
+    MergeRunRecord(*record, run);
+    if (!record->exit.code && !record->exit.signal) {
+      evidence.gaps.push_back({"the end of the run", false,
+                               IsInProgress(folder)
+                                   ? "it is still in progress, and this is how it stands"
+                                   : "whoholds run was killed, or still runs on another host"});
+    }
   } else if (!absl::IsNotFound(record.status())) {
     evidence.gaps.push_back(
         {"the run's ending and options", false, std::string(record.status().message())});
@@ -116,6 +113,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   // A file size limit then gives an error to report, not a death.
   std::signal(SIGXFSZ, SIG_IGN);
 
+  const ProgressLines progress(arguments->options.quiet);
   std::vector<fs::path> folders;
   Evidence evidence;
   std::optional<RunRecord> stored;

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "cli/messages.h"
 #include "cli/output_folder.h"
 #include "cli/program.h"
+#include "cli/progress_lines.h"
 #include "cli/run_record.h"
 #include "cli/shim_library.h"
 #include "cli/tree_monitor.h"
@@ -32,11 +34,22 @@ fs::path OutputFolder(const recording::Options& options, const std::string& prog
 }
 
 // Whatever goes wrong in here, the caller must still be able to end as the program ended.
-int ReportOn(const RunRecord& run, const recording::Options& options) try {
+int ReportOn(RunRecord run, const fs::path& own_folder, const recording::Options& options) try {
   const fs::path folder = options.output;
+  const bool is_shared = own_folder != folder;
+  std::optional<PathLock> turn;
+  if (is_shared) turn.emplace(folder);
+  const absl::Status saved = ReplaceFile(own_folder / kRunRecordName, EncodeRunRecord(run));
+  if (is_shared && saved.ok()) {
+    // After a failure the other ranks' launchers may be killed, so the first to fail reports too.
+    std::error_code ignored;
+    const bool first_failure = run.exit.code != 0 && !fs::exists(folder / kJsonReportName, ignored);
+    if (!first_failure && IsInProgress(folder)) return 0;
+    run = ReadRunRecord(folder).value_or(run);
+  }
+  const ProgressLines progress(options.quiet);
   Evidence evidence;
   if (const absl::Status status = Gather(folder, evidence); !status.ok()) return Fail(status);
-  const absl::Status saved = ReplaceFile(folder / kRunRecordName, EncodeRunRecord(run));
   const int verdict = Conclude(evidence, run, options);
   return saved.ok() || verdict == kExitFailure ? verdict : Fail(saved);
 } catch (const std::exception& error) {
@@ -51,6 +64,10 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   if (!preload.ok()) return Fail(preload.status());
   // The shim needs an absolute path, because the program may change its directory.
   const fs::path here = fs::path(options.output).is_absolute() ? "/" : fs::current_path();
+  // Without -o, each rank has a folder to itself anyway.
+  const std::optional<RankPlace> place = options.output.empty() ? std::nullopt : OwnRankPlace();
+  const fs::path shared_folder = options.output;
+  if (place) options.output = shared_folder / place->FolderName();
 
   const auto environment_of = [&](pid_t pid) {
     std::vector<std::string> environment = EnvironmentFor(program);
@@ -68,8 +85,11 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
 
   options.output = OutputFolder(options, program, launcher.pid());
   FolderClaim claim;
-  status = claim.Take(options.output, options.force, EncodeRunRecord(run));
+  status = place ? claim.TakeShare(shared_folder, *place, options.force, EncodeRunRecord(run))
+                 : claim.Take(options.output, options.force, EncodeRunRecord(run));
   if (!status.ok()) return Fail(status);
+  const fs::path own_folder = options.output;
+  const PathLock in_progress(own_folder / kRunRecordName);
   TreeMonitor tree(options.output, launcher.pid());
   DeviceMonitor devices(options, launcher.pid());
   status = launcher.Start();
@@ -89,7 +109,8 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   tree.Finish(run.exit);
   if (options.warn) warner.Look();
   devices.Finish();
-  const int verdict = ReportOn(run, options);
+  if (place) options.output = shared_folder;
+  const int verdict = ReportOn(run, own_folder, options);
   if (run.exit.signal) DieBySignal(*run.exit.signal);
   const int code = run.exit.code.value_or(0);
   return code != 0 ? code : verdict;

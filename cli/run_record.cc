@@ -1,5 +1,6 @@
 #include "cli/run_record.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -45,9 +46,30 @@ std::string EncodeRunRecord(const RunRecord& record) {
   return json.dump(1) + "\n";
 }
 
+void MergeRunRecord(const RunRecord& next, std::optional<RunRecord>& merged) {
+  const auto severity = [](const analysis::Exit& exit) {
+    return exit.signal || exit.code.value_or(0) != 0 ? 2 : exit.code ? 0 : 1;
+  };
+  if (!merged) {
+    merged = next;
+  } else if (severity(next.exit) > severity(merged->exit)) {
+    merged->exit = next.exit;
+  }
+}
+
 absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / kRunRecordName;
   const absl::StatusOr<std::string> text = ReadFile(path);
+  if (absl::IsNotFound(text.status())) {
+    std::map<uint32_t, RunRecord> last_attempts;
+    for (const RankFolder& rank : ListRankFolders(folder)) {
+      if (const auto record = ReadRunRecord(rank.path); record.ok())
+        last_attempts[rank.place.number] = *record;
+    }
+    std::optional<RunRecord> merged;
+    for (const auto& [rank, record] : last_attempts) MergeRunRecord(record, merged);
+    if (merged) return *merged;
+  }
   if (!text.ok()) return text.status();
   try {
     return Decode(Json::parse(*text));

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,10 @@ struct RunRecord {
 
 std::string EncodeRunRecord(const RunRecord& record);
 
-// NotFound for a folder that plain LD_PRELOAD made.
+// The first record stands for the whole job, except that any failure is the job's failure.
+void MergeRunRecord(const RunRecord& next, std::optional<RunRecord>& merged);
+
+// For a folder that ranks share, their records merged. NotFound for one that plain LD_PRELOAD made.
 absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder);
 
 }  // namespace whoholds::cli

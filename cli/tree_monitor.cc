@@ -19,6 +19,8 @@ using recording::BytesOf;
 
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kSecond = 1000 * kMillisecond;
+// A run that ends sooner keeps every recording.
+constexpr uint64_t kShortRun = 30 * kSecond;
 constexpr size_t kMostEnded = 1024;
 
 // As the shim spells it.
@@ -63,12 +65,15 @@ TreeMonitor::TreeMonitor(std::filesystem::path folder, pid_t program)
 
 std::chrono::nanoseconds TreeMonitor::Look() {
   const bool first = tree_.last_look == 0;
-  meter_.Look([&](pid_t pid) { return !first && HasRecording(pid); });
+  // A daemon's parent is gone before any look, but it leaves a recording like the others.
+  meter_.Look([&](pid_t pid) { return !first && access(RecordingOf(pid).c_str(), F_OK) == 0; });
+  copies_.Look(meter_.living(), [&](pid_t pid) { return RecordingOf(pid); });
   const uint64_t now = tree_.last_look = MonotonicNow();
   Bury(true);
   const uint64_t peak = meter_.peak();
   if (now >= next_limit_look_ || peak > peak_at_limit_look_ + (least_room_ / 4)) LookAtLimit();
   const uint64_t age = now - tree_.started;
+  if (age >= kShortRun && now >= next_pruning_) Prune();
   const uint64_t wait = peak > saved_peak_ + (saved_peak_ / 50)
                             ? 100 * kMillisecond
                             : std::clamp(age / 10, 250 * kMillisecond, 5 * kSecond);
@@ -85,15 +90,29 @@ void TreeMonitor::Finish(const analysis::Exit& exit) {
   if (!meter_.living().empty()) meter_.Look([](pid_t) { return false; });
   Bury(true);
   tree_.last_look = MonotonicNow();
+  if (pruning_) Prune();
   tree_.finished = 1;
   Save();
 }
 
-// A daemon's parent is gone before any look, but it leaves a recording like the others.
-bool TreeMonitor::HasRecording(pid_t pid) const {
-  const std::string name =
-      absl::StrCat(host_, "-", pid, "-0", std::string(recording::kRecordingSuffix));
-  return access((folder_ / name).c_str(), F_OK) == 0;
+std::filesystem::path TreeMonitor::RecordingOf(pid_t pid) const {
+  return folder_ / absl::StrCat(host_, "-", pid, "-0", std::string(recording::kRecordingSuffix));
+}
+
+void TreeMonitor::Prune() {
+  const uint64_t began = ThreadTime();
+  std::deque<Member>& ended = meter_.ended();
+  const std::vector<int64_t> pruned = pruner_.Prune([&](int64_t pid) {
+    return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
+             return each.record.pid == pid && each.record.oom_killed != 0;
+           });
+  });
+  std::erase_if(
+      ended, [&](const Member& each) { return std::ranges::count(pruned, each.record.pid) > 0; });
+  buried_ = ended.size();
+  tree_.folded += pruned.size();
+  pruning_ = true;
+  next_pruning_ = tree_.last_look + std::max(5 * kSecond, 200 * (ThreadTime() - began));
 }
 
 void TreeMonitor::LookAtLimit() {

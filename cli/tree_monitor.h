@@ -9,6 +9,8 @@
 #include <string>
 
 #include "analysis/model.h"
+#include "cli/copy_watch.h"
+#include "cli/repeat_pruner.h"
 #include "cli/tree_meter.h"
 #include "platform/memory_limit.h"
 #include "recording/tree_format.h"
@@ -24,7 +26,8 @@ class TreeMonitor {
   void Finish(const analysis::Exit& exit);
 
  private:
-  bool HasRecording(pid_t pid) const;
+  std::filesystem::path RecordingOf(pid_t pid) const;
+  void Prune();
   void LookAtLimit();
   // Deals with the members that have ended since the last call.
   void Bury(bool may_be_killed);
@@ -34,6 +37,8 @@ class TreeMonitor {
   std::string host_;
   pid_t program_;
   TreeMeter meter_;
+  CopyWatch copies_;
+  RepeatPruner pruner_{folder_, host_};
   platform::MemoryLimits limits_;
   recording::TreeRecord tree_;
   uint64_t kills_seen_;
@@ -42,6 +47,8 @@ class TreeMonitor {
   uint64_t least_room_ = UINT64_MAX;
   uint64_t next_limit_look_ = 0;
   uint64_t peak_at_limit_look_ = 0;
+  uint64_t next_pruning_ = 0;
+  bool pruning_ = false;
   uint64_t saved_at_ = 0;
   uint64_t saved_peak_ = 0;
   uint64_t save_cost_ = 0;

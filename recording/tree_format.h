@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "recording/format.h"
+#include "recording/job_format.h"
 
 namespace whoholds::recording {
 
@@ -51,6 +51,7 @@ struct MemberRecord {
   // When it was largest, the part of its RSS that its PSS leaves to other mappings.
   uint64_t others_file = 0;
   uint64_t others_shared = 0;
+  CopiedSamples copied{};
 };
 
 }  // namespace whoholds::recording

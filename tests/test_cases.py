@@ -12,7 +12,7 @@ import pytest
 from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
 
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
-DETECTED_KINDS = {"second_copy", "cycle", "retained", "oversized_view", "clean"}
+DETECTED_KINDS = {"second_copy", "cycle", "retained", "oversized_view", "fork_copy", "clean"}
 LARGE = 8 * MIB
 MOST_SITES = 6
 

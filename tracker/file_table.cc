@@ -107,6 +107,7 @@ void FileTable::ReadInSmallPieces(File& file, uint64_t bytes) {
 
 void FileTable::AddCopy(File& file, uint64_t bytes) {
   file.copied += bytes;
+  copied_ += bytes;
   file.grew_since_scan = true;
   Publish(file);
 }
@@ -114,6 +115,7 @@ void FileTable::AddCopy(File& file, uint64_t bytes) {
 void FileTable::RemoveCopy(File& file, uint64_t bytes) {
   if (file.grew_since_scan && !file.mappings.empty() && scan_budget_.Available()) Scan(file);
   file.copied -= bytes;
+  copied_ -= bytes;
 }
 
 uint64_t FileTable::ScanAll() {

@@ -49,6 +49,8 @@ class FileTable {
   void ReadInSmallPieces(File& file, uint64_t bytes);
   void AddCopy(File& file, uint64_t bytes);
   void RemoveCopy(File& file, uint64_t bytes);
+  // The bytes of all files that are live in copies.
+  uint64_t copied() const { return copied_; }
 
   // Asks the kernel about every mapped file, and returns the bytes that it counts more than once.
   uint64_t ScanAll();
@@ -67,6 +69,7 @@ class FileTable {
   absl::flat_hash_map<platform::FileIdentity, std::unique_ptr<File>> files_;
   size_t forget_at_ = 1024;
   uint32_t last_id_ = 0;
+  uint64_t copied_ = 0;
   Budget scan_budget_{30 * kMillisecond, 0.005};
 };
 

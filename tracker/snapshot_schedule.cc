@@ -1,5 +1,8 @@
 #include "tracker/snapshot_schedule.h"
 
+#include "platform/exclusive.h"
+#include "platform/kernel_files.h"
+
 namespace whoholds::tracker {
 namespace {
 
@@ -46,8 +49,30 @@ bool SnapshotSchedule::Afford(Moment moment) {
   return available;
 }
 
+// At four fifths of a limit, and then each time the room halves. The kill gives no warning.
+bool SnapshotSchedule::IsNearLimit() {
+  if (pressure_) return true;
+  if (context_.options.snapshot_budget.IsOff() ||
+      (live_ < live_at_limit_look_ && platform::Now() < next_limit_look_)) {
+    return false;
+  }
+  platform::MemoryLimit limit;
+  platform::ShareOwnDescriptors([&] {
+    if (!limits_) limits_.emplace(platform::ReadKernelFile);
+    limit = limits_->Tightest(platform::ReadKernelFile);
+  });
+  const uint64_t mark = std::min(limit.limit / 5, room_at_snapshot_ / 2);
+  const uint64_t margin = limit.limit == 0 ? 64 * kGiB : Excess(limit.Room(), mark);
+  live_at_limit_look_ = live_ + std::max(margin / 2, kMiB);
+  // Memory fills at about a byte a nanosecond.
+  next_limit_look_ = platform::Now() + std::clamp(margin, 50 * kMillisecond, 2 * kSecond);
+  if (limit.limit != 0 && limit.Room() < mark) pressure_ = limit;
+  return pressure_.has_value();
+}
+
 std::optional<Moment> SnapshotSchedule::Due() {
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
+  if (IsNearLimit()) return Moment::kGrowth;
   const Nanoseconds now = context_.clock.Now();
   const uint64_t step =
       std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
@@ -73,6 +98,8 @@ bool SnapshotSchedule::Wants(Moment moment) {
 
 bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_doubts) {
   const uint64_t missing = Excess(live_, reached + beyond_reach_);
+  // A whole walk takes memory of its own, which must not be what calls the killer.
+  if (pressure_) return missing >= live_ / 4 && pressure_->Room() >= 32 * kMiB;
   if (moment == Moment::kRest || moment == Moment::kTeardown) {
     return has_doubts || missing >= context_.options.min_finding / 2 ||
            (moment == Moment::kTeardown && beyond_reach_ > 0);
@@ -92,7 +119,15 @@ void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, 
   if (!whole_heap) detail_budget_.Spend(pause);
   last_ = context_.clock.Now();
   follow_up_ = moment == Moment::kGrowth && live_ > high_mark_;
-
+  if (pressure_) {
+    room_at_snapshot_ = pressure_->Room();
+    context_.writer.Append(recording::NoteRecord{.observed = 1},
+                           std::string("memory limit") + '\0' + "a snapshot was taken at " +
+                               std::to_string(pressure_->used / kMiB) + " of the " +
+                               (pressure_->is_cgroup ? "cgroup's " : "machine's ") +
+                               std::to_string(pressure_->limit / kMiB) + " MiB");
+    pressure_.reset();
+  }
   if (moment == Moment::kRest) {
     ++rest_count_;
     last_rest_ = last_;

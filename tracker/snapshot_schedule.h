@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "platform/memory_limit.h"
 #include "platform/range.h"
 #include "recording/holder_format.h"
 #include "tracker/context.h"
@@ -40,6 +41,7 @@ class SnapshotSchedule {
   };
 
   bool Afford(recording::Moment moment);
+  bool IsNearLimit();
   bool IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const;
 
   Context& context_;
@@ -61,6 +63,12 @@ class SnapshotSchedule {
   uint32_t whole_count_ = 0;
   bool follow_up_ = false;
   bool over_budget_ = false;
+
+  std::optional<platform::MemoryLimits> limits_;
+  std::optional<platform::MemoryLimit> pressure_;  // Until its snapshot is taken.
+  uint64_t room_at_snapshot_ = UINT64_MAX;
+  uint64_t live_at_limit_look_ = 0;  // Or at the time below, whichever comes first.
+  Nanoseconds next_limit_look_ = 0;
 };
 
 }  // namespace whoholds::tracker

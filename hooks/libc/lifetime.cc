@@ -1,4 +1,4 @@
-// The moments at which a program rests or ends, which are good ones for a look.
+// The moments at which a program rests, forks or ends, which are good ones for a look.
 
 #include <csignal>
 #include <ctime>
@@ -6,9 +6,11 @@
 #include "hooks/hook.h"
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
+#include "hooks/python/census.h"
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "tracker/crowd_log.h"
 
 namespace whoholds::hooks {
 namespace {
@@ -26,7 +28,11 @@ void Resting(Nanoseconds duration, const void* caller = nullptr) {
   if (duration < kShortestRest || platform::IsFreshFork()) return;
   python::BeforeSleep(caller);
   native::BeforeSleep();
-  Observe([&](Tracker& t) { t.OnRest(std::min(duration, kLongestRest)); });
+  Observe([&](Tracker& t) {
+    t.OnRest(std::min(duration, kLongestRest));
+    t.job().Look();
+    t.job().crowds().LookAtOwnCopies(false);
+  });
 }
 
 // Our look comes out of a sleep that ends at a set time, so that part of it is the program's time.
@@ -54,7 +60,11 @@ Nanoseconds Length(const timespec* time) {
 
 void Ending(recording::Ending ending) {
   if (ending == recording::Ending::kExit && tracker::OwnsRecording()) native::ScanAtExit();
-  if (tracker::OwnsRecording()) Observe([&](Tracker& t) { t.OnEnd(ending); });
+  if (!tracker::OwnsRecording()) return;
+  Observe([&](Tracker& t) {
+    t.job().Look();
+    t.OnEnd(ending);
+  });
 }
 
 WHOHOLDS_HOOK("nanosleep", int, Nanosleep, (const timespec* time, timespec* left)) {
@@ -92,16 +102,36 @@ WHOHOLDS_HOOK("select", int, Select,
 }
 
 WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
-  if ((signal == SIGKILL || signal == SIGTERM) && target == platform::ProcessId() &&
-      tracker::OwnsRecording()) {
+  if ((signal != SIGKILL && signal != SIGTERM) || !tracker::OwnsRecording())
+    return real::kill(target, signal);
+  if (target == platform::ProcessId()) {
     python::BeforeSleep(__builtin_return_address(0));
-    Observe([](Tracker& t) { t.OnRest(0); });
+    Observe([](Tracker& t) {
+      t.OnRest(0);
+      t.job().Look();
+    });
+  } else {
+    Observe([&](Tracker& t) { t.job().crowds().BeforeKill(target); });
   }
   return real::kill(target, signal);
 }
 
+// Only an interpreter's fork is of interest. Any other child is noticed at its first event.
+WHOHOLDS_HOOK("fork", pid_t, Fork, ()) {
+  if (!python::MayReadObjects(__builtin_return_address(0))) return real::fork();
+  Observe([](Tracker& t) { python::CountBeforeFork(t); });
+  const pid_t child = real::fork();
+  if (child == 0) Observe([](Tracker& t) { t.job().crowds().AfterForkInChild(); });
+  if (child > 0) Observe([&](Tracker& t) { t.job().crowds().AfterForkInParent(child); });
+  return child;
+}
+
 WHOHOLDS_HOOK("_exit", void, Exit, (int status)) {
-  if (tracker::OwnsRecording()) python::BeforeExit(__builtin_return_address(0));
+  if (tracker::OwnsRecording()) {
+    // Not at a normal exit, where the interpreter's teardown has touched every object.
+    Observe([](Tracker& t) { t.job().crowds().LookAtOwnCopies(true); });
+    python::BeforeExit(__builtin_return_address(0));
+  }
   Ending(recording::Ending::kExit);
   real::_exit(status);
 }

@@ -1,0 +1,81 @@
+#include "cli/rank_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "cli/output_folder.h"
+
+namespace whoholds::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "rank-";
+
+std::string_view Variable(std::string_view name) {
+  const char* value = std::getenv(std::string(name).c_str());
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+std::string RankPlace::FolderName() const {
+  return absl::StrCat(std::string(kPrefix), number, attempt > 0 ? absl::StrCat(".", attempt) : "");
+}
+
+std::optional<RankPlace> OwnRankPlace() {
+  const recording::Rank rank = recording::FindRank(Variable);
+  if (rank.source == 0 || rank.size == 1) return std::nullopt;
+  return RankPlace{rank.number, rank.size,
+                   recording::WholeNumber(Variable("TORCHELASTIC_RESTART_COUNT")).value_or(0)};
+}
+
+std::vector<RankFolder> ListRankFolders(const fs::path& folder) {
+  std::vector<RankFolder> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(kPrefix)) continue;
+    const size_t dot = std::min(name.find('.'), name.size());
+    const RankPlace place{
+        .number =
+            recording::WholeNumber(name.substr(kPrefix.size(), dot - kPrefix.size())).value_or(0),
+        .attempt = recording::WholeNumber(name.substr(std::min(dot + 1, name.size()))).value_or(0)};
+    std::error_code ignored;
+    if (place.FolderName() == name && fs::is_directory(entry->symlink_status(ignored)))
+      found.push_back({place, entry->path()});
+  }
+  std::ranges::sort(found, {}, [](const RankFolder& each) {
+    return std::pair(each.place.number, each.place.attempt);
+  });
+  return found;
+}
+
+// A network file system locks only what is open for writing.
+PathLock::PathLock(const fs::path& path) : descriptor_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+  if (descriptor_ < 0) descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX));
+}
+
+PathLock::~PathLock() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+bool IsInProgress(const fs::path& folder) {
+  const int descriptor = open((folder / kRunRecordName).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) {
+    return std::ranges::any_of(ListRankFolders(folder),
+                               [](const RankFolder& rank) { return IsInProgress(rank.path); });
+  }
+  const bool held = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  close(descriptor);
+  return held;
+}
+
+}  // namespace whoholds::cli

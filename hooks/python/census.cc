@@ -1,0 +1,306 @@
+#include "hooks/python/census.h"
+
+#include "hooks/python/labels.h"
+#include "hooks/python/object_marks.h"
+#include "hooks/python/objects.h"
+#include "hooks/python/roots.h"
+#include "platform/private_heap.h"
+#include "tracker/crowd_log.h"
+
+namespace whoholds::hooks::python {
+namespace {
+
+using tracker::Crowd;
+using tracker::Nanoseconds;
+using Kind = Objects::Kind;
+
+constexpr size_t kDeepestName = 10;
+constexpr size_t kMostNamedItems = 8;
+constexpr size_t kMostNamedReferences = 128;
+constexpr uint64_t kFewestObjects = 200;
+// Reading a tensor takes system calls, so one stands for this many.
+constexpr uint64_t kTensorSampling = 32;
+constexpr uint64_t kTensorOverhead = 300;
+
+enum Mark : uint8_t { kNew, kRoot, kSeen };
+
+// Paths that differ only in an index lead to parts of one crowd.
+std::string WithoutIndices(std::string_view path) {
+  std::string plain;
+  for (const char c : path) {
+    if (c < '0' || c > '9' || !plain.ends_with('[')) plain += c;
+  }
+  return plain;
+}
+
+// It goes by name through the few objects near the roots. Below one with many references it only
+// counts. What no object below claims as a crowd is left to the one above.
+class Census {
+ public:
+  Census(tracker::Tracker& tracker, Nanoseconds deadline, std::vector<Crowd>& out)
+      : tracker_(tracker),
+        options_(tracker.context().options),
+        objects_(tracker.holders(), options_.min_size),
+        deadline_(deadline),
+        out_(out) {}
+
+  bool Run() {
+    ForEachRootHolder([&](const Object* holder) { marks_.Set(AddressOf(holder), kSeen); });
+    struct Root {
+      const Object* target;
+      bool is_users;
+      std::string label;
+    };
+    std::vector<Root> roots;
+    ForEachRoot(objects_, false, [&](const Object* target, EdgeKind kind, bool, Label label) {
+      const bool is_users = kind == EdgeKind::kUserRoot || kind == EdgeKind::kIdleRoot;
+      if (marks_.Get(AddressOf(target)) != kNew) return;
+      // What the user has a name for is not reached by a longer way first.
+      if (is_users) marks_.Set(AddressOf(target), kRoot);
+      roots.push_back({target, is_users, label()});
+    });
+    for (const bool users : {true, false}) {
+      for (const Root& root : roots) {
+        if (root.is_users != users || marks_.Get(AddressOf(root.target)) == kSeen ||
+            (!users && Is(root.target, kTypeFamily))) {
+          continue;
+        }
+        root_ = root.label;
+        Name(root.target, false);
+        open_ = {};
+      }
+    }
+    return !late_;
+  }
+
+ private:
+  static uint64_t AddressOf(const Object* object) { return reinterpret_cast<uint64_t>(object); }
+
+  // False if it was counted already, or leads out of the program's data.
+  bool Take(const Object* object) {
+    if (object == nullptr || Is(object, kTypeFamily)) return false;
+    // Only one way leads to an object with one reference, unless that is a root's.
+    if (ReferenceCount(object) == 1 && !IsCollectable(object)) return true;
+    if (marks_.Get(AddressOf(object)) != kNew) return false;
+    marks_.Set(AddressOf(object), kSeen);
+    return true;
+  }
+
+  uint64_t BytesOf(const Object* object, Kind kind) {
+    const uint64_t own = BasicSizeOf(TypeOf(object));
+    uint64_t more = 0;
+    if (kind == Kind::kText || kind == Kind::kByteArray) more = LengthOf(object);
+    if (kind == Kind::kList || kind == Kind::kTuple) more = 8 * LengthOf(object);
+    if (kind == Kind::kDict) more = 64 + (32 * LengthOf(object));
+    // A view's bytes are its base's.
+    if (kind == Kind::kArray && Member(object, 48) == nullptr)
+      more = objects_.ViewOf(object).size();
+    if (kind == Kind::kTensor) {
+      if (tensors_++ % kTensorSampling == 0) {
+        const Ref inner = objects_.Unwrap(AddressOf(object));
+        tensor_bytes_ = inner.address() != 0 ? objects_.native().Describe(inner).view.size() : 0;
+      }
+      more = kTensorOverhead + tensor_bytes_;
+    }
+    // Anything larger is a block, and is followed as one.
+    return RoundUp(own + (more < options_.min_size ? more : 0), 16);
+  }
+
+  void Count(const Object* object, Kind kind) {
+    ++open_.objects;
+    open_.bytes += BytesOf(object, kind);
+    const uint64_t page = RoundDown(AddressOf(object), kPageSize);
+    // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
+    if (page != last_page_ && pages_.Get(page / (kPageSize / 16)) == kNew) {
+      pages_.Set(page / (kPageSize / 16), kSeen);
+      open_.pages.push_back(page);
+    }
+    last_page_ = page;
+    if (++visited_ % 4096 == 0 && platform::Now() > deadline_) late_ = true;
+  }
+
+  // Unlike a snapshot's, these include strings and numbers.
+  template <typename Visit>
+  void ForEachReferent(const Object* object, Kind kind, Visit visit) {
+    if (kind == Kind::kArray) return ForEachElement(object, visit);
+    if (!IsCollectable(object)) return;
+    // A dict whose keys are all strings does not show them to the collector.
+    if (TypeOf(object) == py.PyDict_Type && LengthOf(object) > kMostNamedReferences) {
+      return ForEachItem(object, [&](const Object* key, const Object* value) {
+        visit(key);
+        visit(value);
+      });
+    }
+    Traverse(
+        object,
+        [](const Object* referent, void* argument) {
+          (*static_cast<Visit*>(argument))(referent);
+          return 0;
+        },
+        &visit);
+  }
+
+  // Of a numpy array of objects, such as a column of strings.
+  template <typename Visit>
+  void ForEachElement(const Object* array, Visit& visit) {
+    constexpr int kOwnsData = 4;
+    if (const Object* base = Member(array, 48)) return visit(base);
+    const Object* dtype = Member(array, 56);
+    if (dtype == nullptr || Field<char>(dtype, 24) != 'O' ||
+        (Field<int>(array, 64) & kOwnsData) == 0)
+      return;
+    const Range data = objects_.ViewOf(array);
+    for (uint64_t at = data.begin; at != 0 && at < data.end; at += 8)
+      visit(*reinterpret_cast<const Object* const*>(at));
+  }
+
+  void Flood(const Object* start, Kind start_kind) {
+    std::vector<const Object*> waiting;
+    const auto visit = [&](const Object* object) {
+      if (late_ || !Take(object)) return;
+      const Kind kind = objects_.KindOf(object);
+      Count(object, kind);
+      if (kind != Kind::kAtom && kind != Kind::kText) waiting.push_back(object);
+    };
+    ForEachReferent(start, start_kind, visit);
+    while (!waiting.empty() && !late_) {
+      const Object* next = waiting.back();
+      waiting.pop_back();
+      ForEachReferent(next, objects_.KindOf(next), visit);
+    }
+  }
+
+  bool HasFewReferences(const Object* object, Kind kind) {
+    if (kind == Kind::kList || kind == Kind::kTuple) return LengthOf(object) <= kMostNamedItems;
+    if (kind == Kind::kDict) return LengthOf(object) <= kMostNamedReferences;
+    if (kind == Kind::kSet || kind == Kind::kArray || !IsCollectable(object)) return false;
+    size_t count = 0;
+    return Traverse(
+               object,
+               [](const Object*, void* argument) {
+                 return ++*static_cast<size_t*>(argument) > kMostNamedReferences ? 1 : 0;
+               },
+               &count) == 0;
+  }
+
+  void Name(const Object* object, bool is_attributes) {
+    marks_.Set(AddressOf(object), kSeen);
+    const Kind kind = objects_.KindOf(object);
+    const Crowd before{.path = {}, .objects = open_.objects, .bytes = open_.bytes, .pages = {}};
+    const size_t first_page = open_.pages.size();
+    Count(object, kind);
+    if (trail_.size() < kDeepestName && HasFewReferences(object, kind)) {
+      NameReferents(object, kind, is_attributes);
+    } else {
+      Flood(object, kind);
+    }
+    const uint64_t objects = open_.objects - before.objects;
+    const uint64_t bytes = open_.bytes - before.bytes;
+    if (objects < kFewestObjects || bytes < options_.min_finding / 16) return;
+    Crowd& crowd = CrowdAt(object);
+    crowd.objects += objects;
+    crowd.bytes += bytes;
+    crowd.pages.insert(crowd.pages.end(), open_.pages.begin() + static_cast<ptrdiff_t>(first_page),
+                       open_.pages.end());
+    open_.objects = before.objects;
+    open_.bytes = before.bytes;
+    open_.pages.resize(first_page);
+  }
+
+  void NameReferents(const Object* object, Kind kind, bool is_attributes) {
+    std::vector<const Object*> referents;
+    ForEachReferent(object, kind, [&](const Object* referent) {
+      if (!Take(referent)) return;
+      const Kind sort = objects_.KindOf(referent);
+      if (sort == Kind::kAtom || sort == Kind::kText) return Count(referent, sort);
+      referents.push_back(referent);
+    });
+    for (const Object* referent : referents) {
+      if (late_) return;
+      trail_.push_back({object, referent, is_attributes});
+      Name(referent, kind != Kind::kDict && kind != Kind::kList && kind != Kind::kTuple &&
+                         TypeOf(referent) == py.PyDict_Type);
+      trail_.pop_back();
+    }
+  }
+
+  // Labels are spelt out only for the few paths that end in a crowd.
+  std::string PathText(const Object* end) {
+    std::string path = root_;
+    bool unnamed = false;  // The step before led to an instance's __dict__.
+    for (const Step& step : trail_) {
+      std::string text;
+      ForEachLabel(step.from, [&](const Object* target, EdgeKind, Label label) {
+        if (target == step.to && text.empty()) text = label();
+      });
+      if (unnamed && step.in_attributes && text.starts_with("['"))
+        text = "." + text.substr(2, text.size() - 4);
+      unnamed = text.empty();
+      if (!unnamed) path += " -> " + text;
+    }
+    const std::string name = objects_.NameOf(end);
+    return path + " -> " + name.substr(0, name.find(" ["));
+  }
+
+  Crowd& CrowdAt(const Object* object) {
+    const std::string path = PathText(object);
+    const auto [index, is_new] = indices_.try_emplace(WithoutIndices(path), out_.size());
+    if (!is_new) return out_[index->second];
+    Crowd& crowd = out_.emplace_back();
+    crowd.path = path;
+    const Kind kind = objects_.KindOf(object);
+    const uint64_t storage = kind == Kind::kList    ? Field<uint64_t>(object, 24)
+                             : kind == Kind::kDict  ? Field<uint64_t>(object, 32)
+                             : kind == Kind::kSet   ? Field<uint64_t>(object, 40)
+                             : kind == Kind::kArray ? objects_.ViewOf(object).begin
+                                                    : AddressOf(object);
+    if (const tracker::Block* block = tracker_.holders().HeldBlockAt(storage))
+      crowd.container = block->stack;
+    return crowd;
+  }
+
+  struct Step {
+    const Object* from;
+    const Object* to;
+    bool in_attributes;
+  };
+
+  tracker::Tracker& tracker_;
+  const recording::Options& options_;
+  Objects objects_;
+  Nanoseconds deadline_;
+  std::vector<Crowd>& out_;
+  absl::flat_hash_map<std::string, size_t> indices_;
+  ObjectMarks marks_;
+  ObjectMarks pages_;
+  Crowd open_;  // Counted, but in no crowd yet.
+  std::string root_;
+  std::vector<Step> trail_;
+  uint64_t last_page_ = 0;
+  uint64_t visited_ = 0;
+  uint64_t tensors_ = 0;
+  uint64_t tensor_bytes_ = 0;
+  bool late_ = false;
+};
+
+auto CensusOf(tracker::Tracker& tracker) {
+  return [&tracker](Nanoseconds deadline, std::vector<Crowd>& out) {
+    return std::make_unique<Census>(tracker, deadline, out)->Run();
+  };
+}
+
+}  // namespace
+
+void CountBeforeFork(tracker::Tracker& tracker) {
+  tracker.job().crowds().BeforeFork(tracker.CaptureStack(), CensusOf(tracker));
+}
+
+bool WantsCensus(tracker::Tracker& tracker) { return tracker.job().crowds().WantsCensus(); }
+
+void CountIfWanted(tracker::Tracker& tracker) {
+  if (!WantsCensus(tracker)) return;
+  tracker.job().crowds().CountGrowth(CensusOf(tracker));
+  platform::TrimPrivateHeap();
+}
+
+}  // namespace whoholds::hooks::python

@@ -1,0 +1,64 @@
+"""Steady growth, folders that level off, and the progress of a slow report."""
+
+import contextlib
+import os
+
+import pytest
+from harness import DEADLINE_S, MIB, TESTS, marked_lines, read_report, started
+
+SOURCE = TESTS / "programs/growing.py"
+HOLDERS = {"small_objects": "local trainer -> .log", "one_buffer": "local history", "large_blocks": "local history"}
+CLEAN = ["clean_bounded", "clean_loaded_then_used"]
+
+
+@pytest.fixture(scope="module")
+def reports(command, python, tmp_path_factory):
+    """They mostly sleep, so they run together."""
+    folder = tmp_path_factory.mktemp("growing")
+    with contextlib.ExitStack() as stack:
+        runs = {
+            name: stack.enter_context(started([command, "run", "-o", folder / name, "--", python, SOURCE, name]))
+            for name in [*HOLDERS, *CLEAN, "epochs"]
+        }
+        for run in runs.values():
+            _, errors = run.communicate(timeout=DEADLINE_S)
+            assert run.returncode == 0, errors
+    return {name: (read_report(folder / name), folder / name) for name in runs}
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_steady_growth_names_its_holder(reports, name):
+    (finding,) = reports[name][0]["findings"]
+    assert (finding["kind"], finding["level"]) == ("retained", "suspected")
+    assert "still growing" in finding["detail"]
+    assert HOLDERS[name] in finding["holders"][0]
+    assert finding["bytes"] == pytest.approx(25 * MIB, rel=0.3)
+    assert marked_lines(SOURCE, f"# {name}") <= {site["line"] for site in finding["sites"]}
+
+
+@pytest.mark.parametrize("name", CLEAN)
+def test_growth_that_ends_is_no_finding(reports, name):
+    assert reports[name][0]["findings"] == []
+
+
+def test_repeated_workers_are_pruned_but_a_faulty_one_stays(reports):
+    report, folder = reports["epochs"]
+    kept = len(list(folder.glob("*.whoholds")))
+    assert kept < 40
+    assert any(row["why"].startswith(f"{81 - kept} recordings showed nothing") for row in report["coverage"])
+    (finding,) = report["findings"]
+    assert {finding["sites"][0]["line"]} == marked_lines(SOURCE, "# epochs")
+
+
+def test_slow_report_shows_progress(whoholds):
+    whoholds.watch("true")
+    # A pipe in place of the run's record holds the report up for as long as the test wants.
+    record = whoholds.out / "whoholds-run.json"
+    text = record.read_text()
+    record.unlink()
+    os.mkfifo(record)
+    with started([whoholds.command, "report", whoholds.out]) as report:
+        assert report.stderr.readline().startswith("whoholds: reading the recordings")
+        record.write_text(text)
+        assert "no findings" in report.stderr.read()
+        assert report.wait() == 0

@@ -1,0 +1,157 @@
+"""Jobs of several ranks and hosts. Slurm is stood in for by the variables that srun sets."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+
+import pytest
+from harness import DEADLINE_S, MIB, TESTS, execute, marked_lines, read_report, started
+
+SOURCE = TESTS / "programs/ranks.py"
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
+needs_mpirun = pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is not installed")
+
+
+def planted(report):
+    (finding,) = (f for f in report["findings"] if {f["sites"][0]["line"]} == marked_lines(SOURCE))
+    return finding
+
+
+def assert_rank_one_is_named(report):
+    finding = planted(report)
+    assert (finding["kind"], finding["ranks"]) == ("second_copy", [1])
+    assert finding["bytes"] == pytest.approx(48 * MIB, rel=0.02)
+    assert finding["detail"].endswith("only in rank 1")
+    assert {"rank 0", "rank 1"} <= {process["label"] for process in report["processes"]}
+    assert [(rank["rank"], "above" in rank["differs"]) for rank in report["ranks"]] == [(0, False), (1, True)]
+
+
+def srun(whoholds, *program, count=2, options=()):
+    """Each task in a `whoholds run` of its own, all with one folder."""
+    with contextlib.ExitStack() as stack:
+        tasks = [
+            stack.enter_context(
+                started(
+                    [whoholds.command, "run", "-o", whoholds.out, *options, "--", *program],
+                    env={"SLURM_PROCID": rank, "SLURM_NTASKS": count},
+                )
+            )
+            for rank in range(count)
+        ]
+        errors = [task.communicate("", timeout=DEADLINE_S)[1] for task in tasks]
+    return [task.returncode for task in tasks], "".join(errors)
+
+
+def torchrun(python):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    return [python, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+
+
+@pytest.mark.torch
+def test_torchrun_wrapped_outside(whoholds, python):
+    # As under srun, where the agent itself has a rank of Slurm's.
+    env = {"GLOO_SOCKET_IFNAME": "lo", "SLURM_PROCID": 0, "SLURM_NTASKS": 1}
+    done = whoholds.run(*torchrun(python), SOURCE, "gloo", env=env)
+    assert done.returncode == 0, done.stderr
+    report = read_report(whoholds.out)
+    assert_rank_one_is_named(report)
+    assert "Rank 1 on" in done.stderr
+    assert (report["processes"][0]["label"], report["processes"][0]["rank"]) == ("launcher", None)
+    # The ranks' weights are equal, as data parallelism wants them.
+    assert [f["detail"] for f in report["findings"] if f["kind"] == "fork_copy"] == []
+
+
+@pytest.mark.torch
+def test_torchrun_wrapped_per_rank(whoholds, python):
+    done = execute([*torchrun(python), "--no-python", whoholds.command, "run", "-o", whoholds.out, python, SOURCE])
+    assert done.returncode == 0, done.stderr
+    assert_rank_one_is_named(read_report(whoholds.out))
+
+
+@needs_mpirun
+def test_mpirun_wrapped_outside(whoholds, python):
+    assert_rank_one_is_named(whoholds.watch(*MPIRUN, python, SOURCE))
+
+
+@needs_mpirun
+def test_mpirun_wrapped_per_rank(whoholds, python):
+    done = execute([*MPIRUN, whoholds.command, "run", "-o", whoholds.out, "--", python, SOURCE])
+    assert done.returncode == 0, done.stderr
+    assert_rank_one_is_named(read_report(whoholds.out))
+
+
+def test_a_fault_in_every_rank_is_reported_once(whoholds, python):
+    statuses, _ = srun(whoholds, python, SOURCE, "all", count=3)
+    assert statuses == [0, 0, 0]
+    report = read_report(whoholds.out)
+    finding = planted(report)
+    assert (finding["ranks"], finding["bytes"]) == ([0, 1, 2], pytest.approx(144 * MIB, rel=0.02))
+    assert finding["detail"].endswith("in all 3 ranks")
+    assert [rank["differs"] for rank in report["ranks"]] == [""] * 3
+
+
+def test_one_ranks_failure_is_the_jobs(whoholds, python):
+    statuses, _ = srun(whoholds, python, SOURCE, "fail")
+    assert statuses == [0, 3]
+    first = read_report(whoholds.out)
+    assert_rank_one_is_named(first)
+    assert first["exit"] == {"code": 3, "signal": None}
+    assert whoholds("report", "out").returncode == 0
+    assert read_report(whoholds.out) == first
+
+
+def test_shared_folder_is_refused_or_replaced_whole(whoholds):
+    def ranks():
+        return [rank["rank"] for rank in read_report(whoholds.out)["ranks"]]
+
+    assert srun(whoholds, "true", count=3)[0] == [0, 0, 0]
+    statuses, errors = srun(whoholds, "true")
+    assert statuses == [125, 125]
+    assert "already holds a recording" in errors
+    assert whoholds.run("true").returncode == 125
+    assert ranks() == [0, 1, 2]
+
+    assert srun(whoholds, "true", options=["--force"])[0] == [0, 0]
+    assert ranks() == [0, 1]
+    whoholds.watch("true")
+    assert ranks() == []
+    assert not [path for path in whoholds.out.iterdir() if path.is_dir()]
+    assert srun(whoholds, "true")[0] == [125, 125]
+
+
+def test_restarted_rank_keeps_both_attempts(whoholds):
+    for attempt, program in enumerate(["false", "true"]):
+        done = whoholds.run(program, env={"RANK": 0, "WORLD_SIZE": 2, "TORCHELASTIC_RESTART_COUNT": attempt})
+        assert done.returncode == 1 - attempt
+    report = read_report(whoholds.out)
+    assert (len(report["processes"]), report["exit"]["code"]) == (2, 0)
+
+
+def test_two_hosts_merge(whoholds, python):
+    unshare = ["unshare", "--uts", "--user", "--map-root-user"]
+    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+        pytest.skip("this system gives no process a host name of its own")
+    rename = "import os, socket, sys; socket.sethostname(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])"
+    for rank, host in enumerate(["alpha", "beta"]):
+        run = [whoholds.command, "run", "-o", host, "--", python, SOURCE]
+        env = {"RANK": rank, "WORLD_SIZE": 2}
+        assert execute([*unshare, python, "-c", rename, host, *run], env=env, cwd=whoholds.cwd).returncode == 0
+    assert whoholds("report", "-o", "out", "alpha", "beta").returncode == 0
+    report = read_report(whoholds.out)
+    assert_rank_one_is_named(report)
+    assert [rank["host"] for rank in report["ranks"]] == ["alpha", "beta"]
+
+
+def test_rank_that_the_program_sets_itself(whoholds, python):
+    report = whoholds.watch(python, "-c", "import os; os.environ['RANK'] = '5'")
+    assert [(process["rank"], process["label"]) for process in report["processes"]] == [(5, "rank 5")]
+
+
+@pytest.mark.parametrize("value", ["", "captain", "-1", "1x", "9" * 60])
+def test_variable_that_is_no_rank(whoholds, value):
+    report = whoholds.watch("true", env={"RANK": value})
+    assert (report["ranks"], report["processes"][0]["label"]) == ([], "main")
+    assert list(whoholds.out.glob("*.whoholds"))
