@@ -1,7 +1,6 @@
 #include "analysis/labels.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -11,7 +10,7 @@ namespace whoholds::analysis {
 namespace {
 
 struct Role {
-  std::string name;  // Empty for the head of a tree or of a rank.
+  std::string name;
   bool numbered = false;
 };
 
@@ -92,19 +91,21 @@ void LabelProcesses(Graph& graph, const Trees& trees, std::vector<Process>& proc
   for (size_t i = 0; i < count; ++i) last_image[{processes[i].host, processes[i].pid}] = i;
   // For each parent and kind of worker, when each number is free again.
   std::map<std::pair<Key, std::string>, std::vector<uint64_t>> numbers;
-  std::set<std::pair<const Tree*, std::optional<int64_t>>> headed;
+  std::map<std::pair<const Tree*, std::optional<int64_t>>, int64_t> heads;
 
   for (size_t i = 0; i < count; ++i) {
     const Recording& image = *graph.images()[i];
     Process& process = processes[i];
     if (const auto rank = ranks.find(&image); rank != ranks.end()) process.rank = rank->second;
+    const int64_t head =
+        heads.try_emplace({&trees.TreeOf(image), process.rank}, process.pid).first->second;
     // An image that was replaced takes the label of what the process became.
     if (image.header.ending == recording::Ending::kExec &&
         last_image[{process.host, process.pid}] != i) {
       continue;
     }
     const std::string rank = process.rank ? absl::StrCat("rank ", *process.rank) : "";
-    if (headed.emplace(&trees.TreeOf(image), process.rank).second) {
+    if (process.pid == head) {
       process.label = process.rank ? rank : ranks.empty() ? "main" : "launcher";
       continue;
     }

@@ -193,9 +193,10 @@ void NameFile(const Graph& graph, const Part& part, Finding& finding) {
 
 Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& parts) {
   const Part& largest = parts.front();
-  const bool changed = largest.copy->record.changed != 0;
+  // A reader's buffer also changes while it is being filled.
+  const bool changed = largest.copy->record.changed != 0 && largest.way == Way::kFile;
   Finding finding{.kind = "fork_copy",
-                  .level = changed && largest.way == Way::kFile ? "suspected" : "confirmed",
+                  .level = changed ? "suspected" : "confirmed",
                   .memory = "private",
                   .count = parts.size()};
   for (const Part& part : parts) {

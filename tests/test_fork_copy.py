@@ -20,7 +20,7 @@ FAULTY = {
     "pool_that_is_terminated": (29, None),
     "executor": (29, None),
     "bare_fork_killed_from_outside": (29, None),
-    "collector_in_the_workers": (45, None),
+    "collector_in_the_workers": (29, None),
     "new_workers_every_epoch": (29, None),
     "npy_in_spawned_workers": (32, "table.npy"),
     "npy_under_a_fork_server": (32, "table.npy"),

@@ -29,6 +29,7 @@ void CrowdLog::OnOpened() {
   killed_.clear();
   inherited_ = nullptr;
   inherited_records_.clear();
+  copy_budget_ = {30 * kMillisecond, 0.001};
   counted_at_ = kills_ = private_at_growth_ = largest_crowd_ = 0;
   wants_census_ = said_unfinished_ = false;
   started_ = grown_at_ = platform::Now();

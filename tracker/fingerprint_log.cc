@@ -44,6 +44,7 @@ void FingerprintLog::OnOpened() {
   free_slots_.clear();
   dead_.clear();
   dead_count_ = slots_ = 0;
+  budgets_ = {};
   if (!blocks_.all().empty()) inherited_ = blocks_.all().rbegin()->first;
   loaded_at_look_ = files_.copied();
 }
@@ -58,9 +59,9 @@ bool FingerprintLog::IsCandidate(const Block& block) const {
 void FingerprintLog::LookAtLoads() {
   loaded_at_look_ = std::min(loaded_at_look_, files_.copied());
   const uint64_t step = std::max(context_.options.min_finding / 8, loaded_at_look_ / 64);
-  if (files_.copied() <= loaded_at_look_ + step || !load_budget_.Available()) return;
+  if (files_.copied() <= loaded_at_look_ + step || !budgets_.loads.Available()) return;
   loaded_at_look_ = files_.copied();
-  const Pause pause(context_.clock, &load_budget_);
+  const Pause pause(context_.clock, &budgets_.loads);
   const Nanoseconds now = context_.clock.Now();
   // Newest first, as far as the first that an earlier look has done.
   for (auto it = blocks_.all().rbegin(); it != blocks_.all().rend(); ++it) {
@@ -75,9 +76,10 @@ void FingerprintLog::LookAtLoads() {
   }
 }
 
-void FingerprintLog::LookAtAll() {
-  if (!budget_.Available()) return;
-  const Pause pause(context_.clock, &budget_);
+void FingerprintLog::LookAtAll(Occasion occasion) {
+  Budget& budget = occasion == Occasion::kTime ? budgets_.others : budgets_.rests;
+  if (occasion != Occasion::kEnd && !budget.Available()) return;
+  const Pause pause(context_.clock, &budget);
   const Nanoseconds now = context_.clock.Now();
   for (const auto& [id, block] : blocks_.all()) {
     if (IsCandidate(*block)) Hash(*block, now);
@@ -144,8 +146,12 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
 void FingerprintLog::OnFreeing(const Block& block) {
   if (!IsCandidate(block)) return;
   const Nanoseconds now = context_.clock.Now();
-  if (now < block.born + kLasting || !budget_.Available()) return;
-  const Pause pause(context_.clock, &budget_);
+  // Hashes that are going to stay in the recording must not be stale.
+  if (now < block.born + kLasting || dead_count_ == kMostDead ||
+      (!entries_.contains(block.id) && !budgets_.others.Available())) {
+    return;
+  }
+  const Pause pause(context_.clock, &budgets_.others);
   Hash(block, now);
 }
 

@@ -20,7 +20,8 @@ class FingerprintLog {
   void OnOpened();
   // Hashes what files have filled, if that has grown: a worker may be killed without another event.
   void LookAtLoads();
-  void LookAtAll();
+  enum class Occasion : uint8_t { kTime, kRest, kEnd };
+  void LookAtAll(Occasion occasion);
   void OnFreeing(const Block& block);
   void OnRemoved(const Block& block);
 
@@ -43,8 +44,11 @@ class FingerprintLog {
   size_t slots_ = 0;
   BlockId inherited_{};  // The last block that came through a fork.
   uint64_t loaded_at_look_ = 0;
-  Budget load_budget_{30 * kMillisecond, 0.001};
-  Budget budget_{20 * kMillisecond, 0.001};
+  struct Budgets {
+    Budget loads{100 * kMillisecond, 0.001};
+    Budget rests{100 * kMillisecond, 0.001};
+    Budget others{30 * kMillisecond, 0.001};
+  } budgets_;
 };
 
 }  // namespace whoholds::tracker

@@ -109,12 +109,15 @@ void JobLog::Poll() {
   }
   if (now < parts.next_look) return parts.fingerprints.LookAtLoads();
   parts.next_look = now + std::clamp((now - parts.started) / 16, kLasting, 5 * kSecond);
-  parts.fingerprints.LookAtAll();
+  parts.fingerprints.LookAtAll(FingerprintLog::Occasion::kTime);
   parts.crowds.LookAtGrowth();
 }
 
 void JobLog::Look() {
-  parts_->fingerprints.LookAtAll();
+  parts_->fingerprints.LookAtAll(parts_->context.writer.header().ending ==
+                                         recording::Ending::kUnknown
+                                     ? FingerprintLog::Occasion::kRest
+                                     : FingerprintLog::Occasion::kEnd);
   if (parts_->rank == nullptr && platform::Now() < parts_->started + (10 * kSecond))
     parts_->next_rank_look = 0;
 }

@@ -62,8 +62,8 @@ void Ending(recording::Ending ending) {
   if (ending == recording::Ending::kExit && tracker::OwnsRecording()) native::ScanAtExit();
   if (!tracker::OwnsRecording()) return;
   Observe([&](Tracker& t) {
-    t.job().Look();
     t.OnEnd(ending);
+    t.job().Look();
   });
 }
 
