@@ -101,7 +101,10 @@ std::vector<Site> SitesOfCrowd(Graph& graph, const Recording& image,
     if (pages >= lines.sampled_pages / 8 && sites.size() < kMostSites)
       graph.AddSite(sites, {&image, stack}, "allocated");
   }
-  return sites.empty() ? SitesByName(LastName(path), sources) : sites;
+  if (!sites.empty()) return sites;
+  sites = SitesByName(LastName(path), sources);
+  for (Site& site : sites) site.source.resize(graph.with_source() ? site.source.size() : 0);
+  return sites;
 }
 
 }  // namespace whoholds::analysis

@@ -61,6 +61,7 @@ class Graph {
 
   // From now on, no site has the text of its line.
   void OmitSource() { with_source_ = false; }
+  bool with_source() const { return with_source_; }
 
   // Oldest first.
   const std::deque<Heap>& HeapsOf(const Recording& image);

@@ -55,6 +55,7 @@ void MergeRunRecord(const RunRecord& next, std::optional<RunRecord>& merged) {
   } else if (severity(next.exit) > severity(merged->exit)) {
     merged->exit = next.exit;
   }
+  merged->no_source |= next.no_source;
 }
 
 absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder) {

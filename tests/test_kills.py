@@ -34,7 +34,9 @@ def test_kill_at_any_moment_leaves_every_live_block(whoholds, tmp_path):
     counts = set()
     for attempt in range(100):
         out = tmp_path / str(attempt)
-        with started([program, tmp_path / "ledger"], env={"LD_PRELOAD": whoholds.library, "WHOHOLDS_OUTPUT": out}) as run:
+        with started(
+            [program, tmp_path / "ledger"], env={"LD_PRELOAD": whoholds.library, "WHOHOLDS_OUTPUT": out}
+        ) as run:
             run.stdout.readline()
             time.sleep(moments.random() ** 2 * 0.03)
             run.kill()
