@@ -28,8 +28,8 @@ def reports(command, python, tmp_path_factory):
 
 @pytest.mark.parametrize("name", HOLDERS)
 def test_steady_growth_names_its_holder(reports, name):
-    (finding,) = reports[name][0]["findings"]
-    assert (finding["kind"], finding["level"]) == ("retained", "suspected")
+    (finding,) = (f for f in reports[name][0]["findings"] if f["kind"] == "retained")
+    assert finding["level"] == "suspected"
     assert "still growing" in finding["detail"]
     assert HOLDERS[name] in finding["holders"][0]
     assert finding["bytes"] == pytest.approx(25 * MIB, rel=0.3)

@@ -14,6 +14,8 @@ using recording::FingerprintRecord;
 constexpr size_t kMostSlots = 8192;
 constexpr size_t kMostDead = 2048;
 constexpr uint32_t kMostDeadAlike = 2;
+// Without a file there is no offset to tell the parts of one load apart.
+constexpr uint32_t kMostDeadOfOneStack = 64;
 // A Python bytes object has this much before its contents, and a NUL after them.
 constexpr uint64_t kBytesHeader = 32;
 
@@ -160,8 +162,11 @@ void FingerprintLog::OnRemoved(const Block& block) {
   const auto entry = entries_.extract(block.id);
   if (!entry) return;
   FingerprintRecord& record = *entry.mapped().record;
-  if (context_.clock.Now() >= block.born + kLasting && dead_count_ < kMostDead &&
-      dead_[{record.stack, record.file, record.offset}]++ < kMostDeadAlike) {
+  const bool loaded = record.file != recording::FileId{};
+  if (context_.clock.Now() >= block.born + kLasting &&
+      dead_count_ < (loaded ? kMostDead : kMostDead / 2) &&
+      dead_[{record.stack, record.file, record.offset}]++ <
+          (loaded ? kMostDeadAlike : kMostDeadOfOneStack)) {
     ++dead_count_;
     record.died = platform::Now();
     return;

@@ -54,11 +54,13 @@ class Census {
     std::vector<Root> roots;
     ForEachRoot(objects_, false, [&](const Object* target, EdgeKind kind, bool, Label label) {
       const bool is_users = kind == EdgeKind::kUserRoot || kind == EdgeKind::kIdleRoot;
-      if (marks_.Get(AddressOf(target)) != kNew) return;
+      if (marks_.Get(AddressOf(target)) == kSeen) return;
       // What the user has a name for is not reached by a longer way first.
       if (is_users) marks_.Set(AddressOf(target), kRoot);
       roots.push_back({target, is_users, label()});
     });
+    // Globals and outer frames first: their names stay the same from one count to the next.
+    std::ranges::reverse(roots);
     for (const bool users : {true, false}) {
       for (const Root& root : roots) {
         if (root.is_users != users || marks_.Get(AddressOf(root.target)) == kSeen ||
