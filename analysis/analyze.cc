@@ -15,6 +15,7 @@
 #include "analysis/outlived.h"
 #include "analysis/oversized_view.h"
 #include "analysis/peak.h"
+#include "analysis/ranks.h"
 #include "analysis/retained.h"
 #include "analysis/scopes.h"
 #include "analysis/second_copy.h"
@@ -100,7 +101,8 @@ Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_fi
 
 Report Analyze(Graph& graph, uint64_t min_finding) {
   Report report{.processes = ListProcesses(graph),
-                .findings = ListFindings(graph, min_finding),
+                .findings = FindInEachRank(graph, min_finding,
+                                           [&] { return ListFindings(graph, min_finding); }),
                 .files = ListFiles(graph),
                 .scopes = ListScopes(graph),
                 .coverage = ListCoverage(graph)};
@@ -111,7 +113,7 @@ Report Analyze(Graph& graph, uint64_t min_finding) {
     for (Holder& holder : report.holders) AddNames(holder);
     report.teardown_holders = HoldersAtTeardown(graph, *largest);
   }
-  DescribeJob(graph, report);
+  DescribeJob(graph, min_finding, report);
   DescribeDevices(graph, report);
   return report;
 }

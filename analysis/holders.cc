@@ -125,6 +125,10 @@ std::vector<Holder> HoldersAtTeardown(Graph& graph, const Recording& image) {
   return last != heaps.end() ? RowsOf(graph, image, *last) : std::vector<Holder>();
 }
 
+std::vector<Holder> HoldersIn(Graph& graph, const Recording& image, const Heap& heap) {
+  return RowsOf(graph, image, heap);
+}
+
 std::vector<std::string> HoldersOfBothSides(Graph& graph, const Recording& image,
                                             recording::StackId copy, recording::StackId original) {
   const Heap* heap = BestHeap(graph, image, [&](const Heap& each, const HeldBlock& block) {

@@ -220,6 +220,39 @@ struct OutOfMemory {
   std::vector<Holder> holders;
 };
 
+struct RankPeak {
+  int64_t rank = 0;
+  std::string host;
+  uint64_t peak = 0;    // Of private memory, its workers' included.
+  std::string differs;  // How it stands out from the other ranks, if it does.
+};
+
+// The shared-memory segments that one line made and another, in another process, mapped.
+struct Segments {
+  std::vector<std::string> made_by;  // Labels of processes.
+  std::vector<std::string> received_by;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  uint64_t most_at_once = 0;  // In one receiver.
+  uint64_t pinned_bytes = 0;  // Copied on from them into pinned memory.
+  std::vector<Site> sites;
+  std::vector<std::string> holders;
+};
+
+// A process whose recording has no end.
+struct Unfinished {
+  int64_t pid = 0;
+  std::string host;
+  std::string label;
+  std::string state;   // "oom_killed", "killed", or "unseen" if it may still run.
+  uint64_t limit = 0;  // The memory limit that it was near, if any.
+  uint64_t live_blocks = 0;
+  uint64_t live_bytes = 0;
+  std::vector<Holder> live;     // By line, in bytes allocated.
+  std::vector<Holder> holders;  // At its last snapshot,
+  double snapshot_age = 0;      // which came this many seconds before its last event.
+};
+
 struct Report {
   std::vector<std::string> command;
   Exit exit;
@@ -237,6 +270,9 @@ struct Report {
   std::optional<Device> pinned;  // Host memory that the driver has locked.
   std::vector<GraphSite> cuda_graphs;
   std::optional<OutOfMemory> out_of_memory;
+  std::vector<RankPeak> ranks;
+  std::vector<Segments> segments;
+  std::vector<Unfinished> unfinished;
 };
 
 }  // namespace whoholds::analysis

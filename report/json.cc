@@ -225,6 +225,37 @@ Json OutOfMemoryJson(const analysis::OutOfMemory& failure) {
           {"holders", List(failure.holders, HolderJson)}};
 }
 
+Json RankJson(const analysis::RankPeak& rank) {
+  return {{"rank", rank.rank},
+          {"host", Text(rank.host)},
+          {"peak", rank.peak},
+          {"differs", Text(rank.differs)}};
+}
+
+Json SegmentsJson(const analysis::Segments& segments) {
+  return {{"made_by", List(segments.made_by, Text)},
+          {"received_by", List(segments.received_by, Text)},
+          {"count", segments.count},
+          {"bytes", segments.bytes},
+          {"most_at_once", segments.most_at_once},
+          {"pinned_bytes", segments.pinned_bytes},
+          {"holders", List(segments.holders, Text)},
+          {"sites", List(segments.sites, SiteJson)}};
+}
+
+Json UnfinishedJson(const analysis::Unfinished& process) {
+  return {{"pid", process.pid},
+          {"host", Text(process.host)},
+          {"label", Text(process.label)},
+          {"state", Text(process.state)},
+          {"limit", process.limit},
+          {"live_blocks", process.live_blocks},
+          {"live_bytes", process.live_bytes},
+          {"live", List(process.live, HolderJson)},
+          {"holders", List(process.holders, HolderJson)},
+          {"snapshot_age", Real(process.snapshot_age)}};
+}
+
 }  // namespace
 
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
@@ -244,6 +275,9 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"coverage", List(report.coverage, CoverageJson)},
       {"timeline", List(report.timeline, SampleJson)},
       {"peak_seconds", Real(report.peak_seconds)},
+      {"ranks", List(report.ranks, RankJson)},
+      {"segments", List(report.segments, SegmentsJson)},
+      {"unfinished", List(report.unfinished, UnfinishedJson)},
       {"devices", List(report.devices, DeviceJson)},
       {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
       {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},

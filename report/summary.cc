@@ -19,6 +19,7 @@ namespace {
 constexpr size_t kWidth = 100;
 constexpr size_t kMostFindings = 3;
 constexpr size_t kMostFiles = 4;
+constexpr size_t kMostProcesses = 5;
 constexpr size_t kMostGaps = 8;
 constexpr size_t kMostNames = 3;
 constexpr size_t kMostHolders = 4;
@@ -157,6 +158,58 @@ void AddScopes(std::string& out, const std::vector<analysis::ScopeUse>& scopes) 
   AddProse(out, "At the peak, by scope: ", absl::StrJoin(parts, ", "));
 }
 
+// A pool kills its workers as a matter of course, so a kill is news only if the run did not
+// succeed.
+void AddUnfinished(std::string& out, const analysis::Report& report) {
+  if (report.unfinished.empty()) return;
+  const analysis::Unfinished& process = report.unfinished.front();
+  if (process.state != "oom_killed" && report.exit.code == 0) return;
+  out += "\n";
+  AddLine(out,
+          absl::StrCat(process.label, " (pid ", process.pid, ") ",
+                       process.state == "oom_killed" ? "was ended by the OOM killer"
+                       : process.state == "killed"   ? "was killed"
+                                                     : "was last seen",
+                       process.limit != 0 ? " near a limit of " + FormatBytes(process.limit) : "",
+                       ", with ", Count(process.live_blocks, "live block")));
+  for (const analysis::Holder& line : First(process.live, kMostNames)) {
+    AddLine(out, absl::StrCat(Label(FormatBytes(line.bytes)), DescribePlace(line.sites[0]), "  ",
+                              Shorten(line.sites[0].source)));
+  }
+  for (const analysis::Holder& row : First(process.holders, 2)) {
+    if (!row.holders.empty())
+      AddLine(out,
+              absl::StrCat(Label("held by"), row.holders[0], " (", FormatBytes(row.bytes), ")"));
+  }
+}
+
+void AddProcesses(std::string& out, const analysis::Report& report) {
+  std::vector<const analysis::Process*> largest;
+  for (const analysis::Process& process : report.processes) {
+    if (process.most.pss > report.peak.HostTotal() / 50) largest.push_back(&process);
+  }
+  if (largest.size() < 2) return;
+  std::ranges::stable_sort(largest, std::greater(),
+                           [](const auto* each) { return each->most.pss; });
+  const auto add_row = [&](const auto&... cells) {
+    AddLine(out, absl::StrFormat("%-28s %9s %9s %9s %9s %9s", cells...));
+  };
+  out += "\n";
+  add_row("Process", "peak RSS", "peak USS", "base PSS", "peak PSS", "final PSS");
+  for (const analysis::Process* each : First(largest, kMostProcesses)) {
+    add_row(each->label, FormatBytes(each->most.rss), FormatBytes(each->most.uss),
+            FormatBytes(each->base.pss), FormatBytes(each->most.pss), FormatBytes(each->last.pss));
+  }
+  if (largest.size() > kMostProcesses)
+    AddLine(out, absl::StrCat(report.processes.size() - kMostProcesses, " more in the report."));
+  size_t shown = 0;
+  for (const analysis::RankPeak& rank : report.ranks) {
+    if (!rank.differs.empty() && ++shown <= kMostNames)
+      AddLine(out,
+              absl::StrCat("Rank ", rank.rank, " on ", rank.host, " differs: ", rank.differs, "."));
+  }
+}
+
 void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
   std::vector<std::string> gaps;
   for (const analysis::Coverage& row : coverage) {
@@ -187,9 +240,12 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   if (report.exit.signal || report.exit.code.value_or(0) != 0) {
     AddLine(out, absl::StrCat("The program ended with ", DescribeExit(report.exit), "."));
   }
+  const size_t headline = out.size();
+  AddUnfinished(out, report);
   AddFindings(out, report.findings);
   AddFiles(out, report.files);
-  if (!report.findings.empty() || !report.files.empty()) out += "\n";
+  AddProcesses(out, report);
+  if (out.size() > headline) out += "\n";
   AddScopes(out, report.scopes);
   AddDevices(out, report.devices);
   AddGaps(out, report.coverage);

@@ -21,6 +21,7 @@ int OpenRecording() {
 
 void ReportFailure(platform::Outcome outcome) {
   Stop();
+  if (outcome == platform::Outcome::kTorn) tracker->job().LeaveWordOfTornFork();
   if (!OwnsRecording()) return;
   tracker->context().writer.header().stop_cause = outcome == platform::Outcome::kStuck
                                                       ? recording::StopCause::kStuck
@@ -59,6 +60,7 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
         if (!IsWatching()) return;
         tracker->SetCaller(entry.caller);
         event(*tracker);
+        tracker->job().Poll();
         if (tracker->stopped()) Stop();
         wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
       },

@@ -71,6 +71,7 @@ int Tracker::Open() {
   std::string texts = host + '\0' + platform::WorkingDirectory() + '\0' + forked_from;
   for (const std::string& argument : command_) texts += '\0' + argument;
   context_.writer.Append(recording::ProcessRecord{}, texts);
+  job_.OnOpened();
 
   next_peek_ = now + kPeekInterval;
   context_.can_compare = options.verify != recording::Verify::kOff;
@@ -108,6 +109,7 @@ void Tracker::OnFree(uint64_t address) {
   if (block == nullptr) return;
   BeforeRelease(block->size);
   holders_.OnFreeing(*block);
+  job_.OnFreeing(*block);
   if (provenance_.Freed(*block)) meter_.Vacated(block->AddressesOf(block->Whole()));
   RemoveBlock(*block);
 }
@@ -133,6 +135,7 @@ void Tracker::OnMap(Range addresses, const Mapping& mapping) {
   }
   Block& added = AddBlock(std::move(block));
   if (added.file != nullptr) provenance_.Mapped(added);
+  job_.OnMapped(added, mapping.descriptor);
 }
 
 void Tracker::OnStorageMapped(uint64_t address) {
@@ -351,6 +354,7 @@ void Tracker::RemoveBlock(Block& block) {
   search_.Remove(block);
   holders_.OnRemoved(block);
   if (devices_ && block.memory >= Memory::kPinned) devices_->OnBlockRemoved(block);
+  job_.OnRemoved(block);
   blocks_.Remove(block);
 }
 

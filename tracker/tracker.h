@@ -13,6 +13,7 @@
 #include "tracker/file_table.h"
 #include "tracker/history.h"
 #include "tracker/holder_log.h"
+#include "tracker/job_log.h"
 #include "tracker/peak_meter.h"
 #include "tracker/provenance.h"
 #include "tracker/stack_table.h"
@@ -59,6 +60,7 @@ class Tracker {
   const BlockTable& blocks() const { return blocks_; }
   // Made at the first call, so that a program without a GPU pays nothing.
   Devices& devices();
+  JobLog& job() { return job_; }
 
   // Where the host called from, for the events that follow.
   void SetCaller(platform::Registers caller);
@@ -136,6 +138,7 @@ class Tracker {
   Annotations annotations_{context_, blocks_};
   LagHistory lag_;
   std::unique_ptr<Devices> devices_;
+  JobLog job_{context_, blocks_, files_};
   platform::Registers caller_;
   absl::flat_hash_map<std::string, std::string> notes_;
   uint64_t searched_peak_ = 0;  // Its serial.

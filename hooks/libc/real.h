@@ -54,6 +54,7 @@
   X(popen, FILE*(const char*, const char*)) \
   X(_exit, void(int)) \
   X(quick_exit, void(int)) \
+  X(fork, pid_t()) \
   X(kill, int(pid_t, int)) \
   X(dlclose, int(void*)) \
   X(nanosleep, int(const timespec*, timespec*)) \

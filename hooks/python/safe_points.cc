@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "hooks/libc/real.h"
+#include "hooks/python/census.h"
 #include "hooks/python/collector.h"
 #include "hooks/python/walk.h"
 #include "platform/memory.h"
@@ -147,6 +148,7 @@ void DoRequestedWork() {
   Observe([&](Tracker& t) {
     tracker::SnapshotSchedule& schedule = t.holders().schedule();
     worth_watching = schedule.IsWorthWatching();
+    CountIfWanted(t);
     const auto due = t.holders().Due();
     if (!due) return;
     TakeSnapshot(t, *due);
@@ -205,7 +207,7 @@ bool WantsCall(Tracker& tracker) {
       return false;
     }
     tracker::SnapshotSchedule& schedule = tracker.holders().schedule();
-    const bool wanted = tracker.holders().Due() || CanaryMayBeFrozen() ||
+    const bool wanted = tracker.holders().Due() || CanaryMayBeFrozen() || WantsCensus(tracker) ||
                         (!has_teardown_callback && schedule.IsWorthWatching());
     if (schedule.over_budget() && !tracker.context().options.snapshot_budget.IsOff()) {
       tracker.Note("snapshots", false, "some were skipped to keep pauses within --snapshot-budget");
@@ -234,6 +236,11 @@ void BeforeSleep(const void* caller) {
   TakeSnapshotIfWanted(Moment::kRest);
   py.PyGILState_Release(held);
   errno = saved_errno;
+}
+
+bool MayReadObjects(const void* caller) {
+  return IsInterpreter(caller) && IsRunning() && py.PyGILState_Check() != 0 &&
+         HasOneInterpreter() && !IsCollecting();
 }
 
 void BeforeExit(const void* caller) {

@@ -14,6 +14,7 @@ void RequestCall();
 // anybody else might hold a lock that the GIL's owner is waiting for.
 void BeforeSleep(const void* caller);
 void BeforeExit(const void* caller);
+bool MayReadObjects(const void* caller);
 
 // For a thread that is in no hook: takes the GIL and hands the tracker to `look`. Returns 0,
 // ENOTSUP if there are no objects that can be read, or EBUSY if a collection does not end.
