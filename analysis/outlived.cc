@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "analysis/device_sites.h"
 #include "analysis/holder_paths.h"
 #include "analysis/rings.h"
 #include "analysis/user_code.h"
@@ -88,7 +89,7 @@ bool IsRuntime(std::string_view module) {
   const std::string_view name = module.substr(module.rfind('/') + 1);
   return name.starts_with("libc.so") || name.starts_with("libstdc++") ||
          name.starts_with("libc++") || name.starts_with("libcudart") ||
-         name.starts_with("libcuda.so");
+         name.starts_with("libcuda.so") || name.starts_with("libcupti");
 }
 
 // Libraries set up workspaces and tables on first use, and keep them on purpose.
@@ -186,6 +187,8 @@ Finding ToFinding(Graph& graph, const Recording& image, std::vector<Survivor>& s
       .pids = {image.header.pid},
       .evidence = "still allocated where the program expected everything from the scope to be gone",
       .advice = "Drop the reference before the scope ends, or make the block outside the scope."};
+  if (largest.record.memory == recording::Memory::kDevice)
+    finding.device = DeviceName(largest.record.device);
   AddHolders(largest, finding);
   // Those are of all the stack's blocks, and here each block's own are known.
   finding.sites[0].labels.clear();

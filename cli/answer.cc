@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "analysis/analyze.h"
+#include "analysis/native_names.h"
 #include "analysis/outlived.h"
 #include "analysis/scopes.h"
 #include "analysis/suppressions.h"
@@ -99,6 +100,7 @@ absl::StatusOr<std::vector<Recording>> ReadFamily(const fs::path& path) {
     pids.insert(other.header.pid);
     family.push_back(std::move(other));
   }
+  for (Recording& each : family) analysis::NameNativeHolders(each);
   return family;
 }
 

@@ -38,7 +38,8 @@ struct SurvivorRecord {
   StackId stack{};
   Memory memory{};
   Allocator allocator{};
-  uint16_t reserved = 0;
+  int8_t device = 0;
+  uint8_t reserved = 0;
 };
 static_assert(sizeof(SurvivorRecord) == 56);
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 
 import pytest
+from browser import chromium, opened
 from harness import CHECKOUT, TESTS, Whoholds, execute, read_report
 
 SOURCE = TESTS / "programs/python_api.py"
@@ -93,3 +94,22 @@ def test_every_name_is_in_the_manual(run_python):
     names = run_python("import whoholds; print(*whoholds.__all__)").stdout.split()
     manual = (CHECKOUT / "docs/python-api.md").read_text()
     assert names and [name for name in names if f"`{name}" not in manual] == []
+
+
+def test_inline_in_a_notebook(run_python, tmp_path):
+    done = run_python("""
+        import os, whoholds
+        with whoholds.watch() as run:
+            original = os.urandom(1 << 24)
+            copy = bytearray(original)
+        print("<!doctype html><h1>The notebook</h1>", run._repr_html_())
+    """)
+    assert done.returncode == 0, done.stderr
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(done.stdout, encoding="utf-8")
+    with chromium() as browser, opened(browser, notebook) as page:
+        frame = page.frame_locator("iframe")
+        frame.locator("nav a").last.click()
+        assert frame.locator(".finding h3").all_text_contents() == ["16.0 MiB Second copy"]
+        assert page.frames[1].url.startswith("about:srcdoc#")
+        assert page.locator("h1").all_text_contents() == ["The notebook"]

@@ -71,7 +71,8 @@ void Annotations::RecordSurvivors(const Extent& extent, std::string_view scope, 
                                                      .born = block->born,
                                                      .stack = block->stack,
                                                      .memory = block->memory,
-                                                     .allocator = block->allocator},
+                                                     .allocator = block->allocator,
+                                                     .device = block->device},
                            std::string(scope) + '\0' + names.label + '\0' + names.owner);
   }
 }

@@ -8,7 +8,8 @@ namespace whoholds::tracker {
 bool Tracker::OnDeclare(Range addresses) {
   const Block* around = blocks_.Locate(addresses.begin).block;
   const Memory memory = around != nullptr ? around->memory : Memory::kPrivate;
-  if (memory == Memory::kDevice || memory == Memory::kFile) return false;
+  // The file table and the device ledger count the other kinds, and know nothing of such blocks.
+  if (memory != Memory::kPrivate && memory != Memory::kShared) return false;
   // A heap block that is carved up has become a pool, whose free parts hold old bytes.
   ClearWay(addresses, false);
   Tick();
