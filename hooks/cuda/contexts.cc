@@ -95,6 +95,7 @@ void handlers::Init(Call& call) {
   static constinit std::atomic<bool> started{false};
   if (!call.Succeeded() || started.exchange(true)) return;
   std::atexit(BeforeDriverEnds);
+  call.counted = true;  // CUPTI starts inside this call, and cannot see it.
   Tell(call, [](Tracker&, Devices&) {});
 }
 

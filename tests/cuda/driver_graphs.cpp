@@ -165,7 +165,7 @@ API(cuFuncGetParamInfo, {
   if (p.paramIndex >= p.func->parameter_sizes.size()) return kInvalid;
   return *p.paramOffset = 0, *p.paramSize = p.func->parameter_sizes[p.paramIndex], kOk;
 })
-API(cuLaunchKernel, {
+ASYNC(cuLaunchKernel, {
   CUgraphNode_st node{.type = CU_GRAPH_NODE_TYPE_KERNEL,
                       .kernel = {p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX}};
   for (const size_t size : p.f->parameter_sizes) {
@@ -185,6 +185,11 @@ ASYNC(cuGraphInstantiateWithParams, { return Instantiate(p.phGraphExec, p.hGraph
 API(cuGraphExecUpdate, { return p.hGraphExec->nodes = p.hGraph->nodes, kOk; })
 API(cuGraphExecUpdate_v2, { return p.hGraphExec->nodes = p.hGraph->nodes, kOk; })
 API(cuGraphExecDestroy, { return delete p.hGraphExec, kOk; })
+API(cuGraphExecNodeSetParams, { return CUDA_ERROR_NOT_SUPPORTED; })
+API(cuGraphExecChildGraphNodeSetParams, { return CUDA_ERROR_NOT_SUPPORTED; })
+API(cuGraphExecMemsetNodeSetParams, { return CUDA_ERROR_NOT_SUPPORTED; })
+API(cuGraphExecMemcpyNodeSetParams, { return CUDA_ERROR_NOT_SUPPORTED; })
+API(cuGraphExecKernelNodeSetParams_v2, { return CUDA_ERROR_NOT_SUPPORTED; })
 API(cuGraphNodeSetEnabled, {
   return std::erase_if(p.hGraphExec->nodes,
                        [&](const auto& node) { return node.get() == p.hNode; }),

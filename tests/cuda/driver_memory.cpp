@@ -127,7 +127,7 @@ CUresult DestroyArray(void* handle) {
   return Free(array->bytes);
 }
 
-// A handle holds the exporter's address and size.
+// A handle holds a number of its own, and the size.
 CUresult Open(CUdeviceptr* address, const void* handle) {
   uint64_t words[2];
   std::memcpy(words, handle, sizeof words);
@@ -291,7 +291,8 @@ API(cuArrayDestroy, { return DestroyArray(p.hArray); })
 API(cuMipmappedArrayDestroy, { return DestroyArray(p.hMipmappedArray); })
 
 API(cuIpcGetMemHandle, {
-  const uint64_t words[] = {p.dptr, live.at(p.dptr).size};
+  static uint64_t exports = 0;
+ const uint64_t words[] = {++exports, live.at(p.dptr).size};
   return std::memcpy(p.pHandle, words, sizeof words), kOk;
 })
 API(cuIpcOpenMemHandle, { return p.Flags == 1 ? Open(p.pdptr, &p.handle) : kInvalid; })

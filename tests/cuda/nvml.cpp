@@ -71,3 +71,14 @@ extern "C" nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t dev
   }
   return NVML_SUCCESS;
 }
+
+// Torch insists on finding these, and does without their answers.
+#define REFUSE(name) \
+  extern "C" int name##_double() __asm__(#name); \
+  int name##_double() { return NVML_ERROR_NOT_SUPPORTED; }
+REFUSE(nvmlDeviceGetHandleByPciBusId_v2)
+REFUSE(nvmlDeviceGetNvLinkRemoteDeviceType)
+REFUSE(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+REFUSE(nvmlDeviceGetComputeRunningProcesses)
+REFUSE(nvmlSystemGetCudaDriverVersion_v2)
+REFUSE(nvmlDeviceGetGpuFabricInfoV)

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 
 #include <cstring>
+#include <string>
 #include <utility>
 
 namespace {
@@ -15,7 +16,8 @@ void* Find(const char* name, unsigned version = CUDA_VERSION) {
   static auto* resolve = reinterpret_cast<decltype(&cuGetProcAddress)>(
       dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuGetProcAddress_v2"));
   void* function = nullptr;
-  resolve(name, &function, static_cast<int>(version), 0, nullptr);
+  // A macro of the header may have added a suffix.
+  resolve(std::string(name, std::strcspn(name, "_")).c_str(), &function, static_cast<int>(version), 0, nullptr);
   return function;
 }
 
@@ -183,4 +185,5 @@ ACCEPT(cublasSetMathMode)
 ACCEPT(cublasGetMathMode)
 ACCEPT(cublasSgemm_v2)
 ACCEPT(cublasSgemv_v2)
+ACCEPT(cublasGemmEx)
 ACCEPT(cublasLtMatmul)

@@ -106,7 +106,9 @@ def address_of(buffer):
 
 
 def noise(size):
-    return bytearray(os.urandom(size))
+    with open("/dev/urandom", "rb") as source:
+        source.readinto(buffer := bytearray(size))
+    return buffer
 
 
 def filled(size):
