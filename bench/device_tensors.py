@@ -27,8 +27,10 @@ print(min(run(8) for _ in range(150)))
 
 
 def measure(prefix: list[str], record: bool = False) -> float:
-    command = [*prefix, sys.executable, "-c", f"RECORD = {record}" + PROGRAM]
-    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) * 1e6
+    with tempfile.NamedTemporaryFile("w", suffix=".py") as script:
+        print(f"RECORD = {record}", PROGRAM, file=script, flush=True)
+        done = subprocess.run([*prefix, sys.executable, script.name], stdout=subprocess.PIPE, check=True)
+    return float(done.stdout) * 1e6
 
 
 def main() -> None:

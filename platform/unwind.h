@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "platform/exclusive.h"
 
 namespace whoholds::platform {
@@ -22,7 +22,10 @@ class Unwinder {
   Result Unwind(Registers registers, std::span<uint64_t> out);
 
   // Call when a library was unloaded: its addresses may be reused.
-  void Forget() { rules_.clear(); }
+  void Forget() {
+    rules_.clear();
+    innermost_ = nullptr;
+  }
 
  private:
   struct Rule {
@@ -31,11 +34,15 @@ class Unwinder {
     bool ours = false;
     int32_t frame_size = 0;
     int32_t saved_fp = 0;  // From the frame's top; zero if it is left in its register.
+    uint64_t pc = 0;
+    Rule* caller = nullptr;  // The last time, which spares most frames a look-up.
   };
 
   static Rule Decode(uint64_t pc);
+  Rule& RuleAt(uint64_t pc);
 
-  absl::flat_hash_map<uint64_t, Rule> rules_;
+  absl::node_hash_map<uint64_t, Rule> rules_;
+  Rule* innermost_ = nullptr;
 };
 
 }  // namespace whoholds::platform

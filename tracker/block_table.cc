@@ -18,7 +18,8 @@ uint32_t ThreadIdIn(int64_t process) {
 
 Block& BlockTable::Add(Block block) {
   const BlockId id{++last_id_};
-  Block& added = *(blocks_[id] = std::make_unique<Block>(std::move(block)));
+  Block& added =
+      *blocks_.emplace_hint(blocks_.end(), id, std::make_unique<Block>(std::move(block)))->second;
   added.id = id;
   added.born = context_.clock.Recent();
   if (!added.moving) Index(added);
@@ -127,7 +128,7 @@ void BlockTable::Index(Block& block) {
     mappings_.Assign(block.AddressesOf(block.Whole()), {&block, 0});
     return;
   }
-  heap_.Assign(block.AddressesOf(block.Whole()), {&block, 0});
+  heap_.Insert(block.AddressesOf(block.Whole()), {&block, 0});
   if (block.IsOnDevice()) return;  // `free` is never given it.
   filter_.Add(block.address);
   if (const Part* around = mappings_.Find(block.address)) around->value.block->pool = true;
@@ -136,7 +137,7 @@ void BlockTable::Index(Block& block) {
 void BlockTable::Unindex(Block& block) {
   for (const Range piece : block.pieces) mappings_.Erase(block.AddressesOf(piece));
   if (block.IsMapping()) return;
-  heap_.Erase(block.AddressesOf(block.Whole()));
+  heap_.Remove(block.AddressesOf(block.Whole()));
   if (!block.IsOnDevice()) filter_.Remove(block.address);
 }
 

@@ -25,7 +25,9 @@ class ContentSearch {
       : context_(context), blocks_(blocks), provenance_(provenance) {}
 
   void Add(Block& block);
-  void Remove(Block& block) { pending_.erase(block.id); }
+  void Remove(Block& block) {
+    if (!block.IsOnDevice()) pending_.erase(block.id);
+  }
 
   // `horizon` is a time that the live blocks are sure to reach.
   void Consider(Occasion occasion, Nanoseconds horizon);

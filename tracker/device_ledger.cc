@@ -173,8 +173,7 @@ void DeviceLedger::OnRefused(const Request& request) {
   // Torch's caching allocator makes room and asks again, and says so itself when it gives up.
   if (request.device == recording::kHost || OwnerOf(stack, request.kind) == Owner::kTorchPool)
     return;
-  meter_.OnFailure(stack, request.device, request.size);
-  tracker_.holders().RequestSnapshot();
+  tracker_.holders().RequestSnapshot(meter_.OnFailure(stack, request.device, request.size));
 }
 
 Ticket DeviceLedger::Prepare(const std::vector<uint64_t>& keys) {

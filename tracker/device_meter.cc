@@ -85,7 +85,7 @@ void DeviceMeter::AddToTimeline(DeviceRecord& record) {
   samples[count++] = sample;
 }
 
-void DeviceMeter::OnFailure(recording::StackId stack, int device, uint64_t requested) {
+uint64_t DeviceMeter::OnFailure(recording::StackId stack, int device, uint64_t requested) {
   if (failure_ == nullptr) failure_ = context_.writer.Append(recording::FailureRecord{});
   const recording::DeviceBytes& bytes = Of(device).now;
   const uint64_t cached = Excess(bytes.torch_reserved, bytes.in_tensors);
@@ -98,6 +98,7 @@ void DeviceMeter::OnFailure(recording::StackId stack, int device, uint64_t reque
                .in_use = Excess(bytes.total, cached),
                .cached = cached};
   for (const auto& [key, site] : sites_) site->at_failure = site->live;
+  return failure_->count;
 }
 
 void DeviceMeter::OnLibrarySuccess(recording::StackId stack, uint64_t size) {

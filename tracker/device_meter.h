@@ -29,7 +29,8 @@ class DeviceMeter {
   // After the changes that belong to one event.
   void UpdatePeak(int device);
 
-  void OnFailure(recording::StackId stack, int device, uint64_t requested);
+  // Returns how many there have been.
+  uint64_t OnFailure(recording::StackId stack, int device, uint64_t requested);
   // A library that makes room and asks again, or asks for less, has not run out.
   void OnLibrarySuccess(recording::StackId stack, uint64_t size);
 

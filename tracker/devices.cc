@@ -5,7 +5,9 @@
 namespace whoholds::tracker {
 
 Devices::Devices(Tracker& tracker)
-    : tracker_(tracker), meter_(tracker.context()), graphs_(tracker.context(), tracker.blocks_) {}
+    : tracker_(tracker),
+      meter_(tracker.context()),
+      graphs_(tracker.context(), tracker.blocks_, tracker.holders()) {}
 
 recording::WitnessRecord& Devices::witnesses() {
   if (witnesses_ == nullptr) {
@@ -82,8 +84,7 @@ void Devices::OnGraphLaunched(uint64_t executable, int device) {
 }
 
 void Devices::OnTorchRefused(int device, uint64_t size) {
-  meter_.OnFailure(CaptureStack(), device, size);
-  tracker_.holders().RequestSnapshot();
+  tracker_.holders().RequestSnapshot(meter_.OnFailure(CaptureStack(), device, size));
 }
 
 bool Devices::ReadDevice(const Block& block, std::span<const Range> pieces, char* out) {

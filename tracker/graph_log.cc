@@ -92,10 +92,15 @@ void GraphLog::Join(Capture& capture, uint64_t key, Segment& segment) {
   segment.pinned_for = nullptr;
 }
 
+void GraphLog::AskWhoHolds(uint64_t bytes) {
+  if (bytes >= context_.options.min_finding / 4) holders_.RequestSnapshot(++suspicions_);
+}
+
 void GraphLog::Leave(Capture& capture) {
   if (--capture.users > 0) return;
   capture.site->pool_bytes -= capture.pool_bytes;
   const Nanoseconds now = context_.clock.Now();
+  uint64_t pinned = 0;
   for (const uint64_t key : capture.segments) {
     const auto found = segments_.find(key);
     if (found == segments_.end()) continue;
@@ -103,7 +108,9 @@ void GraphLog::Leave(Capture& capture) {
     if (--segment.captures > 0 || segment.tensors.empty()) continue;
     segment.pinned_for = capture.site;
     segment.pinned_since = now;
+    pinned += segment.range.size() - segment.in_tensors;
   }
+  AskWhoHolds(pinned);
 }
 
 void GraphLog::Unpin(Segment& segment) {
@@ -303,6 +310,7 @@ void GraphLog::Overtake(Executable& old, const Executable& newer) {
     }
     record.since = context_.clock.Now();
     *old.overtaken = record;
+    AskWhoHolds(record.bytes);
   }
   old.overtaken->same_work |= old.signature != 0 && old.signature == newer.signature;
   old.overtaken->lost_memory |= std::ranges::any_of(old.losses, &Loss::certain);

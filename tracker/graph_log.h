@@ -12,6 +12,7 @@
 #include "recording/device_format.h"
 #include "tracker/block_table.h"
 #include "tracker/copy_ledger.h"
+#include "tracker/holder_log.h"
 
 namespace whoholds::tracker {
 
@@ -30,7 +31,8 @@ class GraphLog {
  public:
   using StackSource = absl::FunctionRef<StackId()>;
 
-  GraphLog(Context& context, BlockTable& blocks) : context_(context), blocks_(blocks) {}
+  GraphLog(Context& context, BlockTable& blocks, HolderLog& holders)
+      : context_(context), blocks_(blocks), holders_(holders) {}
 
   // Streams, events, graphs and executables are the driver's handles. False if it is capturing.
   bool OnCaptureBegins(uint64_t stream, int device, StackId stack);
@@ -128,10 +130,14 @@ class GraphLog {
   void Forget(uint64_t executable, Executable& graph);
   void Overtake(Executable& old, const Executable& newer);
   void ReportLosses(const Executable& graph, StackId launched_by);
+  // A pool is large while the tensors in it are small, so growth alone asks for no snapshot.
+  void AskWhoHolds(uint64_t bytes);
   void Recycle(recording::OvertakenRecord* record);
 
   Context& context_;
   BlockTable& blocks_;
+  HolderLog& holders_;
+  uint64_t suspicions_ = 0;
   absl::node_hash_map<StackId, Site> sites_;
   std::vector<std::shared_ptr<Capture>> open_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Capture>> templates_;

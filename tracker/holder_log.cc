@@ -43,8 +43,8 @@ uint64_t HolderLog::BytesIn(const HolderGraph& graph) const {
   return bytes;
 }
 
-void HolderLog::RequestSnapshot() {
-  is_requested_ |= std::has_single_bit(++requests_) && !context_.options.snapshot_budget.IsOff();
+void HolderLog::RequestSnapshot(uint64_t occurrence) {
+  is_requested_ |= std::has_single_bit(occurrence) && !context_.options.snapshot_budget.IsOff();
 }
 
 std::optional<Moment> HolderLog::Due() {

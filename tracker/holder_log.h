@@ -24,8 +24,9 @@ class HolderLog {
   const Block* HeldBlockAt(uint64_t address) const;
 
   SnapshotSchedule& schedule() { return *schedule_; }
-  // For one at the next chance, whatever the schedule says. Repeats are heeded ever more rarely.
-  void RequestSnapshot();
+  // For one at the next chance, whatever the schedule says. A cause that keeps occurring is
+  // heeded ever more rarely.
+  void RequestSnapshot(uint64_t occurrence);
   std::optional<recording::Moment> Due();
 
   // Calls `walk` for the user's objects, and again for the whole heap if that leaves questions.
@@ -97,7 +98,6 @@ class HolderLog {
   CollectionHistory history_;
   uint32_t last_snapshot_ = 0;
   uint32_t backward_passes_ = 0;
-  uint32_t requests_ = 0;
   bool is_requested_ = false;
   // Both by the number of collections so far.
   absl::btree_map<BlockId, uint64_t> large_births_;

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <array>
+
 #include "hooks/python/interpreter.h"
 
 namespace whoholds::hooks::python {
@@ -19,7 +21,7 @@ const Object* NameOf(const Object* code, const Layout& layout) {
 }
 
 // By content, since a code object's address is reused as soon as it is freed.
-uint64_t KeyOf(const Object* code, const Layout& layout) {
+[[gnu::noinline]] uint64_t HashOf(const Object* code, const Layout& layout) {
   const auto* lines = Field<const char*>(code, layout.code_lines);
   const auto size = Field<size_t>(lines, 16);
   uint64_t key = Field<uint32_t>(code, layout.code_first_line) | (size << 32);
@@ -29,6 +31,30 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
     key = XXH3_64bits_withSeed(part.data(), std::min<size_t>(part.size(), 4096), key);
   }
   return key;
+}
+
+// The hash holds for as long as the function's parts are where they were and its file's name ends
+// as it did. That end is where generated functions differ.
+uint64_t KeyOf(const Object* code, const Layout& layout) {
+  struct Known {
+    std::array<uint64_t, 6> marks;
+    uint64_t key;
+  };
+  static constinit std::array<Known, 256> known{};
+  const auto* lines = Field<const char*>(code, layout.code_lines);
+  const std::string_view file = RawText(FileOf(code, layout)).first;
+  std::array<uint64_t, 6> marks = {
+      reinterpret_cast<uint64_t>(lines),
+      reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
+      reinterpret_cast<uint64_t>(NameOf(code, layout)),
+      Field<uint32_t>(code, layout.code_first_line) | (Field<uint64_t>(lines, 16) << 32)};
+  if (file.size() < 16) return HashOf(code, layout);
+  __builtin_memcpy(&marks[4], file.data() + file.size() - 16, 16);
+  Known& slot = known[(reinterpret_cast<uint64_t>(code) * 0x9e3779b97f4a7c15U) >> 56];
+  uint64_t difference = 0;
+  for (size_t i = 0; i < marks.size(); ++i) difference |= marks[i] ^ slot.marks[i];
+  if (difference != 0) slot = {marks, HashOf(code, layout)};
+  return slot.key;
 }
 
 class PythonFrames final : public tracker::ScriptFrames {

@@ -36,16 +36,19 @@ constexpr uint64_t kLargestFrame = 64 * kMiB;
 // The part of this thread's stack that is known to be readable.
 thread_local Range readable_stack;
 
-bool Load(uint64_t address, uint64_t& value) {
-  if (address % 8 != 0) return false;
-  if (!readable_stack.Contains(address)) {
-    if (!IsReadable(address)) return false;
-    const Range page = Range::Of(RoundDown(address, kPageSize), kPageSize);
-    // A large frame may skip pages; they lie between two readable parts of one stack.
-    const bool continues = !readable_stack.empty() && page.begin >= readable_stack.end &&
-                           page.begin - readable_stack.end <= 16 * kPageSize;
-    readable_stack = {continues ? readable_stack.begin : page.begin, page.end};
-  }
+[[gnu::noinline]] bool LearnReadable(uint64_t address) {
+  if (!IsReadable(address)) return false;
+  const Range page = Range::Of(RoundDown(address, kPageSize), kPageSize);
+  // A large frame may skip pages; they lie between two readable parts of one stack.
+  const bool continues = !readable_stack.empty() && page.begin >= readable_stack.end &&
+                         page.begin - readable_stack.end <= 16 * kPageSize;
+  readable_stack = {continues ? readable_stack.begin : page.begin, page.end};
+  return true;
+}
+
+[[gnu::always_inline]] inline bool Load(uint64_t address, uint64_t& value) {
+  if (address % 8 != 0 || (!readable_stack.Contains(address) && !LearnReadable(address)))
+    return false;
   value = *reinterpret_cast<const uint64_t*>(address);
   return true;
 }
@@ -59,7 +62,7 @@ bool IsSignalReturn(uint64_t pc) {
 }  // namespace
 
 Unwinder::Rule Unwinder::Decode(uint64_t pc) {
-  Rule rule;
+  Rule rule{.pc = pc};
   const auto module = ModuleAt(pc - 1);
   if (!module) return rule;
   rule.ours = module->dynamic == _DYNAMIC;
@@ -85,12 +88,18 @@ Unwinder::Rule Unwinder::Decode(uint64_t pc) {
   return rule;
 }
 
+[[gnu::noinline]] Unwinder::Rule& Unwinder::RuleAt(uint64_t pc) {
+  const auto [entry, is_new] = rules_.try_emplace(pc);
+  if (is_new) entry->second = Decode(pc);
+  return entry->second;
+}
+
 Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
   Result result;
-  while (result.depth < out.size() && registers.pc != 0) {
-    const auto [entry, is_new] = rules_.try_emplace(registers.pc);
-    if (is_new) entry->second = Decode(registers.pc);
-    const Rule rule = entry->second;
+  for (Rule** guess = &innermost_; result.depth < out.size() && registers.pc != 0;
+       guess = &(*guess)->caller) {
+    if (*guess == nullptr || (*guess)->pc != registers.pc) *guess = &RuleAt(registers.pc);
+    const Rule& rule = **guess;
     if (!rule.ours) out[result.depth++] = registers.pc;
     result.in_signal_handler = rule.kind == Rule::kSignal;
     if (rule.kind == Rule::kLast || rule.kind == Rule::kSignal) break;

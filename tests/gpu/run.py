@@ -124,11 +124,13 @@ def scenarios(runner, name, source, mode):
 
 
 def totals(runner, name, configuration):
-    report, output = runner.watch(name, PROGRAMS / "cuda_totals.py", "matmul", PYTORCH_CUDA_ALLOC_CONF=configuration)
-    if "Async" in configuration:  # Its figures leave the workspace out.
-        report["devices"][0]["in_tensors"] -= report["devices"][0]["workspaces"]
+    report, output = runner.watch(name, PROGRAMS / "cuda_totals.py", PYTORCH_CUDA_ALLOC_CONF=configuration)
     checks.check_totals(report, output, expandable="expandable" in configuration)
-    assert report["devices"][0]["workspaces"], "no workspace was recognised"
+
+
+def workspace(runner, name):
+    report, _ = runner.watch(name, PROGRAMS / "cuda_totals.py", "matmul")
+    assert report["devices"][0]["workspaces"] and not report["findings"], report["holders"]
 
 
 def out_of_memory(runner, name):
@@ -194,6 +196,7 @@ def plan():
             together[f"profiler {mode} teardown={teardown}"] = partial(
                 framework, function="profile", mode=mode, TEARDOWN_CUPTI=teardown
             )
+    together["workspace"] = workspace
     together["cupy"] = partial(framework, function="cupy_first", mode="both", needs=["cupy"])
     together["jax"] = partial(framework, function="jax_pool", needs=["jax"], XLA_PYTHON_CLIENT_MEM_FRACTION="0.05")
     together["processes"] = partial(framework, function="processes")

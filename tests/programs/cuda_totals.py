@@ -1,6 +1,6 @@
 """Makes and drops tensors at random, and prints what torch's allocator says of its peak.
 
-With `oom`, it then fills the device and catches the error. With `matmul`, it makes a workspace first.
+With `oom`, it then fills the device and catches the error. With `matmul`, it only makes a workspace.
 """
 
 import json
@@ -22,7 +22,7 @@ def main():
     dice, tensors, peak = random.Random(4), [], (0, 0, 0)
     asynchronous = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
     if "matmul" in sys.argv:
-        torch.empty(64, 64, device="cuda") @ torch.empty(64, 64, device="cuda")
+        return torch.empty(64, 64, device="cuda") @ torch.empty(64, 64, device="cuda")
     for step in range(600):
         if tensors and dice.random() < 0.45:
             del tensors[dice.randrange(len(tensors))]
