@@ -114,10 +114,6 @@ std::vector<Holder> HoldersAtPeak(Graph& graph, const Recording& image) {
   return rows;
 }
 
-std::vector<Holder> HoldersIn(Graph& graph, const Recording& image, const Heap& heap) {
-  return RowsOf(graph, image, heap);
-}
-
 std::vector<Holder> HoldersAtTeardown(Graph& graph, const Recording& image) {
   const auto& heaps = graph.HeapsOf(image);
   const auto last = std::ranges::find(heaps, Moment::kTeardown,
