@@ -161,7 +161,7 @@ void FitToAsker(const Question& question, int64_t pid, analysis::Report& report)
 }
 
 absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Recording>& family) {
-  if (const absl::Status status = CheckReportOptions(question); !status.ok()) return status;
+  if (absl::Status status = CheckReportOptions(question); !status.ok()) return status;
   std::optional<uint64_t> min_finding = family[0].header.min_finding;
   std::string error;
   if (question.values.contains("min-finding"))
