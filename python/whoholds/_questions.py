@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -71,6 +72,12 @@ def where(value: object) -> Place:
     )
 
 
+def _is_of_this_call(path: str) -> bool:
+    # These versions keep the argument on the caller's stack too, where a snapshot cannot name it.
+    is_argument = sys.version_info[:2] in ((3, 10), (3, 14)) and path.startswith("native code -> ")
+    return is_argument or path.startswith("who() local value") or path.endswith("_ctypes.CArgObject")
+
+
 def who(value: object) -> list[str]:
     """The paths that hold the memory of a tensor, an array, a buffer or an address, the plainest first."""
     address, size, _ = span_of(value)
@@ -82,7 +89,7 @@ def who(value: object) -> list[str]:
             raise ValueError(f"no block of {format_bytes(stats().min_size)} or more is followed at {address:#x}")
     finally:
         share.release()
-    return [path for path in answer.text.splitlines() if not path.startswith("who() local value")]
+    return [path for path in answer.text.splitlines() if not _is_of_this_call(path)]
 
 
 def label(value: object, name: str | None) -> None:

@@ -299,6 +299,18 @@ SCENARIO(what_outlives_a_scope) {
   CHECK(own.ExpectFreed().ok());
 }
 
+// With a second thread, what exists is taken in by a task that has an id of its own.
+SCENARIO(scope_after_a_mapping_was_taken_in) {
+  const int file = open("data.bin", O_CREAT | O_RDWR, 0600);
+  CHECK(ftruncate(file, kMiB) == 0 &&
+        mmap(nullptr, kMiB, PROT_READ, MAP_SHARED, file, 0) != MAP_FAILED);
+  std::thread(pause).detach();
+  const whoholds::Watch watch;
+  const whoholds::Scope scope("own");
+  const Bytes kept = Noise(kMiB);
+  CHECK(scope.ExpectFreed().bytes() == kept.size());
+}
+
 SCENARIO(where_memory_is) {
   const int file = open("data.bin", O_CREAT | O_RDWR, 0600);
   CHECK(write(file, Noise(8 * kMiB).data(), 8 * kMiB) == 8 * kMiB);
