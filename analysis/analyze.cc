@@ -55,8 +55,8 @@ std::vector<Finding> ListFindings(Graph& graph, uint64_t min_finding) {
   }
   std::ranges::move(FindCycles(graph, min_finding, Garbage::kAll, claimed),
                     std::back_inserter(findings));
-  for (const auto find : {FindDeviceLeaks, FindStaleGraphs})
-    std::ranges::move(find(graph, min_finding), std::back_inserter(findings));
+  std::ranges::move(FindDeviceLeaks(graph, min_finding, claimed), std::back_inserter(findings));
+  std::ranges::move(FindStaleGraphs(graph, min_finding), std::back_inserter(findings));
   for (Finding& finding : findings) AddNames(finding);
   std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
   return findings;

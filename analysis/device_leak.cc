@@ -21,9 +21,16 @@ uint64_t ExplainedBytes(Graph& graph, const Recording& image, recording::StackId
   return bytes;
 }
 
+uint64_t ClaimedBytes(const Recording& image, recording::StackId stack, const Claimed& claimed) {
+  uint64_t bytes = 0;
+  for (const recording::BlockRecord& block : image.live_blocks)
+    bytes += block.stack == stack && claimed.contains({&image, block.id}) ? block.size : 0;
+  return bytes;
+}
+
 }  // namespace
 
-std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding) {
+std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const Claimed& claimed) {
   std::map<std::pair<decltype(Line().Key()), bool>, Finding> lines;
   for (const Recording* image : graph.images()) {
     // A process that was killed may have been about to free it.
@@ -35,8 +42,9 @@ std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding) {
         continue;
       }
       const StackRef stack{image, site.stack};
-      const uint64_t bytes =
-          Excess(left.bytes + site.abandoned.bytes, ExplainedBytes(graph, *image, site.stack));
+      const uint64_t bytes = Excess(left.bytes + site.abandoned.bytes,
+                                    std::max(ExplainedBytes(graph, *image, site.stack),
+                                             ClaimedBytes(*image, site.stack, claimed)));
       // An interpreter leaves objects alive at its end, and no snapshot sees a plain address.
       if (bytes == 0 || std::ranges::any_of(graph.SiteOf(stack, "").stack, &Frame::python))
         continue;

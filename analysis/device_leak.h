@@ -3,10 +3,10 @@
 
 #include <vector>
 
-#include "analysis/graph.h"
+#include "analysis/suspects.h"
 
 namespace whoholds::analysis {
 
-std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding);
+std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const Claimed& claimed);
 
 }  // namespace whoholds::analysis

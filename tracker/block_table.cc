@@ -2,19 +2,10 @@
 
 #include <atomic>
 
+#include "platform/host_thread.h"
 #include "tracker/file_table.h"
 
 namespace whoholds::tracker {
-namespace {
-
-// Without a system call for each block. A fork gives the thread another id.
-uint32_t ThreadIdIn(int64_t process) {
-  static constinit thread_local std::pair<int64_t, uint32_t> known;
-  if (known.first != process) known = {process, platform::ThreadId()};
-  return known.second;
-}
-
-}  // namespace
 
 Block& BlockTable::Add(Block block) {
   const BlockId id{++last_id_};
@@ -30,7 +21,7 @@ Block& BlockTable::Add(Block block) {
     added.record = free_slots_.back();
     free_slots_.pop_back();
   }
-  added.record->thread = ThreadIdIn(context_.writer.header().pid);
+  added.record->thread = platform::HostThreadId(context_.writer.header().pid);
   Publish(added);
   recording::AllocationSiteRecord& site = SiteOf(added.stack);
   if (site.total_blocks++ == 0) site.first_born = added.born;

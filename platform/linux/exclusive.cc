@@ -15,6 +15,7 @@
 #include <optional>
 #include <utility>
 
+#include "platform/host_thread.h"
 #include "platform/linux/own_pages.h"
 #include "platform/linux/syscall.h"
 #include "platform/process.h"
@@ -264,6 +265,7 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
       }
       return 0;
     };
+    HostThreadId(ProcessId());  // Or the task would leave its own id in the thread-local.
     const int task = clone(run, task_stack, kFlags, &job);
     // It wakes us a moment before it is gone, and the host may count its threads.
     constexpr int kMostYields = 1000;  // A debugger may keep it for longer.
