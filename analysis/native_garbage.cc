@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "analysis/device_sites.h"
 #include "analysis/holder_paths.h"
 #include "analysis/native_names.h"
 #include "analysis/words.h"
@@ -49,6 +50,16 @@ void AddParts(const Recording& image, NativeNames& names, std::vector<Part>& par
       }
     }
   }
+}
+
+// One stack's blocks are taken to be of one size.
+void LeaveOutClaimed(const Claimed& claimed, Part& part) {
+  const size_t all = part.blocks.size();
+  if (std::erase_if(part.blocks,
+                    [&](auto block) { return claimed.contains({part.image, block}); }) == 0)
+    return;
+  part.record.count = part.blocks.size();
+  part.record.bytes = part.record.bytes / all * part.blocks.size();
 }
 
 std::string TextOf(const Steps& steps) {
@@ -110,6 +121,8 @@ Finding ToFinding(Graph& graph, const std::vector<const Part*>& parts) {
   Finding finding{.kind = is_cycle ? "cycle" : "leak",
                   .level = largest.scan.certain != 0 ? "confirmed" : "suspected",
                   .memory = NameOf(largest.record.memory)};
+  if (largest.record.memory == recording::Memory::kDevice)
+    finding.device = DeviceName(largest.record.device);
   bool is_sampled = false;
   for (const Part* part : parts) {
     const NativeGarbageRecord& record = part->record;
@@ -148,12 +161,24 @@ Finding ToFinding(Graph& graph, const std::vector<const Part*>& parts) {
 
 }  // namespace
 
+uint64_t BytesInNativeCycles(const Recording& image, recording::StackId stack) {
+  const auto scans = image.All<NativeScanRecord>();
+  uint64_t bytes = 0;
+  for (const auto& [record, tail] : image.All<NativeGarbageRecord>()) {
+    if (!scans.empty() && record.scan == scans.back().record.id && record.stack == stack &&
+        record.loop_steps > 0)
+      bytes += record.bytes;
+  }
+  return bytes;
+}
+
 std::vector<Finding> FindNativeGarbage(Graph& graph, uint64_t min_finding, Claimed& claimed) {
   NativeNames names;
   std::vector<Part> parts;
   for (const Recording* image : graph.images()) AddParts(*image, names, parts);
   // What a library loses as it is imported is nothing that its user can mend.
   std::erase_if(parts, [&](const Part& part) { return graph.LineOf(part.stack()).importing; });
+  for (Part& part : parts) LeaveOutClaimed(claimed, part);
   std::ranges::stable_sort(parts, std::greater(),
                            [](const Part& part) { return part.record.bytes; });
   // One finding for a leak's line, and for all the lines whose blocks hang from one shape of cycle.

@@ -9,7 +9,10 @@
 
 namespace whoholds::analysis {
 
-// Adds the blocks in its findings to `claimed`.
+// Leaves out the blocks in `claimed`, and adds those of its findings.
 std::vector<Finding> FindNativeGarbage(Graph& graph, uint64_t min_finding, Claimed& claimed);
+
+// Of the blocks from one stack.
+uint64_t BytesInNativeCycles(const Recording& image, recording::StackId stack);
 
 }  // namespace whoholds::analysis

@@ -145,6 +145,14 @@ absl::StatusOr<uint64_t> HandOver(const Target& target, const TargetMemory& memo
   return thread.Call(entry, {*scratch});
 }
 
+// `attach` holds these signals back.
+bool IsInterrupted() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(std::array{SIGINT, SIGTERM, SIGHUP},
+                             [&](int signal) { return sigismember(&pending, signal) == 1; });
+}
+
 absl::Status CheckCanCall(const Target& target) {
   if (target.Status("Seccomp") == "1")
     return absl::FailedPreconditionError(target.Name() + " is in seccomp's strict mode");
@@ -217,12 +225,10 @@ absl::StatusOr<int> AskShim(const Target& target, const recording::Request& requ
   bool has_warned = false;
   for (Reply reply; memory.Read(*result, &reply, sizeof reply); usleep(1000)) {
     if (reply.done != 0) return memory.ValueAt<Reply>(*result).error;
-    sigset_t pending;
-    sigpending(&pending);
     const absl::Duration waited = absl::Now() - began;
     if (waited > absl::Seconds(10) && !std::exchange(has_warned, true))
       LogWarning("waiting for " + target.Name() + ": a long call may be holding the GIL");
-    if (waited > kLongestService || (has_warned && sigismember(&pending, SIGINT) == 1))
+    if (waited > kLongestService || (has_warned && IsInterrupted()))
       return absl::AbortedError(target.Name() +
                                 " has not answered, but may still do what was asked");
   }

@@ -85,6 +85,7 @@ void TakeInWhatExists() {
     Observe([&](Tracker& t) { AllRuntimes().notice(t, module); });
   });
   const bool sees_heap = platform::CanRedirect("malloc") && platform::CanRedirect("free");
+  const bool has_driver = platform::FindNextExport("cuInit") != nullptr;
   Observe(AdoptMappings);
   // A block whose end would go unseen must not be taken in.
   const bool has_buffers = hooks::python::AtSafePoint([&](Tracker& t) {
@@ -97,6 +98,11 @@ void TakeInWhatExists() {
                (has_buffers ? ", shared memory and Python's tensors, arrays and bytes on the host"
                             : " and shared memory") +
                " were taken in, without stacks");
+    if (has_driver && t.context().options.cuda != recording::CudaMode::kOff) {
+      t.Note("cuda", false, "no call of the driver was seen");
+      t.Note("cuda runtime", false,
+             "if it was in use before watching began, its calls of the driver pass no hook");
+    }
     if (!sees_heap) {
       t.Note("heap", false,
              "the program's malloc is its own, or is linked ahead of whoholds, so only mappings "

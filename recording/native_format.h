@@ -40,7 +40,8 @@ struct NativeGarbageRecord {
   uint32_t loop_steps = 0;  // Zero unless a cycle of counted references holds them.
   uint32_t path_steps = 0;
   Memory memory{};
-  std::array<uint8_t, 7> reserved{};
+  int8_t device = 0;
+  std::array<uint8_t, 6> reserved{};
 };
 static_assert(sizeof(NativeGarbageRecord) == 48);
 

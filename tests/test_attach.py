@@ -154,6 +154,15 @@ def test_a_library_loaded_later_is_hooked_and_found_as_before(whoholds, name):
     assert copies(read_report(whoholds.out)) == native_copy()
 
 
+@pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
+def test_hooks_forward_to_the_programs_allocator(whoholds, native, allocator):
+    with running(native, "serve", env={"LD_PRELOAD": allocator}) as host:
+        assert allocator in "".join(mappings_of(host.pid))
+        with attached(whoholds, host, "--native-holders"):
+            order(host, "copy")
+    assert copies(read_report(whoholds.out)) == native_copy()
+
+
 def test_a_programs_own_malloc_is_left_alone(whoholds):
     program = compile_program(NATIVE, whoholds.cwd, "-DOWN_MALLOC", "-fno-builtin")
     with running(program, "serve") as host, attached(whoholds, host):

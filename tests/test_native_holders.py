@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import MIB, TESTS, compile_program, execute, gaps, read_report
 
+pytest_plugins = ["cuda_rig"]
 SOURCE = TESTS / "programs/native_holders.cpp"
 NATIVE = ["--native-holders"]
 
@@ -92,6 +93,15 @@ def test_tensors_in_intrusive_and_shared_loops(whoholds, python):
     assert blamed(report, source) == pytest.approx(marks(source)["main"], rel=0.01)
     assert {finding["cut"] for finding in report["findings"]} == {"Layer.peer", "Session.self", ""}
     assert whoholds.watch(program, "mended", options=NATIVE)["findings"] == []
+
+
+def test_device_memory_in_a_cycle_is_reported_once(whoholds, rig):
+    source = TESTS / "programs/native_device.cpp"
+    program = compile_program(source, whoholds.cwd, *rig.link_flags)
+    report = whoholds.watch(program, options=NATIVE, env=rig.environment)
+    assert blamed(report, source) == marks(source)["main"]
+    assert [(finding["memory"], finding["cut"]) for finding in report["findings"]] == [("device", "Engine.self")]
+    assert whoholds.watch(program, "mended", options=NATIVE, env=rig.environment)["findings"] == []
 
 
 def test_in_python_it_finds_a_lost_malloc_and_keeps_the_interpreters_paths(whoholds, python):

@@ -166,6 +166,7 @@ void AddLargeBlocks(const PointerGraph& graph, const Garbage& garbage,
     group.record.bytes += block.IsMapping() ? recording::Sum(block.resident) : block.size;
     if (group.record.count++ == 0 || block.born < group.record.born) {
       group.record.born = block.born;
+      group.record.device = block.device;
       group.shown = index;
     }
     group.ids += std::to_string(static_cast<uint64_t>(block.id)) + '\0';

@@ -57,6 +57,7 @@ def work():
     while not has_input():
         ring = [bytes(200_000)]
         ring.append(ring)
+        del ring
         gc.collect(0)
         time.sleep(0.01)
     finished.set()
