@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/device_sites.h"
+#include "analysis/native_garbage.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -12,8 +13,8 @@ namespace {
 // Under --native-holders, the last snapshot explains a block by a path or by a cycle.
 uint64_t ExplainedBytes(Graph& graph, const Recording& image, recording::StackId stack) {
   const auto& heaps = graph.HeapsOf(image);
-  if (heaps.empty() || heaps.back().record().moment != recording::Moment::kTeardown) return 0;
-  uint64_t bytes = 0;
+  uint64_t bytes = BytesInNativeCycles(image, stack);
+  if (heaps.empty() || heaps.back().record().moment != recording::Moment::kTeardown) return bytes;
   for (const HeldBlock& block : heaps.back().blocks()) {
     if (block.stack == stack && block.died == 0 && heaps.back().IsAlive(block.node))
       bytes += block.size;

@@ -117,6 +117,12 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
   }
 
   for (const DType to : kCastTypes) {
+    // Asked once, and past an object's header: any two blank blocks would otherwise be compared.
+    const uint64_t probe = kCastProbe * SizeOf(to);
+    if (!IsDistinctive({&copy.tail[kEndSize - probe], probe}, to) &&
+        !IsDistinctive({&copy.head[kKeyAt], kEndSize - kKeyAt}, to)) {
+      continue;
+    }
     for (const DType from : kCastTypes) {
       const bool has_float = std::max(from, to) >= DType::kF16;
       if (from == to || size % SizeOf(to) != 0 || (SizeOf(from) == SizeOf(to) && !has_float))
@@ -140,9 +146,6 @@ std::optional<CopyEdge> EndsIndex::MatchCast(const Ends& source, DType from, con
   const std::string_view after = last(copy, to);
   for (uint64_t i = 0; i < kCastProbe; ++i) {
     if (!IsCastOf(from, &before[i * SizeOf(from)], to, &after[i * SizeOf(to)])) return std::nullopt;
-  }
-  if (!IsDistinctive(after, to) && !IsDistinctive({copy.head.data(), kEndSize}, to)) {
-    return std::nullopt;
   }
   const Layout layout = Layout::Cast(from, to, copy.segment.offsets.size() / SizeOf(to));
   const uint64_t end = source.segment.offsets.end;
