@@ -21,7 +21,7 @@ def planted(report):
 def assert_rank_one_is_named(report):
     finding = planted(report)
     assert (finding["kind"], finding["ranks"]) == ("second_copy", [1])
-    assert finding["bytes"] == pytest.approx(48 * MIB, rel=0.02)
+    assert finding["bytes"] == pytest.approx(96 * MIB, rel=0.02)
     assert finding["detail"].endswith("only in rank 1")
     assert {"rank 0", "rank 1"} <= {process["label"] for process in report["processes"]}
     assert [(rank["rank"], "above" in rank["differs"]) for rank in report["ranks"]] == [(0, False), (1, True)]
@@ -88,7 +88,7 @@ def test_a_fault_in_every_rank_is_reported_once(whoholds, python):
     assert statuses == [0, 0, 0]
     report = read_report(whoholds.out)
     finding = planted(report)
-    assert (finding["ranks"], finding["bytes"]) == ([0, 1, 2], pytest.approx(144 * MIB, rel=0.02))
+    assert (finding["ranks"], finding["bytes"]) == ([0, 1, 2], pytest.approx(288 * MIB, rel=0.02))
     assert finding["detail"].endswith("in all 3 ranks")
     assert [rank["differs"] for rank in report["ranks"]] == [""] * 3
 

@@ -29,7 +29,7 @@ def train():
 
 
 def main():
-    table = np.random.default_rng(RANK).random(6 << 20)
+    table = np.random.default_rng(RANK).random(12 << 20)
     if RANK == 1 or "all" in sys.argv:
         spare = table.copy()  # culprit
     if "gloo" in sys.argv:
