@@ -36,6 +36,16 @@ bool IsInCache(Graph& graph, const Recording& image, recording::StackId stack, O
          });
 }
 
+// An average of the weights, or their master copy, begins as a copy and is changed by every step.
+bool OutlivedBackward(Graph& graph, const Recording& image, const CopySiteRecord& site) {
+  return std::ranges::any_of(graph.HeapsOf(image), [&](const Heap& heap) {
+    return std::ranges::any_of(heap.blocks(), [&](const HeldBlock& block) {
+      return block.stack == site.destination_stack &&
+             (block.fate & recording::kOutlivedBackward) != 0;
+    });
+  });
+}
+
 // Batches of a data set, or the pieces that pass through a staging buffer.
 bool IsStreamed(const Recording& image, const CopySiteRecord& site) {
   uint64_t made = 0;
@@ -56,11 +66,13 @@ bool IsUpload(const CopySiteRecord& site) {
 
 std::optional<Overlap> LastingOverlap(Graph& graph, const Recording& image,
                                       const CopySiteRecord& site, Overlap overlap) {
+  const bool was_compared =
+      site.evidence != 0 ? (site.evidence & recording::kUnchecked) == 0 : site.open_equal_bytes > 0;
   // Kernels go on writing to the original unseen, so a download is most often a backup.
-  const bool is_download =
-      site.source_memory == Memory::kDevice && site.destination_memory != Memory::kDevice;
-  if ((is_download && site.evidence != recording::kSampled &&
-       site.evidence != recording::kEveryByte) ||
+  const bool may_have_diverged =
+      site.source_memory == Memory::kDevice && !was_compared &&
+      (site.destination_memory != Memory::kDevice || OutlivedBackward(graph, image, site));
+  if (may_have_diverged ||
       (site.source_memory == Memory::kPinned &&
        IsInCache(graph, image, site.source_stack, overlap)) ||
       (site.destination_memory == Memory::kPinned &&

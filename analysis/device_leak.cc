@@ -3,12 +3,19 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/match.h"
 #include "analysis/device_sites.h"
 #include "analysis/native_garbage.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
 namespace {
+
+// Once the runtime has unloaded, it turns a cudaFree away without a word to the driver.
+bool IsRuntime(const Frame& frame) {
+  return absl::StrContains(frame.module, "/libcudart") ||
+         frame.function.starts_with("cudaMalloc") || frame.function.starts_with("cudaHostAlloc");
+}
 
 // Under --native-holders, the last snapshot explains a block by a path or by a cycle.
 uint64_t ExplainedBytes(Graph& graph, const Recording& image, recording::StackId stack) {
@@ -46,14 +53,16 @@ std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const C
       const uint64_t bytes = Excess(left.bytes + site.abandoned.bytes,
                                     std::max(ExplainedBytes(graph, *image, site.stack),
                                              ClaimedBytes(*image, site.stack, claimed)));
+      const std::vector<Frame> frames = graph.SiteOf(stack, "").stack;
       // An interpreter leaves objects alive at its end, and no snapshot sees a plain address.
-      if (bytes == 0 || std::ranges::any_of(graph.SiteOf(stack, "").stack, &Frame::python))
-        continue;
+      if (bytes == 0 || std::ranges::any_of(frames, &Frame::python)) continue;
       const bool on_host = site.device == recording::kHost;
       Finding& finding = lines[{graph.LineOf(stack).Key(), on_host}];
       finding.memory = on_host ? "pinned" : "device";
       finding.device = on_host ? "" : DeviceName(site.device);
       finding.bytes += bytes;
+      if (std::ranges::any_of(frames, IsRuntime) && graph.HeapsOf(*image).empty())
+        finding.level = "suspected";
       finding.count += left.count + site.abandoned.count;
       finding.at_peak |= site.at_peak.bytes > 0;
       graph.AddSite(finding.sites, stack, "allocated");
@@ -64,9 +73,16 @@ std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const C
   for (auto& [key, finding] : lines) {
     if (finding.bytes < min_finding) continue;
     finding.kind = "leak";
-    finding.level = "confirmed";
+
     finding.detail = Counted(finding.count, "allocation");
     finding.evidence = "no call freed it before its context or the program ended";
+    if (finding.level.empty()) {
+      finding.level = "confirmed";
+    } else {
+      finding.evidence +=
+          ", unless a global's destructor tried after the runtime had unloaded; --native-holders "
+          "tells";
+    }
     finding.advice =
         "Free it when it is done with, or give it an owner that does, such as a std::unique_ptr "
         "with a deleter.";

@@ -55,8 +55,10 @@ uint64_t DevicePeak(const Recording& image) {
   return most;
 }
 
+bool IsWorkspace(const Site& site) { return std::ranges::any_of(site.stack, AllocatesWorkspace); }
+
 std::string RoleOf(const DeviceSiteRecord& site, const Site& line) {
-  if (std::ranges::any_of(line.stack, AllocatesWorkspace)) return "workspace";
+  if (IsWorkspace(line)) return "workspace";
   return site.owner == Owner::kLibrary ? "pool" : "";
 }
 

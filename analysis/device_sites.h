@@ -18,6 +18,7 @@ std::vector<recording::DeviceSiteRecord> DeviceSites(const Recording& image);
 // The most that any one device held in tensors or, without torch, in all.
 uint64_t DevicePeak(const Recording& image);
 
+bool IsWorkspace(const Site& site);
 // "workspace" for a library's scratch space, "pool" for memory that one hands out itself, or "".
 std::string RoleOf(const recording::DeviceSiteRecord& site, const Site& line);
 

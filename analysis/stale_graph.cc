@@ -40,13 +40,16 @@ class SiteJudge {
   }
 
   Finding PinnedPool() const {
-    if (site_.pinned.bytes == 0) return {};
-    Finding finding = Start(true, site_.pinned.bytes, site_.pinned.count);
+    // cuBLAS may take its workspace from the pool, and keep it for good.
+    if (site_.pinned.bytes == 0 || IsWorkspace(graph_.SiteOf({&image_, site_.pinning_output}, "")))
+      return {};
+    Finding finding = Start(site_.pool_may_be_shared == 0, site_.pinned.bytes, site_.pinned.count);
     finding.seconds = Seconds(site_.pinned.longest);
     finding.detail = "the pool of a destroyed graph, pinned by its output";
     AddSite(finding, site_.pinning_output, "allocated");
     finding.holders = HoldersOfBothSides(graph_, image_, site_.pinning_output, {});
-    finding.evidence = "a tensor from the private pool outlived the last graph that used the pool";
+    finding.evidence =
+        "a tensor from the private pool outlived the last graph that was seen to use the pool";
     finding.advice = "Clone the outputs that must outlive the graph, and drop the graph's own.";
     return finding;
   }

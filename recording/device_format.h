@@ -126,9 +126,10 @@ struct GraphSiteRecord {
   StackId freed_by{};
   StackId launched_by{};
   uint8_t dangling_is_certain = 0;
-  std::array<uint8_t, 7> reserved{};
+  std::array<uint8_t, 6> reserved{};
 
   // Free bytes in the pools of destroyed graphs, which live outputs kept from being released.
+  uint8_t pool_may_be_shared = 0;
   StackId pinning_output{};
   Overlap pinned;
 };

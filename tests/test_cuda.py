@@ -175,6 +175,25 @@ def test_a_missing_cupti_is_named(whoholds, rig, native):
     assert "libcupti was not found" in gaps(whoholds.watch(native, options=["--cuda=cupti"], env=environment))
 
 
+def test_a_driver_that_was_loaded_privately_stays_private(whoholds, python, rig):
+    script = """
+import ctypes
+ctypes.CDLL("libcuda.so.1")
+assert not hasattr(ctypes.CDLL(None), "cuInit")
+ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
+assert ctypes.CDLL(None).cuInit(0) == 0
+"""
+    assert "cuda" not in gaps(whoholds.watch(python, "-c", script, env=rig.environment))
+
+
+def test_another_tools_injection_is_kept_and_named(whoholds, rig, native, tmp_path):
+    (source := tmp_path / "tool.c").write_text('int puts(); int InitializeInjection() { return puts("tool") > 0; }')
+    environment = {**rig.environment, "CUDA_INJECTION64_PATH": compile_program(source, tmp_path, "-shared", "-fPIC")}
+    done = whoholds.run(native, options=["--cuda=cupti"], env=environment)
+    assert "tool" in done.stdout
+    assert "names another tool" in gaps(read_report(whoholds.out))
+
+
 def test_without_a_driver_no_probe_finds_one(whoholds, python):
     script = """
 import ctypes, json, os

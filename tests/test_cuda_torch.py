@@ -35,6 +35,19 @@ def test_both_back_ends_agree(run_scenarios):
     check_back_ends_agree(run_scenarios()[0])
 
 
+def test_an_average_of_the_weights_is_no_copy_even_unverified(whoholds, python, rig):
+    script = """
+import time, torch
+weights = torch.nn.Parameter(torch.empty(4 << 20, device="cuda"))
+average = weights.detach().clone()
+for _ in range(3):
+    weights.square().sum().backward()
+    average.lerp_(weights.detach(), 0.1)
+    time.sleep(0.1)
+"""
+    assert whoholds.watch(python, "-c", script, env=rig.torch_environment)["findings"] == []
+
+
 def totals(whoholds, python, rig, *arguments, configuration=""):
     environment = {**rig.torch_environment, "PYTORCH_CUDA_ALLOC_CONF": configuration}
     done = whoholds.run(python, PROGRAMS / "cuda_totals.py", *arguments, env=environment)

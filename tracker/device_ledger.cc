@@ -1,36 +1,11 @@
 #include "tracker/device_ledger.h"
 
-#include "recording/installed_paths.h"
+#include "tracker/callers.h"
 #include "tracker/graph_log.h"
 #include "tracker/tracker.h"
 
 namespace whoholds::tracker {
 namespace {
-
-constexpr std::array kDriverLibraries = {"libcuda.", "libcudart", "libcupti"};
-constexpr std::array kWorkspaceLibraries = {"libtorch",  "libcublas",   "libcudnn",    "libnccl",
-                                            "libcufft",  "libcusolver", "libcusparse", "libcurand",
-                                            "libcufile", "libnvshmem",  "libnvinfer"};
-
-bool IsOneOf(std::string_view name, std::span<const char* const> prefixes) {
-  return std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
-}
-
-Owner OwnerOfCalls(std::span<const uint64_t> stack) {
-  std::optional<Owner> innermost;
-  for (const uint64_t pc : stack) {
-    const auto module = platform::ModuleAt(pc - 1);
-    if (!module) continue;
-    const std::string_view path = module->name;
-    const std::string_view name = path.substr(path.rfind('/') + 1);
-    if (name.starts_with("libc10_cuda")) return Owner::kTorchPool;
-    if (innermost || IsOneOf(name, kDriverLibraries)) continue;
-    const bool is_library =
-        IsOneOf(name, kWorkspaceLibraries) || recording::IsInInstalledPackage(path);
-    innermost = is_library ? Owner::kLibrary : Owner::kProgram;
-  }
-  return innermost.value_or(Owner::kProgram);
-}
 
 Block DeviceBlock(Range addresses, StackId stack, int device, Allocator allocator) {
   Block block{.address = addresses.begin,
@@ -110,7 +85,7 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
   if (request.kind == DeviceKind::kRegistered) {
     SetPinned(addresses, true);
   } else if (owner == Owner::kTorchPool) {
-    graphs_.OnSegment(addresses, request.device);
+    graphs_.OnSegment(addresses, request.device, IsTorchsThread(tracker_.stacks_.LastCalls()));
   } else if (!is_alias && request.kind != DeviceKind::kImported) {
     Block block = DeviceBlock(addresses, allocation->stack, request.device,
                               owner == Owner::kTensor ? Allocator::kTorch : Allocator::kDriver);
@@ -244,7 +219,23 @@ void DeviceLedger::OnMap(Range addresses, uint64_t handle) {
     meter_.Count(request.device, request.kind, static_cast<int64_t>(request.size));
     meter_.UpdatePeak(request.device);
   }
+  // A segment that was unmapped under its tensors, to lend the GPU out, has come back.
+  auto tensors = tracker_.blocks_.HeapBlocksIn(addresses);
+  std::erase_if(tensors, [](const auto& part) { return part.value.block->device_site == nullptr; });
+  if (!tensors.empty()) GiveToTorch(*found->second);
   AddSpan(addresses, found->second);
+  for (const auto& [part, place] : tensors) {
+    place.block->unreadable = false;
+    if (place.block->device_site->kind != DeviceKind::kUnplaced) Occupy(part, request.device, true);
+  }
+}
+
+// For a segment whose stack did not show whose it is.
+void DeviceLedger::GiveToTorch(Allocation& segment) {
+  if (std::exchange(segment.owner, Owner::kTorchPool) == Owner::kTorchPool) return;
+  const auto size = static_cast<int64_t>(segment.request.size);
+  if (segment.site != nullptr) meter_.Charge(*std::exchange(segment.site, nullptr), -size);
+  meter_.Of(segment.request.device).now.torch_reserved += size;
 }
 
 bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {
@@ -253,13 +244,7 @@ bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {
   for (auto it = spans_.upper_bound(addresses.begin);
        it != spans_.end() && it->second.range.begin < addresses.end; ++it) {
     Span& span = it->second;
-    if (Allocation& segment = *span.allocation; taken && segment.owner != Owner::kTorchPool) {
-      // Its stack did not show whose it is.
-      const auto size = static_cast<int64_t>(segment.request.size);
-      if (segment.site != nullptr) meter_.Charge(*std::exchange(segment.site, nullptr), -size);
-      owners_[segment.stack] = segment.owner = Owner::kTorchPool;
-      bytes.torch_reserved += size;
-    }
+    if (taken) GiveToTorch(*span.allocation);
     const uint64_t part = span.range.Clip(addresses).size();
     bytes.split_up -= span.SplitUp();
     span.in_tensors = taken ? span.in_tensors + part : Excess(span.in_tensors, part);

@@ -88,6 +88,7 @@ class DeviceLedger {
   void EndIfUnused(Allocation& allocation);
   void AddSpan(Range addresses, std::shared_ptr<Allocation> allocation);
   void RemoveSpan(uint64_t key);
+  void GiveToTorch(Allocation& segment);
   void SetPinned(Range addresses, bool pinned);
   // Returns whether any segment lies there.
   bool Occupy(Range addresses, int device, bool taken);

@@ -14,6 +14,12 @@ uint64_t Mix(uint64_t value) {
 
 }  // namespace
 
+StackId GraphLog::Segment::LargestTensor() const {
+  std::pair<uint64_t, StackId> largest;
+  for (const auto& [id, tensor] : tensors) largest = std::max(largest, tensor);
+  return largest.second;
+}
+
 GraphLog::Site& GraphLog::SiteOf(StackId stack, int device) {
   Site& site = sites_[stack];
   if (site.record == nullptr) {
@@ -100,15 +106,25 @@ void GraphLog::Leave(Capture& capture) {
   if (--capture.users > 0) return;
   capture.site->pool_bytes -= capture.pool_bytes;
   const Nanoseconds now = context_.clock.Now();
-  uint64_t pinned = 0;
+  std::vector<Segment*> pool;
+  bool is_shared = false;
   for (const uint64_t key : capture.segments) {
     const auto found = segments_.find(key);
     if (found == segments_.end()) continue;
-    Segment& segment = found->second;
-    if (--segment.captures > 0 || segment.tensors.empty()) continue;
-    segment.pinned_for = capture.site;
-    segment.pinned_since = now;
-    pinned += segment.range.size() - segment.in_tensors;
+    is_shared |= --found->second.captures > 0;
+    pool.push_back(&found->second);
+  }
+  if (is_shared) return;
+  // Torch does not say which pool is whose, and a graph may share one without touching these parts.
+  const bool others_live =
+      std::ranges::any_of(segments_, [](const auto& each) { return each.second.captures > 0; });
+  uint64_t pinned = 0;
+  for (Segment* segment : pool) {
+    if (segment->tensors.empty()) continue;
+    segment->pinned_for = capture.site;
+    segment->pinned_since = now;
+    segment->may_be_shared = others_live;
+    pinned += segment->range.size() - segment->in_tensors;
   }
   AskWhoHolds(pinned);
 }
@@ -121,12 +137,13 @@ void GraphLog::Unpin(Segment& segment) {
                    now - segment.pinned_since);
   if (site->pinned.Best().bytes <= site->record->pinned.bytes) return;
   site->record->pinned = site->pinned.Best();
-  site->record->pinning_output = segment.tensors.begin()->second;
+  site->record->pool_may_be_shared = segment.may_be_shared;
+  site->record->pinning_output = segment.LargestTensor();
 }
 
-void GraphLog::OnSegment(Range addresses, int device) {
+void GraphLog::OnSegment(Range addresses, int device, bool on_torchs_thread) {
   Capture* capture = CaptureFor(device);
-  if (capture == nullptr) return;
+  if (capture == nullptr || (capture->thread != platform::ThreadId() && !on_torchs_thread)) return;
   Join(*capture, addresses.end, segments_[addresses.end] = {.range = addresses});
   capture->pool_bytes += addresses.size();
   Site& site = *capture->site;
@@ -146,7 +163,7 @@ void GraphLog::OnTensor(Block& block) {
     Segment& segment = it->second;
     block.in_graph_pool = true;
     segment.in_tensors += segment.range.Clip(addresses).size();
-    segment.tensors[block.id] = block.stack;
+    segment.tensors[block.id] = {block.size, block.stack};
     if (capture != nullptr) Join(*capture, it->first, segment);
   }
 }
@@ -306,7 +323,7 @@ void GraphLog::Overtake(Executable& old, const Executable& newer) {
       if (found == segments_.end() || found->second.captures > 1) continue;
       const Segment& segment = found->second;
       record.bytes += segment.range.size() - segment.in_tensors;
-      if (!segment.tensors.empty()) add(segment.in_tensors, segment.tensors.begin()->second);
+      if (!segment.tensors.empty()) add(segment.in_tensors, segment.LargestTensor());
     }
     record.since = context_.clock.Now();
     *old.overtaken = record;

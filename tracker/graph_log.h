@@ -60,7 +60,7 @@ class GraphLog {
   void OnLaunched(uint64_t executable, StackSource stack);
   void OnDestroyed(uint64_t executable);
 
-  void OnSegment(Range addresses, int device);
+  void OnSegment(Range addresses, int device, bool on_torchs_thread);
   void OnSegmentGone(Range addresses);
   void OnTensor(Block& block);
   void OnBlockRemoved(const Block& block, StackSource stack);
@@ -93,9 +93,12 @@ class GraphLog {
     Range range;
     int captures = 0;
     uint64_t in_tensors = 0;
-    absl::flat_hash_map<BlockId, StackId> tensors;
+    absl::flat_hash_map<BlockId, std::pair<uint64_t, StackId>> tensors;  // Size and stack.
     Site* pinned_for = nullptr;
     Nanoseconds pinned_since = 0;
+    bool may_be_shared = false;
+
+    StackId LargestTensor() const;
   };
 
   struct Loss {

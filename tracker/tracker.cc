@@ -2,6 +2,7 @@
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "tracker/callers.h"
 #include "tracker/devices.h"
 
 namespace whoholds::tracker {
@@ -334,6 +335,8 @@ StackId Tracker::CaptureStack() {
 }
 
 Block& Tracker::AddBlock(Block block) {
+  // Staging buffers and loaded kernels, which are nothing that the program can drop.
+  block.pool |= devices_ && block.memory < Memory::kPinned && IsDriversOwn(stacks_.LastCalls());
   Block& added = blocks_.Add(std::move(block));
   if (added.file != nullptr) files_.AddMapping(added);
   search_.Add(added);

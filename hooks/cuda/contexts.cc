@@ -96,7 +96,7 @@ void handlers::Init(Call& call) {
   if (!call.Succeeded() || started.exchange(true)) return;
   std::atexit(BeforeDriverEnds);
   call.counted = true;  // CUPTI starts inside this call, and cannot see it.
-  Tell(call, [](Tracker&, Devices&) {});
+  Tell(call, [](Tracker&, Devices& devices) { devices.witnesses(); });
 }
 
 void handlers::RetainPrimary(Call& call) {

@@ -19,6 +19,7 @@ using recording::CudaMode;
 
 constexpr int kNotInitialized = 15;
 
+constinit std::atomic<bool> was_injected{false};
 constinit std::atomic<bool> yielded{false};
 constinit std::atomic<void*> subscriber{nullptr};
 int (*unsubscribe)(void*) = nullptr;
@@ -68,35 +69,51 @@ void Callback(void* /*unused*/, int domain, uint32_t id, const abi::CallbackData
   }
 }
 
-void* OpenBeside(const char* neighbour) {
-  const char* slash = std::strrchr(neighbour, '/');
-  // Where NVIDIA's wheels for 13 and for 12 have it, and where the toolkit does.
-  for (const char* folder : {"", "../../cuda_cupti/lib/", "../extras/CUPTI/lib64/"}) {
+void* OpenIn(std::string_view base, std::initializer_list<const char*> folders) {
+  for (const char* folder : folders) {
     for (const int major : {13, 12}) {
       std::array<char, PATH_MAX> path{};
-      std::snprintf(path.data(), path.size(), "%.*s%slibcupti.so.%d",
-                    static_cast<int>(slash + 1 - neighbour), neighbour, folder, major);
+      std::snprintf(path.data(), path.size(), "%.*s%slibcupti.so.%d", static_cast<int>(base.size()),
+                    base.data(), folder, major);
       if (void* library = dlopen(path.data(), RTLD_LAZY)) return library;
     }
   }
   return nullptr;
 }
 
-// A second copy beside the program's own would take the slot from under it, so that comes first.
+// Empty outside Python.
+std::string_view PackagesFolder() {
+  constexpr std::string_view kEnd = "-packages/";
+  std::string_view folder;
+  platform::ForEachModule([&](const platform::Module& module) {
+    const std::string_view path = module.name;
+    const size_t at = path.find(kEnd);
+    if (at != std::string_view::npos) folder = path.substr(0, at + kEnd.size());
+  });
+  return folder;
+}
+
+// The first library of that name is the one that a later `import torch` gets, and a second copy
+// would take the slot from under it. So the program's own come first.
 void* OpenCupti() {
-  const auto home_of = [](const char* symbol) {
+  const auto home_of = [](const char* symbol) -> std::string_view {
     const auto module =
         platform::ModuleAt(reinterpret_cast<uint64_t>(platform::FindNextExport(symbol)));
-    return module && std::strchr(module->name, '/') != nullptr ? module->name : nullptr;
+    return module ? module->name : "";
   };
-  if (const char* loaded = home_of("cuptiUnsubscribe")) return dlopen(loaded, RTLD_LAZY);
+  if (const auto loaded = home_of("cuptiUnsubscribe"); !loaded.empty())
+    return dlopen(loaded.data(), RTLD_LAZY);
   if (const char* chosen = std::getenv("WHOHOLDS_CUPTI")) return dlopen(chosen, RTLD_LAZY);
-  const char* runtime = home_of("cudaRuntimeGetVersion");
-  void* library = runtime != nullptr ? OpenBeside(runtime) : nullptr;
-  for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
-    if (library == nullptr) library = dlopen(name, RTLD_LAZY);
+  const std::string_view packages = PackagesFolder();
+  const std::string_view runtime = home_of("cudaRuntimeGetVersion");
+  void* library =
+      packages.empty() ? nullptr : OpenIn(packages, {"nvidia/cu13/lib/", "nvidia/cuda_cupti/lib/"});
+  if (library == nullptr && !runtime.empty()) {
+    library = OpenIn(runtime.substr(0, runtime.rfind('/') + 1), {"", "../extras/CUPTI/lib64/"});
   }
-  return library != nullptr ? library : OpenBeside("/usr/local/cuda/lib64/");
+  return library != nullptr
+             ? library
+             : OpenIn("", {"", "/usr/local/cuda/lib64/", "/usr/local/cuda/extras/CUPTI/lib64/"});
 }
 
 // Returns what went wrong, or null.
@@ -145,6 +162,13 @@ bool WantsInjection() {
                                    (mode == CudaMode::kAuto && !wrappers_were_used));
 }
 
+void ExpectInjection() {
+  if (was_injected || (Mode() != CudaMode::kCupti && Mode() != CudaMode::kBoth)) return;
+  NoteGap("cupti",
+          "the driver did not load whoholds: it never started, or CUDA_INJECTION64_PATH names "
+          "another tool");
+}
+
 bool IsSubscription(const char* symbol) {
   const std::string_view name = symbol;
   return name == "cuptiSubscribe" || name == "cuptiSubscribe_v2" || name == "cuptiFinalize";
@@ -158,8 +182,9 @@ void YieldCupti() {
 
 // The driver calls this from inside cuInit, so no callback tells of that call.
 WHOHOLDS_HOOK("InitializeInjection", int, InitializeInjection, ()) {
-  static constinit std::atomic<bool> tried{false};
-  if (!WantsInjection() || tried.exchange(true)) return 1;
+  if (!WantsInjection() || was_injected.exchange(true)) return 1;
+  tracker::Observe(
+      [](Tracker& t) { t.Note("cupti", true, "the driver loaded whoholds as its tool"); });
   if (const char* problem = Subscribe()) {
     NoteGap(wrappers_were_used ? "cupti" : "cuda calls", problem);
   } else if (!wrappers_were_used) {

@@ -5,6 +5,8 @@ namespace whoholds::hooks::cuda {
 
 // Whether the driver should load the shim as its injection library.
 bool WantsInjection();
+// The program has found the driver. Leaves a gap in the report, until the injection closes it.
+void ExpectInjection();
 
 // Whether only a profiler would look this symbol up.
 bool IsSubscription(const char* symbol);

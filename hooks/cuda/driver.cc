@@ -9,6 +9,7 @@ constexpr size_t kWorkWord = platform::Errand::kWords - 1;
 constexpr size_t kContextWord = platform::Errand::kWords - 2;
 
 constinit DriverFunction set_context{"cuCtxSetCurrent"};
+constinit std::atomic<bool> called_off{false};
 
 void AskOnHelper(platform::Errand& errand) {
   const OwnCalls own;
@@ -27,6 +28,8 @@ void* DriverFunction::Address() {
   return address_;
 }
 
+bool IsCalledOff() { return called_off; }
+
 bool Ask(const Call& call, platform::Errand& errand) {
   if (!call.in_callback) {
     const OwnCalls own;
@@ -35,9 +38,13 @@ bool Ask(const Call& call, platform::Errand& errand) {
   }
   errand.words[kContextWord] = call.context;
   errand.words[kWorkWord] = reinterpret_cast<uint64_t>(std::exchange(errand.work, AskOnHelper));
-  if (platform::StartHelperThread() && platform::RunOnHelperThread(errand, 5 * platform::kSecond)) {
+  constexpr platform::Nanoseconds kLongestWait = 5 * platform::kSecond;
+  if (platform::StartHelperThread() && platform::RunOnHelperThread(errand, kLongestWait))
     return true;
-  }
+  called_off = true;
+  // Once this has had its turn, the question that was under way is over.
+  platform::Errand nothing{[](platform::Errand&) {}};
+  if (platform::RunOnHelperThread(nothing, kLongestWait)) called_off = false;
   NoteGap("cuda details", "the driver did not answer a question in time");
   return false;
 }

@@ -39,6 +39,9 @@ class OwnCalls {
   Call* outer_;
 };
 
+// For an errand of many questions: whoever asked has stopped waiting, and may free what it reads.
+bool IsCalledOff();
+
 // Runs an errand that only asks the driver questions, in the call's context: on this thread, or on
 // the helper if this one is inside a callback. False if it did not finish.
 bool Ask(const Call& call, platform::Errand& errand);

@@ -56,7 +56,7 @@ class Describer {
 
   void Node(uint64_t node, int nesting) {
     abi::NodeType type{};
-    if (get_type(node, &type) != 0) return;
+    if (IsCalledOff() || get_type(node, &type) != 0) return;
     if (abi::KernelNode kernel{}; type == abi::kKernelNode && get_kernel(node, &kernel) == 0) {
       Kernel(kernel);
     } else if (abi::Copy3d copy{}; type == abi::kCopyNode && get_copy(node, &copy) == 0) {
@@ -96,14 +96,15 @@ class Describer {
   void Kernel(const abi::KernelNode& kernel) const {
     std::array<std::string_view, kMostParameters> parameters;
     size_t count = 0;
-    for (size_t offset = 0, size = 0; kernel.parameters != nullptr && count < kMostParameters;
-         ++count) {
+    for (size_t offset = 0, size = 0;
+         kernel.parameters != nullptr && count < kMostParameters && !IsCalledOff(); ++count) {
       const int error = kernel.function != 0
                             ? get_function_parameter(kernel.function, count, &offset, &size)
                             : get_kernel_parameter(kernel.kernel, count, &offset, &size);
       if (error != 0) break;
       parameters[count] = {kernel.parameters[count], size};
     }
+    if (IsCalledOff()) return;
     if (const uint64_t* extra = kernel.extra; count == 0 && extra != nullptr &&
                                               extra[0] == abi::KernelNode::kBuffer &&
                                               extra[2] == abi::KernelNode::kBufferSize) {

@@ -3,6 +3,7 @@
 #include <cstdarg>
 #include <utility>
 
+#include "hooks/cuda/cupti.h"
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/handlers.h"
 #include "hooks/hook.h"
@@ -34,6 +35,7 @@ int Invoke(void* function, const Call& call, std::index_sequence<kIndex...> /*wo
   void* real = real_functions[slot].load(std::memory_order_relaxed);
   if (real == nullptr) real_functions[slot] = real = platform::FindNextExport(entry.name);
   if (real == nullptr) return abi::kStubLibrary;
+  if (slot / kRoutes == kIndexOf_cuInit) ExpectInjection();
   const auto invoke = [&] { return Invoke(real, call, std::make_index_sequence<kMostWords>()); };
   if (current_call != nullptr || !AreWrappersOn()) return invoke();
 
@@ -114,6 +116,7 @@ bool IsEntryPoint(const char* symbol) { return EntryNamed(symbol) != nullptr; }
 
 void* Wrap(const char* symbol, void* address) {
   const EntryPoint* entry = EntryNamed(symbol);
+  if (entry != nullptr) ExpectInjection();
   return entry != nullptr && AreWrappersOn() ? WrapperFor(*entry, address) : address;
 }
 

@@ -9,6 +9,7 @@
 #include "hooks/cuda/cupti.h"
 #include "hooks/cuda/wrappers.h"
 #include "hooks/hook.h"
+#include "hooks/libc/real.h"
 #include "platform/modules.h"
 
 namespace whoholds::hooks {
@@ -19,6 +20,7 @@ using GetVariable = char*(const char*);
 
 constinit std::atomic<Lookup*> next_lookup{nullptr};
 constinit std::atomic<GetVariable*> next_getenv{nullptr};
+constinit std::atomic<GetVariable*> next_secure_getenv{nullptr};
 
 // It may run before anything else, a sanitizer's start-up included, so it calls only the loader.
 Lookup* NextLookup() {
@@ -27,21 +29,50 @@ Lookup* NextLookup() {
   if (libc == nullptr)
     libc = reinterpret_cast<Lookup*>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
   // Another preloaded library may hook these too. None follows a shim that was loaded after libc.
-  auto* getenv = reinterpret_cast<GetVariable*>(libc(RTLD_NEXT, "getenv"));
-  auto* next = reinterpret_cast<Lookup*>(libc(RTLD_NEXT, "dlsym"));
-  next_getenv =
-      getenv != nullptr ? getenv : reinterpret_cast<GetVariable*>(libc(RTLD_DEFAULT, "getenv"));
-  return next_lookup = next != nullptr ? next : libc;
+  void* next = libc(RTLD_NEXT, "dlsym");
+  void* where = next != nullptr ? RTLD_NEXT : RTLD_DEFAULT;
+  next_getenv = reinterpret_cast<GetVariable*>(libc(where, "getenv"));
+  next_secure_getenv = reinterpret_cast<GetVariable*>(libc(where, "secure_getenv"));
+  return next_lookup = next != nullptr ? reinterpret_cast<Lookup*>(next) : libc;
+}
+
+// Whether a look-up there would find the real library, going by a symbol that we do not export.
+bool Reaches(void* library, const char* symbol) {
+  return PlainLookup(library, cuda::IsSubscription(symbol) ? "cuptiUnsubscribe"
+                                                           : "cuDriverGetVersion") != nullptr;
+}
+
+// A library that was loaded privately also sees what it was linked with.
+bool CallerReaches(const void* caller, const char* symbol) {
+  if (Reaches(RTLD_DEFAULT, symbol)) return true;
+  const auto module = platform::ModuleAt(reinterpret_cast<uint64_t>(caller));
+  void* library = module ? dlopen(module->name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  const bool reaches = library != nullptr && Reaches(library, symbol);
+  if (library != nullptr) real::dlclose(library);
+  return reaches;
 }
 
 void* LookUpCuda(void* library, const char* symbol) {
-  void* address = PlainLookup(library == RTLD_NEXT ? RTLD_DEFAULT : library, symbol);
+  if (library == RTLD_NEXT) library = RTLD_DEFAULT;
+  const bool is_there = Reaches(library, symbol) && platform::FindNextExport(symbol) != nullptr;
+  void* address = PlainLookup(library, symbol);
   // Our export must not tell a program that CUDA is here. This look-up fails as its own would have.
-  if (IsOwnCode(address) && platform::FindNextExport(symbol) == nullptr) {
-    return PlainLookup(RTLD_NEXT, symbol);
-  }
+  if (!is_there && IsOwnCode(address)) return PlainLookup(RTLD_NEXT, symbol);
   if (address != nullptr && cuda::IsSubscription(symbol)) cuda::YieldCupti();
   return address != nullptr ? cuda::Wrap(symbol, address) : nullptr;
+}
+
+// The driver alone is told that this variable names the shim. The environment stays as it is, and
+// a tool that has set the variable keeps it.
+char* OrInjection(char* value, const char* name, const void* return_address) {
+  if (value != nullptr || name[0] != 'C' || std::string_view(name) != "CUDA_INJECTION64_PATH")
+    return value;
+  const auto caller = platform::ModuleAt(reinterpret_cast<uint64_t>(return_address));
+  if (!caller || std::string_view(caller->name).find("libcuda.so") == std::string_view::npos ||
+      !cuda::WantsInjection()) {
+    return nullptr;
+  }
+  return const_cast<char*>(platform::ModuleAt(reinterpret_cast<uint64_t>(&IsOwnCode))->name);
 }
 
 }  // namespace
@@ -56,14 +87,18 @@ bool IsOwnCode(const void* address) {
   return module && module->dynamic == _DYNAMIC;
 }
 
-extern "C" [[gnu::used]] Lookup* whoholds_choose_lookup(void* library, const char* symbol) {
+extern "C" [[gnu::used]] Lookup* whoholds_choose_lookup(void* library, const char* symbol,
+                                                        const void* caller) {
   Lookup* next = NextLookup();
   if (symbol == nullptr || symbol[0] != 'c' || symbol[1] != 'u' ||
       !(cuda::IsEntryPoint(symbol) || cuda::IsSubscription(symbol))) {
     return next;
   }
   const bool depends_on_caller = library == RTLD_NEXT || library == RTLD_DEFAULT;
-  return depends_on_caller && platform::FindNextExport(symbol) != nullptr ? next : LookUpCuda;
+  return depends_on_caller && platform::FindNextExport(symbol) != nullptr &&
+                 CallerReaches(caller, symbol)
+             ? next
+             : LookUpCuda;
 }
 
 // The loader takes the caller from the return address, so this must end in a jump.
@@ -78,6 +113,7 @@ dlsym:
   .cfi_adjust_cfa_offset 24
   mov %rdi, (%rsp)
   mov %rsi, 8(%rsp)
+  mov 24(%rsp), %rdx
   call whoholds_choose_lookup
   mov (%rsp), %rdi
   mov 8(%rsp), %rsi
@@ -89,20 +125,14 @@ dlsym:
   .popsection
 )");
 
-// The driver alone is told that this variable names the shim. The environment stays as it is, and
-// a tool that has set the variable keeps it.
 WHOHOLDS_HOOK("getenv", char*, Getenv, (const char* name)) {
   NextLookup();
-  char* value = next_getenv.load(std::memory_order_relaxed)(name);
-  if (value != nullptr || name[0] != 'C' || std::string_view(name) != "CUDA_INJECTION64_PATH") {
-    return value;
-  }
-  const auto caller = platform::ModuleAt(reinterpret_cast<uint64_t>(__builtin_return_address(0)));
-  if (!caller || std::string_view(caller->name).find("libcuda.so") == std::string_view::npos ||
-      !cuda::WantsInjection()) {
-    return nullptr;
-  }
-  return const_cast<char*>(platform::ModuleAt(reinterpret_cast<uint64_t>(&IsOwnCode))->name);
+  return OrInjection(next_getenv.load()(name), name, __builtin_return_address(0));
+}
+
+WHOHOLDS_HOOK("secure_getenv", char*, SecureGetenv, (const char* name)) {
+  NextLookup();
+  return OrInjection(next_secure_getenv.load()(name), name, __builtin_return_address(0));
 }
 
 }  // namespace whoholds::hooks

@@ -31,13 +31,13 @@ std::vector<nvmlProcessInfo_t> ProcessesOn(nvmlDevice_t device) {
 
 }  // namespace
 
-nvmlReturn_t nvmlInit_v2() {
-  return std::getenv("DOUBLE_STATE") ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
-}
+nvmlReturn_t nvmlInit_v2() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) { return *count = 2, NVML_SUCCESS; }
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
+  return *count = std::getenv("DOUBLE_STATE") ? 2 : 0, NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
   // In the other order than the driver's.
@@ -73,12 +73,15 @@ extern "C" nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t dev
 }
 
 // Torch insists on finding these, and does without their answers.
-#define REFUSE(name) \
+#define ACCEPT(name)                             \
   extern "C" int name##_double() __asm__(#name); \
-  int name##_double() { return NVML_ERROR_NOT_SUPPORTED; }
-REFUSE(nvmlDeviceGetHandleByPciBusId_v2)
-REFUSE(nvmlDeviceGetNvLinkRemoteDeviceType)
-REFUSE(nvmlDeviceGetNvLinkRemotePciInfo_v2)
-REFUSE(nvmlDeviceGetComputeRunningProcesses)
-REFUSE(nvmlSystemGetCudaDriverVersion_v2)
-REFUSE(nvmlDeviceGetGpuFabricInfoV)
+  int name##_double() { return NVML_SUCCESS; }
+ACCEPT(nvmlDeviceGetHandleByPciBusId_v2)
+ACCEPT(nvmlDeviceGetNvLinkRemoteDeviceType)
+ACCEPT(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+ACCEPT(nvmlSystemGetCudaDriverVersion_v2)
+ACCEPT(nvmlDeviceGetGpuFabricInfoV)
+
+extern "C" int ListNoProcesses(void*,
+                               unsigned* count) __asm__("nvmlDeviceGetComputeRunningProcesses");
+int ListNoProcesses(void*, unsigned* count) { return *count = 0, NVML_SUCCESS; }

@@ -108,7 +108,7 @@ def runtime_program(runner, name, flags):
     report, output = runner.watch(name, program, mode="both")
     checks.check_back_ends_agree(report)
     assert report["devices"][0]["by_kind"] == json.loads(output), report["devices"][0]["by_kind"]
-    assert [(f["kind"], f["bytes"]) for f in report["findings"]] == [("leak", 16 * MIB)]
+    assert [(f["kind"], f["bytes"]) for f in report["findings"]] == [("leak", 16 * MIB)], report["findings"]
 
 
 def scenarios(runner, name, source, mode):
