@@ -116,7 +116,7 @@ int Stop(const Target& target) {
   return 0;
 }
 
-int Watch(const Target& target, RunRecord run, const recording::Options& options) {
+int Watch(const Target& target, const RunRecord& run, const recording::Options& options) {
   const absl::StatusOr<fs::path> library = FindShim();
   if (!library.ok()) return Fail(library.status());
   if (const auto mappings = target.Mappings(); !mappings.ok()) return Fail(mappings.status());
@@ -183,7 +183,7 @@ int AttachVerb(const std::vector<std::string>& words) {
     options.output =
         absl::StrCat("whoholds-", program.filename().string().substr(0, 200), "-", target->pid());
   }
-  return Watch(*target, std::move(run), options);
+  return Watch(*target, run, options);
 }
 
 }  // namespace whoholds::cli
