@@ -104,6 +104,38 @@ def test_leak(whoholds, rig, native, mode, ending, leaks):
     assert report["out_of_memory"] is None
 
 
+def test_a_leak_through_the_runtime_is_only_suspected(whoholds, rig, tmp_path):
+    program = compile_program(TESTS / "gpu/runtime_program.cpp", tmp_path, *rig.link_flags, "-l:libcudart-double.so")
+    done = whoholds.run(program, env=rig.environment)
+    report = read_report(whoholds.out)
+    assert report["devices"][0]["by_kind"] == json.loads(done.stdout)
+    assert [(f["kind"], f["level"], f["bytes"]) for f in report["findings"]] == [("leak", "suspected", 16 * MIB)]
+
+
+def test_an_installed_librarys_memory_is_a_pool(whoholds, python, rig, tmp_path):
+    (packages := tmp_path / "site-packages").mkdir()
+    (source := tmp_path / "arrays.c").write_text("""
+#include <cuda.h>
+int Upload(void* host) {
+  CUdeviceptr pool;
+  return cuMemAlloc(&pool, 1 << 26) || cuMemcpyHtoD(pool, host, 1 << 24);
+}""")
+    library = compile_program(source, packages, "-shared", "-fPIC", *rig.link_flags)
+    script = f"""
+import time
+from cuda_api import *
+start()
+assert ctypes.CDLL("{library}").Upload(address_of(host := noise(1 << 24))) == 0
+time.sleep(0.15)
+"""
+    report = whoholds.watch(python, "-c", script, env={**rig.environment, "PYTHONPATH": PROGRAMS})
+    assert [(row["bytes"], row["role"]) for row in report["holders"] if row["memory"] == "device"] == [
+        (64 * MIB, "pool")
+    ]
+    assert report["findings"] == []
+    assert "CuPy or JAX" in gaps(report)
+
+
 def test_a_refused_request_opens_the_summary(whoholds, rig, native):
     done = whoholds.run(native, "full", env=rig.environment)
     assert (done.returncode, done.stdout) == (0, "2\n")

@@ -48,6 +48,26 @@ for _ in range(3):
     assert whoholds.watch(python, "-c", script, env=rig.torch_environment)["findings"] == []
 
 
+def test_tensors_outlive_a_remap_of_their_segment(whoholds, python, rig):
+    script = """
+import torch
+from cuda_api import *
+weights = torch.empty(20 * MIB, dtype=torch.uint8, device="cuda")
+address = c_uint64(weights.data_ptr())
+cu.MemUnmap(address, 20 * MIB)
+cu.MemMap(address, 20 * MIB, 0, made(cu.MemCreate, 20 * MIB, packed("4i", 1, 0, 1, 0), 0), 0)
+"""
+    environment = {
+        **rig.torch_environment,
+        "PYTHONPATH": PROGRAMS,
+        "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+    }
+    rows = whoholds.watch(python, "-c", script, env=environment)["teardown_holders"]
+    assert [(row["bytes"], "weights" in row["holders"][0]) for row in rows if row["memory"] == "device"] == [
+        (20 * MIB, True)
+    ]
+
+
 def totals(whoholds, python, rig, *arguments, configuration=""):
     environment = {**rig.torch_environment, "PYTORCH_CUDA_ALLOC_CONF": configuration}
     done = whoholds.run(python, PROGRAMS / "cuda_totals.py", *arguments, env=environment)

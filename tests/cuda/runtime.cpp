@@ -68,6 +68,9 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* most) { return *le
 cudaError_t cudaDeviceSynchronize() { return Enter(), reinterpret_cast<cudaError_t (*)()>(Find("cuCtxSynchronize", 2000))(); }
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) { return DRIVER(cuMemGetInfo, free, total); }
 cudaError_t cudaMalloc(void** out, size_t size) { return DRIVER(cuMemAlloc, out, size); }
+cudaError_t cudaMallocManaged(void** out, size_t size, unsigned flags) { return DRIVER(cuMemAllocManaged, out, size, flags); }
+cudaError_t cudaMallocPitch(void** out, size_t* pitch, size_t width, size_t height) { return DRIVER(cuMemAllocPitch, out, pitch, width, height, 4); }
+cudaError_t cudaMemset(void* to, int value, size_t size) { return DRIVER(cuMemsetD8, to, value, size); }
 cudaError_t cudaFree(void* address) { return DRIVER(cuMemFree, address); }
 cudaError_t cudaMallocAsync(void** out, size_t size, cudaStream_t stream) { return DRIVER(cuMemAllocAsync, out, size, stream); }
 cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) { return DRIVER(cuMemFreeAsync, address, stream); }
