@@ -64,7 +64,7 @@ def open_page(path: Path) -> tuple[float, str]:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         start = time.perf_counter()
         page.goto(path.as_uri())
-        root = page.locator("#flames .d3-flame-graph-label", has_text="Peak").first.text_content()
+        root = page.locator("#flames .d3-flame-graph-label", has_text="unattributed").first.text_content()
         page.locator("#holders button.link").first.click()
         page.locator("dialog .frame.user").first.wait_for()
         return time.perf_counter() - start, root or ""
@@ -85,13 +85,13 @@ def measure(whoholds: str, name: str, program: list[str], touched: int, folder: 
     drawn = sum(sum(each["bytes"]) for each in profile["allocations"])
     folded = [each for each in profile["allocations"] if each["folded"]]
     peak, size = process["peak"]["total"], path.stat().st_size / MIB
-    figure, unit = root.split()[1:]
+    figure, unit = root.partition(";")[0].split()[-2:]
     print(
         f"{name}: {process['blocks_seen']:,} blocks; page {size:.2f} MiB, written in {written:.2f} s "
         f"({cpu:.2f} s of CPU), usable in {opened:.2f} s\n"
         f"  {sum(each['folded'] for each in folded):,} stacks with "
         f"{sum(sum(each['bytes']) for each in folded) / MIB:.0f} MiB were folded; all stacks hold {drawn / MIB:.0f} MiB "
-        f"of the {touched / MIB:.0f} MiB touched; the peak is {peak / MIB:.0f} MiB and the flame graph's root {figure} {unit}"
+        f"of the {touched / MIB:.0f} MiB touched; the peak is {peak / MIB:.0f} MiB and the flame graph says {figure} {unit}"
     )
     unit_bytes = {"MiB": MIB, "GiB": 1024 * MIB}[unit]
     targets = {

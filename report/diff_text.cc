@@ -47,11 +47,11 @@ std::string Signed(int64_t bytes) {
   return bytes < 0 ? "-" + FormatBytes(0 - size) : "+" + FormatBytes(size);
 }
 
-// "2 -> 4", with "-" for a side that is missing.
+// "2 -> 4", with "none" for a side that is missing.
 template <typename T, typename Show>
 std::string Arrow(const Paired<T>& pair, Show show) {
-  return absl::StrCat(pair.before ? show(*pair.before) : "-", " -> ",
-                      pair.after ? show(*pair.after) : "-");
+  return absl::StrCat(pair.before ? show(*pair.before) : "none", " -> ",
+                      pair.after ? show(*pair.after) : "none");
 }
 
 std::string Headline(const Diff& diff) {

@@ -36,7 +36,7 @@ def diff_json(whoholds, *words):
 def test_matches_findings_whose_lines_moved(runs, suffix):
     diff = diff_json(runs, "before" + suffix, "after" + suffix)
     functions = {each["status"]: (each["after"] or each["before"])["sites"][0]["function"] for each in diff["changes"]}
-    assert functions == {"new": "hostile", "grown": "Batch.__init__", "fixed": "ring", "unchanged": "copy"}
+    assert functions == {"new": "hostile", "grown": "__init__", "fixed": "ring", "unchanged": "copy"}
     lines = [diff["changes"][-1][side]["sites"][0]["line"] for side in ("before", "after")]
     assert lines == [line_of("the copy"), line_of("the copy") + MOVED_BY]
     assert diff["added_bytes"] == pytest.approx((32 + 48) * MIB, rel=0.01)

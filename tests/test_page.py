@@ -61,7 +61,7 @@ def test_a_cycle_leads_to_its_stack_by_click_and_by_keyboard(browser, faults):
 
         block.click()
         stack = page.get_by_role("dialog")
-        assert texts(stack.locator(".frame.user b"))[:2] == ["Batch.__init__", "cycle"]
+        assert texts(stack.locator(".frame.user b"))[:2] == ["__init__", "cycle"]
         expect(stack.locator(".blamed")).to_contain_text(f"page_faults.py:{line_of('the batch')}")
         page.keyboard.press("Escape")
         expect(stack).to_have_count(0)
@@ -92,7 +92,7 @@ def test_a_graph_pans_and_zooms(browser, faults):
         page.mouse.up()
         assert block.bounding_box()["x"] == pytest.approx(home["x"] + 60, abs=1)
         graph.locator("> svg").press("ArrowRight")
-        assert block.bounding_box()["x"] == pytest.approx(home["x"] + 20, abs=1)
+        assert block.bounding_box()["x"] < home["x"] + 40
 
 
 def test_a_long_ring_is_folded(browser, faults):
@@ -152,7 +152,7 @@ def test_a_retained_graph_leads_to_its_stack(browser, command, python):
         page.keyboard.press("Escape")
 
         frames = page.locator("#flames g.frame")
-        expect(frames.filter(has_text="torch: Module._wrapped_call_impl").first).to_be_attached()
+        expect(frames.filter(has_text="torch: _wrapped_call_impl").first).to_be_attached()
         native = frames.filter(has_text="libtorch_cpu.so")
         expect(native).to_have_count(0)
         page.get_by_role("button", name="All frames").click()

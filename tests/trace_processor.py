@@ -14,27 +14,20 @@ from perfetto.trace_processor.protos import ProtoFactory
 
 # Every request to it is answered from files, inside the browser.
 ORIGIN = "http://trace-processor.invalid/"
-# The worker does not say when it is ready, so the first request is its last after a pause.
-EXCHANGE = """async (requests) => {
-    const source = await (await fetch("engine_bundle.js")).text();
-    const ready = `const instantiate = WebAssembly.instantiateStreaming;
-        WebAssembly.instantiateStreaming = (...all) =>
-            instantiate(...all).finally(() => setTimeout(() => postMessage("ready")));
-        const get = fetch; self.fetch = (name) => get("${location.origin}/" + name.split("/").pop());`;
-    const worker = new Worker(URL.createObjectURL(new Blob([ready, source])));
-    await new Promise((resolve, reject) => { worker.onmessage = resolve; worker.onerror = (e) => reject(e.message); });
+LAST_ANSWER = "no more statements"
+EXCHANGE = """([requests, last]) => new Promise((resolve, reject) => {
+    const worker = new Worker("engine_bundle.js");
+    worker.onerror = (error) => reject(error.message);
     const { port1, port2 } = new MessageChannel();
     worker.postMessage(port2, [port2]);
     const replies = [];
-    const end = String.fromCharCode(69, 78, 68).repeat(4);
-    return new Promise((resolve) => {
-        port1.onmessage = ({ data }) => {
-            replies.push(...data);
-            if (new TextDecoder("latin1").decode(data).includes(end)) resolve(replies);
-        };
-        port1.postMessage(new Uint8Array(requests));
-    });
-}"""
+    port1.onmessage = ({ data }) => {
+        replies.push(...data);
+        if (String.fromCharCode(...replies.slice(-1000)).includes(last)) resolve(replies);
+    };
+    port1.postMessage(new Uint8Array(requests));
+    setTimeout(() => reject("the trace processor did not answer"), 180_000);
+})"""
 
 
 def query(trace, *statements):
@@ -45,7 +38,7 @@ def query(trace, *statements):
     rpc, stream = protos.TraceProcessorRpc, protos.TraceProcessorRpcStream()
     stream.msg.add(request=rpc.TPM_APPEND_TRACE_DATA, append_trace_data=trace.read_bytes())
     stream.msg.add(request=rpc.TPM_FINALIZE_TRACE_DATA)
-    for statement in (*statements, "select 'END' || 'ENDENDEND'"):
+    for statement in (*statements, f"select '{LAST_ANSWER}'"):
         stream.msg.add(request=rpc.TPM_QUERY_STREAMING).query_args.sql_query = statement
     for number, message in enumerate(stream.msg):
         message.seq = number
@@ -54,11 +47,11 @@ def query(trace, *statements):
         name = route.request.url.removeprefix(ORIGIN)
         route.fulfill(**({"path": engine / name} if name else {"body": "", "content_type": "text/html"}))
 
-    with chromium() as browser, browser.new_context() as context:
+    with chromium() as browser, browser.new_context(offline=True) as context:
         context.route("**", serve)
         page = context.new_page()
         page.goto(ORIGIN)
-        replies = page.evaluate(EXCHANGE, list(stream.SerializeToString()))
+        replies = page.evaluate(EXCHANGE, [list(stream.SerializeToString()), LAST_ANSWER])
 
     results = []
     for reply in protos.TraceProcessorRpcStream.FromString(bytes(replies)).msg:

@@ -11,9 +11,8 @@ export interface Series {
   /** One of page.css's colours. */
   color: string;
   points: Point[];
-  /** Areas pile up on each other. Lines and hatching start from zero. */
-  look: "area" | "line" | "hatched";
-  dash?: number[];
+  /** Areas pile up on each other. Hatching starts from zero. */
+  look: "area" | "hatched";
 }
 
 export interface Mark {
@@ -116,7 +115,7 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
     const own = resample(series.points, times);
     if (series.look !== "area") return { series, own, drawn: own };
     pile = pile.map((below, i) => below + (own[i] ?? 0));
-    return { series, own, drawn: pile.map((top, i) => (own[i] === null ? null : top)) };
+    return { series, own, drawn: pile.map((top) => top || null) };
   });
   // The top of the pile is painted first, and the lower areas over it.
   const isArea = (column: (typeof columns)[number]) => column.series.look === "area";
@@ -128,11 +127,9 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
     return {
       label: series.label,
       class: series.look,
-      stroke,
-      width: { area: 0, line: 2, hatched: 1.5 }[series.look],
-      dash: series.dash,
-      fill:
-        series.look === "hatched" ? (plot) => hatching(plot.ctx, stroke) : series.look === "area" ? stroke : undefined,
+      stroke: series.look === "area" ? color("card") : stroke,
+      width: series.look === "area" ? 0.75 : 1.5,
+      fill: series.look === "area" ? stroke : (plot) => hatching(plot.ctx, stroke),
       points: { show: false },
       value: (_plot, _value, _series, index) => (index === null ? `up to ${bytes(most)}` : bytes(own[index] ?? 0)),
     };
@@ -148,7 +145,7 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
       width,
       height: chart.height,
       padding: [8, RIGHT, 0, 0],
-      legend: { show: chart.interactive, markers: { fill: (_, i) => color(ordered[i - 1]?.series.color ?? "") } },
+      legend: { show: chart.interactive, markers: { width: 0, fill: (_, i) => color(ordered[i - 1]?.series.color ?? "") } },
       cursor: { show: chart.interactive, y: false, points: { show: false } },
       scales: { x: { time: false }, y: { range: (_plot, _least, most) => [0, Math.max(most * 1.16, 1024)] } },
       axes: [

@@ -25,10 +25,11 @@ export function fixView(advice: string, ...more: Child[]): Child {
 function blockOf(report: Report, finding: Finding, name: string): Block {
   const site = finding.flow?.stages.find((stage) => stage.role === name)?.site ?? finding.sites[0];
   const isFault = name !== "original";
-  const stacked = finding.count > 1;
+  const stacked = isFault && finding.count > 1;
   const noun = /^\d+ ([a-z]+)/.exec(finding.detail)?.[1] ?? "blocks";
-  const title = !isFault ? name : `${name === "block" ? "holds" : `${name},`} ${bytes(finding.bytes)}`;
-  const lines = [title, isFault && stacked ? `× ${whole(finding.count)} ${noun}` : "", site ? place(site) : ""];
+  const size = `${bytes(finding.bytes)}${stacked ? " in all" : ""}`;
+  const title = name === "block" ? size : isFault ? `${name}: ${size}` : name;
+  const lines = [title, stacked ? `× ${whole(finding.count)} ${noun}` : "", site ? place(site) : ""];
   return { lines: lines.filter(Boolean), stacked, isFault, open: site && (() => showStack(report, site)) };
 }
 
@@ -70,7 +71,7 @@ function copyButton(label: string, text: () => string): HTMLButtonElement {
 
 function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
   const sites = finding.sites.map((site) => siteView(report, site));
-  const cut = finding.cut && h("p", "cut", "✂ ", pathView(cutText(finding)));
+  const cut = finding.cut && h("p", "cut", h("b", "", "✂ Cut "), pathView(cutText(finding)));
   const evidence = finding.evidence && h("div", "evidence", h("h4", "", "Evidence"), capitalised(finding.evidence));
   return h(
     "div",

@@ -46,7 +46,7 @@ function drawFlames(element: HTMLDivElement, width: number, tree: Branch, status
     .transitionDuration(0)
     .resetHeightOnZoom(true)
     .sort((a, b) => b.data.value - a.data.value)
-    .getName(({ data }) => (data.look === "plain" ? `${data.name}  ${bytes(data.value)}` : data.name))
+    .getName(({ data }) => (data.look === "plain" && data !== tree ? `${data.name}  ${bytes(data.value)}` : data.name))
     .setColorMapper(({ data, highlight }) => fills.get(highlight ? "match" : data.look) ?? "")
     .setLabelHandler(({ data }) => [share(data.value), data.name, data.detail].filter(Boolean).join("  ·  "))
     .setDetailsHandler((label) => (status.textContent = label ?? matches))

@@ -1,7 +1,7 @@
 // Turns a process's stacks at its peak into the tree that the flame graph draws.
 
 import { type Frame, KINDS, type Profile, type Report } from "./data";
-import { place } from "./format";
+import { bytes, place } from "./format";
 import { isInterpreter, libraryOf, runsOf } from "./frames";
 import { memoryMeaning, memoryName } from "./glossary";
 import { framesOf, whereIs } from "./site";
@@ -47,7 +47,7 @@ function stepsOf(stack: Frame[], unfolded: boolean): Step[] {
 }
 
 export function flameTree(report: Report, profile: Profile, onDevice: boolean, unfolded: boolean): Branch {
-  const root: Branch = { name: onDevice ? "GPU peak" : "Peak", detail: "", look: "plain", value: 0, children: [] };
+  const root: Branch = { name: "", detail: "", look: "plain", value: 0, children: [] };
   const indices = new Map<Branch, Map<string, Branch>>();
   const add = (steps: Step[], size: number) => {
     let branch = root;
@@ -66,17 +66,19 @@ export function flameTree(report: Report, profile: Profile, onDevice: boolean, u
       branch = child;
     }
   };
-  for (const { stack, folded, bytes } of profile.allocations) {
+  for (const { stack, folded, bytes: sizes } of profile.allocations) {
     const steps = stepsOf(framesOf(report, stack), unfolded);
     if (folded > 0) steps.unshift({ name: "small stacks", detail: "each too narrow to draw", look: "plain" });
     KINDS.forEach((kind, i) => {
-      const size = bytes[i] ?? 0;
+      const size = sizes[i] ?? 0;
       if (size === 0 || (kind === "device") !== onDevice) return;
       add(onDevice ? steps : [{ name: memoryName(kind), detail: memoryMeaning(kind), look: "plain" }, ...steps], size);
     });
   }
-  if (!onDevice && profile.unattributed > 0) {
-    add([{ name: "Unattributed", detail: "code, small objects and stacks", look: "plain" }], profile.unattributed);
-  }
+  // The unattributed bytes have no stack, and would only narrow those that have.
+  const whole = `of the process's ${bytes(root.value + profile.unattributed)}`;
+  root.name = onDevice
+    ? `${bytes(root.value)} on GPUs`
+    : `${bytes(root.value)} ${whole}; the other ${bytes(profile.unattributed)} is unattributed`;
   return root;
 }

@@ -57,7 +57,7 @@ function lifetimesView(flow: Flow): Child {
       "div",
       "lifetime",
       h("span", "", h("b", "", side.role), ` from ${seconds(side.born)} ${ending}`),
-      bar,
+      h("div", "track", bar),
     );
     row.style.margin = `0 ${RIGHT}px 6px ${LEFT}px`;
     return row;

@@ -1,4 +1,4 @@
-// Simplifies a finding's drawing: __dict__s go, and repeats and long chains become one node.
+// Simplifies a finding's drawing: its plumbing goes, and repeats and long chains become one node.
 
 import type { Drawing } from "./data";
 
@@ -35,18 +35,23 @@ export function arcsOf(drawing: Drawing): Arc[] {
   return arcs;
 }
 
-function withoutDicts(arcs: Arc[]): Arc[] {
-  const owners = new Map<Vertex, Vertex>();
-  for (const arc of arcs) {
-    const isOnlyWayIn = arcs.every((other) => other === arc || other.to !== arc.to);
-    const leadsOn = arcs.some((other) => other.from === arc.to);
-    if (arc.label === ".__dict__" && !arc.cut && isOnlyWayIn && leadsOn) owners.set(arc.to, arc.from);
-  }
-  return arcs.flatMap((arc) => {
-    if (owners.has(arc.to)) return [];
-    const owner = owners.get(arc.from);
-    return owner ? { ...arc, from: owner, label: arc.label.replace(/^\['(\w+)'\]$/, ".$1") } : arc;
+/** The dicts that hold an object's attributes, and those of a torch module. */
+const TABLES = /^\.(__dict__|_modules|_parameters|_buffers)$/;
+
+function asAttribute(label: string): string {
+  return label.replace(/^\['(\d+)'\]$/, "[$1]").replace(/^\['(\w+)'\]$/, ".$1");
+}
+
+/** Leaves out the objects that a person would not name: tables of attributes, and tensors' storages. */
+function withoutPlumbing(arcs: Arc[]): Arc[] {
+  const skipped = arcs.find((arc) => {
+    const isPlumbing = TABLES.test(arc.label) || (arc.label === "" && /^(Untyped)?Storage$/.test(arc.to.name));
+    const isOnlyWayIn = () => arcs.every((other) => other === arc || other.to !== arc.to);
+    return isPlumbing && !arc.cut && isOnlyWayIn() && arcs.some((other) => other.from === arc.to);
   });
+  if (!skipped) return arcs;
+  const bypass = (arc: Arc) => ({ ...arc, from: skipped.from, label: asAttribute(arc.label) });
+  return withoutPlumbing(arcs.filter((arc) => arc !== skipped).map((arc) => (arc.from === skipped.to ? bypass(arc) : arc)));
 }
 
 /** Splits the arcs into chains, inside which nothing branches and nothing is to be cut. */
@@ -96,5 +101,5 @@ function foldMiddle(chain: Arc[]): Arc[] {
 }
 
 export function fold(arcs: Arc[]): Arc[] {
-  return chainsOf(withoutDicts(arcs)).flatMap((chain) => foldMiddle(foldRepeats(chain)));
+  return chainsOf(withoutPlumbing(arcs)).flatMap((chain) => foldMiddle(foldRepeats(chain)));
 }

@@ -12,7 +12,7 @@ export function libraryOf(frame: Frame): string {
   if (isInterpreter(frame)) return "CPython";
   const path = frame.python ? frame.file : frame.module;
   const match = /-packages\/([^/.]+)/.exec(path) ?? /(?:\/python3[^/]*\/|^<frozen )(?!lib-dyn)([^/.>]+)/.exec(path);
-  return match?.[1] ?? (baseName(path).replace(/\..*/, "") || "generated code");
+  return match?.[1] ?? (baseName(path).replace(/^<.*|\..*/, "") || "generated code");
 }
 
 /** Each of the user's frames alone, and the library frames between them together. */

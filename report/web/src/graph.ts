@@ -62,7 +62,7 @@ function arrowHead(points: Point[]): Child {
 }
 
 function box(width: number, height: number, radius: number, shift = 0): SVGElement {
-  return svg("rect", { x: shift - width / 2, y: -shift - height / 2, width, height, rx: radius });
+  return svg("rect", { x: shift - width / 2, y: shift - height / 2, width, height, rx: radius });
 }
 
 function arcView(arc: Arc, { points = [], x = 0, y = 0, width = 0, height = 0 }: EdgeLabel): SVGElement {
@@ -95,7 +95,7 @@ class Picture {
       nodesep: 26,
       edgesep: 18,
       ranksep: rankdir === "LR" ? 36 : 30,
-      marginx: 16,
+      marginx: 20,
       marginy: 14,
     });
     for (const [vertex, id] of this.ids) graph.setNode(id, sizeOf(this.linesOf(vertex), 11, 8));
@@ -155,7 +155,7 @@ function bestLayout(picture: Picture, room: number) {
   const fitted = (rankdir: "LR" | "TB") => {
     const graph = picture.layOut(rankdir);
     const { width = 1, height = 1 } = graph.graph();
-    return { graph, width, height, scale: Math.min(1, room / width, TALLEST / height) };
+    return { graph, width, height, scale: Math.min(1.1, room / width, TALLEST / height) };
   };
   const across = fitted("LR");
   if (across.scale >= SMALLEST_LEGIBLE) return across;

@@ -6,7 +6,11 @@ import { capitalised, count, place } from "./format";
 import { libraryOf, runsOf } from "./frames";
 
 export function framesOf(report: Report, stack: number[]): Frame[] {
-  return stack.flatMap((index) => report.frames[index] ?? []);
+  const frames = stack.flatMap((index) => report.frames[index] ?? []);
+  // Code from "<string>" is the user's under python -c. Under a line of theirs, a library made it.
+  const isGenerated = (frame: Frame) => frame.file.startsWith("<");
+  if (!frames.some((frame) => frame.user && !isGenerated(frame))) return frames;
+  return frames.map((frame) => (isGenerated(frame) ? { ...frame, user: false } : frame));
 }
 
 export function whereIs(frame: Frame): string {

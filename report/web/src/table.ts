@@ -41,7 +41,7 @@ export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], co
       h(
         "tr",
         "",
-        columns.map((column, i) => h("td", classes[i], cellOf(column, row))),
+        columns.map((column, i) => set(h("td", classes[i], cellOf(column, row)), { "data-title": column.title })),
       );
     fill(body, found.slice(0, most).map(rowView));
     const showAll = button("link", `Show all ${whole(found.length)} rows`, () => {

@@ -26,7 +26,7 @@ export function holdersTable(report: Report, name: string, holders: Holder[]): H
       wide: true,
       value: (row) => row.holders.join("\n"),
       cell: (row) => [
-        row.holders.map(pathView),
+        row.holders.length > 0 ? row.holders.map(pathView) : h("span", "hint", "No holder was seen"),
         row.freed_by_dropping > 0 && h("div", "hint", `Dropping that variable frees ${bytes(row.freed_by_dropping)}`),
       ],
     },

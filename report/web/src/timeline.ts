@@ -8,8 +8,7 @@ import { bytes, count, processName } from "./format";
 import { memoryName } from "./glossary";
 import { heading } from "./shell";
 
-const LINE_COLORS = ["private", "device", "shared", "pinned", "file", "dim"];
-const DASHES = [undefined, [7, 4], [2, 3], [10, 3, 2, 3]];
+const PROCESS_COLORS = ["private", "cached", "shared", "file", "pinned", "other"];
 
 function pointsOf(timeline: Sample[], field: keyof Resident): Point[] {
   return timeline.map((sample) => [sample.seconds, sample[field]]);
@@ -40,10 +39,9 @@ function byProcess(report: Report, onDevice: boolean): Series[] {
   const shown = report.processes.filter((process) => process.timeline.length > 0);
   return shown.map((process, i) => ({
     label: processName(process),
-    color: LINE_COLORS[i % LINE_COLORS.length] ?? "dim",
-    dash: DASHES[(i + Math.floor(i / 12)) % DASHES.length],
+    color: PROCESS_COLORS[i % PROCESS_COLORS.length] ?? "other",
     points: pointsOf(process.timeline, onDevice ? "device" : "total"),
-    look: "line",
+    look: "area",
   }));
 }
 
@@ -79,11 +77,11 @@ export function timelineView(report: Report): Child {
     ),
   );
   const shown = byProcess(report, false).length;
-  const overlap = h("p", "hint");
+  const partial = h("p", "hint");
   const splits = choice("Split", shown > 1 ? ["By kind of memory", "By process"] : [], (index) => {
     split = index === 0 ? byKind : byProcess;
-    const some = shown < report.processes.length ? `These are ${shown} of ${report.processes.length} processes. ` : "";
-    overlap.textContent = index === 0 ? "" : `${some}Each line includes the pages that it shares with others.`;
+    const isPartial = index === 1 && shown < report.processes.length;
+    partial.textContent = isPartial ? `These are the largest ${shown} of ${report.processes.length} processes.` : "";
     for (const chart of charts) chart.repaint();
   });
   return [
@@ -93,7 +91,7 @@ export function timelineView(report: Report): Child {
       "card",
       splits && h("div", "controls", splits),
       charts.map((chart, i) => [charts.length > 1 && h("h4", "", i === 0 ? "RAM" : "GPU"), chart.element]),
-      overlap,
+      partial,
       collectionsNote(report),
     ),
   ];
