@@ -71,7 +71,9 @@ def open_page(path: Path) -> tuple[float, str]:
 
 
 def measure(whoholds: str, name: str, program: list[str], touched: int, folder: Path) -> bool:
-    subprocess.run([whoholds, "run", "-qf", "-o", folder, "--min-size", "4KiB", "--", *program], check=True)
+    # The blocks are all alike, so a search for copies among them would take far longer than the rest.
+    options = ["--min-size", "4KiB", "--verify", "off"]
+    subprocess.run([whoholds, "run", "-qf", "-o", folder, *options, "--", *program], check=True)
     start, cpu = time.perf_counter(), children_cpu()
     subprocess.run([whoholds, "report", "-q", folder], check=True)
     written, cpu = time.perf_counter() - start, children_cpu() - cpu

@@ -137,7 +137,9 @@ def test_one_process_can_be_chosen(whoholds, command, python):
     run = stored_run(command, python, FAULTS, "workers", workers=3)
     for process in run.report["processes"][:2]:
         path = export(whoholds, "torch-snapshot", run, "--pid", str(process["pid"]))
-        assert sum(each["total_size"] for each in pickle.loads(path.read_bytes())["segments"]) == process["peak"]["total"]
+        assert (
+            sum(each["total_size"] for each in pickle.loads(path.read_bytes())["segments"]) == process["peak"]["total"]
+        )
 
 
 def everything_written(whoholds, *options):

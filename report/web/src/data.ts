@@ -25,6 +25,9 @@ export interface Place {
   line: number;
   function: string;
   source: string;
+  /** What the program said through the API. */
+  scopes?: string[];
+  labels?: string[];
 }
 
 export interface Site extends Place {
@@ -120,6 +123,13 @@ export interface FileUse {
   notes: string[];
 }
 
+export interface ScopeUse {
+  name: string;
+  blocks: number;
+  allocated: number;
+  at_peak: number;
+}
+
 export interface Coverage {
   what: string;
   observed: boolean;
@@ -194,6 +204,7 @@ export interface Report {
   holders: Holder[];
   teardown_holders: Holder[];
   files: FileUse[];
+  scopes: ScopeUse[];
   coverage: Coverage[];
   timeline: Sample[];
   devices: Device[];

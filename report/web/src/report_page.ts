@@ -9,7 +9,7 @@ import { bytes, count, seconds } from "./format";
 import { peakView } from "./peak";
 import { heading, showPage } from "./shell";
 import { siteView } from "./site";
-import { cudaGraphsView, devicesView, filesView, holdersTable, holdersView, processesView } from "./tables";
+import { cudaGraphsView, devicesView, filesView, holdersTable, holdersView, processesView, scopesView } from "./tables";
 import { timelineView } from "./timeline";
 
 function outOfMemoryView(report: Report, failure: OutOfMemory): Child {
@@ -68,6 +68,7 @@ export function showReport(report: Report): void {
       { id: "flames", name: "Flame graph", content: flameView(report) },
       { id: "holders", name: "Holders", content: holdersView(report) },
       { id: "files", name: "Files", content: filesView(report) },
+      { id: "scopes", name: "Scopes", content: scopesView(report) },
       { id: "processes", name: "Processes", content: processesView(report) },
       { id: "gpus", name: "GPUs", content: devicesView(report) },
       { id: "cuda-graphs", name: "CUDA graphs", content: cudaGraphsView(report) },

@@ -66,6 +66,12 @@ export function showStack(report: Report, site: Site): void {
   dialog.showModal();
 }
 
+/** "scope load › weights; labelled embedding" */
+export function declared({ scopes = [], labels = [] }: Place): string {
+  const parts = [scopes.length > 0 && `scope ${scopes.join(" › ")}`, labels.length > 0 && `labelled ${labels.join(", ")}`];
+  return parts.filter(Boolean).join("; ");
+}
+
 export function placeView(site: Place, extra: Child = ""): HTMLElement {
   return h(
     "div",
@@ -79,6 +85,7 @@ export function placeView(site: Place, extra: Child = ""): HTMLElement {
       extra,
     ),
     site.source && h("code", "source", site.source),
+    declared(site) && h("div", "hint", declared(site)),
   );
 }
 

@@ -1,15 +1,15 @@
-// The report's tables: holders, files, processes, GPUs and CUDA graphs.
+// The report's tables: holders, files, scopes, processes, GPUs and CUDA graphs.
 
-import type { Device, FileUse, GraphSite, Holder, Process, Report, Site } from "./data";
+import type { Device, FileUse, GraphSite, Holder, Process, Report, ScopeUse, Site } from "./data";
 import { type Child, h, set } from "./dom";
 import { baseName, bytes, place, whole } from "./format";
 import { memoryName } from "./glossary";
 import { deviceName } from "./peak";
 import { heading } from "./shell";
-import { pathView, siteView } from "./site";
+import { declared, pathView, siteView } from "./site";
 import { type Column, sizeColumn, tableView } from "./table";
 
-const siteText = (site: Site) => `${place(site)} ${site.function} ${site.source}`;
+const siteText = (site: Site) => `${place(site)} ${site.function} ${site.source} ${declared(site)}`;
 
 export function holdersTable(report: Report, name: string, holders: Holder[]): HTMLElement {
   const columns: Column<Holder>[] = [
@@ -79,6 +79,21 @@ export function filesView(report: Report): Child {
     report.files.length > 0 && [
       heading("Files", "A peak of 1× means that a file's bytes were in memory once, and 2× twice."),
       tableView("files", columns, report.files),
+    ]
+  );
+}
+
+export function scopesView(report: Report): Child {
+  const columns: Column<ScopeUse>[] = [
+    { title: "Scope", wide: true, value: (row) => row.name },
+    sizeColumn("At the peak", (row) => row.at_peak, "Resident then"),
+    sizeColumn("Allocated", (row) => row.allocated, "Over the whole run"),
+    { title: "Blocks", value: (row) => row.blocks },
+  ];
+  return (
+    report.scopes.length > 0 && [
+      heading("Scopes", "What was allocated under the names that the program gave through the API."),
+      tableView("scopes", columns, report.scopes),
     ]
   );
 }
