@@ -86,14 +86,16 @@ def measure(whoholds: str, name: str, program: list[str], touched: int, folder: 
     process, profile = data["processes"][0], data["profiles"][0]
     drawn = sum(sum(each["bytes"]) for each in profile["allocations"])
     folded = [each for each in profile["allocations"] if each["folded"]]
+    folded_stacks, folded_bytes = sum(each["folded"] for each in folded), sum(sum(each["bytes"]) for each in folded)
     peak, size = process["peak"]["total"], path.stat().st_size / MIB
     figure, unit = root.partition(";")[0].split()[-2:]
     print(
         f"{name}: {process['blocks_seen']:,} blocks; page {size:.2f} MiB, written in {written:.2f} s "
         f"({cpu:.2f} s of CPU), usable in {opened:.2f} s\n"
-        f"  {sum(each['folded'] for each in folded):,} stacks with "
-        f"{sum(sum(each['bytes']) for each in folded) / MIB:.0f} MiB were folded; all stacks hold {drawn / MIB:.0f} MiB "
-        f"of the {touched / MIB:.0f} MiB touched; the peak is {peak / MIB:.0f} MiB and the flame graph says {figure} {unit}"
+        f"  {folded_stacks:,} stacks with {folded_bytes / MIB:.0f} MiB were folded; all stacks hold "
+        f"{drawn / MIB:.0f} MiB of the {touched / MIB:.0f} MiB touched\n"
+        f"  the peak is {peak / MIB:.0f} MiB, and the flame graph says: {root}",
+        flush=True,
     )
     unit_bytes = {"MiB": MIB, "GiB": 1024 * MIB}[unit]
     targets = {
