@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/device_copies.h"
 #include "analysis/files.h"
 #include "analysis/holder_paths.h"
 #include "analysis/words.h"
@@ -73,9 +74,9 @@ bool Explains(Graph& graph, const Recording& image, const CopySiteRecord& site,
   const bool on_line =
       is_blamed(site.copy_stack) ||
       (!graph.LineOf({&image, site.copy_stack}).user && is_blamed(site.destination_stack));
+  // Of an upload, it is the host's side that is redundant.
   return on_line &&
-         (NameOf(site.destination_memory) == finding.memory ||
-          (NameOf(site.source_memory) == finding.memory && site.source_memory >= Memory::kPinned));
+         NameOf(IsUpload(site) ? site.source_memory : site.destination_memory) == finding.memory;
 }
 
 std::vector<Box> BoxesOf(const RunClock& clock, const Recording& image,

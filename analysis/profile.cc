@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "analysis/device_sites.h"
 #include "analysis/peak.h"
 #include "analysis/run_clock.h"
 #include "analysis/user_code.h"
@@ -27,12 +28,20 @@ class Builder {
     profile_ = {.pid = image.header.pid,
                 .host = image.host,
                 .unattributed = PeakOf(image.header.peak).HostTotal()};
+    std::map<StackId, AllocationSiteRecord> by_stack;
     for (AllocationSiteRecord site : image.allocation_sites) {
       if (site.attribution_serial != image.header.peak.attribution_serial) site.at_peak = {};
-      profile_.unattributed =
-          Excess(profile_.unattributed, Sum(site.at_peak) - site.at_peak[kDevice]);
-      sites_.push_back(site);
+      site.at_peak[kDevice] = 0;
+      profile_.unattributed = Excess(profile_.unattributed, Sum(site.at_peak));
+      by_stack[site.stack] = site;
     }
+    // Each device has a peak of its own.
+    for (const recording::DeviceSiteRecord& site : DeviceSites(image)) {
+      if (site.device == recording::kHost) continue;
+      by_stack[site.stack].stack = site.stack;
+      by_stack[site.stack].at_peak[kDevice] += site.at_peak.bytes;
+    }
+    for (const auto& [stack, site] : by_stack) sites_.push_back(site);
     std::ranges::stable_sort(sites_, std::greater(),
                              [](const AllocationSiteRecord& site) { return Sum(site.at_peak); });
   }
@@ -131,10 +140,12 @@ std::multimap<StackId, KnownBlock> BlocksAtPeak(const Recording& image) {
 
 std::vector<const Recording*> ProcessesBySize(const Graph& graph) {
   std::vector<const Recording*> images = graph.images();
-  std::ranges::stable_sort(images, std::greater(), [](const Recording* image) {
-    const Peak peak = PeakOf(image->header.peak);
-    return peak.HostTotal() + peak.device;
-  });
+  std::map<const Recording*, uint64_t> sizes;
+  for (const Recording* image : images) {
+    sizes[image] = PeakOf(image->header.peak).HostTotal() + DevicePeak(*image);
+  }
+  std::ranges::stable_sort(images, std::greater(),
+                           [&](const Recording* image) { return sizes.at(image); });
   std::set<std::pair<std::string, int64_t>> seen;
   std::vector<const Recording*> largest;
   for (const Recording* image : images) {

@@ -261,6 +261,29 @@ def test_a_run_that_recorded_nothing_is_not_called_clean(browser, whoholds):
         expect(page.locator(".unchecked")).to_contain_text("static")
 
 
+def test_a_killed_run_opens_on_what_it_held(browser, whoholds, python):
+    code = "import os, time; kept = bytearray(b'1') * (24 << 20); time.sleep(0.2); os.kill(os.getpid(), 9)"
+    assert whoholds.run(python, "-c", code).returncode == -9
+    with opened(browser, whoholds.out / "report.html") as page:
+        first = page.locator("main > section").first
+        expect(first.locator("h2")).to_contain_text("was killed")
+        expect(first.locator("tbody tr").first).to_contain_text("24.0 MiB")
+
+
+def test_ranks_segments_and_scopes_have_tables(browser, faults, tmp_path):
+    data = data_of(page_of(faults))
+    site = data["holders"][0]["sites"][0] | {"scopes": ["load", "weights"], "labels": ["embedding"]}
+    data["ranks"] = [{"rank": rank, "host": "a", "peak": MIB, "differs": "twice the others" * rank} for rank in (0, 1)]
+    sizes = {"count": 9, "bytes": 9 * MIB, "most_at_once": 2 * MIB, "pinned_bytes": 0}
+    data["segments"] = [sizes | {"made_by": ["worker 0"], "received_by": ["main"], "holders": [], "sites": [site]}]
+    data["scopes"] = [{"name": "load", "blocks": 2, "allocated": 5 * MIB, "at_peak": 3 * MIB}]
+    with opened(browser, with_data(page_of(faults), data, tmp_path / "report.html")) as page:
+        assert texts(page.locator("#ranks tbody tr:last-child td")) == ["1", "a", "1.0 MiB", "twice the others"]
+        assert texts(page.locator("#scopes td")) == ["load", "3.0 MiB", "5.0 MiB", "2"]
+        assert texts(page.locator("#segments td"))[:5] == ["worker 0", "main", "9", "9.0 MiB", "2.0 MiB"]
+        expect(page.locator("#segments")).to_contain_text("weights; labelled embedding")
+
+
 def on_a_gpu(data):
     """The page's data with made-up device figures, since no test can count on a GPU."""
     site = data["holders"][0]["sites"][0]
@@ -270,7 +293,7 @@ def on_a_gpu(data):
     data["devices"] = [
         {"name": "cuda:0", "host": "a", "model": "Made-up GPU", "by_kind": {"plain": 900 * MIB}}
         | {name: size * MIB for name, size in sizes.items()}
-        | {"nvml": nvml | {"whole_device": False, "mean_utilisation": 40, "peak_utilisation": 97}}
+        | {"nvml": nvml | {"whole_device": False, "mean_utilisation": 0.4, "peak_utilisation": 0.97}}
     ]
     graphs = {"site": site, "device": "cuda:0", "live": 3, "most_live": 3, "replays": 7, "static_bytes": MIB}
     data["cuda_graphs"] = [graphs | {"captures": count, "pool_bytes": count * MIB} for count in (3, 12)]
@@ -296,6 +319,7 @@ def test_an_out_of_memory_error_opens_the_report(browser, faults, tmp_path):
         expect(first).to_contain_text("asked for 256 MiB while 700 MiB was in use")
         expect(page.locator("#peak")).to_contain_text("88% of 1.0 GiB")
         assert [text[:6] for text in texts(page.locator("#finding-2 .title"))] == ["File", "Mappin", "Pinned", "GPU me"]
+        expect(page.locator("#gpus")).to_contain_text("40% / 97%")
         host, device = texts(page.locator("#timeline .u-legend"))
         assert "Held twice" in device and "Held twice" not in host
         page.locator("#cuda-graphs").get_by_role("button", name="Captures").click()

@@ -145,7 +145,10 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
       width,
       height: chart.height,
       padding: [8, RIGHT, 0, 0],
-      legend: { show: chart.interactive, markers: { width: 0, fill: (_, i) => color(ordered[i - 1]?.series.color ?? "") } },
+      legend: {
+        show: chart.interactive,
+        markers: { width: 0, fill: (_, i) => color(ordered[i - 1]?.series.color ?? "") },
+      },
       cursor: { show: chart.interactive, y: false, points: { show: false } },
       scales: { x: { time: false }, y: { range: (_plot, _least, most) => [0, Math.max(most * 1.16, 1024)] } },
       axes: [

@@ -182,6 +182,36 @@ export interface OutOfMemory {
   holders: Holder[];
 }
 
+export interface RankPeak {
+  rank: number;
+  host: string;
+  peak: number;
+  differs: string;
+}
+
+export interface Segments {
+  made_by: string[];
+  received_by: string[];
+  count: number;
+  bytes: number;
+  most_at_once: number;
+  pinned_bytes: number;
+  holders: string[];
+  sites: Site[];
+}
+
+export interface Unfinished {
+  pid: number;
+  label: string;
+  state: string;
+  limit: number;
+  live_blocks: number;
+  live_bytes: number;
+  live: Holder[];
+  holders: Holder[];
+  snapshot_age: number;
+}
+
 export interface Profile {
   pid: number;
   host: string;
@@ -210,6 +240,10 @@ export interface Report {
   devices: Device[];
   cuda_graphs: GraphSite[];
   out_of_memory: OutOfMemory | null;
+  pinned: Pick<Device, "peak" | "by_kind" | "final"> | null;
+  ranks: RankPeak[];
+  segments: Segments[];
+  unfinished: Unfinished[];
   collections: { pid: number; seconds: number; count: number; bytes: number }[];
   profiles: Profile[];
   frames: Frame[];

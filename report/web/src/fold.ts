@@ -51,7 +51,9 @@ function withoutPlumbing(arcs: Arc[]): Arc[] {
   });
   if (!skipped) return arcs;
   const bypass = (arc: Arc) => ({ ...arc, from: skipped.from, label: asAttribute(arc.label) });
-  return withoutPlumbing(arcs.filter((arc) => arc !== skipped).map((arc) => (arc.from === skipped.to ? bypass(arc) : arc)));
+  return withoutPlumbing(
+    arcs.filter((arc) => arc !== skipped).map((arc) => (arc.from === skipped.to ? bypass(arc) : arc)),
+  );
 }
 
 /** Splits the arcs into chains, inside which nothing branches and nothing is to be cut. */

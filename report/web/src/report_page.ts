@@ -6,6 +6,7 @@ import { type Child, h, set } from "./dom";
 import { findingView } from "./finding";
 import { flameView } from "./flame";
 import { bytes, count, seconds } from "./format";
+import { killView, ranksView, segmentsView } from "./job";
 import { peakView } from "./peak";
 import { heading, showPage } from "./shell";
 import { siteView } from "./site";
@@ -16,7 +17,7 @@ function outOfMemoryView(report: Report, failure: OutOfMemory): Child {
   const text =
     `At ${seconds(failure.seconds)}, process ${failure.pid} asked for ${bytes(failure.requested)} while ` +
     `${bytes(failure.in_use)} was in use${failure.cached > 0 ? ` and ${bytes(failure.cached)} was cached` : ""}.` +
-    (failure.count > 1 ? ` This is the first of ${count(failure.count, "failed request")}.` : "");
+    (failure.count > 1 ? ` This is the last of ${count(failure.count, "failed request")}.` : "");
   return set(
     h(
       "div",
@@ -62,6 +63,7 @@ export function showReport(report: Report): void {
     ],
     [
       { id: "out-of-memory", name: "Out of memory", content: failure && outOfMemoryView(report, failure) },
+      { id: "killed", name: "Ending", content: killView(report) },
       { id: "peak", name: "Peak", content: report.processes.length > 0 && peakView(report) },
       { id: "findings", name: "Findings", content: findingsView(report) },
       { id: "timeline", name: "Timeline", content: timelineView(report) },
@@ -70,6 +72,8 @@ export function showReport(report: Report): void {
       { id: "files", name: "Files", content: filesView(report) },
       { id: "scopes", name: "Scopes", content: scopesView(report) },
       { id: "processes", name: "Processes", content: processesView(report) },
+      { id: "ranks", name: "Ranks", content: ranksView(report) },
+      { id: "segments", name: "Shared", content: segmentsView(report) },
       { id: "gpus", name: "GPUs", content: devicesView(report) },
       { id: "cuda-graphs", name: "CUDA graphs", content: cudaGraphsView(report) },
       { id: "coverage", name: "Coverage", content: coverage },

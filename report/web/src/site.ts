@@ -68,7 +68,10 @@ export function showStack(report: Report, site: Site): void {
 
 /** "scope load › weights; labelled embedding" */
 export function declared({ scopes = [], labels = [] }: Place): string {
-  const parts = [scopes.length > 0 && `scope ${scopes.join(" › ")}`, labels.length > 0 && `labelled ${labels.join(", ")}`];
+  const parts = [
+    scopes.length > 0 && `scope ${scopes.join(" › ")}`,
+    labels.length > 0 && `labelled ${labels.join(", ")}`,
+  ];
   return parts.filter(Boolean).join("; ");
 }
 

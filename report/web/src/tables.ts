@@ -2,18 +2,18 @@
 
 import type { Device, FileUse, GraphSite, Holder, Process, Report, ScopeUse, Site } from "./data";
 import { type Child, h, set } from "./dom";
-import { baseName, bytes, place, whole } from "./format";
+import { baseName, bytes, percent, place, whole } from "./format";
 import { memoryName } from "./glossary";
 import { deviceName } from "./peak";
 import { heading } from "./shell";
 import { declared, pathView, siteView } from "./site";
 import { type Column, sizeColumn, tableView } from "./table";
 
-const siteText = (site: Site) => `${place(site)} ${site.function} ${site.source} ${declared(site)}`;
+export const siteText = (site: Site) => `${place(site)} ${site.function} ${site.source} ${declared(site)}`;
 
 export function holdersTable(report: Report, name: string, holders: Holder[]): HTMLElement {
   const columns: Column<Holder>[] = [
-    sizeColumn("Resident", (row) => row.bytes),
+    sizeColumn("Size", (row) => row.bytes),
     {
       title: "Memory",
       value: (row) => memoryName(row.memory),
@@ -139,7 +139,8 @@ export function processesView(report: Report): Child {
 }
 
 export function devicesView(report: Report): Child {
-  const kinds = (row: Device) => Object.entries(row.by_kind).map(([kind, size]) => `${kind} ${bytes(size)}`);
+  const kinds = (row: Pick<Device, "by_kind">) =>
+    Object.entries(row.by_kind).map(([kind, size]) => `${kind} ${bytes(size)}`);
   const columns: Column<Device>[] = [
     {
       title: "Device",
@@ -163,12 +164,16 @@ export function devicesView(report: Report): Child {
       title: "Busy",
       hint: "Mean and highest utilisation",
       value: (row) => row.nvml?.peak_utilisation ?? 0,
-      cell: ({ nvml }) => (nvml ? `${nvml.mean_utilisation.toFixed(0)}% / ${nvml.peak_utilisation.toFixed(0)}%` : "–"),
+      cell: ({ nvml }) => (nvml ? `${percent(nvml.mean_utilisation, 1)} / ${percent(nvml.peak_utilisation, 1)}` : "–"),
     },
   ];
+  const { pinned } = report;
+  const onHost =
+    pinned &&
+    ` Pinned in RAM: ${bytes(pinned.peak)} at most (${kinds(pinned).join(", ")}), ${bytes(pinned.final)} at the end.`;
   return (
     report.devices.length > 0 && [
-      heading("GPUs", "Each device at its own peak."),
+      heading("GPUs", ["Each device at its own peak.", onHost]),
       tableView("GPUs", columns, report.devices),
     ]
   );
@@ -185,7 +190,7 @@ export function cudaGraphsView(report: Report): Child {
     { title: "Device", value: (row) => row.device },
     { title: "Captures", value: (row) => row.captures },
     { title: "Most alive", value: (row) => row.most_live },
-    { title: "Alive at the end", value: (row) => row.live },
+    { title: "Alive", hint: "When one was last made or launched", value: (row) => row.live },
     { title: "Replays", value: (row) => row.replays },
     sizeColumn("Pool", (row) => row.pool_bytes, "The graphs' private pools"),
     sizeColumn("Static", (row) => row.static_bytes, "The buffers that they read and write"),
