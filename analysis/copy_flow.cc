@@ -180,7 +180,8 @@ std::string ArrivalOf(const CopySiteRecord& site) {
   }
   if ((site.relation & recording::kReordered) != 0) return "transposed";
   if ((site.relation & recording::kGathered) != 0) return "gathered";
-  return (site.relation & recording::kSameFile) != 0 ? "loaded again" : "copied";
+  const bool same_file = (site.relation & recording::kSameFile) != 0;
+  return same_file && site.destination_memory != Memory::kDevice ? "loaded again" : "copied";
 }
 
 // The copy sites that the bytes passed, in order: `middle`, and its neighbours on either side.

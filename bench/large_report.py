@@ -57,17 +57,21 @@ def children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def open_page(path: Path) -> tuple[float, str]:
-    """The seconds until everything is drawn and a click has shown a stack, and the flame graph's root."""
+def open_page(path: Path) -> tuple[float, float, str]:
+    """The seconds until all is drawn and a click has shown a stack, the page's CPU time, and the flames' root."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1280, "height": 800})
+        meter = page.context.new_cdp_session(page)
+        meter.send("Performance.enable")
         start = time.perf_counter()
         page.goto(path.as_uri())
         root = page.locator("#flames .d3-flame-graph-label", has_text="unattributed").first.text_content()
         page.locator("#holders button.link").first.click()
         page.locator("dialog .frame.user").first.wait_for()
-        return time.perf_counter() - start, root or ""
+        seconds = time.perf_counter() - start
+        metrics = {each["name"]: each["value"] for each in meter.send("Performance.getMetrics")["metrics"]}
+        return seconds, metrics["ProcessTime"], root or ""
 
 
 def measure(whoholds: str, name: str, program: list[str], touched: int, folder: Path) -> bool:
@@ -78,7 +82,7 @@ def measure(whoholds: str, name: str, program: list[str], touched: int, folder: 
     subprocess.run([whoholds, "report", "-q", folder], check=True)
     written, cpu = time.perf_counter() - start, children_cpu() - cpu
     path = folder / "report.html"
-    opened, root = open_page(path)
+    opened, page_cpu, root = open_page(path)
 
     match = re.search(r'type="application/json">(.*?)</script>', path.read_text(encoding="utf-8"))
     assert match
@@ -91,7 +95,7 @@ def measure(whoholds: str, name: str, program: list[str], touched: int, folder: 
     figure, unit = root.partition(";")[0].split()[-2:]
     print(
         f"{name}: {process['blocks_seen']:,} blocks; page {size:.2f} MiB, written in {written:.2f} s "
-        f"({cpu:.2f} s of CPU), usable in {opened:.2f} s\n"
+        f"({cpu:.2f} s of CPU), usable in {opened:.2f} s ({page_cpu:.2f} s of the renderer's CPU)\n"
         f"  {folded_stacks:,} stacks with {folded_bytes / MIB:.0f} MiB were folded; all stacks hold "
         f"{drawn / MIB:.0f} MiB of the {touched / MIB:.0f} MiB touched\n"
         f"  the peak is {peak / MIB:.0f} MiB, and the flame graph says: {root}",

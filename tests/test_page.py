@@ -5,6 +5,7 @@ import re
 
 import pytest
 from browser import chromium, data_of, opened, with_data
+from cuda_rig import make_rig
 from harness import MIB, compile_program, marked_lines
 from playwright.sync_api import expect
 from stored_runs import BROKEN, FAULTS, HOSTILE, RETAINED_GRAPH, line_of, stored_run
@@ -284,8 +285,19 @@ def test_ranks_segments_and_scopes_have_tables(browser, faults, tmp_path):
         expect(page.locator("#segments")).to_contain_text("weights; labelled embedding")
 
 
+def test_a_flow_to_the_gpu_and_its_stacks(browser, whoholds, python):
+    whoholds.watch(python, FAULTS.with_name("page_upload.py"), env=make_rig().torch_environment, deadline=600)
+    with opened(browser, whoholds.out / "report.html") as page:
+        expect(page.locator("main > section").first).to_contain_text("Out of memory on cuda:0")
+        flow = page.locator(".flow", has_text="Pinned memory").first
+        assert [text[:6] for text in texts(flow.locator(".title"))] == ["File", "Mappin", "Pinned", "GPU me"]
+        page.get_by_role("combobox", name="Process").select_option(index=1)
+        expect(page.locator("#flames g.frame").first).to_contain_text("32.0 MiB on GPUs")
+        expect(page.locator("#flames")).to_contain_text("# the upload")
+
+
 def on_a_gpu(data):
-    """The page's data with made-up device figures, since no test can count on a GPU."""
+    """The page's data with made-up figures in every field that a GPU can fill."""
     site = data["holders"][0]["sites"][0]
     sizes = {"peak": 900, "in_tensors": 600, "cached": 200, "split_up": 50, "workspaces": 32, "final": 64}
     polled = {"capacity": 1024, "base": 0, "peak": 990, "final": 0, "remainder": 90}
