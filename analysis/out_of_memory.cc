@@ -1,8 +1,8 @@
 #include "analysis/out_of_memory.h"
 
 #include "analysis/device_sites.h"
-#include "analysis/device_timeline.h"
 #include "analysis/holder_paths.h"
+#include "analysis/run_clock.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -47,7 +47,7 @@ std::optional<OutOfMemory> FindOutOfMemory(Graph& graph) {
   std::vector<recording::StackId> stacks;
   OutOfMemory failure{.device = DeviceName(last.device),
                       .pid = image->header.pid,
-                      .seconds = SecondsInto(graph, *image, last.time),
+                      .seconds = RunClock(graph).SecondsOf(*image, last.time),
                       .requested = last.requested,
                       .in_use = last.in_use,
                       .cached = last.cached,
