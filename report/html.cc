@@ -144,6 +144,7 @@ Json CollectionsJson(const analysis::Collections& entry) {
 // The run's own timeline still counts the smaller processes.
 void DropSmallTimelines(const analysis::Report& report, Json& processes) {
   std::vector<std::pair<uint64_t, size_t>> sizes;
+  sizes.reserve(report.processes.size());
   for (const analysis::Process& process : report.processes) {
     sizes.emplace_back(process.peak.HostTotal() + process.peak.device, sizes.size());
   }
