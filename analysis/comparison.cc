@@ -148,7 +148,9 @@ void AddCaveats(const Report& run, const Report& other, const char* name,
     const auto is_observed = [&](const Coverage& each) {
       return each.what == row.what && each.observed;
     };
-    if (!row.observed && std::ranges::any_of(other.coverage, is_observed) &&
+    const bool is_cut =
+        row.what == "recording" || row.what == "the program" || row.what == "the end of the run";
+    if (!row.observed && (is_cut || std::ranges::any_of(other.coverage, is_observed)) &&
         std::ranges::none_of(run.coverage, is_observed)) {
       caveats.push_back(
           absl::StrCat("The run ", name, " did not observe ", row.what, ": ", row.why, "."));

@@ -35,7 +35,10 @@ Traits TraitsOf(const Finding& finding) {
     traits = {site.file.substr(site.file.rfind('/') + 1), site.function, site.line,
               CodeOf(site.source)};
   }
-  for (const std::string& holder : finding.holders) traits.holders.insert(WithoutIndices(holder));
+  for (const std::string& holder : finding.holders) {
+    traits.holders.insert(WithoutIndices(holder));
+    if (finding.kind == "second_copy") break;  // Two different copies may have one original.
+  }
   return traits;
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/labels.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -68,6 +69,21 @@ std::map<const Recording*, int64_t> RanksOf(const Graph& graph) {
     found[image] = records[0].record.rank;
     innermost = std::min(innermost, found[image].source);
   }
+  // Kubeflow gives torchrun itself a RANK, which is the node's.
+  std::map<std::pair<std::string, int64_t>, recording::Rank> by_process;
+  for (const auto& [image, rank] : found) by_process[{image->host, image->header.pid}] = rank;
+  const auto key = [](const Recording* image, recording::Rank rank) {
+    return std::tuple(image->host, rank.source, rank.number, rank.size);
+  };
+  std::set<decltype(key(nullptr, {}))> launchers;
+  for (const auto& [image, rank] : found) {
+    const auto parent = by_process.find({image->host, image->header.parent_pid});
+    if (parent != by_process.end() && parent->second.source == rank.source &&
+        rank.size > parent->second.size)
+      launchers.insert(key(image, parent->second));
+  }
+  std::erase_if(found,
+                [&](const auto& each) { return launchers.contains(key(each.first, each.second)); });
   // Under srun, torchrun has a rank of Slurm's, and only its children are the job's ranks.
   std::map<const Recording*, int64_t> ranks;
   for (const auto& [image, rank] : found) {

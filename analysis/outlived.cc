@@ -116,7 +116,8 @@ bool IsProgramsOwn(Graph& graph, const Recording& image, const Survivor& survivo
   }
   const auto caller =
       std::ranges::find_if(frames, [](const Frame& frame) { return !IsRuntime(frame.module); });
-  return caller != frames.end() && !caller->python && !IsLibraryModule(caller->module);
+  return caller != frames.end() && std::ranges::none_of(frames, &Frame::python) &&
+         !IsLibraryModule(caller->module);
 }
 
 // Those of one check that are the program's fault; none if the check lets that many bytes pass.

@@ -125,18 +125,25 @@ void AddBuffers(Graph& graph, const Recording& image, uint64_t min_finding,
 
 std::vector<Finding> FindSteadyGrowth(Graph& graph, uint64_t min_finding) {
   std::vector<Finding> all;
+  std::map<std::vector<std::string>, std::vector<std::pair<const Recording*, uint64_t>>> parts;
   for (const Recording* image : graph.images()) {
     std::vector<Finding> findings;
     AddCrowds(graph, *image, min_finding, findings);
     AddBuffers(graph, *image, min_finding, findings);
-    // The same growth in another worker adds to the finding.
+    // The same growth in a worker that ran at the same time adds to the finding.
     for (Finding& finding : findings) {
+      uint64_t together = finding.bytes;
+      for (const auto& [earlier, bytes] : parts[finding.holders]) {
+        if (earlier->host != image->host || earlier->header.last_event > image->header.started)
+          together += bytes;
+      }
+      parts[finding.holders].emplace_back(image, finding.bytes);
       const auto same = std::ranges::find(all, finding.holders, &Finding::holders);
       if (same == all.end()) {
         all.push_back(std::move(finding));
         continue;
       }
-      same->bytes += finding.bytes;
+      same->bytes = std::max(same->bytes, together);
       AddOnce(same->pids, image->header.pid, SIZE_MAX);
     }
   }

@@ -41,11 +41,14 @@ bool IsInterpreter(std::string_view module) {
 }
 
 bool IsLibraryModule(std::string_view module) {
+  // Wherever they are installed.
+  constexpr std::array kLibraries = {
+      "libtorch", "libc10",  "libstdc++", "libwhoholds", "libopenblas", "libmkl",    "libblis",
+      "libgomp",  "libiomp", "libcuda.",  "libcudart",   "libcupti",    "libcublas", "libcudnn"};
   const std::string_view name = BaseName(module);
   return module.empty() || module.starts_with("/usr/lib") || module.starts_with("/lib") ||
-         IsInstalledPython(module) || IsInterpreter(module) || name.starts_with("libtorch") ||
-         name.starts_with("libc10") || name.starts_with("libstdc++") ||
-         name.starts_with("libwhoholds");
+         IsInstalledPython(module) || IsInterpreter(module) ||
+         std::ranges::any_of(kLibraries, [&](const char* each) { return name.starts_with(each); });
 }
 
 bool IsUserCode(const Frame& frame) {

@@ -173,6 +173,8 @@ int AttachVerb(const std::vector<std::string>& words) {
   RunRecord run;
   run.command = target->Command();
   run.min_finding = options.min_finding;
+  run.no_source = options.no_source;
+  run.attached = true;
   if (!options.suppressions.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);
     if (!rules.ok()) return Fail(rules.status());

@@ -17,6 +17,7 @@ namespace whoholds::cli {
 struct Evidence {
   std::vector<recording::Recording> recordings;
   std::vector<analysis::Coverage> gaps;  // What could not be read.
+  bool options_are_lost = false;
 };
 
 // Adds a folder's recordings. Fails only if the folder cannot be listed.

@@ -36,6 +36,13 @@ std::optional<RankPlace> OwnRankPlace() {
                    recording::WholeNumber(Variable("TORCHELASTIC_RESTART_COUNT")).value_or(0)};
 }
 
+std::string OwnJob() {
+  const std::string_view run = Variable("TORCHELASTIC_RUN_ID");
+  if (!run.empty()) return std::string(run != "none" ? run : "");
+  const std::string job(Variable("SLURM_JOB_ID"));
+  return job.empty() ? "" : job + "." + std::string(Variable("SLURM_STEP_ID"));
+}
+
 std::vector<RankFolder> ListRankFolders(const fs::path& folder) {
   std::vector<RankFolder> found;
   std::error_code error;

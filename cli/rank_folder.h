@@ -22,6 +22,8 @@ struct RankPlace {
 
 // Empty unless this process is one of a job's several ranks.
 std::optional<RankPlace> OwnRankPlace();
+// What the launcher calls the job, which a restart keeps; empty if it gives no name.
+std::string OwnJob();
 
 struct RankFolder {
   RankPlace place;

@@ -18,6 +18,7 @@ using recording::Recording;
 // The first generation stays whole, since findings add up the workers that ran together.
 constexpr size_t kAlwaysKept = 16;
 constexpr size_t kLatestKept = 8;
+constexpr uint64_t kShortestWorker = 1'000'000'000;  // Longer than the commands of a script take.
 
 // The same in two workers that did the same. An id that a recording does not define is its
 // parent's.
@@ -79,7 +80,12 @@ void RepeatPruner::ListNew() {
 
 bool RepeatPruner::ShowsSomethingNew(const Recording& image) {
   bool is_new = !image.damage.empty() || image.header.stop_cause != recording::StopCause::kNone;
-  const auto figures = FiguresOf(image);
+  // What one rank shows says nothing of another.
+  std::string rank;
+  for (const auto& [record, tail] : image.All<recording::RankRecord>())
+    rank = absl::StrCat(record.rank.source, ":", record.rank.number, " ");
+  std::map<std::string, uint64_t> figures;
+  for (const auto& [what, bytes] : FiguresOf(image)) figures[rank + what] = bytes;
   for (const auto& [what, bytes] : figures) {
     const auto most = most_.find(what);
     is_new |= most == most_.end() ||
@@ -105,7 +111,8 @@ std::vector<int64_t> RepeatPruner::Prune(absl::FunctionRef<bool(int64_t)> must_k
     }
     const absl::StatusOr<Recording> image = recording::ReadRecording(folder_ / entry.name);
     if (!image.ok()) continue;
-    if (first_ended_ == 0) first_ended_ = std::max(entry.started, image->header.last_event);
+    if (first_ended_ == 0 && image->header.last_event >= entry.started + kShortestWorker)
+      first_ended_ = image->header.last_event;
     if (ShowsSomethingNew(*image) || kept_ < kAlwaysKept || entry.started <= first_ended_ ||
         parents_of_kept_.contains(entry.name)) {
       ++kept_;

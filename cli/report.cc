@@ -72,7 +72,7 @@ absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optiona
   }
   if (record.ok()) {
     MergeRunRecord(*record, run);
-    if (!record->exit.code && !record->exit.signal) {
+    if (!record->exit.code && !record->exit.signal && !record->attached) {
       evidence.gaps.push_back({"the end of the run", false,
                                IsInProgress(folder)
                                    ? "it is still in progress, and this is how it stands"
@@ -81,6 +81,7 @@ absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optiona
   } else if (!absl::IsNotFound(record.status())) {
     evidence.gaps.push_back(
         {"the run's ending and options", false, std::string(record.status().message())});
+    evidence.options_are_lost = true;
   }
   return absl::OkStatus();
 }
@@ -131,6 +132,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   } else if (!stored) {
     run.min_finding = evidence.recordings.front().options.min_finding;
   }
+  run.no_source |= evidence.options_are_lost;  // It may have been one of them.
   if (arguments->given.contains("no-source")) run.no_source = options.no_source;
   if (!options.suppressions.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);

@@ -65,8 +65,13 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   // The shim needs an absolute path, because the program may change its directory.
   const fs::path here = fs::path(options.output).is_absolute() ? "/" : fs::current_path();
   // Without -o, each rank has a folder to itself anyway.
-  const std::optional<RankPlace> place = options.output.empty() ? std::nullopt : OwnRankPlace();
+  std::optional<RankPlace> place = options.output.empty() ? std::nullopt : OwnRankPlace();
   const fs::path shared_folder = options.output;
+  if (place) run.job = OwnJob();
+  // A restart after nodes have come or gone, or after a requeue, is not counted by the launcher.
+  while (!run.job.empty() &&
+         ReadRunRecord(shared_folder / place->FolderName()).value_or(RunRecord{}).job == run.job)
+    ++place->attempt;
   if (place) options.output = shared_folder / place->FolderName();
 
   const auto environment_of = [&](pid_t pid) {

@@ -27,6 +27,8 @@ RunRecord Decode(const Json& json) {
   if (json.contains("signal")) record.exit.signal = json.at("signal").get<int>();
   record.min_finding = json.at("min_finding").get<uint64_t>();
   record.no_source = json.value("no_source", false);
+  record.attached = json.value("attached", false);
+  record.job = Unescape(json.value("job", Json("")));
   record.suppressions = Unescape(json.at("suppressions"));
   record.obstacle = Unescape(json.at("obstacle"));
   return record;
@@ -38,6 +40,8 @@ std::string EncodeRunRecord(const RunRecord& record) {
   Json json = {{"command", Json::array()},
                {"min_finding", record.min_finding},
                {"no_source", record.no_source},
+               {"attached", record.attached},
+               {"job", absl::CEscape(record.job)},
                {"suppressions", absl::CEscape(record.suppressions)},
                {"obstacle", absl::CEscape(record.obstacle)}};
   for (const std::string& word : record.command) json["command"].push_back(absl::CEscape(word));

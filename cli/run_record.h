@@ -18,6 +18,8 @@ struct RunRecord {
   analysis::Exit exit;
   uint64_t min_finding = 0;
   bool no_source = false;
+  bool attached = false;     // Nobody then waits for the program's end.
+  std::string job;           // What its launcher calls the job, if this is one rank of it.
   std::string suppressions;  // The rules' text, since their file may change or go.
   std::string obstacle;      // Why the program could not be watched, if it could not.
 };

@@ -88,7 +88,8 @@ void TreeMonitor::Finish(const analysis::Exit& exit) {
   Bury(exit.signal == SIGKILL);
   // So that its workers count as ended, if they are.
   if (!meter_.living().empty()) meter_.Look([](pid_t) { return false; });
-  Bury(true);
+  // A launcher ends the other ranks with SIGTERM when the kernel has killed one.
+  Bury(!exit.signal || exit.signal == SIGKILL);
   tree_.last_look = MonotonicNow();
   if (pruning_) Prune();
   tree_.finished = 1;
@@ -104,7 +105,9 @@ void TreeMonitor::Prune() {
   std::deque<Member>& ended = meter_.ended();
   const std::vector<int64_t> pruned = pruner_.Prune([&](int64_t pid) {
     return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
-             return each.record.pid == pid && each.record.oom_killed != 0;
+             // One that went just before the program may be why it did.
+             return each.record.pid == pid && (each.record.oom_killed != 0 ||
+                                               each.record.last_seen + kSecond >= tree_.last_look);
            });
   });
   std::erase_if(

@@ -15,6 +15,8 @@ elseif(NOT TARGET whoholds::whoholds)
   set_target_properties(whoholds::whoholds PROPERTIES
     IMPORTED_LOCATION "${_whoholds_prefix}/lib/libwhoholds.so"
     IMPORTED_SONAME libwhoholds.so
+    # It defines malloc and the CUDA driver's functions, but only forwards them.
+    INTERFACE_LINK_OPTIONS "LINKER:--no-as-needed"
     INTERFACE_INCLUDE_DIRECTORIES "${_whoholds_prefix}/include")
 
   add_library(whoholds::allocators SHARED IMPORTED)

@@ -130,6 +130,20 @@ def test_restarted_rank_keeps_both_attempts(whoholds):
     assert (len(report["processes"]), report["exit"]["code"]) == (2, 0)
 
 
+def test_a_restart_that_torchrun_does_not_count_keeps_both_attempts(whoholds):
+    place = {"RANK": 0, "WORLD_SIZE": 2, "TORCHELASTIC_RESTART_COUNT": 0}
+    statuses = [whoholds.run("true", env={**place, "TORCHELASTIC_RUN_ID": job}).returncode for job in "aab"]
+    assert statuses == [0, 0, 125]
+    assert len(read_report(whoholds.out)["processes"]) == 2
+
+
+def test_a_launcher_that_has_its_nodes_rank_is_no_rank(whoholds):
+    script = "for rank in 2 3; do RANK=$rank WORLD_SIZE=4 /bin/true; done; true"
+    assert whoholds("run", "--", "sh", "-c", script, env={"RANK": 1, "WORLD_SIZE": 2}).returncode == 0
+    (folder,) = whoholds.cwd.glob("whoholds-*")
+    assert [rank["rank"] for rank in read_report(folder)["ranks"]] == [2, 3]
+
+
 def test_two_hosts_merge(whoholds, python):
     unshare = ["unshare", "--uts", "--user", "--map-root-user"]
     if subprocess.run([*unshare, "true"], check=False).returncode != 0:

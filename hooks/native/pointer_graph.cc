@@ -276,6 +276,10 @@ void PointerGraph::IgnoreLeftoversOnStacks() {
     if (AreaOf(root).kind != Area::kStack) continue;
     const uint32_t manager = nodes_[root.to].manager;
     const uint32_t counted = manager != kNone ? manager : root.to;
+    // The program's own counted objects have raw pointers to their start too, from their parts.
+    const Type* type = nodes_[counted].type;
+    if (type == nullptr || !(type->is_control_block || type->is_tensor || type->is_storage))
+      continue;
     const auto in_heap =
         std::ranges::count_if(Into(counted), [&](const Pointer* each) { return IsCounted(*each); });
     root.ignored |= nodes_[counted].owners > 0 && in_heap >= nodes_[counted].references;

@@ -144,6 +144,14 @@ def failure(message: str) -> BaseException:
     return pytest.fail.Exception(message, pytrace=False)
 
 
+def give_up(item: pytest.Item, outcome: Any, message: str) -> None:
+    """Only a marker makes a promise, so only a marked test fails because it could not be checked."""
+    if any(map(item.get_closest_marker, MARKERS)):
+        outcome.force_exception(outcome.exception or failure(message))
+    else:
+        item.stash[NOTED] = [message]
+
+
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     if not item.config.getoption("whoholds") and not any(map(item.get_closest_marker, MARKERS)):
@@ -154,7 +162,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     except (Error, ValueError) as error:
         message = f"whoholds cannot watch this test: {error}"
         outcome = yield
-        outcome.force_exception(outcome.exception or failure(message))
+        give_up(item, outcome, message)
         return
     outcome = yield
     try:
@@ -167,7 +175,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         if failing:
             outcome.force_exception(failure("whoholds:\n" + text_of(failing)))
     except (Error, ValueError) as error:
-        outcome.force_exception(failure(f"whoholds cannot judge this test: {error}"))
+        give_up(item, outcome, f"whoholds cannot judge this test: {error}")
     except BaseException as error:  # From a fixture's teardown.
         outcome.force_exception(error)
     finally:

@@ -23,7 +23,7 @@ if [[ ! -d $folder ]]; then
   work=$(mktemp -d "$folder.XXXXXX")
   trap 'rm -rf "$work"' EXIT
   if ! command -v npm >/dev/null && ! fetch_node >&2; then
-    echo "Building the report's page needs npm. Install it: sudo apt-get install npm" >&2
+    echo "Building the report's page needs npm. Install it: sudo apt-get install npm (or python3-venv, to have it fetched)" >&2
     exit 1
   fi
   mkdir "$work/tree"

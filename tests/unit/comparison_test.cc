@@ -48,6 +48,18 @@ TEST(Comparison, FollowsAnEditedLineByItsHolder) {
               ElementsAre("10>12"));
 }
 
+TEST(Comparison, TellsApartTwoCopiesOfOneOriginal) {
+  Finding before = Copy("main", 10, "w = saved.clone()", "main() local w");
+  Finding after = Copy("main", 14, "ema = deepcopy(saved)", "main() local ema");
+  for (Finding* each : {&before, &after}) each->holders.emplace_back("main() local saved");
+  EXPECT_THAT(Moves({before}, {after}), ElementsAre(">14", "10>"));
+}
+
+TEST(Comparison, WarnsOfARunThatWasCutShort) {
+  EXPECT_THAT(Compare({}, {.coverage = {{"recording", false, "the disk was full"}}}).caveats,
+              ElementsAre(::testing::HasSubstr("the disk was full")));
+}
+
 TEST(Comparison, TellsApartAnotherFaultThatTookTheSameLine) {
   EXPECT_THAT(Moves({Copy("load", 10, "w = v.clone()", "load() local w")},
                     {Copy("load", 10, "b = bytes(raw)", "load() local b")}),
