@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/clocks.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -14,13 +15,16 @@ constexpr size_t kMostSamples = 512;
 using Levels = std::map<double, uint64_t>;
 
 Levels LevelsOf(const Graph& graph, std::span<const DeviceUse> uses) {
+  if (uses.empty()) return {};
+  const Trees trees(graph);
+  const Clocks clocks(trees);
   std::map<double, uint64_t> changes;  // Falls wrap round.
   for (const auto& [image, record] : uses) {
     uint64_t level = 0;
     uint64_t last = 0;
     const auto move = [&](uint64_t time, uint64_t to) {
       last = std::max(time, last + 1000);
-      changes[SecondsInto(graph, *image, last)] += to - std::exchange(level, to);
+      changes[Seconds(clocks.Since(trees.TreeOf(*image), last))] += to - std::exchange(level, to);
     };
     for (const recording::DeviceSample& sample :
          std::span(record.samples)
@@ -100,11 +104,6 @@ std::vector<DeviceUse> UsesBy(const Recording* image, std::span<const DeviceUse>
 }
 
 }  // namespace
-
-double SecondsInto(const Graph& graph, const Recording& image, uint64_t time) {
-  const auto first = std::ranges::find(graph.images(), image.host, &Recording::host);
-  return Seconds(Excess(time, (*first)->header.started));
-}
 
 uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses) {
   return Most(LevelsOf(graph, uses));

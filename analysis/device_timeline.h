@@ -14,9 +14,6 @@ struct DeviceUse {
   recording::DeviceRecord record;
 };
 
-// Since the first process on that image's host started.
-double SecondsInto(const Graph& graph, const Recording& image, uint64_t time);
-
 uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses);
 
 // To the samples and the peak of the run and of each process.

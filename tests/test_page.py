@@ -119,7 +119,7 @@ def test_a_second_copy_is_a_flow_with_both_lifetimes(browser, faults):
         original, twin = (bar.bounding_box() for bar in card.locator(".life").all())
         assert original["x"] < twin["x"] < original["x"] + original["width"] < twin["x"] + twin["width"]
         expect(card.locator(".graph .node.block.bad")).to_contain_text("32.0 MiB")
-        card.locator(".stage.original").click()
+        card.locator(".stage.needed").click()
         expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("mmap.mmap(")
 
 
@@ -291,6 +291,7 @@ def test_a_flow_to_the_gpu_and_its_stacks(browser, whoholds, python):
         expect(page.locator("main > section").first).to_contain_text("Out of memory on cuda:0")
         flow = page.locator(".flow", has_text="Pinned memory").first
         assert [text[:6] for text in texts(flow.locator(".title"))] == ["File", "Mappin", "Pinned", "GPU me"]
+        assert not any("GPU" in text for text in texts(flow.locator(".stage.redundant")))
         page.get_by_role("combobox", name="Process").select_option(index=1)
         expect(page.locator("#flames g.frame").first).to_contain_text("32.0 MiB on GPUs")
         expect(page.locator("#flames")).to_contain_text("# the upload")

@@ -11,6 +11,7 @@ namespace whoholds::tracker {
 namespace {
 
 constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
+constexpr Nanoseconds kLongestMatching = 2 * kSecond;  // Signals wait meanwhile.
 constexpr uint32_t kFreeMisses = 3;
 constexpr uint64_t kLargestScan = 8 * kGiB;
 
@@ -115,7 +116,10 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
   if (ends_budget_.Available()) {
     const Pause pause(context_.clock, &ends_budget_);
     const EndsIndex index(sources, min_size);
-    for (Block* copy : copies) index.Match(*copy, add);
+    const Nanoseconds deadline = platform::Now() + kLongestMatching;
+    for (Block* copy : copies) {
+      if (platform::Now() < deadline) index.Match(*copy, add);
+    }
   }
 
   std::vector<Block*> rest;

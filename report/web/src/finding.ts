@@ -4,7 +4,7 @@ import { paintAll } from "./canvas";
 import type { BriefFinding, Finding, Report } from "./data";
 import { type Child, button, figure, h, set } from "./dom";
 import { copy, cutText, findingText } from "./finding_text";
-import { flowView } from "./flow";
+import { flowView, redundantRole } from "./flow";
 import { bytes, capitalised, count, place, whole } from "./format";
 import { kindMeaning, kindName, levelMeaning } from "./glossary";
 import { type Block, graphView } from "./graph";
@@ -24,7 +24,7 @@ export function fixView(advice: string, ...more: Child[]): Child {
 
 function blockOf(report: Report, finding: Finding, name: string): Block {
   const site = finding.flow?.stages.find((stage) => stage.role === name)?.site ?? finding.sites[0];
-  const isFault = name !== "original";
+  const isFault = (name !== "copy" && name !== "original") || name === redundantRole(finding);
   const stacked = isFault && finding.count > 1;
   const noun = /^\d+ ([a-z]+)/.exec(finding.detail)?.[1] ?? "blocks";
   const size = `${bytes(finding.bytes)}${stacked ? " in all" : ""}`;
@@ -78,7 +78,7 @@ function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
     "body",
     h("p", "meaning", kindMeaning(finding.kind)),
     h("div", "columns", h("div", "", sites), h("div", "", fixView(finding.advice, cut), evidence)),
-    finding.flow && flowView(report, finding.flow),
+    finding.flow && flowView(report, finding.flow, redundantRole(finding)),
     drawingView(report, finding),
     factsView(report, finding),
     h(

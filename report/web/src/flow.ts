@@ -2,7 +2,7 @@
 
 import { canvas } from "./canvas";
 import { LEFT, RIGHT, drawChart } from "./chart";
-import type { Flow, Report, Stage } from "./data";
+import type { Finding, Flow, Report, Stage } from "./data";
 import { type Child, button, figure, h, set } from "./dom";
 import { baseName, place, seconds } from "./format";
 import { showStack } from "./site";
@@ -16,21 +16,28 @@ const TITLES: Record<Stage["memory"], string> = {
   device: "GPU memory",
 };
 
-function stageView(report: Report, stage: Stage): Child {
+// After an upload it is the host's side that should go.
+export function redundantRole(finding: Finding): Stage["role"] {
+  const isUpload = finding.flow?.stages.at(-1)?.memory === "device" && finding.memory !== "device";
+  return isUpload ? "original" : "copy";
+}
+
+function stageView(report: Report, stage: Stage, redundant: Stage["role"]): Child {
   const { site } = stage;
+  const look = stage.role && (stage.role === redundant ? "redundant" : "needed");
   const content = [
     h(
       "span",
       "title",
       stage.memory !== "disk" && h("i", `swatch ${stage.memory}`),
       TITLES[stage.memory],
-      stage.role && h("span", `role ${stage.role === "copy" ? "bad" : ""}`, stage.role),
+      stage.role && h("span", `role ${stage.role === redundant ? "bad" : ""}`, stage.role),
     ),
     h("code", "", site ? place(site) : baseName(stage.path)),
   ];
-  const classes = `stage ${stage.role}`;
+  const classes = `stage ${look}`;
   return [
-    stage.arrival && h("div", `hop ${stage.role}`, h("span", "", stage.arrival)),
+    stage.arrival && h("div", `hop ${look}`, h("span", "", stage.arrival)),
     site
       ? set(
           button(classes, content, () => showStack(report, site)),
@@ -74,7 +81,7 @@ function lifetimesView(flow: Flow): Child {
   return figure("When both were alive", [h("i", "swatch hatched"), "bytes held twice"], bars, chart.element);
 }
 
-export function flowView(report: Report, flow: Flow): Child {
-  const stages = flow.stages.map((stage) => stageView(report, stage));
+export function flowView(report: Report, flow: Flow, redundant: Stage["role"]): Child {
+  const stages = flow.stages.map((stage) => stageView(report, stage, redundant));
   return [figure("Where the bytes went", "", h("div", "flow", stages)), lifetimesView(flow)];
 }
