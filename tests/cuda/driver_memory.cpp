@@ -292,7 +292,7 @@ API(cuMipmappedArrayDestroy, { return DestroyArray(p.hMipmappedArray); })
 
 API(cuIpcGetMemHandle, {
   static uint64_t exports = 0;
- const uint64_t words[] = {++exports, live.at(p.dptr).size};
+  const uint64_t words[] = {++exports, live.at(p.dptr).size};
   return std::memcpy(p.pHandle, words, sizeof words), kOk;
 })
 API(cuIpcOpenMemHandle, { return p.Flags == 1 ? Open(p.pdptr, &p.handle) : kInvalid; })

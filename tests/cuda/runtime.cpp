@@ -17,7 +17,8 @@ void* Find(const char* name, unsigned version = CUDA_VERSION) {
       dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuGetProcAddress_v2"));
   void* function = nullptr;
   // A macro of the header may have added a suffix.
-  resolve(std::string(name, std::strcspn(name, "_")).c_str(), &function, static_cast<int>(version), 0, nullptr);
+  resolve(std::string(name, std::strcspn(name, "_")).c_str(), &function, static_cast<int>(version),
+          0, nullptr);
   return function;
 }
 
