@@ -12,16 +12,12 @@ import pytest
 from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
 
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
-DETECTED_KINDS = {"second_copy", "cycle", "retained", "oversized_view", "fork_copy", "clean"}
 LARGE = 8 * MIB
 MOST_SITES = 6
 
 
 def case_parameter(name):
-    kind = EXPECTED[name]["kind"]
     marks = [pytest.mark.torch] if "torch" in EXPECTED[name]["needs"] else []
-    if kind not in DETECTED_KINDS:
-        marks.append(pytest.mark.skip(reason=f"whoholds has no detector for {kind}"))
     return pytest.param(name, marks=marks)
 
 

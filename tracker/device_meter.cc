@@ -15,7 +15,7 @@ DeviceSample Join(const DeviceSample& first, const DeviceSample& second) {
 }  // namespace
 
 DeviceRecord& DeviceMeter::Of(int device) {
-  const auto index = static_cast<size_t>(std::clamp(device, recording::kHost, kMostDevices) + 1);
+  const size_t index = device < 0 ? 0 : size_t{1} + std::min(device, kMostDevices);
   if (index >= devices_.size()) devices_.resize(index + 1);
   if (devices_[index] == nullptr) {
     devices_[index] =

@@ -61,6 +61,7 @@ enum EntryIndex : size_t { WHOHOLDS_CUDA_ENTRY_POINTS(WHOHOLDS_ROW, WHOHOLDS_TWI
 #undef WHOHOLDS_ROW
 #undef WHOHOLDS_TWIN
 
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): its definition is constinit.
 extern const std::array<EntryPoint, kEntryCount> kEntryPoints;
 
 // Runs the handler. The shim's own calls, and the driver's calls of itself, are not handled.
