@@ -63,7 +63,8 @@ int Wrapper(uint64_t first, ...) {
 
 template <size_t... kIndex>
 constexpr auto MakeWrappers(std::index_sequence<kIndex...> /*slots*/) {
-  return std::array{&Wrapper<kIndex + (kIndex / (kRoutes - 1)) + 1>...};
+  return std::array<int (*)(uint64_t, ...), sizeof...(kIndex)>{
+      &Wrapper<kIndex + (kIndex / (kRoutes - 1)) + 1>...};
 }
 constexpr auto kWrappers = MakeWrappers(std::make_index_sequence<kEntryCount*(kRoutes - 1)>());
 
