@@ -37,7 +37,9 @@ void BlockTable::Remove(Block& block) {
     free_slots_.push_back(block.record);
     SiteOf(block.stack).last_freed = context_.clock.Recent();
   }
-  blocks_.erase(BlockId{block.id});
+  // Most blocks die young.
+  const auto newest = std::prev(blocks_.end());
+  blocks_.erase(newest->first == block.id ? newest : blocks_.find(block.id));
 }
 
 bool BlockTable::Punch(Block& mapping, Range offsets) {

@@ -255,7 +255,10 @@ bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {
 }
 
 void DeviceLedger::OnTensor(Range addresses, int device) {
-  const Span* span = SpanAt(addresses.begin);
+  // The asynchronous back end's tensors are the driver's allocations, and are known already.
+  const bool has_pooled =
+      meter_.Of(device).now.by_kind[static_cast<size_t>(DeviceKind::kPooled)] > 0;
+  const Span* span = has_pooled ? SpanAt(addresses.begin) : nullptr;
   if (span != nullptr && span->allocation->owner == Owner::kTensor) return;
   tracker_.ClearWay(addresses, false);
   const bool placed = Occupy(addresses, device, true);

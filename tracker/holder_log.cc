@@ -200,7 +200,7 @@ void HolderLog::Close(const Block& block, State& state, Nanoseconds now, bool di
     if (sighting.backward_passes != backward_passes_)
       sighting.entry->fate |= recording::kOutlivedBackward;
   }
-  if (state.used_by_backward) return;
+  if (state.used_by_backward || block.size < context_.options.min_size) return;
   MostAtOnce& overlap = overlaps_[block.stack];
   overlap.Add(block.born, now, block.size, now - block.born);
   uint64_t& most = blocks_.SiteOf(block.stack).most_at_once;

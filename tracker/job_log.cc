@@ -102,7 +102,9 @@ void JobLog::OnRemoved(const Block& block) {
 
 void JobLog::Poll() {
   Parts& parts = *parts_;
-  const Nanoseconds now = platform::Now();
+  // It follows every event, so it does without a reading of its own.
+  const Nanoseconds now =
+      std::max(parts.context.clock.Recent() + parts.context.clock.paused(), parts.started);
   if (now >= parts.next_rank_look) {
     parts.next_rank_look = now + std::max(kLasting, (now - parts.started) / 4);
     parts.NoteRank();

@@ -197,6 +197,7 @@ bool Provenance::IsRemains(const CopyEdge& edge) const {
 }
 
 bool Provenance::Retire(Block& block, Range offsets, bool settle) {
+  if (!block.HasEdges() && block.origins.empty()) return false;
   std::vector<CopyEdge> closed;
   if (block.HasEdges()) {
     std::vector<CopyEdge*> edges = edges_.Into(block, offsets);

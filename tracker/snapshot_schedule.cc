@@ -53,7 +53,8 @@ bool SnapshotSchedule::Afford(Moment moment) {
 bool SnapshotSchedule::IsNearLimit() {
   if (pressure_) return true;
   if (context_.options.snapshot_budget.IsOff() ||
-      (live_ < live_at_limit_look_ && platform::Now() < next_limit_look_)) {
+      (live_ < live_at_limit_look_ &&
+       context_.clock.Recent() + context_.clock.paused() < next_limit_look_)) {
     return false;
   }
   platform::MemoryLimit limit;
@@ -73,7 +74,7 @@ bool SnapshotSchedule::IsNearLimit() {
 std::optional<Moment> SnapshotSchedule::Due() {
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
   if (IsNearLimit()) return Moment::kGrowth;
-  const Nanoseconds now = context_.clock.Now();
+  const Nanoseconds now = context_.clock.Recent();
   const uint64_t step =
       std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
   std::optional<Moment> due;

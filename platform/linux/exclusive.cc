@@ -212,8 +212,12 @@ bool InitExclusive() {
   // From before the lock is taken, for the hooks that a signal handler reaches.
   const Inside is_inside;
   if (!LockBetweenForks()) return failure = Outcome::kStuck;
-  entry.forked = !process->entered.exchange(true, std::memory_order_relaxed);
-  if (changing.exchange(true)) failure = Outcome::kTorn;
+  // The lock is held, so these need no atomic exchange.
+  entry.forked = !process->entered.load(std::memory_order_relaxed);
+  process->entered.store(true, std::memory_order_relaxed);
+  if (changing.load(std::memory_order_relaxed)) failure = Outcome::kTorn;
+  changing.store(true, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   if (failure.load() == Outcome::kDone) {
     const int saved_errno = errno;
     if (!CallOnStack([&] { work(entry); }, work_stack)) failure = Outcome::kAbandoned;
