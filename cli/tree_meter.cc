@@ -191,19 +191,21 @@ void TreeMeter::Sweep() {
   }
   // A process that let go of pages meanwhile handed its share to those that were read after it.
   std::map<pid_t, Residency> after;
-  uint64_t released = 0;
+  uint64_t counted_twice = 0;
   for (const auto& [pid, shares] : read) {
     const auto stat = ReadStat(pid);
     const auto now = stat && !stat->ending ? ReadResidency(pid) : std::nullopt;
     const uint64_t held = Sum(living_[pid].residency.rss);
     const uint64_t lost = Excess(held, now ? Sum(now->rss) : 0);
-    released += std::min(lost, Excess(Sum(shares.pss), shares.uss));
+    counted_twice += std::min(lost, Excess(Sum(shares.pss), shares.uss));
+    // One that mapped shared pages took a share from those that were read before it.
+    if (now) counted_twice += Excess(now->rss[kShared], living_[pid].residency.rss[kShared]);
     if (now) after.emplace(pid, *now);
   }
   sweep_cost_ = ThreadTime() - began;
   sweep_debt_ += sweep_cost_;
   swept_at_ = MonotonicNow();
-  if (living_.size() > 1 && released > Sum(Total()) / 50) return;
+  if (living_.size() > 1 && counted_twice > Sum(Total()) / 50) return;
 
   ++sweeps_;
   doubt_ = 0;
