@@ -7,6 +7,7 @@
 #include "analysis/files.h"
 #include "analysis/fork_copy.h"
 #include "analysis/holders.h"
+#include "analysis/most_at_once.h"
 #include "analysis/words.h"
 #include "recording/job_format.h"
 
@@ -138,27 +139,6 @@ std::optional<Part> MatchWithOlder(Graph& graph, const Load& copy, std::span<con
   return part && part->way != Way::kUnknown ? part : std::nullopt;
 }
 
-std::vector<Part> MostAtOnce(const std::vector<Part>& parts) {
-  std::map<std::pair<uint64_t, bool>, uint64_t> changes;  // At one time, beginnings come first.
-  for (const Part& part : parts) {
-    changes[{part.overlap.begin, false}] += part.bytes;
-    changes[{part.overlap.end, true}] -= part.bytes;
-  }
-  uint64_t bytes = 0;
-  uint64_t most = 0;
-  uint64_t moment = 0;
-  for (const auto& [when, change] : changes) {
-    bytes += change;
-    if (bytes > most) std::tie(most, moment) = std::pair(bytes, when.first);
-  }
-  std::vector<Part> best;
-  std::ranges::copy_if(parts, std::back_inserter(best), [&](const Part& part) {
-    return part.overlap.begin <= moment && moment <= part.overlap.end;
-  });
-  std::ranges::stable_sort(best, std::greater(), &Part::bytes);
-  return best;
-}
-
 // The line that filled it, unless only the allocation has one of the user's.
 StackRef StackOf(Graph& graph, const Load& load) {
   const StackRef filled{load.image, load.record.filled_by};
@@ -255,7 +235,7 @@ std::vector<Finding> FindRepeatedLoads(Graph& graph, const Trees& trees, uint64_
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
-    const std::vector<Part> together = MostAtOnce(parts);
+    const std::vector<Part> together = MostAtOnce(parts, &Part::bytes);
     uint64_t bytes = 0;
     for (const Part& part : together) bytes += part.bytes;
     if (bytes >= std::max<uint64_t>(min_finding, 1))

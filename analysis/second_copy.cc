@@ -7,6 +7,7 @@
 #include "analysis/device_copies.h"
 #include "analysis/files.h"
 #include "analysis/holders.h"
+#include "analysis/most_at_once.h"
 #include "analysis/peak.h"
 #include "analysis/routine_copies.h"
 #include "analysis/words.h"
@@ -36,28 +37,7 @@ uint64_t BytesOf(const std::vector<Part>& parts) {
   return bytes;
 }
 
-// The parts that hold the most at one moment, largest first.
-std::vector<Part> MostAtOnce(const std::vector<Part>& parts) {
-  std::map<std::pair<uint64_t, bool>, uint64_t> changes;  // At one time, beginnings come first.
-  for (const Part& part : parts) {
-    changes[{part.overlap.begin, false}] += part.overlap.bytes;
-    changes[{part.overlap.end, true}] -= part.overlap.bytes;
-  }
-  uint64_t bytes = 0;
-  uint64_t most = 0;
-  uint64_t moment = 0;
-  for (const auto& [when, change] : changes) {
-    bytes += change;
-    if (bytes > most) std::tie(most, moment) = std::pair(bytes, when.first);
-  }
-  std::vector<Part> best;
-  std::ranges::copy_if(parts, std::back_inserter(best), [&](const Part& part) {
-    return part.overlap.begin <= moment && moment <= part.overlap.end;
-  });
-  std::ranges::stable_sort(best, std::greater(),
-                           [](const Part& part) { return part.overlap.bytes; });
-  return best;
-}
+uint64_t OverlapBytes(const Part& part) { return part.overlap.bytes; }
 
 // The copies of one line in one process.
 struct Candidates {
@@ -66,7 +46,7 @@ struct Candidates {
 
   // A short-lived copy is a fault only if the peak would have been clearly lower without it.
   std::vector<Part> Best(const Recording& image, uint64_t min_finding) const {
-    const std::vector<Part> lasted = MostAtOnce(lasting);
+    const std::vector<Part> lasted = MostAtOnce(lasting, OverlapBytes);
     const uint64_t bytes = BytesOf(at_peak);
     const bool raised =
         RaisedByPassingCopies(image.header.peak) >= std::max(bytes / 4, min_finding / 2);
@@ -249,7 +229,7 @@ std::vector<Finding> FindSecondCopies(Graph& graph, uint64_t min_finding) {
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : lines) {
-    const std::vector<Part> together = MostAtOnce(parts);
+    const std::vector<Part> together = MostAtOnce(parts, OverlapBytes);
     if (!together.empty() && BytesOf(together) >= min_finding) {
       findings.push_back(ToFinding(graph, together, std::get<bool>(key)));
     }
