@@ -14,7 +14,7 @@ namespace whoholds::cli {
 
 class DeviceMonitor {
  public:
-  // Call it before the program starts, for the base reading. It does nothing without NVML.
+  // Call it as the program starts, for the base reading. It does nothing without NVML.
   DeviceMonitor(const recording::Options& options, Pid program);
   DeviceMonitor(const DeviceMonitor&) = delete;
   DeviceMonitor& operator=(const DeviceMonitor&) = delete;

@@ -105,12 +105,12 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   const fs::path own_folder = options.output;
   std::optional<PathLock> in_progress(std::in_place, own_folder / kRunRecordName);
   TreeMonitor tree(options.output, launcher->pid());
-  DeviceMonitor devices(options, launcher->pid());
   status = launcher->Start((here / own_folder).string(), run.obstacle);
   if (!status.ok()) {
     LogError(std::string(status.message()));
     return kExitCannotRun;
   }
+  DeviceMonitor devices(options, launcher->pid());
   claim.Commit();
 
   CycleWarner warner(options.output, run);

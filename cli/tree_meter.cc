@@ -168,7 +168,9 @@ bool TreeMeter::WantsSweep(uint64_t now, bool calm) const {
   // Processes outside the tree come and go too, and take shares of its libraries.
   const bool stale = since >= std::max(kSecond, (now - started_) / 8);
   if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
-  return since >= sweep_cost_ * (calm || newcomer ? 4 : kSweepShare);
+  // A sweep holds up the process's mmap and munmap, and a lone one's RSS is nearly as good.
+  const bool is_urgent = newcomer || (calm && living_.size() > 1);
+  return since >= sweep_cost_ * (is_urgent ? 4 : kSweepShare);
 }
 
 void TreeMeter::Sweep() {

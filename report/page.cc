@@ -36,7 +36,10 @@ std::string RenderPage(const std::string& title, nlohmann::ordered_json data,
   const std::vector<std::string> plain_lines = absl::StrSplit(plain, '\n');
   for (const std::string& line : plain_lines) absl::StrAppend(&lines, EscapeHtml(line), "\n");
 
-  return absl::StrFormat(
+  // The style and the script are large, so they are copied only once.
+  const absl::string_view style(StyleSheet().data(), StyleSheet().size());
+  const absl::string_view script(Script().data(), Script().size());
+  const std::string head = absl::StrFormat(
       R"(<!doctype html>
 <html lang="en">
 <head>
@@ -46,17 +49,12 @@ std::string RenderPage(const std::string& title, nlohmann::ordered_json data,
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-%s'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'">
 <link rel="icon" href="data:,">
 <title>%s</title>
-<style>%s</style>
-</head>
-<body>
-<pre id="plain">%s</pre>
-<script id="data" type="application/json">%s</script>
-<script>%s</script>
-</body>
-</html>
 )",
       Generator(), absl::Base64Escape(absl::HexStringToBytes(std::string(ScriptSha256()))),
-      EscapeHtml(title), StyleSheet(), lines, json, Script());
+      EscapeHtml(title));
+  return absl::StrCat(head, "<style>", style, "</style>\n</head>\n<body>\n", "<pre id=\"plain\">",
+                      lines, "</pre>\n", R"(<script id="data" type="application/json">)", json,
+                      "</script>\n", "<script>", script, "</script>\n</body>\n</html>\n");
 }
 
 }  // namespace whoholds::report

@@ -55,6 +55,11 @@ GroupWitness::GroupWitness() {
   if (pid_ < 0) Dismiss();
 }
 
+GroupWitness::~GroupWitness() {
+  Dismiss();
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+}
+
 bool GroupWitness::WasSentToGroup(const siginfo_t& signal) {
   const int number = signal.si_signo;
   bool pending = false;
@@ -71,13 +76,10 @@ bool GroupWitness::WasSentToGroup(const siginfo_t& signal) {
 }
 
 void GroupWitness::Dismiss() {
-  if (socket_ >= 0) close(socket_);
-  if (pid_ > 0) {
-    kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
-  }
+  if (socket_ < 0) return;
+  close(socket_);
   socket_ = -1;
-  pid_ = -1;
+  if (pid_ > 0) kill(pid_, SIGKILL);
 }
 
 }  // namespace whoholds::cli

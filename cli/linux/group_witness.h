@@ -18,13 +18,13 @@ class GroupWitness {
   GroupWitness();
   GroupWitness(const GroupWitness&) = delete;
   GroupWitness& operator=(const GroupWitness&) = delete;
-  ~GroupWitness() { Dismiss(); }
+  ~GroupWitness();
 
   bool WasSentToGroup(const siginfo_t& signal);
-
- private:
+  // Ends the process. Only the destructor waits for that.
   void Dismiss();
 
+ private:
   pid_t pid_ = -1;
   int socket_ = -1;
 };

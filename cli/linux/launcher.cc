@@ -214,7 +214,8 @@ analysis::Exit ForkLauncher::Wait(const std::function<std::chrono::nanoseconds()
     }
   }
   pid_ = -1;
-  witness_.reset();
+  if (witness_) witness_->Dismiss();
+  if (WIFSIGNALED(status)) witness_.reset();  // No destructor runs in DieBySignal.
 
   // What is still pending was meant for the program. A later signal does end the launcher, except
   // for the two that stand for a failed write, which is better reported.
