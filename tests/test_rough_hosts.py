@@ -167,6 +167,16 @@ def test_deleted_output_folder(whoholds, python, then, status):
     assert "was deleted" in gaps(read_report(whoholds.out))
 
 
+@pytest.mark.parametrize("installed", ["sigaction", "signal", "sysv_signal", "directly"])
+def test_handler_that_jumps_out(whoholds, tmp_path, installed):
+    source = TESTS / "programs/jumping_handler.c"
+    the_copy(watch_unchanged(whoholds, compile_program(source, tmp_path, "-fno-builtin"), installed), source)
+
+
+def test_interpreters_handler_runs_during_events(whoholds, python):
+    the_copy(watch_unchanged(whoholds, python, PYTHON, "ticking"), PYTHON)
+
+
 def test_signal_during_the_look_before_a_sleep_ends_that_sleep(whoholds, native):
     assert whoholds.run(native, "alarms").stdout == "interrupted\n" * 4
 

@@ -19,8 +19,9 @@ template <typename Function, typename... Rest>
 template <typename Function, typename... Rest>
 [[gnu::always_inline]] inline void* Copy(Function& function, void* to, const void* from,
                                          size_t size, Rest... rest) {
-  return tracker::IsLarge(size) ? CopyLarge(to, from, size, function, rest...)
-                                : function(to, from, size, rest...);
+  if (tracker::IsLarge(size)) [[unlikely]]
+    return CopyLarge(to, from, size, function, rest...);
+  return function(to, from, size, rest...);
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ template <typename Function, typename... Arguments>
 template <typename Function, typename... Arguments>
 [[gnu::always_inline]] inline void* Allocate(size_t size, Function& function,
                                              Arguments... arguments) {
-  if (IsLarge(size)) return AllocateLarge(size, function, arguments...);
+  if (IsLarge(size)) [[unlikely]]
+    return AllocateLarge(size, function, arguments...);
   if (AreFollowed()) [[unlikely]]
     return AllocateSmall(size, function, arguments...);
   return function(arguments...);

@@ -48,7 +48,6 @@ WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_DECLARE)
 // The program's own, if it has them.
 void* (*host_malloc)(size_t) = nullptr;
 void* (*host_aligned_alloc)(size_t, size_t) = nullptr;
-void (*host_free)(void*) = nullptr;
 // Whether the operators are an allocator's own.
 bool bypasses_malloc = false;
 
@@ -78,12 +77,21 @@ template <typename Allocate>
 }
 
 template <typename... Rest>
+[[gnu::noinline]] void* NewFromMalloc(const char* symbol, size_t size, Rest... rest) {
+  void* block = TryAllocate(size, rest...);
+  return block != nullptr ? block : FailToAllocate(symbol, size, rest...);
+}
+
+template <typename... Rest>
+[[gnu::always_inline]] inline void* PassOn(void* next, const char* symbol, size_t size,
+                                           Rest... rest) {
+  return next != nullptr ? reinterpret_cast<void* (*)(size_t, Rest...)>(next)(size, rest...)
+                         : NewFromMalloc(symbol, size, rest...);
+}
+
+template <typename... Rest>
 [[gnu::noinline]] void* NewSlowly(void* next, const char* symbol, size_t size, Rest... rest) {
-  const auto allocate = [=] {
-    if (next != nullptr) return reinterpret_cast<void* (*)(size_t, Rest...)>(next)(size, rest...);
-    void* block = TryAllocate(size, rest...);
-    return block != nullptr ? block : FailToAllocate(symbol, size, rest...);
-  };
+  const auto allocate = [=] { return PassOn(next, symbol, size, rest...); };
   if (tracker::IsLarge(size)) return AllocateAs(recording::Allocator::kNew, size, allocate);
   return NeedsSmallBlocks() ? NewSmall(size, allocate) : allocate();
 }
@@ -92,21 +100,19 @@ template <typename... Rest>
 [[gnu::noinline]] void DeleteSlowly(void* next, void* block, Rest... rest) {
   if (NeedsSmallBlocks()) tracker::small_blocks::Remove(reinterpret_cast<uint64_t>(block));
   if (MayBeFollowed(block)) Freeing(block);
-  if (next == nullptr) return host_free(block);
   return reinterpret_cast<void (*)(void*, Rest...)>(next)(block, rest...);
 }
 
 template <typename... Rest>
 [[gnu::always_inline]] inline void* New(void* next, const char* symbol, size_t size, Rest... rest) {
-  if (next == nullptr || tracker::IsLarge(size) || tracker::small_blocks::AreFollowed())
-      [[unlikely]]
+  if (tracker::IsLarge(size) || tracker::small_blocks::AreFollowed()) [[unlikely]]
     return NewSlowly(next, symbol, size, rest...);
-  return reinterpret_cast<void* (*)(size_t, Rest...)>(next)(size, rest...);
+  return PassOn(next, symbol, size, rest...);
 }
 
 template <typename... Rest>
 [[gnu::always_inline]] inline void Delete(void* next, void* block, Rest... rest) {
-  if (next == nullptr || MayBeFollowed(block) || tracker::small_blocks::AreFollowed()) [[unlikely]]
+  if (MayBeFollowed(block) || tracker::small_blocks::AreFollowed()) [[unlikely]]
     return DeleteSlowly(next, block, rest...);
   return reinterpret_cast<void (*)(void*, Rest...)>(next)(block, rest...);
 }
@@ -117,12 +123,16 @@ void real::FindOperators() {
   host_malloc = reinterpret_cast<decltype(host_malloc)>(dlsym(RTLD_DEFAULT, "malloc"));
   host_aligned_alloc =
       reinterpret_cast<decltype(host_aligned_alloc)>(dlsym(RTLD_DEFAULT, "aligned_alloc"));
-  host_free = reinterpret_cast<decltype(host_free)>(dlsym(RTLD_DEFAULT, "free"));
   const auto find =
       platform::ShimPrecedesLibc() ? platform::FindNextExport : platform::FindHostExport;
 #define WHOHOLDS_FIND(symbol, ...) next##symbol = find(#symbol);
   WHOHOLDS_NEW_OPERATORS(WHOHOLDS_FIND)
   WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_FIND)
+  // `free` stands in for each of them: it ignores the registers of further arguments.
+  void* const host_free = dlsym(RTLD_DEFAULT, "free");
+#define WHOHOLDS_DEFAULT(symbol, ...) \
+  if (next##symbol == nullptr) next##symbol = host_free;
+  WHOHOLDS_DELETE_OPERATORS(WHOHOLDS_DEFAULT)
   const auto module = platform::ModuleAt(reinterpret_cast<uint64_t>(next_Znwm));
   bypasses_malloc = module && platform::FindExport(*module, "malloc") != nullptr;
 }

@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <ctime>
 
@@ -56,6 +57,10 @@
   X(quick_exit, void(int)) \
   X(fork, pid_t()) \
   X(kill, int(pid_t, int)) \
+  X(sigaction, int(int, const struct ::sigaction*, struct ::sigaction*)) \
+  X(signal, sighandler_t(int, sighandler_t)) \
+  X(sysv_signal, sighandler_t(int, sighandler_t)) \
+  X(sigset, sighandler_t(int, sighandler_t)) \
   X(prctl, int(int, ...)) \
   X(syscall, long(long, ...)) \
   X(dlclose, int(void*)) \

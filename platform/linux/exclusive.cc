@@ -16,7 +16,9 @@
 #include <utility>
 
 #include "platform/host_thread.h"
+#include "platform/linux/entered_thread.h"
 #include "platform/linux/own_pages.h"
+#include "platform/linux/signal_safety.h"
 #include "platform/linux/syscall.h"
 #include "platform/process.h"
 
@@ -72,6 +74,7 @@ bool has_own_descriptors = false;
 
 thread_local bool inside = false;
 thread_local bool forking = false;
+thread_local int64_t entered_id = 0;  // Zero outside RunExclusive, and -1 until it is asked for.
 
 int64_t Wait(std::atomic<uint32_t>& word, uint32_t expected, Nanoseconds limit) {
   const timespec timeout{static_cast<time_t>(limit / kSecond),
@@ -145,8 +148,7 @@ class Inside {
 void BeforeFork() {
   forking = true;
   process->forks_under_way.fetch_add(1);
-  const SignalsHeld held;
-  if (!inside && failure.load() == Outcome::kDone && Lock()) Unlock();
+  AwaitExclusive();
 }
 
 void AfterForkInParent() {
@@ -208,10 +210,14 @@ bool InitExclusive() {
       .caller = {.pc = frame[1], .sp = reinterpret_cast<uint64_t>(frame + 2), .fp = *frame}};
 
   std::optional<SignalsHeld> held;
-  if (signals == Signals::kHeld) held.emplace();
+  const auto hold = [&] {
+    if (!held && signals == Signals::kHeld && MustHoldSignals()) held.emplace();
+  };
+  hold();
   // From before the lock is taken, for the hooks that a signal handler reaches.
   const Inside is_inside;
   if (!LockBetweenForks()) return failure = Outcome::kStuck;
+  hold();  // A handler may have come during the wait.
   // The lock is held, so these need no atomic exchange.
   entry.forked = !process->entered.load(std::memory_order_relaxed);
   process->entered.store(true, std::memory_order_relaxed);
@@ -220,12 +226,24 @@ bool InitExclusive() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (failure.load() == Outcome::kDone) {
     const int saved_errno = errno;
+    entered_id = -1;
     if (!CallOnStack([&] { work(entry); }, work_stack)) failure = Outcome::kAbandoned;
+    entered_id = 0;
     errno = saved_errno;
   }
   changing.store(false, std::memory_order_release);
   Unlock();
   return failure.load();
+}
+
+void AwaitExclusive() {
+  const SignalsHeld held;
+  if (!inside && failure.load() == Outcome::kDone && Lock()) Unlock();
+}
+
+int64_t EnteredThreadId() {
+  if (entered_id < 0) entered_id = ThreadId();
+  return entered_id != 0 ? entered_id : ThreadId();
 }
 
 void RunUnobserved(absl::FunctionRef<void()> work) {
@@ -269,7 +287,9 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
       }
       return 0;
     };
-    HostThreadId(ProcessId());  // Or the task would leave its own id in the thread-local.
+    // Or the task would leave its own id in the thread-locals.
+    HostThreadId(ProcessId());
+    EnteredThreadId();
     const int task = clone(run, task_stack, kFlags, &job);
     // It wakes us a moment before it is gone, and the host may count its threads.
     constexpr int kMostYields = 1000;  // A debugger may keep it for longer.

@@ -10,19 +10,34 @@
 #include <string_view>
 
 #include "platform/exclusive.h"
+#include "platform/linux/entered_thread.h"
+#include "platform/linux/signal_safety.h"
 #include "platform/linux/syscall.h"
-#include "platform/process.h"
 
 namespace whoholds::platform {
 namespace {
 
-std::optional<uint64_t> StatusField(std::string_view status, std::string_view name) {
+std::optional<uint64_t> StatusField(std::string_view status, std::string_view name, int base) {
   const size_t field = status.find(name);
-  const size_t digits = status.find_first_of("0123456789", field);
+  if (field == std::string_view::npos) return std::nullopt;
+  const size_t digits = status.find_first_not_of(" \t", field + name.size());
   if (digits == std::string_view::npos) return std::nullopt;
-  uint64_t kibibytes = 0;
-  std::from_chars(status.data() + digits, status.data() + status.size(), kibibytes);
-  return kibibytes * kKiB;
+  uint64_t number = 0;
+  std::from_chars(status.data() + digits, status.data() + status.size(), number, base);
+  return number;
+}
+
+// Of pages whose bytes are 0, 1 or 2: how many have that bit.
+uint64_t CountPages(std::span<const uint8_t> pages, uint8_t bit) {
+  constexpr uint64_t kEachByte = 0x0101010101010101U;
+  uint64_t count = 0;
+  for (; pages.size() >= 8; pages = pages.subspan(8)) {
+    uint64_t word = 0;
+    __builtin_memcpy(&word, pages.data(), 8);
+    count += ((word & (kEachByte * bit)) * kEachByte) >> 56;
+  }
+  for (const uint8_t page : pages) count += page & bit;
+  return count / bit;
 }
 
 }  // namespace
@@ -36,12 +51,15 @@ std::optional<ProcessMemory> ReadProcessMemory() {
   });
   if (length <= 0) return std::nullopt;
   const std::string_view status(text.data(), length);
-  const auto anonymous = StatusField(status, "\nRssAnon:");
-  if (!anonymous) return std::nullopt;
-  return ProcessMemory{.private_bytes = *anonymous,
-                       .file = StatusField(status, "\nRssFile:").value_or(0),
-                       .shared = StatusField(status, "\nRssShmem:").value_or(0),
-                       .high_water = StatusField(status, "\nVmHWM:").value_or(0)};
+  CheckCaughtSignals(StatusField(status, "\nSigCgt:", 16).value_or(UINT64_MAX));
+  if (!StatusField(status, "\nRssAnon:", 10)) return std::nullopt;
+  const auto bytes = [&](std::string_view name) {
+    return StatusField(status, name, 10).value_or(0) * kKiB;
+  };
+  return ProcessMemory{.private_bytes = bytes("\nRssAnon:"),
+                       .file = bytes("\nRssFile:"),
+                       .shared = bytes("\nRssShmem:"),
+                       .high_water = bytes("\nVmHWM:")};
 }
 
 uint64_t HighWaterHint() {
@@ -52,7 +70,7 @@ uint64_t HighWaterHint() {
 
 bool ReadMemory(std::span<const Range> pieces, void* out) {
   std::array<iovec, 256> remote;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const int64_t self = ThreadId();
+  const int64_t self = EnteredThreadId();
   while (!pieces.empty()) {
     const size_t count = std::min(pieces.size(), remote.size());
     iovec local{out, 0};
@@ -84,8 +102,8 @@ Residency::Residency(Range range, Probe probe)
     : range_(range), pages_(range.WholePages().size() / kPageSize, kAbsent) {
   known_ = probe == Probe::kAnonymous ? AskCore() : AskPageMap(probe == Probe::kExclusive);
   if (!known_) std::ranges::fill(pages_, kAbsent);
-  resident_pages_ = pages_.size() - std::ranges::count(pages_, kAbsent);
-  if (probe != Probe::kAnonymous) file_pages_ = std::ranges::count(pages_, kFile);
+  if (probe != Probe::kAnonymous) file_pages_ = CountPages(pages_, kFile);
+  resident_pages_ = file_pages_ + CountPages(pages_, kPrivate);
 }
 
 bool Residency::AskCore() {

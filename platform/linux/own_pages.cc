@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <span>
 
 #include "platform/linux/syscall.h"
 #include "platform/memory.h"
@@ -38,18 +39,18 @@ bool IsOwnAddress(uint64_t address) {
 }
 
 uint64_t ShimResidentBytes() {
-  // The range has holes, which mincore refuses; a small step stays inside the smallest mapping.
-  constexpr uint64_t kStep = 256 * kKiB;
+  // The range has holes, which mincore refuses. Each mapping starts at the alignment, and the
+  // smallest step stays inside the smallest one.
+  constexpr uint64_t kSmallestStep = 256 * kKiB;
   const Range range = {kPagesBase, next_pages.load()};
   uint64_t pages = 0;
-  std::array<uint8_t, kStep / kPageSize> flags{};
-  for (uint64_t at = range.begin; at < range.end;) {
-    if (Syscall(SYS_mincore, at, kStep, flags.data()) != 0) {
-      at = RoundUp(at + 1, kAlignment);
-      continue;
+  std::array<uint8_t, kAlignment / kPageSize> flags{};
+  for (uint64_t base = range.begin; base < range.end; base += kAlignment) {
+    uint64_t done = 0;
+    for (uint64_t step = kAlignment; step >= kSmallestStep && done < kAlignment; step /= 2) {
+      if (Syscall(SYS_mincore, base + done, step, &flags[done / kPageSize]) == 0) done += step;
     }
-    for (const uint8_t flag : flags) pages += flag & 1;
-    at += kStep;
+    for (const uint8_t flag : std::span(flags).first(done / kPageSize)) pages += flag & 1;
   }
   return pages * kPageSize;
 }

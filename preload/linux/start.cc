@@ -9,6 +9,7 @@
 #include "hooks/libc/real.h"
 #include "platform/exclusive.h"
 #include "platform/files.h"
+#include "platform/linux/signal_safety.h"
 #include "platform/modules.h"
 #include "preload/environment.h"
 #include "preload/linux/linked_runtimes.h"
@@ -65,6 +66,8 @@ bool IsPreloaded(char** environment) {
   platform::RunExclusive(
       [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment); });
   NoteLinkedRuntimes();
+  // The process that stops the threads for a native scan must inherit a full mask.
+  if (!tracker::small_blocks::AreFollowed()) platform::TrustSignalHooks();
 }
 
 [[gnu::destructor]] void End() { hooks::Ending(recording::Ending::kExit); }

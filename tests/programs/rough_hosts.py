@@ -81,6 +81,17 @@ def alarm():
     return kept
 
 
+def ticking():
+    """The interpreter's handler runs in the middle of whoholds's work."""
+    ticks = []
+    signal.signal(signal.SIGALRM, lambda *_: ticks.append(None))
+    signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+    while len(ticks) < 1000:
+        bytearray(bytes(70_000))
+    print(len(duplicate(os.urandom(SIZE))))
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def generated():
     """As a file of Inductor's cache would."""
     name = "c" + "ab" * 25 + "c"
