@@ -183,7 +183,11 @@ size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block
   while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
     scanner.AddAnchors(*copies[taken++]);
   if (scanner.anchors().empty()) return taken;
+  const BlockId youngest = std::ranges::max(scanner.anchors(), {}, [](const Anchor& anchor) {
+                             return anchor.place.block->id;
+                           }).place.block->id;
   for (Block* source : sources) {
+    if (source->file == nullptr && source->id > youngest) continue;
     if (!source->IsMapping()) scanner.Scan(*source, source->Whole());
     for (const Range piece : source->links().pieces) scanner.Scan(*source, piece);
   }

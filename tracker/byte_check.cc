@@ -281,16 +281,19 @@ Residency ResidencyOf(const Block& block, Range offsets) {
                                           : Residency::Probe::kMapped};
 }
 
-bool ReadResident(Place place, std::span<char> out) {
-  const Block& block = *place.block;
-  const Range offsets = Range::Of(place.offset, out.size());
+bool IsResident(const Block& block, Range offsets) {
   const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
   if (block.IsMapping() ? std::ranges::none_of(block.links().pieces, holds)
                         : !holds(block.Whole())) {
     return false;
   }
-  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1 &&
-         platform::ReadMemory(block.AddressesOf(offsets), out.data());
+  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
+}
+
+bool ReadResident(Place place, std::span<char> out) {
+  const Range offsets = Range::Of(place.offset, out.size());
+  return IsResident(*place.block, offsets) &&
+         platform::ReadMemory(place.block->AddressesOf(offsets), out.data());
 }
 
 Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device) {

@@ -42,7 +42,9 @@ Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device = nul
 
 platform::Residency ResidencyOf(const Block& block, Range offsets);
 
-// False if any of the bytes is outside the block, absent or unreadable.
+// False if any of the bytes is outside the block or absent.
+bool IsResident(const Block& block, Range offsets);
+// Also if one is unreadable.
 bool ReadResident(Place place, std::span<char> out);
 
 // A repeatable stream of well-mixed numbers (SplitMix64), for choosing samples.

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
 constexpr Nanoseconds kLongestMatching = 2 * kSecond;  // Signals wait meanwhile.
+constexpr uint32_t kLongShotFrom = 2;                  // Misses.
 constexpr uint32_t kFreeMisses = 3;
 constexpr uint64_t kLargestScan = 8 * kGiB;
 constexpr size_t kMostIndexed = 32768;  // The index takes over 500 bytes for each.
@@ -58,51 +59,74 @@ std::vector<Block*> Largest(std::vector<Block*> blocks, size_t count) {
 void ContentSearch::Add(Block& block) {
   block.searched = Searched::kNever;
   if (context_.can_compare && block.file == nullptr && IsSearchable(block))
-    pending_.insert(block.id);
+    pending_.emplace_hint(pending_.end(), block.id, &block);
 }
 
 void ContentSearch::Consider(Occasion occasion, Nanoseconds horizon) {
   if (occasion == Occasion::kRelease && horizon < next_look_) return;
   const Nanoseconds began = context_.clock.Now();
-  std::vector<Block*> copies = Choose(occasion == Occasion::kPeak, horizon);
+  const Choice choice = Choose(occasion, horizon);
   // Choosing may take a hundredth of the run, but a preempted look must not put off the next.
   const Nanoseconds cost = std::min(context_.clock.Now() - began, pending_.size() * 3000);
   next_look_ = began + std::max(kLookInterval, 100 * cost);
-  if (copies.empty()) return;
+  if (choice.copies.empty()) return;
   const Pause pause(context_.clock);
-  platform::ShareOwnDescriptors([&] { Search(std::move(copies), horizon); });
+  const Nanoseconds search_began = platform::Now();
+  platform::ShareOwnDescriptors([&] { Search(choice.copies, horizon); });
+  if (choice.is_long_shot && occasion != Occasion::kRest &&
+      std::ranges::none_of(choice.copies, [](const Block* copy) { return IsExplained(*copy); })) {
+    long_shot_budget_.Spend(platform::Now() - search_began);
+  }
 }
 
-std::vector<Block*> ContentSearch::Choose(bool with_young, Nanoseconds horizon) {
-  struct Group {
-    std::vector<Block*> blocks;
-    uint64_t bytes = 0;
+ContentSearch::Choice ContentSearch::Choose(Occasion occasion, Nanoseconds horizon) {
+  const uint64_t finding = context_.options.min_finding;
+  const auto for_each_candidate = [&](auto visit) {
+    for (const auto& [id, block] : pending_) {
+      const bool young = IsYoung(*block, horizon);
+      if (young && (occasion != Occasion::kPeak || block->searched != Searched::kNever)) continue;
+      if (IsSearchable(*block) && !IsExplained(*block)) visit(Site(block->stack, young), *block);
+    }
   };
-  absl::flat_hash_map<std::pair<StackId, bool>, Group> groups;
-  for (const BlockId id : pending_) {
-    Block& block = *blocks_.Find(id);
-    const bool young = IsYoung(block, horizon);
-    if (young && (!with_young || block.searched != Searched::kNever)) continue;
-    if (!IsSearchable(block) || IsExplained(block)) continue;
-    if (block.searched == Searched::kUnfilled && !IsFilled(block)) continue;
-    Group& group = groups[{block.stack, young}];
-    group.blocks.push_back(&block);
-    group.bytes += block.size;
+  const auto is_promising = [&](Site site, uint64_t bytes) {
+    return bytes >= finding && history_[site].misses < kLongShotFrom;
+  };
+  // One line may allocate from several stacks, so less than a finding is still worth a look.
+  const auto is_enough = [&](Site site, uint64_t bytes) {
+    return bytes >= finding / (site.second ? 2 : 8);
+  };
+  absl::flat_hash_map<Site, uint64_t> sums;
+  for_each_candidate([&](Site site, const Block& block) { sums[site] += block.size; });
+  const bool takes_long_shots = occasion == Occasion::kRest || long_shot_budget_.Available();
+  if (!takes_long_shots && std::ranges::none_of(sums, [&](const auto& sum) {
+        return is_promising(sum.first, sum.second);
+      })) {
+    return {};
   }
-  std::vector<Block*> chosen;
+
+  absl::flat_hash_map<Site, std::vector<Block*>> groups;
+  for_each_candidate([&](Site site, Block& block) {
+    if (!is_enough(site, sums[site])) return;
+    if (block.searched == Searched::kUnfilled && !IsFilled(block)) {
+      sums[site] -= block.size;
+    } else {
+      groups[site].push_back(&block);
+    }
+  });
+  Choice choice;
   uint64_t bytes = 0;
-  for (auto& [key, group] : groups) {
-    // One line may allocate from several stacks, so less than a finding is still worth a look.
-    if (group.bytes < context_.options.min_finding / (key.second ? 2 : 8)) continue;
-    History& history = history_[key];
+  for (const auto& [site, blocks] : groups) {
+    if (!is_enough(site, sums[site])) continue;
+    History& history = history_[site];
     const uint32_t wait = history.misses < kFreeMisses ? 0 : 1U << std::min(history.misses, 16U);
     if (history.skips++ < wait) continue;
-    std::ranges::copy(group.blocks, std::back_inserter(chosen));
-    bytes += group.bytes;
+    std::ranges::copy(blocks, std::back_inserter(choice.copies));
+    choice.is_long_shot &= !is_promising(site, sums[site]);
+    bytes += sums[site];
   }
-  if (bytes < context_.options.min_finding / 2) return {};
-  std::ranges::sort(chosen, {}, &Block::id);
-  return chosen;
+  if (bytes < finding / 2 || (choice.is_long_shot && !takes_long_shots)) return {};
+  std::ranges::sort(choice.copies, {}, &Block::id);
+  return choice;
 }
 
 void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
@@ -149,7 +173,7 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
     if (!IsYoung(*block, horizon)) context_.writer.header().unsearched_bytes += block->size;
   }
 
-  absl::flat_hash_map<std::pair<StackId, bool>, bool> fruitful;
+  absl::flat_hash_map<Site, bool> fruitful;
   for (Block* copy : copies) {
     const bool young = IsYoung(*copy, horizon);
     if (!young && unfilled.contains(copy)) {
@@ -168,10 +192,9 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
 
 uint64_t ContentSearch::UndecidedBytes(Nanoseconds now) const {
   uint64_t bytes = 0;
-  for (const BlockId id : pending_) {
-    const Block& block = *blocks_.Find(id);
-    if (block.searched == Searched::kNever && IsYoung(block, now) && !IsExplained(block)) {
-      bytes += block.size;
+  for (const auto& [id, block] : pending_) {
+    if (block->searched == Searched::kNever && IsYoung(*block, now) && !IsExplained(*block)) {
+      bytes += block->size;
     }
   }
   return bytes;

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "absl/container/btree_set.h"
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "tracker/block_table.h"
 #include "tracker/provenance.h"
@@ -45,15 +45,25 @@ class ContentSearch {
     uint32_t skips = 0;
   };
 
-  std::vector<Block*> Choose(bool with_young, Nanoseconds horizon);
+  struct Choice {
+    std::vector<Block*> copies;
+    // No stack has a finding's worth of them, but for those that have missed before.
+    bool is_long_shot = true;
+  };
+
+  using Site = std::pair<StackId, bool>;  // And whether its blocks are young.
+
+  Choice Choose(Occasion occasion, Nanoseconds horizon);
   void Search(std::vector<Block*> copies, Nanoseconds horizon);
 
   Context& context_;
   BlockTable& blocks_;
   Provenance& provenance_;
-  absl::btree_set<BlockId> pending_;
-  absl::flat_hash_map<std::pair<StackId, bool>, History> history_;  // By site and youth.
+  absl::btree_map<BlockId, Block*> pending_;
+  absl::flat_hash_map<Site, History> history_;
   Nanoseconds next_look_ = 0;
+  // For those that find nothing while the program runs. What they pass over waits for a rest.
+  Budget long_shot_budget_{10 * kMillisecond, 0.002};
   Budget ends_budget_{100 * kMillisecond, 0.005};
   std::array<Budget, 2> scan_budgets_{{{150 * kMillisecond, 0.005}, {40 * kMillisecond, 0.002}}};
 };

@@ -1,6 +1,7 @@
 #include "tracker/copy_ledger.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "tracker/file_table.h"
 
@@ -14,9 +15,9 @@ constexpr size_t kMostMoments = 16;
 // It is counted in bytes, so that a busy machine gives the same verdicts.
 constexpr uint64_t kThoroughAllowance = 256 * kMiB;
 constexpr uint64_t kThoroughPerSecond = 4 * kMiB;
-// A site with this many equal copies in a row has only one in `kRoutineStep` compared.
+// A site with this many equal copies in a row has only one in 8 compared, and in the end one in 64.
 constexpr uint64_t kRoutineFrom = 64;
-constexpr uint64_t kRoutineStep = 8;
+constexpr uint64_t kLongestRoutineStep = 64;
 
 void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
   overlap.bytes += bytes;
@@ -118,7 +119,8 @@ bool CopyLedger::HasCopiesAtPeak(const CopySite& site) const {
 // A load that is repeated. It is taken on trust only while no verdict could enlarge the finding.
 bool CopyLedger::IsRoutine(const CopyEdge& edge) const {
   const CopySite& site = *edge.site;
-  return site.equal_in_a_row >= kRoutineFrom && site.equal_in_a_row % kRoutineStep != 0 &&
+  const uint64_t step = std::min(std::bit_floor(site.equal_in_a_row) / 8, kLongestRoutineStep);
+  return site.equal_in_a_row >= kRoutineFrom && site.equal_in_a_row % step != 0 &&
          site.most_open_bytes <= site.state.lasting.bytes && !edge.presumed &&
          edge.open_bytes == edge.Bytes() && !AtPeak(edge) &&
          context_.options.verify == recording::Verify::kSampled &&

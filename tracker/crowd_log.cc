@@ -155,6 +155,15 @@ void CrowdLog::BeforeKill(int64_t child) {
   }
 }
 
+// Below zero if the blocks are largely untouched.
+int64_t CrowdLog::OutsideBlocks(uint64_t private_bytes) const {
+  for (const auto& [id, block] : blocks_.all()) {
+    if (block->memory == Memory::kPrivate && !block->IsMapping() && !block->IsArena())
+      private_bytes -= block->size;
+  }
+  return static_cast<int64_t>(private_bytes);
+}
+
 void CrowdLog::LookAtGrowth() {
   const Nanoseconds now = platform::Now();
   if (wants_census_ || context_.options.snapshot_budget.IsOff() ||
@@ -163,9 +172,17 @@ void CrowdLog::LookAtGrowth() {
     return;
   }
   const uint64_t now_private = PrivateBytes();
-  if (private_at_growth_ == 0) private_at_growth_ = now_private;
-  wants_census_ = now_private >= private_at_growth_ + std::max(context_.options.min_finding / 4,
-                                                               largest_crowd_ / 10);
+  if (private_at_growth_ == 0) {
+    private_at_growth_ = now_private;
+    outside_at_growth_ = OutsideBlocks(now_private);
+  }
+  const uint64_t step = std::max(context_.options.min_finding / 4, largest_crowd_ / 5);
+  if (now_private < private_at_growth_ + step) return;
+  // What large blocks explain is no reason to count small objects.
+  const Pause pause(context_.clock, &growth_budget_);
+  const int64_t outside = OutsideBlocks(now_private);
+  outside_at_growth_ = std::min(outside_at_growth_, outside);
+  wants_census_ = outside >= outside_at_growth_ + static_cast<int64_t>(step);
 }
 
 void CrowdLog::CountGrowth(Census census) {
@@ -176,6 +193,7 @@ void CrowdLog::CountGrowth(Census census) {
     context_.writer.Append(recording::CountedCrowdRecord{each.crowd}, each.path);
   largest_crowd_ = crowds->empty() ? 0 : crowds->front().crowd.bytes;
   private_at_growth_ = PrivateBytes();
+  outside_at_growth_ = OutsideBlocks(private_at_growth_);
   grown_at_ = platform::Now();
 }
 

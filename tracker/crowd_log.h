@@ -52,6 +52,7 @@ class CrowdLog {
 
   Crowds Take(Census census, Budget& budget, Nanoseconds longest);
   Sampled Sample(Crowd crowd) const;
+  int64_t OutsideBlocks(uint64_t private_bytes) const;
 
   Context& context_;
   BlockTable& blocks_;
@@ -74,6 +75,7 @@ class CrowdLog {
   Nanoseconds started_ = 0;
   Nanoseconds grown_at_ = 0;
   uint64_t private_at_growth_ = 0;
+  int64_t outside_at_growth_ = 0;
   uint64_t largest_crowd_ = 0;
   Budget growth_budget_;
 };

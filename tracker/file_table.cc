@@ -25,6 +25,11 @@ std::string EncodeTensors(const std::vector<CheckpointHeader::Tensor>& tensors) 
   return tail;
 }
 
+// A file that is mapped, read whole and dropped again and again has little news.
+bool IsRoutine(const File& file) {
+  return file.whole_drops >= 2 && file.used.Bytes() >= file.size - (file.size / 16);
+}
+
 }  // namespace
 
 File* FileTable::Find(int descriptor) {
@@ -89,19 +94,17 @@ void FileTable::Touched(Block& mapping, Range offsets) {
 
 void FileTable::BeforeDrop(Block& mapping, Range offsets) {
   File& file = *mapping.file;
-  // A file that is mapped, read whole and dropped again and again has little news.
-  const bool is_routine = file.whole_drops >= 2 && offsets == mapping.Whole() &&
-                          file.used.Bytes() >= file.size - (file.size / 16);
-  if (offsets == mapping.Whole()) ++file.whole_drops;
-  if (is_routine && !scan_budget_.Available()) {
+  const bool can_afford = BudgetOf(file).Available();
+  if (IsRoutine(file) && offsets == mapping.Whole() && !can_afford) {
     Publish(file);
-  } else if (offsets.size() >= mapping.size / 2 || scan_budget_.Available()) {
+  } else if (offsets.size() >= mapping.size / 2 || can_afford) {
     Scan(file);
   } else {
     const Pause pause(context_.clock);
     ScanPart(mapping, offsets);
     Publish(file);
   }
+  if (offsets == mapping.Whole()) ++file.whole_drops;
   // Another mapping may hold the same pages; the next scan will find them.
   file.resident.Remove(offsets.Rebase(0, mapping.file_offset).Clip({0, file.size}));
 }
@@ -119,7 +122,7 @@ void FileTable::AddCopy(File& file, uint64_t bytes) {
 }
 
 void FileTable::RemoveCopy(File& file, uint64_t bytes) {
-  if (file.grew_since_scan && !file.mappings.empty() && scan_budget_.Available()) Scan(file);
+  if (file.grew_since_scan && !file.mappings.empty() && BudgetOf(file).Available()) Scan(file);
   file.copied -= bytes;
   copied_ -= bytes;
 }
@@ -141,8 +144,12 @@ uint64_t FileTable::ScanAll() {
   return twice;
 }
 
+Budget& FileTable::BudgetOf(const File& file) {
+  return IsRoutine(file) ? routine_budget_ : scan_budget_;
+}
+
 void FileTable::Scan(File& file) {
-  const Pause pause(context_.clock, &scan_budget_);
+  const Pause pause(context_.clock, &BudgetOf(file));
   file.resident = {};
   file.written = file.mapped_twice = 0;
   file.grew_since_scan = false;

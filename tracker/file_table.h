@@ -63,6 +63,7 @@ class FileTable {
 
  private:
   void Describe(File& file, int descriptor);
+  Budget& BudgetOf(const File& file);
   void Scan(File& file);
   void ScanPart(Block& mapping, Range offsets);
   void Publish(File& file);
@@ -74,6 +75,7 @@ class FileTable {
   uint32_t last_id_ = 0;
   uint64_t copied_ = 0;
   Budget scan_budget_{30 * kMillisecond, 0.005};
+  Budget routine_budget_{2 * kMillisecond, 0.001};
 };
 
 }  // namespace whoholds::tracker

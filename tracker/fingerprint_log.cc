@@ -28,6 +28,24 @@ uint32_t HashOf(std::array<char, FingerprintRecord::kWindowSize> window) {
   return static_cast<uint32_t>(XXH3_64bits(window.data(), count)) | 1U;
 }
 
+// `start` is where the record's first byte lies in the block.
+void HashWindows(const Block& block, uint64_t start, FingerprintRecord& record) {
+  constexpr size_t kMost = FingerprintRecord::kMostWindows;
+  std::array<Range, kMost> addresses;
+  std::array<size_t, kMost> indices{};
+  size_t count = 0;
+  for (size_t i = 0; record.HasWindow(i); ++i) {
+    const Range window =
+        Range::Of(start + (record.WindowAt(i) - record.offset), FingerprintRecord::kWindowSize);
+    if (!IsResident(block, window)) continue;
+    addresses[count] = block.AddressesOf(window);
+    indices[count++] = i;
+  }
+  std::array<std::array<char, FingerprintRecord::kWindowSize>, kMost> windows{};
+  if (!platform::ReadMemory(std::span(addresses).first(count), windows.data())) return;
+  for (size_t i = 0; i < count; ++i) record.hashes[indices[i]] = HashOf(windows[i]);
+}
+
 // Which bytes of a block are to be hashed, and where they came from.
 struct Source {
   Range offsets;
@@ -124,11 +142,7 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
                           .file = source.file != nullptr ? source.file->id : recording::FileId{},
                           .exact = source.exact,
                           .allocator = block.allocator};
-  std::array<char, FingerprintRecord::kWindowSize> window{};
-  for (size_t i = 0; fresh.HasWindow(i); ++i) {
-    const uint64_t at = source.offsets.begin + (fresh.WindowAt(i) - fresh.offset);
-    if (ReadResident({const_cast<Block*>(&block), at}, window)) fresh.hashes[i] = HashOf(window);
-  }
+  HashWindows(block, source.offsets.begin, fresh);
   const auto range_of = [](const FingerprintRecord& each) {
     return std::tuple(each.file, each.offset, each.size);
   };

@@ -47,7 +47,7 @@ class FingerprintLog {
   uint64_t most_loaded_ = 0;
   struct Budgets {
     Budget loads{100 * kMillisecond, 0.001};
-    Budget reloads{10 * kMillisecond, 0.001};
+    Budget reloads{3 * kMillisecond, 0.0005};
     Budget rests{100 * kMillisecond, 0.001};
     Budget others{30 * kMillisecond, 0.001};
   } budgets_;

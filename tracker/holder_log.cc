@@ -1,6 +1,7 @@
 #include "tracker/holder_log.h"
 
 #include "platform/exclusive.h"
+#include "platform/host_thread.h"
 #include "tracker/byte_check.h"
 
 namespace whoholds::tracker {
@@ -55,6 +56,7 @@ bool HolderLog::TakeSnapshot(Moment moment, absl::FunctionRef<HolderGraph(bool)>
   const Pause pause(context_.clock);
   const bool is_asked = context_.whole_heap_requests > 0;
   HolderGraph graph = is_asked ? HolderGraph() : walk(false);
+  schedule_->Walked(graph.objects_visited, platform::Now() - began);
   const bool whole_heap = is_asked || schedule_->WantsWholeHeap(moment, BytesIn(graph),
                                                                 graph.has_unexplained_references());
   if (whole_heap) {
@@ -129,7 +131,7 @@ void HolderLog::ForEachSighting(const Block& block,
 
 void HolderLog::OnCollection(const int* collecting, std::optional<HolderGraph> garbage) {
   collection_ = {.collecting = collecting,
-                 .thread = platform::ThreadId(),
+                 .thread = platform::HostThreadId(context_.writer.header().pid),
                  .began = context_.clock.Now(),
                  .serial = collection_.serial + 1,
                  .garbage = std::move(garbage)};
@@ -174,7 +176,7 @@ void HolderLog::OnFreeing(const Block& block) {
     return;
   }
   if (!Follows(block) || block.pool || block.born > collection_.began ||
-      platform::ThreadId() != collection_.thread) {
+      platform::HostThreadId(context_.writer.header().pid) != collection_.thread) {
     return;
   }
   ForEachSighting(block, [](const Sighting& each) { each.entry->fate |= recording::kCollected; });

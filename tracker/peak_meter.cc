@@ -12,6 +12,8 @@ constexpr Nanoseconds kSampleInterval = 20 * kMillisecond;
 // A peak lasts until memory falls by this much. Copies into pages that were already resident, as by
 // load_state_dict, then belong to it wherever among them the first reading fell.
 constexpr uint64_t kLevel = kMiB;
+// After this many releases below the peak, as in a training loop, small ones are asked about less.
+constexpr uint64_t kSettledAfter = 256;
 constexpr size_t kMostVacated = 512;
 // More than an allocator puts between two blocks, so that neighbours make one range.
 constexpr uint64_t kLargestPadding = 256;
@@ -38,16 +40,18 @@ bool PeakMeter::DueBeforeRelease(uint64_t bytes) {
   if (level_for_ != 0 && bytes >= level_for_) return true;
   // Asking is a system call, and a peak that is this little higher is not worth one.
   released_ += bytes;
-  if (bytes != 0 && released_ < std::min(kMiB / 2, context_.options.min_finding / 16)) return false;
+  const uint64_t finding = context_.options.min_finding;
+  const uint64_t least = calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
+                                                    : std::min(4 * kMiB, finding / 2);
+  if (bytes != 0 && released_ < least) return false;
   released_ = 0;
-  const uint64_t step =
-      std::clamp(hint_ / 256, kMiB, std::max(context_.options.min_finding / 2, kMiB));
+  ++calm_asks_;
+  const uint64_t step = std::clamp(hint_ / 256, kMiB, std::max(finding / 2, kMiB));
   if (platform::HighWaterHint() >= hint_ + step) return true;
   // A hint that stands above our peak, as it may after exec, says nothing about the next one.
   const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * step);
-  if (bytes >= context_.options.min_finding && blind) return true;
-  return (blind || bytes >= context_.options.min_finding / 2) ? sample_budget_.Available()
-                                                              : DueByTime();
+  if (bytes >= finding && blind) return true;
+  return (blind || bytes >= finding / 2) ? sample_budget_.Available() : DueByTime();
 }
 
 bool PeakMeter::DueByTime() {
@@ -123,6 +127,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure() {
     return Reading{Excess(in_use, Excess(code, lifted_)), false};
   }
 
+  if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
   most_in_use_ = in_use;
   level_for_ = kLevel;
   file_at_peak_ = memory->file;

@@ -60,6 +60,7 @@ class PeakMeter {
   uint64_t lifted_ = 0;  // What new code has added to the peak since.
   uint64_t hint_ = 0;
   uint64_t released_ = 0;       // Since the hint was last asked for.
+  uint64_t calm_asks_ = 0;      // Since the peak last rose by much.
   uint64_t attributed_at_ = 0;  // The resident bytes then.
   Nanoseconds attributed_when_ = 0;
   uint64_t unattributed_ = 0;  // When every block was last asked about.

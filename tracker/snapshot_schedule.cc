@@ -11,6 +11,10 @@ using recording::Moment;
 // After this many rests, each waits for the run to grow by a quarter.
 constexpr uint32_t kFreeSnapshots = 12;
 
+// A walk of more objects than this is followed by a quiet time, so many times its own length.
+constexpr uint64_t kLargeHeap = 100'000;
+constexpr uint64_t kQuietFactor = 50;
+
 Budget Quarters(const Context& context, int count) {
   const auto& whole = context.options.snapshot_budget;
   return {whole.nanoseconds / 4 * count, whole.Share() / 4 * count};
@@ -79,10 +83,13 @@ std::optional<Moment> SnapshotSchedule::Due() {
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
   if (IsNearLimit()) return Moment::kGrowth;
   const Nanoseconds now = context_.clock.Recent();
-  const uint64_t step =
+  if (now < quiet_until_ && live_ < 2 * high_mark_) return std::nullopt;
+  uint64_t step =
       std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
+  const bool in_detail = std::max(growth_, unseen_) < step || detail_budget_.Available();
+  if (!in_detail) step = std::max({step, context_.options.min_finding, live_ / 8});
   std::optional<Moment> due;
-  if (growth_ >= step && (growth_ >= live_ / 3 || detail_budget_.Available())) {
+  if (growth_ >= step && (growth_ >= live_ / 3 || in_detail)) {
     due = Moment::kGrowth;
   } else if (follow_up_ && now >= last_ + kLasting) {
     due = Moment::kPlateau;
@@ -117,6 +124,10 @@ bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_
       context_.clock.Now() >= std::max(last_whole_, started_) + (20 * kSecond << doublings);
   return (moment == Moment::kPlateau && missing >= much) ||
          (is_rare && (has_doubts || missing >= context_.options.min_finding));
+}
+
+void SnapshotSchedule::Walked(uint64_t objects, Nanoseconds pause) {
+  quiet_until_ = objects > kLargeHeap ? context_.clock.Now() + (kQuietFactor * pause) : 0;
 }
 
 void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached) {

@@ -25,11 +25,13 @@ class SnapshotSchedule {
   bool Wants(recording::Moment moment);
   // After a walk of the user's objects alone, which reached that many bytes.
   bool WantsWholeHeap(recording::Moment moment, uint64_t reached, bool has_doubts);
+  // Before Taken: what that walk of the user's objects cost.
+  void Walked(uint64_t objects, Nanoseconds pause);
   void Taken(recording::Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached);
 
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
   // The last snapshot was of a new high, in the middle of whatever made it.
-  bool WantsFollowUp() const { return follow_up_; }
+  bool WantsFollowUp() const { return follow_up_ && last_ >= quiet_until_; }
   bool over_budget() const { return over_budget_; }
 
  private:
@@ -61,6 +63,7 @@ class SnapshotSchedule {
   Nanoseconds last_ = 0;
   Nanoseconds last_rest_ = 0;
   Nanoseconds last_whole_ = 0;
+  Nanoseconds quiet_until_ = 0;  // Until then, a running program is stopped only if it has doubled.
 
   uint32_t rest_count_ = 0;
   uint32_t whole_count_ = 0;

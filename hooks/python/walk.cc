@@ -30,7 +30,8 @@ class Walk {
 
   void Exclude(const Object* object) { marks_.Set(Ref(Ref::kPython, object).address(), kBarren); }
 
-  // From an instance, that is: most classes are a library's, with thousands of objects behind them.
+  // From an instance or a subclass, that is: most classes are a library's, with thousands of
+  // objects behind them.
   void SkipClasses() { skips_classes_ = true; }
 
   // From then on, the walk enters no other object that the collector tracks.
@@ -113,7 +114,8 @@ class Walk {
     if (!garbage_ && !skips_classes_) return;
     const auto is_skipped = [&](Ref each) {
       const auto* referent = each.As<Object>();
-      if (skips_classes_) return referent == TypeOf(object);
+      if (skips_classes_)
+        return Is(object, kTypeFamily) ? !Is(referent, kDictFamily) : referent == TypeOf(object);
       return IsCollectable(referent) && Link::Of(referent)->next != 0 &&
              garbage_->Get(each.address()) == 0;
     };

@@ -560,6 +560,38 @@ def clean_views():
     rest()
 
 
+def churn():
+    """Long enough for the search and the peak meter to lose interest."""
+    window = [floats(1) for _ in range(24)]
+    for step in range(400):
+        window[step % 24] = floats(1)
+    return window
+
+
+def small_transposes_after_churn():
+    def transposed(table, depth):
+        if depth:
+            return transposed(table, depth - 1)
+        return np.ascontiguousarray(table.T)  # 24 MiB twice
+
+    window = churn()
+    tables = [floats(4) for _ in range(6)]
+    copies = [transposed(table, depth) for depth, table in enumerate(tables)]
+    rest()
+
+
+def passing_transpose_after_churn():
+    window = churn()
+    table = floats(48)
+    np.ascontiguousarray(table.T)  # 48 MiB twice
+
+
+def passing_small_copies_after_churn():
+    window = churn()
+    tables = [floats(1) for _ in range(128)]
+    [table.copy() for table in tables]  # 128 MiB twice
+
+
 def clean_reused_heap():
     for _ in range(3):
         table = floats(12)
