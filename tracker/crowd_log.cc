@@ -9,6 +9,7 @@ namespace {
 // A share of a half is then measured to within a twentieth.
 constexpr size_t kSampledPages = 400;
 constexpr size_t kMostChildren = 256;
+constexpr uint64_t kCheapCrowd = 32 * kMiB;  // A larger one is counted in longer steps.
 
 uint64_t PrivateBytes() {
   return platform::ReadProcessMemory().value_or(platform::ProcessMemory{}).private_bytes;
@@ -176,7 +177,9 @@ void CrowdLog::LookAtGrowth() {
     private_at_growth_ = now_private;
     outside_at_growth_ = OutsideBlocks(now_private);
   }
-  const uint64_t step = std::max(context_.options.min_finding / 4, largest_crowd_ / 5);
+  // Past a quarter, the last count would be too far from the end to show that growth went on.
+  const uint64_t step = std::max({context_.options.min_finding / 4, largest_crowd_ / 10,
+                                  Excess(largest_crowd_, kCheapCrowd) / 4});
   if (now_private < private_at_growth_ + step) return;
   // What large blocks explain is no reason to count small objects.
   const Pause pause(context_.clock, &growth_budget_);

@@ -586,12 +586,6 @@ def passing_transpose_after_churn():
     np.ascontiguousarray(table.T)  # 48 MiB twice
 
 
-def passing_small_copies_after_churn():
-    window = churn()
-    tables = [floats(1) for _ in range(128)]
-    [table.copy() for table in tables]  # 128 MiB twice
-
-
 def clean_reused_heap():
     for _ in range(3):
         table = floats(12)

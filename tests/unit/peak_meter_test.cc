@@ -2,6 +2,8 @@
 
 #include "tracker/peak_meter.h"
 
+#include <vector>
+
 #include "tests/unit/tracker_fixture.h"
 
 namespace whoholds::tracker {
@@ -35,6 +37,20 @@ TEST(PeakMeterTest, TheReleaseThatEndsAPeakIsMeasured) {
     PeakMeter meter(tables.context, tables.blocks, tables.files);
     meter.Measure();
     EXPECT_TRUE(meter.DueBeforeRelease(kMiB));
+  });
+}
+
+TEST(PeakMeterTest, ANewHighIsMeasuredAfterALongCalm) {
+  WithTables([](Tables& tables) {
+    tables.context.options.min_finding = 8 * kMiB;
+    PeakMeter meter(tables.context, tables.blocks, tables.files);
+    meter.Measure();
+    meter.Released(kMiB);
+    for (int i = 0; i < 1000; ++i) meter.DueBeforeRelease(kMiB);
+    const std::vector<char> high(platform::HighWaterHint() + (16 * kMiB), 1);
+    bool is_due = false;
+    for (int i = 0; i < 4; ++i) is_due |= meter.DueBeforeRelease(high[i] * kMiB);
+    EXPECT_TRUE(is_due);
   });
 }
 
