@@ -179,6 +179,10 @@ void FingerprintLog::OnFreeing(const Block& block) {
       (!entries_.contains(block.id) && !budgets_.others.Available())) {
     return;
   }
+  if (const Source source = SourceOf(block); source.file != nullptr) {
+    const auto alike = dead_.find({block.stack, source.file->id, source.file_offset});
+    if (alike != dead_.end() && alike->second >= kMostDeadAlike) return;
+  }
   const Pause pause(context_.clock, &budgets_.others);
   Hash(block, now);
 }
