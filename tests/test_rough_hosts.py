@@ -167,7 +167,7 @@ def test_deleted_output_folder(whoholds, python, then, status):
     assert "was deleted" in gaps(read_report(whoholds.out))
 
 
-@pytest.mark.parametrize("installed", ["sigaction", "signal", "sysv_signal", "directly"])
+@pytest.mark.parametrize("installed", ["sigaction", "signal", "sysv_signal", "directly", "cancel"])
 def test_handler_that_jumps_out(whoholds, tmp_path, installed):
     source = TESTS / "programs/jumping_handler.c"
     the_copy(watch_unchanged(whoholds, compile_program(source, tmp_path, "-fno-builtin"), installed), source)

@@ -18,7 +18,7 @@ constexpr uint64_t kThoroughPerSecond = 4 * kMiB;
 // A site with this many equal copies in a row has only one in 8 compared, and in the end one in 64.
 constexpr uint64_t kRoutineFrom = 64;
 constexpr uint64_t kLongestRoutineStep = 64;
-// Once it is on its second load, only one in this many is compared thoroughly.
+// Where no verdict could enlarge its finding, only one in this many is compared thoroughly.
 constexpr uint64_t kThoroughRepeatStep = 1024;
 
 void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
@@ -136,9 +136,10 @@ Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
                                    state.open_bytes + state.at_peak.bytes, edge.Bytes()});
   const uint64_t seconds = Excess(now, context_.writer.header().started) / kSecond;
   uint64_t& checked = thoroughly_checked_[Lasted(edge, now) ? 1 : 0];
-  const bool is_repeat = edge.site->equal_in_a_row >= kRoutineFrom &&
-                         edge.site->equal_in_a_row % kThoroughRepeatStep != 0 &&
-                         state.total_bytes > edge.site->most_open_bytes / 2 * 3;
+  const bool is_repeat =
+      edge.site->equal_in_a_row >= kRoutineFrom &&
+      edge.site->equal_in_a_row % kThoroughRepeatStep != 0 &&
+      edge.site->most_open_bytes <= std::max(state.lasting.bytes, state.at_peak.bytes);
   if (stake < context_.options.min_finding / 4 || is_repeat ||
       checked + edge.Bytes() > kThoroughAllowance + (seconds * kThoroughPerSecond)) {
     return Depth::kSample;

@@ -181,7 +181,12 @@ void FingerprintLog::OnFreeing(const Block& block) {
   }
   if (const Source source = SourceOf(block); source.file != nullptr) {
     const auto alike = dead_.find({block.stack, source.file->id, source.file_offset});
-    if (alike != dead_.end() && alike->second >= kMostDeadAlike) return;
+    // Enough of its like are kept already, so its slot is about to be emptied.
+    const auto entry = entries_.find(block.id);
+    const FingerprintRecord* record = entry != entries_.end() ? entry->second.record : nullptr;
+    const bool is_current = record == nullptr || (record->file == source.file->id &&
+                                                  record->offset == source.file_offset);
+    if (is_current && alike != dead_.end() && alike->second >= kMostDeadAlike) return;
   }
   const Pause pause(context_.clock, &budgets_.others);
   Hash(block, now);

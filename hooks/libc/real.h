@@ -58,6 +58,10 @@
   X(fork, pid_t()) \
   X(kill, int(pid_t, int)) \
   X(sigaction, int(int, const struct ::sigaction*, struct ::sigaction*)) \
+  X(__sigaction, int(int, const struct ::sigaction*, struct ::sigaction*)) \
+  X(bsd_signal, sighandler_t(int, sighandler_t)) \
+  X(__sysv_signal, sighandler_t(int, sighandler_t)) \
+  X(pthread_setcanceltype, int(int, int*)) \
   X(signal, sighandler_t(int, sighandler_t)) \
   X(sysv_signal, sighandler_t(int, sighandler_t)) \
   X(sigset, sighandler_t(int, sighandler_t)) \

@@ -1,5 +1,8 @@
 // Learns of the program's signal handlers. The calls themselves pass unchanged.
 
+#include <pthread.h>
+
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <string_view>
@@ -26,21 +29,29 @@ bool IsHarmless(sighandler_t handler) {
           platform::FindExport(*module, "PyOS_setsig") != nullptr);
 }
 
+void BeforeRisk() {
+  static constinit std::atomic<bool> is_settled{false};
+  platform::HoldSignalsFromNowOn();
+  if (is_settled || !tracker::IsWatching()) return;
+  platform::AwaitExclusive();
+  is_settled = true;
+}
+
 void Before(int signal, sighandler_t handler) {
   if (handler == SIG_DFL || handler == SIG_IGN || handler == SIG_HOLD) return;
-  const bool was_held = platform::MustHoldSignals();
-  platform::BeforeHandler(signal, !was_held && IsHarmless(handler));
-  if (!was_held && platform::MustHoldSignals() && tracker::IsWatching()) platform::AwaitExclusive();
+  if (platform::MustHoldSignals() || !IsHarmless(handler)) return BeforeRisk();
+  platform::AllowHandler(signal);
 }
 
 }  // namespace
 
-WHOHOLDS_HOOK("sigaction", int, Sigaction,
-              (int signal, const struct sigaction* action, struct sigaction* old)) {
-  if (action != nullptr) Before(signal, action->sa_handler);
-  return real::sigaction(signal, action, old);
-}
-WHOHOLDS_ALIAS("__sigaction", "sigaction");
+// No aliases: another library's `sigaction` may reach libc through `__sigaction`.
+#define WHOHOLDS_SIGACTION_HOOK(name)                                                  \
+  WHOHOLDS_HOOK(#name, int, Hook_##name,                                               \
+                (int number, const struct sigaction* action, struct sigaction* old)) { \
+    if (action != nullptr) Before(number, action->sa_handler);                         \
+    return real::name(number, action, old);                                            \
+  }
 
 #define WHOHOLDS_SIGNAL_HOOK(name)                                                      \
   WHOHOLDS_HOOK(#name, sighandler_t, Hook_##name, (int number, sighandler_t handler)) { \
@@ -48,10 +59,18 @@ WHOHOLDS_ALIAS("__sigaction", "sigaction");
     return real::name(number, handler);                                                 \
   }
 
+WHOHOLDS_SIGACTION_HOOK(sigaction)
+WHOHOLDS_SIGACTION_HOOK(__sigaction)
 WHOHOLDS_SIGNAL_HOOK(signal)
-WHOHOLDS_ALIAS("bsd_signal", "signal");
+WHOHOLDS_SIGNAL_HOOK(bsd_signal)
 WHOHOLDS_SIGNAL_HOOK(sysv_signal)
-WHOHOLDS_ALIAS("__sysv_signal", "sysv_signal");
+WHOHOLDS_SIGNAL_HOOK(__sysv_signal)
 WHOHOLDS_SIGNAL_HOOK(sigset)
+
+// libc's own handler then unwinds the thread from wherever it is.
+WHOHOLDS_HOOK("pthread_setcanceltype", int, SetCancelType, (int type, int* old)) {
+  if (type == PTHREAD_CANCEL_ASYNCHRONOUS) BeforeRisk();
+  return real::pthread_setcanceltype(type, old);
+}
 
 }  // namespace whoholds::hooks

@@ -82,12 +82,13 @@ int64_t Wait(std::atomic<uint32_t>& word, uint32_t expected, Nanoseconds limit) 
   return Syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout);
 }
 
-bool Lock() {
+bool Lock(absl::FunctionRef<void()> before_waiting) {
   for (int spin = 0; spin < 100; ++spin) {
     uint32_t free = 0;
     if (process->lock.compare_exchange_weak(free, 1, std::memory_order_acquire)) return true;
     __builtin_ia32_pause();
   }
+  before_waiting();
   for (int seconds = 0; process->lock.exchange(2, std::memory_order_acquire) != 0;) {
     if (Wait(process->lock, 2, kSecond) == -ETIMEDOUT && ++seconds == kMostSecondsBlocked) {
       return false;
@@ -104,14 +105,15 @@ void Unlock() {
 
 // Stays out while another thread forks, but not for ever: that thread may be waiting for an
 // allocator's lock that this one holds.
-bool LockBetweenForks() {
-  for (Nanoseconds deadline = 0; Lock();) {
+bool LockBetweenForks(absl::FunctionRef<void()> before_waiting) {
+  for (Nanoseconds deadline = 0; Lock(before_waiting);) {
     const uint32_t forks = process->forks_under_way.load();
     if (forks == 0 || forking) return true;
     const Nanoseconds now = Now();
     if (deadline == 0) deadline = now + kMostWaitForFork;
     if (now >= deadline) return true;
     Unlock();
+    before_waiting();
     Wait(process->forks_under_way, forks, deadline - now);
   }
   return false;
@@ -211,13 +213,13 @@ bool InitExclusive() {
 
   std::optional<SignalsHeld> held;
   const auto hold = [&] {
-    if (!held && signals == Signals::kHeld && MustHoldSignals()) held.emplace();
+    if (!held && signals == Signals::kHeld) held.emplace();
   };
-  hold();
+  if (MustHoldSignals()) hold();
   // From before the lock is taken, for the hooks that a signal handler reaches.
   const Inside is_inside;
-  if (!LockBetweenForks()) return failure = Outcome::kStuck;
-  hold();  // A handler may have come during the wait.
+  if (!LockBetweenForks(hold)) return failure = Outcome::kStuck;
+  if (MustHoldSignals()) hold();  // A handler may have come meanwhile.
   // The lock is held, so these need no atomic exchange.
   entry.forked = !process->entered.load(std::memory_order_relaxed);
   process->entered.store(true, std::memory_order_relaxed);
@@ -238,7 +240,7 @@ bool InitExclusive() {
 
 void AwaitExclusive() {
   const SignalsHeld held;
-  if (!inside && failure.load() == Outcome::kDone && Lock()) Unlock();
+  if (!inside && failure.load() == Outcome::kDone && Lock([] {})) Unlock();
 }
 
 int64_t EnteredThreadId() {

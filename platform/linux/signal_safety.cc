@@ -6,7 +6,7 @@ namespace whoholds::platform {
 namespace {
 
 constexpr int kSignalCount = 64;
-// glibc's own two, for cancellation and setuid.
+// glibc's own two, for setuid and for cancellation, which does nothing unless it is asynchronous.
 constexpr uint64_t kOfLibc = uint64_t{3} << 31;
 
 enum class State : uint8_t { kUnknown, kHarmless, kRisky };
@@ -21,17 +21,14 @@ void TrustSignalHooks() {
   state.compare_exchange_strong(expected, State::kHarmless);
 }
 
-void BeforeHandler(int signal, bool is_harmless) {
-  if (signal < 1 || signal > kSignalCount) return;
-  if (is_harmless) {
-    harmless |= uint64_t{1} << (signal - 1);
-  } else {
-    state = State::kRisky;
-  }
+void AllowHandler(int signal) {
+  if (signal >= 1 && signal <= kSignalCount) harmless |= uint64_t{1} << (signal - 1);
 }
 
+void HoldSignalsFromNowOn() { state = State::kRisky; }
+
 void CheckCaughtSignals(uint64_t caught) {
-  if ((caught & ~harmless) != 0) state = State::kRisky;
+  if ((caught & ~harmless) != 0) HoldSignalsFromNowOn();
 }
 
 bool MustHoldSignals() { return state != State::kHarmless; }

@@ -11,8 +11,10 @@ namespace whoholds::platform {
 // From now on, the hooks report each handler before it is installed.
 void TrustSignalHooks();
 
-// A harmless handler takes a note and returns, or ends the process at once.
-void BeforeHandler(int signal, bool is_harmless);
+// For a handler that takes a note and returns, or ends the process at once.
+void AllowHandler(int signal);
+// For any other.
+void HoldSignalsFromNowOn();
 
 // The kernel's mask of the signals that have a handler, which shows those that passed no hook.
 void CheckCaughtSignals(uint64_t caught);

@@ -67,7 +67,7 @@ bool IsPreloaded(char** environment) {
       [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment); });
   NoteLinkedRuntimes();
   // The process that stops the threads for a native scan must inherit a full mask.
-  if (!tracker::small_blocks::AreFollowed()) platform::TrustSignalHooks();
+  if (tracker::IsWatching() && !tracker::small_blocks::AreFollowed()) platform::TrustSignalHooks();
 }
 
 [[gnu::destructor]] void End() { hooks::Ending(recording::Ending::kExit); }

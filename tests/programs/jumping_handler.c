@@ -1,6 +1,7 @@
 /* A signal handler jumps out of a loop of large copies, again and again. Then the program holds a
- * second copy. The argument says how the handler is installed. */
+ * second copy. The argument says how the handler is installed; "cancel" means libc's own. */
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,9 +11,27 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { kSmall = 64 << 10, kLarge = 32 << 20, kJumps = 2000 };
+enum { kSmall = 64 << 10, kLarge = 32 << 20, kJumps = 2000, kCancels = 200 };
 
 static sigjmp_buf way_out;
+static char* volatile blocks[2];
+
+static void* CopyForEver(void* is_thread) {
+  // NOLINTNEXTLINE(concurrency-thread-canceltype-asynchronous,cert-pos47-c)
+  if (is_thread) pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+  for (;;) memcpy(blocks[0], blocks[1], kSmall);
+  return NULL;
+}
+
+static void CancelThreads(void) {
+  for (int i = 0; i < kCancels; ++i) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, CopyForEver, &thread);
+    usleep(500);
+    pthread_cancel(thread);
+    pthread_join(thread, NULL);
+  }
+}
 
 static void Jump(int number) { siglongjmp(way_out, number); }
 
@@ -30,7 +49,6 @@ static void Install(const char* how) {
 }
 
 int main(int argc, char** argv) {
-  static char* volatile blocks[2];
   static volatile int jumps;
   if (argc != 2) return 2;
   blocks[0] = calloc(1, kSmall);
@@ -39,10 +57,12 @@ int main(int argc, char** argv) {
     InstallDirectly();
     usleep(50000);
   }
-  if (sigsetjmp(way_out, 1) == 0 || ++jumps < kJumps) {
+  if (strcmp(argv[1], "cancel") == 0) {
+    CancelThreads();
+  } else if (sigsetjmp(way_out, 1) == 0 || ++jumps < kJumps) {
     Install(argv[1]);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100}, NULL);
-    for (;;) memcpy(blocks[0], blocks[1], kSmall);
+    CopyForEver(NULL);
   }
 
   unsigned* original = malloc(kLarge);
