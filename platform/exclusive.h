@@ -1,4 +1,4 @@
-// The one place where the shim does its work: under its lock, on its own stack, with signals held.
+// The one place where the shim does its work: under its lock, on its own stack, safe from handlers.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,9 @@ struct Entry {
   bool forked = false;  // This is the first entry in a new child process.
 };
 
-// Holding them back costs two system calls. They may be left alone where the host holds a lock of
-// its own, since no handler could then jump out without breaking the host too.
+// kHeld holds them back if the host has a handler that could do harm, which costs two system calls.
+// They may be left alone where the host holds a lock of its own, since no handler could then jump
+// out without breaking the host too.
 enum class Signals : uint8_t { kHeld, kLeftAlone };
 
 enum class Outcome : uint8_t {
