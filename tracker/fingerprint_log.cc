@@ -90,7 +90,7 @@ void FingerprintLog::LookAtLoads() {
   const uint64_t step = std::max(context_.options.min_finding / 8, loaded_at_look_ / 64);
   if (files_.copied() <= loaded_at_look_ + step) return;
   // The timed looks serve a program that keeps loading and dropping as much.
-  Budget& budget = files_.copied() > most_loaded_ ? budgets_.loads : budgets_.reloads;
+  Budget& budget = files_.copied() > most_loaded_ + step ? budgets_.loads : budgets_.reloads;
   if (!budget.Available()) return;
   loaded_at_look_ = files_.copied();
   most_loaded_ = std::max(most_loaded_, loaded_at_look_);
