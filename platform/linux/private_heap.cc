@@ -5,8 +5,11 @@
 #include <mimalloc.h>
 #include <sys/mman.h>
 
+#include <array>
+
 #include "platform/exclusive.h"
 #include "platform/linux/own_pages.h"
+#include "platform/range.h"
 
 namespace whoholds::platform {
 namespace {
@@ -14,6 +17,29 @@ namespace {
 void* OrAbandon(void* block) {
   if (block == nullptr) Abandon();
   return block;
+}
+
+// The last few small blocks that were freed. mimalloc goes round a whole page before it uses one
+// again, and between two events the host drives that page out of the processor's caches.
+struct Spares {
+  std::array<void*, 3> blocks;
+  size_t count;
+};
+constexpr size_t kLargestSpare = 256;
+constinit std::array<Spares, (kLargestSpare / 16) + 1> spares{};
+
+void* New(size_t size) {
+  if (size > kLargestSpare) return OrAbandon(mi_malloc(size));
+  size = RoundUp(size, 16);
+  Spares& alike = spares[size / 16];
+  return alike.count > 0 ? alike.blocks[--alike.count] : OrAbandon(mi_malloc(size));
+}
+
+void Delete(void* block, size_t size) {
+  if (size > kLargestSpare || block == nullptr) return mi_free(block);
+  Spares& alike = spares[RoundUp(size, 16) / 16];
+  if (alike.count == alike.blocks.size()) return mi_free(block);
+  alike.blocks[alike.count++] = block;
 }
 
 }  // namespace
@@ -32,12 +58,14 @@ void* __wrap_malloc(size_t size) { return mi_malloc(size); }
 void* __wrap_calloc(size_t count, size_t size) { return mi_calloc(count, size); }
 void* __wrap_realloc(void* block, size_t size) { return mi_realloc(block, size); }
 void __wrap_free(void* block) { mi_free(block); }
-void* __wrap__Znwm(size_t size) { return OrAbandon(mi_malloc(size)); }
+void* __wrap__Znwm(size_t size) { return New(size); }
 void* __wrap__Znam(size_t size) { return OrAbandon(mi_malloc(size)); }
-void* __wrap__ZnwmRKSt9nothrow_t(size_t size, const void* /*tag*/) { return mi_malloc(size); }
+void* __wrap__ZnwmRKSt9nothrow_t(size_t size, const void* /*tag*/) {
+  return mi_malloc(size > kLargestSpare ? size : RoundUp(size, 16));
+}
 void __wrap__ZdlPv(void* block) { mi_free(block); }
 void __wrap__ZdaPv(void* block) { mi_free(block); }
-void __wrap__ZdlPvm(void* block, size_t /*size*/) { mi_free(block); }
+void __wrap__ZdlPvm(void* block, size_t size) { Delete(block, size); }
 void __wrap__ZdaPvm(void* block, size_t /*size*/) { mi_free(block); }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
