@@ -63,7 +63,7 @@ class ContentSearch {
   absl::flat_hash_map<Site, History> history_;
   Nanoseconds next_look_ = 0;
   // For those that find nothing while the program runs. What they pass over waits for a rest.
-  Budget long_shot_budget_{10 * kMillisecond, 0.002};
+  Budget long_shot_budget_{5 * kMillisecond, 0.001};
   Budget ends_budget_{100 * kMillisecond, 0.005};
   std::array<Budget, 2> scan_budgets_{{{150 * kMillisecond, 0.005}, {40 * kMillisecond, 0.002}}};
 };

@@ -15,6 +15,9 @@ constexpr uint32_t kFreeSnapshots = 12;
 constexpr uint64_t kLargeHeap = 100'000;
 constexpr uint64_t kQuietFactor = 50;
 
+// Bytes of growth that make a pause worth taking, where they are less than a finding.
+constexpr uint64_t kGrowthPerNanosecond = 2;
+
 Budget Quarters(const Context& context, int count) {
   const auto& whole = context.options.snapshot_budget;
   return {whole.nanoseconds / 4 * count, whole.Share() / 4 * count};
@@ -84,8 +87,7 @@ std::optional<Moment> SnapshotSchedule::Due() {
   if (IsNearLimit()) return Moment::kGrowth;
   const Nanoseconds now = context_.clock.Recent();
   if (now < quiet_until_ && live_ < 2 * high_mark_) return std::nullopt;
-  uint64_t step =
-      std::max({context_.options.min_finding / 2, live_ / 16, context_.options.min_size});
+  uint64_t step = std::max({least_step_, live_ / 16, context_.options.min_size});
   const bool in_detail = std::max(growth_, unseen_) < step || detail_budget_.Available();
   if (!in_detail) step = std::max({step, context_.options.min_finding, live_ / 8});
   std::optional<Moment> due;
@@ -134,7 +136,11 @@ void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, 
   whole_budget_.Spend(pause);
   running_budget_.Spend(pause);
   whole_walk_budget_.Spend(pause);
-  if (!whole_heap) detail_budget_.Spend(pause);
+  if (!whole_heap) {
+    detail_budget_.Spend(pause);
+    const uint64_t finding = context_.options.min_finding;
+    least_step_ = std::clamp(pause * kGrowthPerNanosecond, finding / 2, finding);
+  }
   last_ = context_.clock.Now();
   follow_up_ = moment == Moment::kGrowth && live_ > high_mark_;
   if (pressure_) {

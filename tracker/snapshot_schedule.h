@@ -58,6 +58,7 @@ class SnapshotSchedule {
   uint64_t live_ = 0;
   uint64_t unseen_ = 0;  // In blocks that are younger than the last snapshot.
   uint64_t growth_ = 0;  // Of all sites. A training step's is zero after the first.
+  uint64_t least_step_ = context_.options.min_finding / 2;
   uint64_t high_mark_ = 0;
   uint64_t beyond_reach_ = 0;  // Bytes that even the whole heap did not lead to.
   Nanoseconds last_ = 0;
