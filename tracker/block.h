@@ -168,6 +168,8 @@ struct Block {
   // Interpreters keep small objects in mappings up to this size, dead ones among them.
   bool IsArena() const { return IsMapping() && memory == Memory::kPrivate && size <= 2 * kMiB; }
   bool IsOnDevice() const { return memory == Memory::kDevice; }
+  // Its pages have a home outside the process, so the kernel unmaps them as it likes.
+  bool IsReclaimable() const { return file != nullptr || memory == Memory::kShared; }
   Range Whole() const { return {0, size}; }
   Range AddressesOf(Range offsets) const { return offsets.Rebase(0, address); }
   bool HasEdges() const {

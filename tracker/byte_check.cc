@@ -87,10 +87,9 @@ class Comparer {
     }
     if (different_) return {.verdict = Verdict::kDifferent, .sampling_missed_it = passed_sample_};
     if (!CanLook()) return {};
-    // Making the copy brought all of a file's pages in, and the kernel drops clean ones as it
-    // likes.
+    // Making the copy brought all of the source's pages in.
     const bool was_whole =
-        edge_.source->file != nullptr && !edge_.presumed && source_.Share() >= 0.25;
+        edge_.source->IsReclaimable() && !edge_.presumed && source_.Share() >= 0.25;
     double share = std::min(was_whole ? 1 : source_.Share(), copy_.Share());
     if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
       // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.

@@ -177,8 +177,8 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
     result.bytes = edge.Bytes();
     evidence = recording::kUnchecked;
   }
-  // The kernel may have taken a file's pages back since they were last seen to be equal.
-  if (edge.source->file != nullptr && result.verdict != Verdict::kDifferent &&
+  // The kernel may have taken the source's pages back since they were last seen to be equal.
+  if (edge.source->IsReclaimable() && result.verdict != Verdict::kDifferent &&
       edge.equal_bytes > result.bytes) {
     result.bytes = edge.equal_bytes;
     evidence = recording::kSampled;
@@ -214,7 +214,7 @@ bool CopyLedger::Peek(CopyEdge& edge) {
   if (edge.InvolvesDevice() && edge.equal_bytes == 0 && result.verdict == Verdict::kDifferent)
     return true;
   const uint64_t bytes =
-      std::max(result.bytes, edge.source->file != nullptr ? edge.equal_bytes : 0);
+      std::max(result.bytes, edge.source->IsReclaimable() ? edge.equal_bytes : 0);
   if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, bytes, bytes);
   return result.verdict != Verdict::kDifferent;
 }

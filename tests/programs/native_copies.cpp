@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -189,6 +190,24 @@ SCENARIO(killed_while_waiting) {
   std::printf("%d\n", getpid());
   std::fflush(stdout);
   std::getchar();
+}
+
+// Takes a quarter of the pages out of the process and passes no hook, as the kernel does.
+void Reclaim(void* view) { Check(syscall(SYS_madvise, view, kSize / 4, MADV_DONTNEED) == 0); }
+
+SCENARIO(file_partly_reclaimed) {
+  void* view = mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE, OpenData(), 0);
+  void* copy = std::memcpy(Map(), view, unknown_size);  // 32 MiB twice
+  Reclaim(view);
+  Rest(view, copy);
+}
+
+SCENARIO(shared_memory_partly_reclaimed) {
+  char* view =
+      Fill(mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  void* copy = std::memcpy(Map(), view, unknown_size);  // 32 MiB twice
+  Reclaim(view);
+  Rest(view, copy);
 }
 
 SCENARIO(clean_source_discarded) {
