@@ -15,7 +15,8 @@ constexpr Nanoseconds kLongestMatching = 2 * kSecond;  // Signals wait meanwhile
 constexpr uint32_t kLongShotFrom = 2;                  // Misses.
 constexpr uint32_t kFreeMisses = 3;
 constexpr uint64_t kLargestScan = 8 * kGiB;
-constexpr size_t kMostIndexed = 32768;  // The index takes over 500 bytes for each.
+constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for each.
+constexpr size_t kWorthMeasuring = 8192;  // Blocks, whose search takes over a MiB.
 
 // Pinned buffers are cached, with their last tenant's bytes in them.
 bool IsSearchable(const Block& block) {
@@ -46,12 +47,14 @@ bool IsExplained(const Block& block) {
 }
 
 // Oldest first, as they came.
-std::vector<Block*> Largest(std::vector<Block*> blocks, size_t count) {
+std::vector<Block*> Largest(const std::vector<Block*>& blocks, size_t count) {
   if (blocks.size() <= count) return blocks;
-  std::ranges::stable_sort(blocks, std::greater(), &Block::size);
-  blocks.resize(count);
-  std::ranges::sort(blocks, {}, &Block::id);
-  return blocks;
+  std::vector<Block*> largest(count);
+  std::ranges::partial_sort_copy(blocks, largest, [](const Block* a, const Block* b) {
+    return a->size != b->size ? a->size > b->size : a->id < b->id;
+  });
+  std::ranges::sort(largest, {}, &Block::id);
+  return largest;
 }
 
 }  // namespace
@@ -73,6 +76,7 @@ void ContentSearch::Consider(Occasion occasion, Nanoseconds horizon) {
   const Pause pause(context_.clock);
   const Nanoseconds search_began = platform::Now();
   platform::ShareOwnDescriptors([&] { Search(choice.copies, horizon); });
+  if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
   if (choice.is_long_shot && occasion != Occasion::kRest &&
       std::ranges::none_of(choice.copies, [](const Block* copy) { return IsExplained(*copy); })) {
     long_shot_budget_.Spend(platform::Now() - search_began);
@@ -120,7 +124,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, Nanoseconds horiz
     History& history = history_[site];
     const uint32_t wait = history.misses < kFreeMisses ? 0 : 1U << std::min(history.misses, 16U);
     if (history.skips++ < wait) continue;
-    std::ranges::copy(blocks, std::back_inserter(choice.copies));
+    choice.copies.insert(choice.copies.end(), blocks.begin(), blocks.end());
     choice.is_long_shot &= !is_promising(site, sums[site]);
     bytes += sums[site];
   }
@@ -129,7 +133,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, Nanoseconds horiz
   return choice;
 }
 
-void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
+void ContentSearch::Search(const std::vector<Block*>& copies, Nanoseconds horizon) {
   // Asked first, since another thread may finish a block while it is searched for.
   absl::flat_hash_set<const Block*> unfilled;
   for (Block* copy : copies) {
@@ -141,6 +145,7 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
       unfilled.insert(copy);
   }
   std::vector<Block*> sources;
+  sources.reserve(blocks_.all().size());
   uint64_t source_bytes = 0;
   for (const auto& [id, block] : blocks_.all()) {
     if (!IsSearchable(*block)) continue;
@@ -160,6 +165,7 @@ void ContentSearch::Search(std::vector<Block*> copies, Nanoseconds horizon) {
   }
 
   std::vector<Block*> rest;
+  rest.reserve(copies.size());
   std::ranges::copy_if(copies, std::back_inserter(rest), [](Block* b) { return !IsExplained(*b); });
   std::ranges::sort(rest, std::greater(), &Block::size);
   const bool only_young = std::ranges::all_of(rest, [&](Block* b) { return IsYoung(*b, horizon); });

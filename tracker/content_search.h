@@ -54,7 +54,7 @@ class ContentSearch {
   using Site = std::pair<StackId, bool>;  // And whether its blocks are young.
 
   Choice Choose(Occasion occasion, Nanoseconds horizon);
-  void Search(std::vector<Block*> copies, Nanoseconds horizon);
+  void Search(const std::vector<Block*>& copies, Nanoseconds horizon);
 
   Context& context_;
   BlockTable& blocks_;

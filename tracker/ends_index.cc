@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <span>
 
 #include "tracker/byte_check.h"
 #include "tracker/elements.h"
@@ -31,9 +32,24 @@ Range Payload(const Block& block) {
 
 uint64_t KeyOf(const char* window) { return XXH3_64bits(window, kKeySize); }
 
+uint32_t HashOf(std::span<const char> head) { return XXH3_64bits(head.data(), head.size()); }
+
+// Whether the last elements of `after` are casts of the last ones of `before`.
+bool EndsInCastOf(DType from, std::span<const char> before, DType to, std::span<const char> after) {
+  const uint64_t count = std::min(kCastProbe, before.size() / SizeOf(from));
+  for (uint64_t back = 1; back <= count; ++back) {
+    if (!IsCastOf(from, before.last(back * SizeOf(from)).data(), to,
+                  after.last(back * SizeOf(to)).data())) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 EndsIndex::EndsIndex(const std::vector<Block*>& sources, uint64_t min_size) : min_size_(min_size) {
+  all_.reserve(sources.size());
   for (Block* block : sources) {
     Add({block, Payload(*block)});
     if (block->file == nullptr) continue;
@@ -65,7 +81,9 @@ void EndsIndex::Add(Segment segment) {
   if (!ends) return;
   by_head_.try_emplace(KeyOf(&ends->head[kKeyAt]), all_.size());
   by_size_.emplace(ends->segment.offsets.size(), all_.size());
-  all_.push_back(*ends);
+  Entry entry{ends->segment, HashOf(ends->head), ends->head[0], {}};
+  std::ranges::copy(std::span(ends->tail).last(entry.tail.size()), entry.tail.begin());
+  all_.push_back(entry);
 }
 
 void EndsIndex::Match(Block& copy, AddEdge add) const {
@@ -98,7 +116,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
     int tries = 0;
     for (auto it = by_size_.lower_bound(sizes.begin);
          it != by_size_.end() && it->first < sizes.end && ++tries <= kMostTries; ++it) {
-      const Ends& source = all_[it->second];
+      const Entry& source = all_[it->second];
       if (!CanBeOriginalOf(*source.segment.block, *copy.segment.block)) continue;
       if (auto edge = match(source)) return edge;
     }
@@ -106,11 +124,13 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
   };
 
   // A transpose leaves the first and the last element in place.
-  const auto transposed = [&](const Ends& source) -> std::optional<CopyEdge> {
+  const uint32_t head_hash = HashOf(copy.head);
+  const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
     const bool same_corners =
-        source.head[0] == copy.head[0] && source.tail.back() == copy.tail.back();
-    return same_corners && source.head != copy.head ? MatchTransposed(source.segment, copy.segment)
-                                                    : std::nullopt;
+        source.first == copy.head[0] && source.tail.back() == copy.tail.back();
+    return same_corners && source.head_hash != head_hash
+               ? MatchTransposed(source.segment, copy.segment)
+               : std::nullopt;
   };
   if (IsDistinctive({copy.head.data(), copy.head.size()})) {
     if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
@@ -128,7 +148,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
       if (from == to || size % SizeOf(to) != 0 || (SizeOf(from) == SizeOf(to) && !has_float))
         continue;
       const Range sizes = Range::Of(size / SizeOf(to) * SizeOf(from), kLargestHeader);
-      const auto cast = [&](const Ends& source) { return MatchCast(source, from, copy, to); };
+      const auto cast = [&](const Entry& source) { return MatchCast(source, from, copy, to); };
       if (auto edge = first_match(sizes, cast)) return edge;
     }
   }
@@ -136,19 +156,16 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
 }
 
 // The source may begin with a header, so the two are lined up at their ends.
-std::optional<CopyEdge> EndsIndex::MatchCast(const Ends& source, DType from, const Ends& copy,
+std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
                                              DType to) {
-  const auto last = [](const Ends& ends, DType type) {
-    return std::string_view(ends.tail.data(), kEndSize)
-        .substr(kEndSize - (kCastProbe * SizeOf(type)));
-  };
-  const std::string_view before = last(source, from);
-  const std::string_view after = last(copy, to);
-  for (uint64_t i = 0; i < kCastProbe; ++i) {
-    if (!IsCastOf(from, &before[i * SizeOf(from)], to, &after[i * SizeOf(to)])) return std::nullopt;
+  const uint64_t end = source.segment.offsets.end;
+  if (!EndsInCastOf(from, source.tail, to, copy.tail)) return std::nullopt;
+  std::array<char, kEndSize> tail{};
+  if (!ReadResident({source.segment.block, end - kEndSize}, tail) ||
+      !EndsInCastOf(from, tail, to, copy.tail)) {
+    return std::nullopt;
   }
   const Layout layout = Layout::Cast(from, to, copy.segment.offsets.size() / SizeOf(to));
-  const uint64_t end = source.segment.offsets.end;
   CopyEdge edge =
       ContentEdge({source.segment.block, {end - layout.SourceSpan(), end}}, copy.segment);
   edge.layout = layout;

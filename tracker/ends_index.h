@@ -31,15 +31,23 @@ class EndsIndex {
     std::array<char, kEndSize> tail;
   };
 
+  // What is kept of a source's ends: enough to rule nearly all sources out without a read.
+  struct Entry {
+    Segment segment;
+    uint32_t head_hash;
+    char first;
+    std::array<char, 64> tail;
+  };
+
   static std::optional<Ends> ReadEnds(Segment segment);
-  static std::optional<CopyEdge> MatchCast(const Ends& source, DType from, const Ends& copy,
+  static std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
                                            DType to);
   void Add(Segment segment);
   bool MatchConcatenation(Block& copy, AddEdge add) const;
   std::optional<CopyEdge> MatchConversion(const Ends& copy) const;
 
   uint64_t min_size_;
-  std::vector<Ends> all_;
+  std::vector<Entry> all_;
   absl::flat_hash_map<uint64_t, size_t> by_head_;  // The oldest of those that start alike.
   absl::btree_multimap<uint64_t, size_t> by_size_;
 };
