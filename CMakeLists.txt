@@ -41,6 +41,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 include(cmake/compiler_cache.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/shim_libraries.cmake)
+include(cmake/sources.cmake)
 
 # From here on, the code is ours.
 if(MSVC)

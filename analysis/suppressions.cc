@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "analysis/glob.h"
+#include "analysis/run/glob.h"
 
 namespace whoholds::analysis {
 namespace {

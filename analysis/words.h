@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::analysis {
 

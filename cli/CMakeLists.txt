@@ -1,9 +1,16 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc ${WHOHOLDS_OS}/*.cc)
-add_executable(whoholds ${sources})
-target_link_libraries(whoholds PRIVATE
+# All of the command but main(), so that tests and fuzzers can link its parts.
+add_library(whoholds_command STATIC)
+whoholds_add_sources(whoholds_command EXCEPT "^main\\.cc$|/gnu/")
+target_link_libraries(whoholds_command PUBLIC
   whoholds_analysis whoholds_options whoholds_platform whoholds_reader whoholds_report
   absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time
   nlohmann_json::nlohmann_json whoholds::cli11 whoholds::libdw whoholds::spdlog whoholds::xxhash)
+if(WIN32)
+  target_link_libraries(whoholds_command PUBLIC ntdll psapi)
+endif()
+
+add_executable(whoholds main.cc)
+target_link_libraries(whoholds PRIVATE whoholds_command)
 if(MSVC)
   target_sources(whoholds PRIVATE windows/whoholds.manifest)
 elseif(WIN32)
@@ -13,8 +20,5 @@ elseif(WIN32)
     OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/windows/whoholds.manifest")
 else()
   target_link_options(whoholds PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
-endif()
-if(WIN32)
-  target_link_libraries(whoholds PRIVATE ntdll psapi)
 endif()
 add_dependencies(whoholds whoholds_shim)

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::cli {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::cli {
 

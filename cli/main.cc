@@ -7,12 +7,12 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/messages.h"
-#include "cli/running_verbs.h"
 #include "cli/system.h"
-#include "cli/verbs.h"
+#include "cli/verbs/running_verbs.h"
+#include "cli/verbs/verbs.h"
 #include "recording/question.h"
-#include "recording/secrets.h"
-#include "report/embedded.h"
+#include "recording/secrets/secrets.h"
+#include "report/web/embedded.h"
 
 namespace whoholds::cli {
 namespace {

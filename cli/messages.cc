@@ -6,8 +6,8 @@
 #include <cstring>
 #include <memory>
 
-#include "cli/verbs.h"
-#include "report/text.h"
+#include "cli/verbs/verbs.h"
+#include "report/text/text.h"
 
 namespace whoholds::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "platform/memory_limit.h"
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::cli {
 

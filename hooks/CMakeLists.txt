@@ -1,12 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc cuda/*.cc python/*.cc torch/*.cc)
 if(WIN32)
-  file(GLOB more CONFIGURE_DEPENDS win32/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/(cuda/(cupti|exports)|torch/(hooks|itanium_classes))\\.cc$")
+  set(elsewhere "^(libc|native)/|^(cuda/(cupti|exports)|torch/(hooks|itanium_classes))\\.cc$")
 else()
-  file(GLOB more CONFIGURE_DEPENDS libc/*.cc native/*.cc)
+  set(elsewhere "^win32/")
 endif()
 # Objects, not an archive: nothing refers to a hook, and all of them must be linked.
-add_library(whoholds_hooks OBJECT ${sources} ${more})
+add_library(whoholds_hooks OBJECT)
+whoholds_add_sources(whoholds_hooks EXCEPT "${elsewhere}")
 target_link_libraries(whoholds_hooks
   PUBLIC whoholds_tracker
   PRIVATE whoholds_in_host whoholds::xxhash)

@@ -5,9 +5,9 @@
 
 #include "hooks/native/scan.h"
 #include "hooks/native/small_heap.h"
-#include "recording/format.h"
+#include "recording/format/format.h"
+#include "tracker/blocks/small_blocks.h"
 #include "tracker/session.h"
-#include "tracker/small_blocks.h"
 
 // Defines `function` and exports it as `symbol`, which preload/exports.map must list too. The C++
 // name differs, so that it cannot clash with the system's declaration.

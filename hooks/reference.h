@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "recording/holder_format.h"
-#include "tracker/block.h"
+#include "recording/format/holder_format.h"
+#include "tracker/blocks/block.h"
 
 namespace whoholds::hooks {
 

@@ -1,6 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS ${WHOHOLDS_OS}/*.cc)
-list(FILTER sources EXCLUDE REGEX /private_heap.cc$)
-add_library(whoholds_platform STATIC ${sources})
+add_library(whoholds_platform STATIC)
+whoholds_add_sources(whoholds_platform EXCEPT "/private_heap\\.cc$|/gnu/")
 target_link_libraries(whoholds_platform
   PUBLIC absl::flat_hash_map absl::function_ref
   PRIVATE whoholds_in_host)

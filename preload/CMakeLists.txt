@@ -1,12 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc ${WHOHOLDS_OS}/*.cc)
-add_library(whoholds_shim SHARED ${sources})
+add_library(whoholds_shim SHARED)
+whoholds_add_sources(whoholds_shim)
 set_target_properties(whoholds_shim PROPERTIES
   OUTPUT_NAME whoholds
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(whoholds_shim PRIVATE whoholds_hooks whoholds_private_heap whoholds_in_host)
 target_include_directories(whoholds_shim PUBLIC "${PROJECT_SOURCE_DIR}/include")
-set_source_files_properties(api.cc PROPERTIES
-  COMPILE_DEFINITIONS "WHOHOLDS_VERSION=\"${PROJECT_VERSION}\"")
+target_compile_definitions(whoholds_shim PRIVATE "WHOHOLDS_VERSION=\"${PROJECT_VERSION}\"")
 
 if(WIN32)
   set_target_properties(whoholds_shim PROPERTIES PREFIX "" DEFINE_SYMBOL WHOHOLDS_BUILDING_LIBRARY)

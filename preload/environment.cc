@@ -7,7 +7,7 @@
 
 #include "platform/process.h"
 #include "platform/system_text.h"
-#include "recording/secrets.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::preload {
 namespace {

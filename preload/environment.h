@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::preload {
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::preload {
 

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
-#include "recording/released_sizes.h"
+#include "recording/format/released_sizes.h"
 
 namespace whoholds::recording {
 namespace {

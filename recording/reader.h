@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "platform/range.h"
-#include "recording/format.h"
-#include "recording/holder_format.h"
-#include "recording/options.h"
+#include "recording/format/format.h"
+#include "recording/format/holder_format.h"
+#include "recording/options/options.h"
 
 namespace whoholds::recording {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::recording {
 

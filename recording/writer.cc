@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "platform/range.h"
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::recording {
 namespace {

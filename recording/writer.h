@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "platform/files.h"
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::recording {
 

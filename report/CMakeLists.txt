@@ -3,11 +3,11 @@ set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded.cc")
 add_custom_command(OUTPUT "${embedded}"
   COMMAND "${CMAKE_COMMAND}" "-DDEPS_DIR=${WHOHOLDS_DEPS_DIR}" "-DVERSION=${PROJECT_VERSION}"
           "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/web/bundle.cmake"
-  DEPENDS ${web_sources} web/bundle.cmake web/install.sh web/package-lock.json embedded.cc.in
+  DEPENDS ${web_sources} web/bundle.cmake web/install.sh web/package-lock.json web/embedded.cc.in
   COMMENT "Bundling the page"
   VERBATIM)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(whoholds_report STATIC ${sources} "${embedded}")
+add_library(whoholds_report STATIC "${embedded}")
+whoholds_add_sources(whoholds_report EXCEPT "/node_modules/")
 target_link_libraries(whoholds_report PRIVATE
   absl::flat_hash_map absl::str_format absl::strings nlohmann_json::nlohmann_json whoholds::zlib)

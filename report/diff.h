@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "analysis/comparison.h"
+#include "analysis/diff/comparison.h"
 #include "analysis/model.h"
 
 namespace whoholds::report {

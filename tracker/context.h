@@ -2,9 +2,9 @@
 #pragma once
 
 #include "platform/memory.h"
-#include "recording/options.h"
+#include "recording/options/options.h"
 #include "recording/writer.h"
-#include "tracker/clock.h"
+#include "tracker/effort/clock.h"
 
 namespace whoholds::tracker {
 

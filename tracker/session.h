@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "platform/exclusive.h"
-#include "tracker/pointer_filter.h"
+#include "tracker/blocks/pointer_filter.h"
 #include "tracker/tracker.h"
 
 namespace whoholds::tracker {

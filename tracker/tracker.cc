@@ -2,9 +2,9 @@
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
-#include "recording/secrets.h"
-#include "tracker/callers.h"
-#include "tracker/devices.h"
+#include "recording/secrets/secrets.h"
+#include "tracker/blocks/callers.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::tracker {
 namespace {

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "tracker/annotations.h"
-#include "tracker/block_table.h"
-#include "tracker/content_search.h"
-#include "tracker/file_table.h"
-#include "tracker/history.h"
-#include "tracker/holder_log.h"
-#include "tracker/job_log.h"
-#include "tracker/peak_meter.h"
-#include "tracker/provenance.h"
-#include "tracker/stack_table.h"
+#include "tracker/blocks/annotations.h"
+#include "tracker/blocks/block_table.h"
+#include "tracker/blocks/file_table.h"
+#include "tracker/blocks/stack_table.h"
+#include "tracker/copies/content_search.h"
+#include "tracker/copies/history.h"
+#include "tracker/copies/provenance.h"
+#include "tracker/holders/holder_log.h"
+#include "tracker/job/job_log.h"
+#include "tracker/peak/peak_meter.h"
 
 namespace whoholds::tracker {
 

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <cwchar>
 
-#include "cli/program.h"
-#include "cli/windows/command_line.h"
+#include "cli/launch/program.h"
+#include "cli/launch/windows/command_line.h"
 #include "cli/windows/win32.h"
 #include "platform/process.h"
 

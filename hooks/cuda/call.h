@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "hooks/cuda/entry_points.h"
-#include "tracker/devices.h"
+#include "tracker/device/devices.h"
 #include "tracker/session.h"
 
 namespace whoholds::hooks::cuda {

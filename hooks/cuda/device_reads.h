@@ -2,7 +2,7 @@
 // own.
 #pragma once
 
-#include "tracker/devices.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::hooks::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "hooks/cuda/abi.h"
-#include "tracker/devices.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::hooks::cuda {
 

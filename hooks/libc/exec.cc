@@ -13,7 +13,7 @@
 #include "hooks/hook.h"
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 namespace whoholds::hooks {
 namespace {

@@ -12,7 +12,7 @@
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/memory.h"
-#include "tracker/crowd_log.h"
+#include "tracker/job/crowd_log.h"
 
 namespace whoholds::hooks {
 namespace {

@@ -1,7 +1,7 @@
 // The end of a process image.
 #pragma once
 
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::hooks {
 

@@ -8,7 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "platform/modules.h"
 #include "platform/threads.h"
-#include "tracker/block_table.h"
+#include "tracker/blocks/block_table.h"
 
 namespace whoholds::hooks::native {
 

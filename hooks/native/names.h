@@ -1,5 +1,5 @@
 // The texts for a pointer graph's nodes and pointers. Most are requests for a name, which the
-// command answers: see recording/native_format.h.
+// command answers: see recording/format/native_format.h.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 #include "hooks/native/pointer_graph.h"
 #include "hooks/torch/native_objects.h"
 #include "platform/unwind.h"
-#include "recording/native_format.h"
+#include "recording/format/native_format.h"
 
 namespace whoholds::hooks::native {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/native/names.h"
-#include "tracker/holder_log.h"
+#include "tracker/holders/holder_log.h"
 
 namespace whoholds::hooks::native {
 

@@ -7,7 +7,7 @@
 #include "hooks/torch/rtti.h"
 #include "platform/memory.h"
 #include "platform/regions.h"
-#include "tracker/small_blocks.h"
+#include "tracker/blocks/small_blocks.h"
 
 namespace whoholds::hooks::native {
 namespace {

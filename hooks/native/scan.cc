@@ -8,8 +8,8 @@
 #include "hooks/python/interpreter.h"
 #include "platform/memory.h"
 #include "platform/private_heap.h"
+#include "tracker/blocks/small_blocks.h"
 #include "tracker/session.h"
-#include "tracker/small_blocks.h"
 
 namespace whoholds::hooks::native {
 namespace {

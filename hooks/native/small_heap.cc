@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "absl/container/flat_hash_map.h"
+#include "tracker/blocks/small_blocks.h"
 #include "tracker/session.h"
-#include "tracker/small_blocks.h"
 
 namespace whoholds::hooks::native {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "recording/options.h"
-#include "tracker/block.h"
+#include "recording/options/options.h"
+#include "tracker/blocks/block.h"
 
 namespace whoholds::hooks::native {
 

@@ -5,7 +5,7 @@
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
 #include "platform/private_heap.h"
-#include "tracker/crowd_log.h"
+#include "tracker/job/crowd_log.h"
 
 namespace whoholds::hooks::python {
 namespace {

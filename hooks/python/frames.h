@@ -1,7 +1,7 @@
 // Python's stack, read from the calling thread's own frames without the GIL.
 #pragma once
 
-#include "tracker/stack_table.h"
+#include "tracker/blocks/stack_table.h"
 
 namespace whoholds::hooks::python {
 

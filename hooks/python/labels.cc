@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "recording/secrets.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::hooks::python {
 namespace {

@@ -11,7 +11,7 @@
 #include "hooks/python/api.h"
 #include "hooks/reference.h"
 #include "hooks/torch/native_objects.h"
-#include "tracker/holder_log.h"
+#include "tracker/holders/holder_log.h"
 
 namespace whoholds::hooks::python {
 

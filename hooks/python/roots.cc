@@ -3,7 +3,7 @@
 #include <array>
 
 #include "recording/installed_paths.h"
-#include "recording/secrets.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::hooks::python {
 namespace {

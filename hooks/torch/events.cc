@@ -2,7 +2,7 @@
 
 #include "hooks/torch/self_check.h"
 #include "hooks/torch/tensor.h"
-#include "tracker/devices.h"
+#include "tracker/device/devices.h"
 #include "tracker/session.h"
 
 namespace whoholds::hooks::torch {

@@ -6,7 +6,7 @@
 #include "hooks/torch/classes.h"
 #include "hooks/torch/self_check.h"
 #include "hooks/torch/tensor.h"
-#include "recording/dtype.h"
+#include "recording/format/dtype.h"
 
 namespace whoholds::hooks::torch {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "hooks/reference.h"
 #include "hooks/torch/rtti.h"
-#include "tracker/holder_log.h"
+#include "tracker/holders/holder_log.h"
 
 namespace whoholds::hooks::torch {
 

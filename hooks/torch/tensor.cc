@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "platform/memory.h"
-#include "recording/dtype.h"
+#include "recording/format/dtype.h"
 
 namespace whoholds::hooks::torch {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::hooks::torch {
 

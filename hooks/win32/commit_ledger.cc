@@ -1,7 +1,7 @@
 #include "hooks/win32/commit_ledger.h"
 
 #include "platform/windows/commit.h"
-#include "recording/series.h"
+#include "recording/format/series.h"
 
 namespace whoholds::hooks::win32 {
 namespace {

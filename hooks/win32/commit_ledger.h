@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "recording/commit_format.h"
-#include "tracker/interval_map.h"
-#include "tracker/pointer_filter.h"
+#include "recording/format/commit_format.h"
+#include "tracker/blocks/interval_map.h"
+#include "tracker/blocks/pointer_filter.h"
 #include "tracker/tracker.h"
 
 namespace whoholds::hooks::win32 {

@@ -4,7 +4,7 @@
 #include "hooks/win32/hook.h"
 #include "platform/windows/mapped_files.h"
 #include "platform/windows/paths.h"
-#include "tracker/file_table.h"
+#include "tracker/blocks/file_table.h"
 
 namespace whoholds::hooks::win32 {
 namespace {

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <memory>
 
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {

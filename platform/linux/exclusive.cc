@@ -19,7 +19,7 @@
 #include "platform/linux/entered_thread.h"
 #include "platform/linux/own_pages.h"
 #include "platform/linux/signal_safety.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/process.h"
 
 // Calls function(argument) on another stack. Storing the old stack pointer in `*way_out` lets

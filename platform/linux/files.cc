@@ -14,7 +14,7 @@
 
 #include "platform/exclusive.h"
 #include "platform/linux/own_pages.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/process.h"
 
 namespace whoholds::platform {

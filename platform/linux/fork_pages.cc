@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/range.h"
 
 namespace whoholds::platform {

@@ -7,7 +7,7 @@
 #include <climits>
 #include <csignal>
 
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {

@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "platform/linux/elf_tables.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/modules.h"
 
 // dlopen and dlsym go by their return address, so these two entries leave it alone: each asks where

@@ -7,7 +7,7 @@
 #include <climits>
 
 #include "platform/exclusive.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/memory.h"
 
 namespace whoholds::platform {

@@ -12,7 +12,7 @@
 #include "platform/exclusive.h"
 #include "platform/linux/entered_thread.h"
 #include "platform/linux/signal_safety.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {

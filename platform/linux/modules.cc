@@ -8,7 +8,7 @@
 #include <span>
 
 #include "platform/linux/elf_tables.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/process.h"
 
 namespace whoholds::platform {

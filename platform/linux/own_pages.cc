@@ -6,7 +6,7 @@
 #include <atomic>
 #include <span>
 
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/memory.h"
 
 namespace whoholds::platform {

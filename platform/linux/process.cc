@@ -5,7 +5,7 @@
 #include <climits>
 #include <ctime>
 
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 

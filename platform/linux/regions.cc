@@ -9,7 +9,7 @@
 #include "platform/exclusive.h"
 #include "platform/files.h"
 #include "platform/linux/own_pages.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {

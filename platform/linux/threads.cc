@@ -16,8 +16,8 @@
 #include <string>
 #include <vector>
 
-#include "platform/linux/restart.h"
-#include "platform/linux/syscall.h"
+#include "platform/linux/x86_64/restart.h"
+#include "platform/linux/x86_64/syscall.h"
 #include "platform/modules.h"
 #include "platform/process.h"
 

@@ -14,8 +14,8 @@
 #include "preload/environment.h"
 #include "preload/linux/linked_runtimes.h"
 #include "preload/runtimes.h"
-#include "recording/options.h"
-#include "recording/secrets.h"
+#include "recording/options/options.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::preload {
 namespace {

@@ -16,16 +16,7 @@ function(whoholds_add_fuzzer name)
   add_dependencies(fuzzers ${name}_fuzzer)
 endfunction()
 
-# The command's sources of those names, whichever folder they are in.
-function(whoholds_command_sources variable)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/cli/\\1.cc;${PROJECT_SOURCE_DIR}/cli/linux/\\1.cc")
-  file(GLOB ${variable} ${ARGN})
-  return(PROPAGATE ${variable})
-endfunction()
-
 set(reports whoholds_report whoholds_analysis nlohmann_json::nlohmann_json)
-whoholds_command_sources(readers device_monitor files messages nvml path_lock processes
-  rank_folder run_record system)
 
 whoholds_add_fuzzer(recording recording_mutator.cc LIBRARIES ${reports})
 whoholds_add_fuzzer(saved_report LIBRARIES ${reports})
@@ -33,10 +24,9 @@ whoholds_add_fuzzer(suppressions LIBRARIES whoholds_analysis)
 whoholds_add_fuzzer(options LIBRARIES whoholds_options absl::strings)
 whoholds_add_fuzzer(secrets LIBRARIES whoholds_options absl::strings)
 whoholds_add_fuzzer(checkpoint LIBRARIES whoholds_tracker)
-whoholds_add_fuzzer(small_files ${readers} LIBRARIES ${reports} whoholds_platform whoholds::spdlog)
+whoholds_add_fuzzer(small_files LIBRARIES whoholds_command)
 
-whoholds_command_sources(threads progress_lines)
-list(APPEND threads threads_test.cc)
+set(threads threads_test.cc "${PROJECT_SOURCE_DIR}/cli/output/progress_lines.cc")
 # The unwinder uses a function that only the static libgcc exports.
 set(under_threads -static-libgcc whoholds_tracker whoholds_analysis absl::str_format GTest::gtest_main)
 whoholds_add_checker(threads_test SOURCES ${threads} LIBRARIES ${under_threads})

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tests/fuzz/fuzz.h"
-#include "tracker/checkpoint_header.h"
+#include "tracker/blocks/checkpoint_header.h"
 
 namespace whoholds::fuzz {
 

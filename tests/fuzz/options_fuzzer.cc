@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "recording/options.h"
-#include "recording/rank.h"
+#include "recording/format/rank.h"
+#include "recording/options/options.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace whoholds::fuzz {

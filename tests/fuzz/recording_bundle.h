@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "recording/format.h"
+#include "recording/format/format.h"
 
 namespace whoholds::fuzz {
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/diff.h"
-#include "report/saved_report.h"
+#include "report/json/saved_report.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace whoholds::fuzz {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_split.h"
-#include "recording/secrets.h"
+#include "recording/secrets/secrets.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace whoholds::fuzz {

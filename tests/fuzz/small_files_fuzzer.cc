@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/device_monitor.h"
-#include "cli/output_folder.h"
+#include "cli/monitor/device_monitor.h"
+#include "cli/output/output_folder.h"
+#include "cli/output/run_record.h"
 #include "cli/processes.h"
-#include "cli/run_record.h"
 #include "platform/memory_limit.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -16,7 +16,7 @@
 
 #include "analysis/analyze.h"
 #include "analysis/progress.h"
-#include "cli/progress_lines.h"
+#include "cli/output/progress_lines.h"
 #include "tracker/session.h"
 
 // ThreadSanitizer takes any clone for a fork. The tracker's task borrows a thread that stands still

@@ -1,6 +1,6 @@
 // The table of live blocks, against one owner for each address.
 
-#include "tracker/block_table.h"
+#include "tracker/blocks/block_table.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "analysis/comparison.h"
+#include "analysis/diff/comparison.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

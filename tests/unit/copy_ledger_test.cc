@@ -1,6 +1,6 @@
 // When the ledger takes a repeated copy on trust, and when it must look.
 
-#include "tracker/copy_ledger.h"
+#include "tracker/copies/copy_ledger.h"
 
 #include <algorithm>
 #include <deque>

@@ -1,4 +1,4 @@
-#include "analysis/dominators.h"
+#include "analysis/heap/dominators.h"
 
 #include <gtest/gtest.h>
 

@@ -1,13 +1,13 @@
-#include "analysis/heap.h"
+#include "analysis/heap/heap.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 #include <set>
 
-#include "analysis/dominators.h"
-#include "analysis/holder_paths.h"
-#include "analysis/rings.h"
+#include "analysis/heap/dominators.h"
+#include "analysis/heap/holder_paths.h"
+#include "analysis/heap/rings.h"
 
 namespace whoholds::analysis {
 namespace {

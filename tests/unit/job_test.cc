@@ -5,9 +5,9 @@
 
 #include "analysis/analyze.h"
 #include "platform/memory_limit.h"
-#include "recording/job_format.h"
-#include "recording/series.h"
-#include "recording/tree_format.h"
+#include "recording/format/job_format.h"
+#include "recording/format/series.h"
+#include "recording/format/tree_format.h"
 #include "recording/writer.h"
 
 namespace whoholds::recording {

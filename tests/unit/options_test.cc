@@ -1,4 +1,4 @@
-#include "recording/options.h"
+#include "recording/options/options.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

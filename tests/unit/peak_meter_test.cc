@@ -1,6 +1,6 @@
 // How long a peak lasts while memory stays level.
 
-#include "tracker/peak_meter.h"
+#include "tracker/peak/peak_meter.h"
 
 #include <vector>
 

@@ -1,6 +1,6 @@
 // Copy edges and their composition, against a model that knows the value of every element.
 
-#include "tracker/provenance.h"
+#include "tracker/copies/provenance.h"
 
 #include <array>
 #include <map>

@@ -7,10 +7,10 @@
 #include <string>
 
 #include "analysis/model.h"
-#include "report/html.h"
-#include "report/json.h"
-#include "report/summary.h"
-#include "report/text.h"
+#include "report/json/json.h"
+#include "report/text/summary.h"
+#include "report/text/text.h"
+#include "report/web/html.h"
 #include "report/wording.h"
 
 namespace whoholds::report {

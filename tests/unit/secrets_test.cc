@@ -1,4 +1,4 @@
-#include "recording/secrets.h"
+#include "recording/secrets/secrets.h"
 
 #include <gtest/gtest.h>
 

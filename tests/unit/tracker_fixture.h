@@ -9,8 +9,8 @@
 
 #include "platform/exclusive.h"
 #include "platform/process.h"
-#include "tracker/block_table.h"
-#include "tracker/provenance.h"
+#include "tracker/blocks/block_table.h"
+#include "tracker/copies/provenance.h"
 
 namespace whoholds::tracker {
 

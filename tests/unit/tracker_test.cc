@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "tracker/checkpoint_header.h"
-#include "tracker/copy_ledger.h"
-#include "tracker/elements.h"
-#include "tracker/interval_map.h"
-#include "tracker/layout.h"
-#include "tracker/page_set.h"
+#include "tracker/blocks/checkpoint_header.h"
+#include "tracker/blocks/interval_map.h"
+#include "tracker/blocks/layout.h"
+#include "tracker/blocks/page_set.h"
+#include "tracker/copies/copy_ledger.h"
+#include "tracker/copies/elements.h"
 
 namespace whoholds::tracker {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "analysis/glob.h"
-#include "analysis/paths.h"
-#include "analysis/user_code.h"
+#include "analysis/run/glob.h"
+#include "analysis/run/paths.h"
+#include "analysis/run/user_code.h"
 
 namespace whoholds::analysis {
 namespace {

@@ -1,4 +1,4 @@
-// What report/html.cc and report/diff_json.cc put into the page. Sizes are bytes.
+// What report/web/html.cc and report/json/diff_json.cc put into the page. Sizes are bytes.
 
 export const HOST_KINDS = ["private", "file", "shared", "pinned"] as const;
 export const KINDS = [...HOST_KINDS, "device"] as const;

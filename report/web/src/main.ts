@@ -1,4 +1,4 @@
-// Draws the data that report/page.cc put beside this script.
+// Draws the data that report/web/page.cc put beside this script.
 
 import type { Diff, Report } from "./data";
 import { showDiff } from "./diff_page";

@@ -1,0 +1,113 @@
+#include "analysis/detectors/crowd_lines.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "analysis/run/paths.h"
+#include "recording/secrets/secrets.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostSites = 4;
+constexpr size_t kMostGuesses = 2;
+constexpr uint64_t kLargestSource = 4 * kMiB;
+
+bool IsNamePart(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+
+// "records" for "main() local loader -> .records -> [0] -> list".
+std::string LastName(const std::string& path) {
+  std::vector<std::string> steps = absl::StrSplit(path, " -> ");
+  steps.pop_back();
+  while (!steps.empty() && steps.back().ends_with(']')) steps.pop_back();
+  if (steps.empty()) return "";
+  const std::string& step = steps.back();
+  return {std::find_if_not(step.rbegin(), step.rend(), IsNamePart).base(), step.end()};
+}
+
+// 2 if the statement adds to the name, 1 if it assigns to it, and otherwise 0.
+int HowItFills(std::string line, const std::string& name) {
+  absl::StripAsciiWhitespace(&line);
+  const auto end = std::ranges::find_if_not(line, [](char c) { return IsNamePart(c) || c == '.'; });
+  const std::string target = "." + std::string(line.begin(), end);
+  const std::string rest(absl::StripLeadingAsciiWhitespace(std::string(end, line.end())));
+  for (const char* method : {".append", ".extend", ".add", ".update"}) {
+    if (target.ends_with("." + name + method)) return 2;
+  }
+  if (!target.ends_with("." + name)) return 0;
+  if (rest.starts_with("+=") || (rest.starts_with('[') && absl::StrContains(rest, "] = ")))
+    return 2;
+  return rest.starts_with("= ") || (rest.starts_with(':') && absl::StrContains(rest, " = ")) ? 1
+                                                                                             : 0;
+}
+
+std::vector<Site> SitesByName(const std::string& name, const std::vector<std::string>& sources) {
+  std::multimap<int, Site, std::greater<>> found;
+  for (const std::string& source : sources) {
+    std::error_code error;
+    if (name.empty() || std::filesystem::file_size(PathOf(source), error) > kLargestSource)
+      continue;
+    std::ifstream file(source);
+    int number = 0;
+    for (std::string text; std::getline(file, text);) {
+      ++number;
+      const int how = HowItFills(text, name);
+      if (how == 0) continue;
+      absl::StripAsciiWhitespace(&text);
+      found.emplace(how, Site{.role = "named",
+                              .file = source,
+                              .line = number,
+                              .source = recording::MaskSourceLine(text).substr(0, 200)});
+    }
+  }
+  std::vector<Site> sites;
+  for (auto& [how, site] : found) {
+    if (sites.size() < kMostGuesses) sites.push_back(std::move(site));
+  }
+  return sites;
+}
+
+}  // namespace
+
+bool IsFromImport(Graph& graph, const Recording& image, const recording::CrowdLines& lines) {
+  if (lines.container != recording::StackId{})
+    return graph.LineOf({&image, lines.container}).importing;
+  uint64_t pages = 0;
+  for (const auto& share : lines.arenas) {
+    const Line& line = graph.LineOf({&image, share.stack});
+    if (line.importing) pages += share.pages;
+  }
+  return pages > lines.sampled_pages * 3 / 4;
+}
+
+std::vector<Site> SitesOfCrowd(Graph& graph, const Recording& image,
+                               const recording::CrowdLines& lines, const std::string& path,
+                               const std::vector<std::string>& sources) {
+  std::map<decltype(Line().Key()), std::pair<uint64_t, recording::StackId>> by_line;
+  for (const auto& [stack, pages] : lines.arenas) {
+    const Line& line = graph.LineOf({&image, stack});
+    if (pages == 0 || !line.user || line.importing) continue;
+    by_line.try_emplace(line.Key(), 0, stack).first->second.first += pages;
+  }
+  std::multimap<uint64_t, recording::StackId, std::greater<>> largest;
+  for (const auto& [key, line] : by_line) largest.insert(line);
+
+  std::vector<Site> sites;
+  if (lines.container != recording::StackId{})
+    graph.AddSite(sites, {&image, lines.container}, "allocated");
+  for (const auto& [pages, stack] : largest) {
+    // A few of its objects fill gaps that other lines left.
+    if (pages >= lines.sampled_pages / 8 && sites.size() < kMostSites)
+      graph.AddSite(sites, {&image, stack}, "allocated");
+  }
+  if (!sites.empty()) return sites;
+  sites = SitesByName(LastName(path), sources);
+  for (Site& site : sites) site.source.resize(graph.with_source() ? site.source.size() : 0);
+  return sites;
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,224 @@
+#include "analysis/detectors/cycle.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/heap/holder_paths.h"
+#include "analysis/heap/rings.h"
+#include "analysis/words.h"
+
+namespace whoholds::analysis {
+namespace {
+
+using recording::Moment;
+
+constexpr size_t kMostRings = 3;
+constexpr size_t kMostSites = 5;
+
+// The garbage from one stack, in one process.
+struct Part {
+  StackRef stack;
+  recording::Memory memory{};
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  uint64_t collections = 0;  // Zero if it was never collected.
+  uint64_t oldest = 0;
+  bool at_peak = false;
+  const Heap* heap = nullptr;
+  std::vector<Ring> rings;
+};
+
+void AddCollected(Graph& graph, const Recording& image, std::vector<Part>& parts) {
+  for (const recording::CollectedRecord& record : image.collected) {
+    Part& part = parts.emplace_back(Part{{&image, record.stack},
+                                         record.memory,
+                                         record.bytes,
+                                         record.count,
+                                         record.collections,
+                                         record.oldest,
+                                         record.peak_serial == image.header.peak.serial});
+    for (const Heap& heap : graph.HeapsOf(image)) {
+      if (heap.record().id != record.snapshot) continue;
+      part.heap = &heap;
+      const auto block = std::ranges::find(heap.blocks(), record.block, &HeldBlock::id);
+      if (block != heap.blocks().end()) part.rings = FindRings(heap, block->node, kMostRings);
+      // No edge led to it, so it was inside an object whose fields are unknown.
+      for (Node node = 1; node < heap.size() && part.rings.empty(); ++node) {
+        if (heap.node(node).kind == recording::NodeKind::kOpaque)
+          part.rings = FindRings(heap, node, 1);
+      }
+      break;
+    }
+  }
+}
+
+// What the last look at the whole heap found unreachable, and no collection freed after it.
+void AddUncollected(Graph& graph, const Recording& image, std::vector<Part>& parts) {
+  const Heap* last = nullptr;
+  for (const Heap& heap : graph.HeapsOf(image)) {
+    if (heap.record().whole_heap != 0) last = &heap;
+  }
+  if (last == nullptr) return;
+  std::map<recording::StackId, Part> by_stack;
+  for (const HeldBlock& block : last->blocks()) {
+    const bool stayed = block.died == 0 || last->record().moment == Moment::kTeardown;
+    if (last->IsAlive(block.node) || !last->IsOwned(block) || !stayed ||
+        (block.fate & recording::kCollected) != 0)
+      continue;
+    Part& part = by_stack[block.stack];
+    if (part.count == 0)
+      part = {.stack = {&image, block.stack},
+              .memory = block.memory,
+              .heap = last,
+              .rings = FindRings(*last, block.node, kMostRings)};
+    part.bytes += HeldBytes(block);
+    ++part.count;
+    part.oldest = std::max(part.oldest, Excess(image.header.last_event, block.born));
+    part.at_peak |= block.born <= image.header.peak.time &&
+                    (block.died == 0 || block.died >= image.header.peak.time);
+  }
+  for (auto& [stack, part] : by_stack) {
+    // A script that runpy has finished leaves its globals in a cycle with its functions.
+    const bool is_script =
+        !part.rings.empty() && std::ranges::any_of(part.rings[0].loop, [&](const GraphEdge* edge) {
+          return last->LabelOf(*edge) == ".__globals__";
+        });
+    if (!part.rings.empty() && !is_script) parts.push_back(std::move(part));
+  }
+}
+
+// Snapshots may have seen only most of a stack's blocks, and the rest then went the same way.
+void SubtractClaimed(Graph& graph, const Recording& image, const Claimed& claimed,
+                     std::vector<Part>& parts) {
+  std::map<recording::BlockId, const HeldBlock*> blocks;
+  for (const Heap& heap : graph.HeapsOf(image)) {
+    for (const HeldBlock& block : heap.blocks()) {
+      if (claimed.contains({&image, block.id})) blocks[block.id] = &block;
+    }
+  }
+  std::map<StackRef, uint64_t> bytes;
+  for (const auto& [id, block] : blocks) bytes[{&image, block->stack}] += HeldBytes(*block);
+  for (Part& part : parts)
+    part.bytes = 2 * bytes[part.stack] >= part.bytes ? 0 : part.bytes - bytes[part.stack];
+}
+
+std::string CutText(const Heap& heap, const Ring& ring) {
+  const auto cut = std::ranges::find(ring.loop, ring.cut);
+  const bool through_dict =
+      cut != ring.loop.begin() && (*std::prev(cut))->kind == EdgeKind::kAttributes;
+  const bool in_closure =
+      heap.LabelOf(*ring.cut).starts_with("closure ") && cut != ring.loop.begin();
+  return ReferenceText(heap,
+                       Path(through_dict || in_closure ? std::prev(cut) : cut, std::next(cut)));
+}
+
+std::string AdviceFor(const Heap& heap, const Ring& ring, const std::string& cut) {
+  const auto has = [&](EdgeKind kind) {
+    return std::ranges::find(ring.loop, kind, &GraphEdge::kind) != ring.loop.end();
+  };
+  if (has(EdgeKind::kFrame)) {
+    return absl::StrCat(
+        "The exception's traceback holds the frame that holds the exception: clear ", cut,
+        " in a finally block, or keep only its message.");
+  }
+  if (has(EdgeKind::kGradFn)) {
+    return absl::StrCat("The tensor's own autograd node holds it, through ", cut,
+                        ": use ctx.save_for_backward, or keep a detached tensor.");
+  }
+  if (has(EdgeKind::kClosure) && heap.LabelOf(*ring.cut).starts_with("closure ")) {
+    return absl::StrCat(
+        "Cut ", cut,
+        ": move the inner function out and pass it what it needs, or delete it after use.");
+  }
+  return absl::StrCat("Cut ", cut,
+                      ": make it a weak reference, or clear it when the object is done with.");
+}
+
+std::string EvidenceOf(const std::vector<const Part*>& parts) {
+  uint64_t collections = 0;
+  bool uncollected = false;
+  for (const Part* part : parts) {
+    collections = std::max(collections, part->collections);
+    uncollected |= part->collections == 0;
+  }
+  std::string left = "unreachable, and not collected before the program ended";
+  if (collections == 0) return left;
+  return absl::StrCat("freed only by the collector, in ", Counted(collections, "collection"),
+                      uncollected ? "; the rest was " + left : "");
+}
+
+Finding ToFinding(Graph& graph, std::vector<const Part*> parts) {
+  std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
+  Finding finding{.kind = "cycle",
+                  .level = "confirmed",
+                  .memory = NameOf(parts[0]->memory),
+                  .evidence = EvidenceOf(parts)};
+  for (const Part* part : parts) {
+    finding.bytes += part->bytes;
+    finding.count += part->count;
+    finding.seconds = std::max(finding.seconds, Seconds(part->oldest));
+    finding.at_peak |= part->at_peak;
+    AddOnce(finding.pids, part->stack.recording->header.pid, SIZE_MAX);
+    if (finding.sites.size() < kMostSites) graph.AddSite(finding.sites, part->stack, "allocated");
+  }
+  finding.detail = Counted(finding.count, "block");
+  const auto shown =
+      std::ranges::find_if(parts, [](const Part* part) { return !part->rings.empty(); });
+  if (shown == parts.end()) {
+    finding.advice =
+        "No path was seen. Look for an object that refers back to whatever holds this memory.";
+    return finding;
+  }
+  const Heap& heap = *(*shown)->heap;
+  const Ring& first = (*shown)->rings[0];
+  for (const Ring& ring : (*shown)->rings)
+    AddOnce(finding.holders, PathText(heap, ring.loop), kMostRings);
+  if (std::ranges::any_of(first.to_goal,
+                          [&](const GraphEdge* edge) { return !heap.LabelOf(*edge).empty(); }))
+    finding.holders.push_back(PathText(heap, first.to_goal));
+  finding.cut = CutText(heap, first);
+  finding.freed_by_cut = (*shown)->rings.size() == 1 ? finding.bytes : 0;
+  finding.advice = AdviceFor(heap, first, finding.cut);
+  Draw(heap, std::array{first.loop, first.to_goal}, first.cut, finding.drawing);
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage,
+                                const Claimed& claimed) {
+  std::vector<Part> parts;
+  for (const Recording* image : graph.images()) {
+    AddCollected(graph, *image, parts);
+    if (garbage == Garbage::kAll) AddUncollected(graph, *image, parts);
+    SubtractClaimed(graph, *image, claimed, parts);
+  }
+  // What a library leaves behind as it is imported is nothing that its user can mend.
+  std::erase_if(parts, [&](const Part& part) {
+    return part.bytes == 0 || graph.LineOf(part.stack).importing;
+  });
+  std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
+  // One finding for a line, and for all the lines whose blocks hang from one shape of cycle.
+  std::vector<std::vector<const Part*>> groups;
+  std::map<decltype(Line().Key()), size_t> by_line;
+  std::map<std::pair<const Recording*, std::string>, size_t> by_shape;
+  for (const Part& part : parts) {
+    const auto [line, is_new] = by_line.try_emplace(graph.LineOf(part.stack).Key(), groups.size());
+    if (is_new && !part.rings.empty()) {
+      const std::string shape = WithoutIndices(PathText(*part.heap, part.rings[0].loop));
+      line->second =
+          by_shape.try_emplace({part.stack.recording, shape}, groups.size()).first->second;
+    }
+    groups.resize(std::max(groups.size(), line->second + 1));
+    groups[line->second].push_back(&part);
+  }
+  std::vector<Finding> findings;
+  for (const auto& group : groups) {
+    uint64_t bytes = 0;
+    for (const Part* part : group) bytes += part->bytes;
+    if (bytes >= std::max<uint64_t>(min_finding, 1)) findings.push_back(ToFinding(graph, group));
+  }
+  return findings;
+}
+
+}  // namespace whoholds::analysis

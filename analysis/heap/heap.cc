@@ -1,0 +1,132 @@
+#include "analysis/heap/heap.h"
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+
+namespace whoholds::analysis {
+
+void Heap::Adjacency::Build(const std::vector<GraphEdge>& edges, size_t nodes,
+                            uint32_t GraphEdge::* end) {
+  starts_.assign(nodes + 2, 0);
+  for (const GraphEdge& edge : edges) ++starts_[edge.*end + 2];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  edges_.resize(edges.size());
+  for (const GraphEdge& edge : edges) edges_[starts_[edge.*end + 1]++] = &edge;
+}
+
+Heap::Heap(const recording::Snapshot& snapshot)
+    : snapshot_(snapshot), nodes_(snapshot.nodes), names_(nodes_.size()) {
+  JoinTwins();
+  out_.Build(edges_, size(), &GraphEdge::from);
+  in_.Build(edges_, size(), &GraphEdge::to);
+  FindPaths();
+}
+
+void Heap::JoinTwins() {
+  std::vector<Node> joined(size());
+  std::iota(joined.begin(), joined.end(), 0);
+  for (const GraphEdge& edge : snapshot_.edges) {
+    const auto [kept, gone] = std::minmax(edge.from, edge.to);
+    if (edge.kind != EdgeKind::kTwin || kept == kRoot || joined[gone] != gone ||
+        joined[kept] != kept)
+      continue;
+    joined[gone] = kept;
+    // The wrapper knows the class, and the C++ object the shape.
+    const bool kept_is_native =
+        nodes_[kept].view_bytes != 0 || NameOf(kept) == "PyNode" || NameOf(kept) == "Storage";
+    const Node native = kept_is_native ? kept : gone;
+    const std::string& description = NameOf(native);
+    const std::string shape =
+        description.substr(std::min(description.find(' '), description.size()));
+    names_[kept] = NameOf(kept_is_native ? gone : kept) + shape;
+    nodes_[kept] = nodes_[native];
+  }
+  for (GraphEdge edge : snapshot_.edges) {
+    edge.from = joined[edge.from];
+    edge.to = joined[edge.to];
+    if (edge.kind != EdgeKind::kTwin) edges_.push_back(edge);
+  }
+}
+
+uint64_t Heap::Cost(const GraphEdge& edge) const {
+  const std::string& label = LabelOf(edge);
+  switch (edge.kind) {
+    case EdgeKind::kNativeRoot:
+      return 10'000;
+    case EdgeKind::kLibraryRoot:
+    case EdgeKind::kClass:
+      return 40;
+    case EdgeKind::kKey:
+      return 20;
+    case EdgeKind::kGradFn:
+    case EdgeKind::kFrame:
+    case EdgeKind::kExceptionRoot:
+      return 10;
+    case EdgeKind::kBase:
+    case EdgeKind::kPointsInto:
+      return label.empty() && edge.kind == EdgeKind::kBase ? 0 : 3;
+    default:
+      break;
+  }
+  // An optimizer lists the weights too, but they are the model's.
+  if (label.find("param_groups") != std::string::npos) return 15;
+  const bool is_silent = label.empty() || label.find("_modules") != std::string::npos ||
+                         label.find("_parameters") != std::string::npos;
+  return is_silent ? 0 : 1;
+}
+
+void Heap::FindPaths() {
+  best_.assign(size(), nullptr);
+  costs_.assign(size(), UINT64_MAX);
+  using Entry = std::pair<uint64_t, Node>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
+  queue.emplace(costs_[kRoot] = 0, kRoot);
+  while (!queue.empty()) {
+    const auto [cost, node] = queue.top();
+    queue.pop();
+    if (cost != costs_[node]) continue;
+    by_distance_.push_back(node);
+    for (const GraphEdge* edge : From(node)) {
+      const uint64_t total = cost + Cost(*edge);
+      if (total >= costs_[edge->to]) continue;
+      best_[edge->to] = edge;
+      queue.emplace(costs_[edge->to] = total, edge->to);
+    }
+  }
+}
+
+Path Heap::PathTo(Node node) const {
+  Path path;
+  for (const GraphEdge* edge = best_[node]; edge != nullptr; edge = best_[edge->from])
+    path.push_back(edge);
+  std::ranges::reverse(path);
+  return path;
+}
+
+void Heap::Reach(Node start, absl::FunctionRef<bool(const GraphEdge&)> follow,
+                 std::vector<bool>& reached) const {
+  reached.resize(size());
+  reached[start] = true;
+  for (std::vector<Node> waiting = {start}; !waiting.empty();) {
+    const Node node = waiting.back();
+    waiting.pop_back();
+    for (const GraphEdge* edge : From(node)) {
+      if (reached[edge->to] || !follow(*edge)) continue;
+      reached[edge->to] = true;
+      waiting.push_back(edge->to);
+    }
+  }
+}
+
+bool Heap::IsOwned(const HeldBlock& block) const {
+  return std::ranges::any_of(Into(block.node),
+                             [](const GraphEdge* edge) { return edge->kind == EdgeKind::kOwns; });
+}
+
+uint64_t HeldBytes(const HeldBlock& block) {
+  if ((block.fate & recording::kMapping) == 0) return block.size;
+  return std::accumulate(block.resident.begin(), block.resident.end(), uint64_t{0});
+}
+
+}  // namespace whoholds::analysis

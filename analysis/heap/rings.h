@@ -1,0 +1,19 @@
+// The cycles that keep a piece of garbage alive.
+#pragma once
+
+#include <vector>
+
+#include "analysis/heap/heap.h"
+
+namespace whoholds::analysis {
+
+struct Ring {
+  Path loop;     // Once round.
+  Path to_goal;  // From the loop's first object.
+  const GraphEdge* cut = nullptr;
+};
+
+// The outermost cycles that lead to the goal: cutting one that another holds would free nothing.
+std::vector<Ring> FindRings(const Heap& heap, Node goal, size_t most);
+
+}  // namespace whoholds::analysis

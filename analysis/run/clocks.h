@@ -1,0 +1,50 @@
+// Puts the times of all trees on one axis.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "analysis/run/trees.h"
+
+namespace whoholds::analysis {
+
+// Hosts have a clock each. Where the launchers noted the time of day, that lines them up; elsewhere
+// the trees are taken to have started together.
+class Clocks {
+ public:
+  explicit Clocks(const Trees& trees) {
+    std::map<std::string, uint64_t> starts;
+    uint64_t first_by_wall = UINT64_MAX;
+    for (const Tree& tree : trees.all()) {
+      const uint64_t start = StartOf(tree);
+      uint64_t& earliest = starts.try_emplace(tree.host, start).first->second;
+      earliest = std::min(earliest, start);
+      if (tree.file != nullptr)
+        first_by_wall = std::min(first_by_wall, start + tree.record.wall_offset);
+    }
+    for (const Tree& tree : trees.all()) {
+      zeros_[&tree] =
+          tree.file != nullptr ? first_by_wall - tree.record.wall_offset : starts[tree.host];
+    }
+  }
+
+  // Nanoseconds since the job began. That may be before a host's boot, so the sums wrap.
+  uint64_t Since(const Tree& tree, uint64_t time) const {
+    return std::max(time, StartOf(tree)) - zeros_.at(&tree);
+  }
+
+  Samples Since(const Tree& tree, Samples samples) const {
+    for (auto& sample : samples) sample.time = Since(tree, sample.time);
+    return samples;
+  }
+
+ private:
+  static uint64_t StartOf(const Tree& tree) {
+    return tree.file != nullptr ? tree.record.started : tree.images.front()->header.started;
+  }
+
+  std::map<const Tree*, uint64_t> zeros_;
+};
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,30 @@
+// What the stacks of one process held on its devices.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/run/graph.h"
+#include "recording/format/device_format.h"
+
+namespace whoholds::analysis {
+
+// "cuda:0"
+std::string DeviceName(int device);
+
+// With `at_peak` brought up to date.
+std::vector<recording::DeviceSiteRecord> DeviceSites(const Recording& image);
+
+// The most that any one device held in tensors or, without torch, in all.
+uint64_t DevicePeak(const Recording& image);
+
+bool IsWorkspace(const Site& site);
+// "workspace" for a library's scratch space, "pool" for memory that one hands out itself, or "".
+std::string RoleOf(const recording::DeviceSiteRecord& site, const Site& line);
+
+// One row for each line, largest first, without holders. `stacks` gets each row's largest stack.
+std::vector<Holder> RowsByLine(Graph& graph, const Recording& image,
+                               recording::Tally recording::DeviceSiteRecord::* moment,
+                               std::optional<int> device, std::vector<recording::StackId>& stacks);
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,185 @@
+#include "analysis/run/graph.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "analysis/progress.h"
+#include "analysis/run/paths.h"
+#include "analysis/run/user_code.h"
+#include "recording/installed_paths.h"
+#include "recording/secrets/secrets.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kLongestSourceLine = 200;
+
+std::string SourceLine(const std::string& path, int number) {
+  std::error_code error;
+  if (number <= 0 || !std::filesystem::is_regular_file(PathOf(path), error)) return "";
+  std::ifstream file(path);
+  std::string text;
+  while (number > 0 && std::getline(file, text)) --number;
+  if (number > 0) return "";
+  absl::StripAsciiWhitespace(&text);
+  return recording::MaskSourceLine(text).substr(0, kLongestSourceLine);
+}
+
+}  // namespace
+
+Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
+  progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
+  progress.stage = Progress::Stage::kAnalysing;
+  for (const Recording& recording : recordings) {
+    progress.snapshots += recording.snapshots.size();
+    if (recording.header.pid != 0) images_.push_back(&recording);
+  }
+  std::ranges::stable_sort(images_, {},
+                           [](const Recording* image) { return image->header.started; });
+  // Only an earlier one can be a parent, so even damaged names make no loop.
+  std::map<std::filesystem::path, const Recording*> earlier;
+  for (const Recording* image : images_) {
+    const auto parent = earlier.find(image->path.parent_path() / PathOf(image->forked_from));
+    if (!image->forked_from.empty() && parent != earlier.end()) parents_[image] = parent->second;
+    earlier[image->path] = image;
+    annotations_[image] = ReadAnnotations(*image, annotations_[ParentOf(*image)]);
+  }
+}
+
+Graph::~Graph() { progress.stage = Progress::Stage::kDone; }
+
+const Recording* Graph::ParentOf(const Recording& image) const {
+  const auto it = parents_.find(&image);
+  return it != parents_.end() ? it->second : nullptr;
+}
+
+const Annotation& Graph::AnnotationOf(StackRef stack) const {
+  static const Annotation kNone;
+  const auto image = annotations_.find(stack.recording);
+  if (image == annotations_.end()) return kNone;
+  const auto found = image->second.find(stack.id);
+  return found != image->second.end() ? found->second : kNone;
+}
+
+const std::deque<Heap>& Graph::HeapsOf(const Recording& image) {
+  std::deque<Heap>& heaps = heaps_[&image];
+  for (; heaps.size() < image.snapshots.size(); ++progress.snapshots_done)
+    heaps.emplace_back(image.snapshots[heaps.size()]);
+  return heaps;
+}
+
+const Line& Graph::LineOf(StackRef stack) {
+  const auto [entry, is_new] = lines_.try_emplace(stack);
+  if (!is_new) return entry->second;
+  const std::vector<Frame> frames = FramesOf(stack, false);
+  if (const Frame* frame = FrameToBlame(frames)) {
+    entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
+                     frame->function, frame->user || frame->python};
+    entry->second.importing = std::any_of(frames.data(), frame, [](const Frame& inner) {
+      return inner.file.starts_with("<frozen importlib");
+    });
+  }
+  return entry->second;
+}
+
+Site Graph::SiteOf(StackRef stack, std::string role) {
+  const Line& line = LineOf(stack);
+  const Annotation& annotation = AnnotationOf(stack);
+  return {.role = std::move(role),
+          .file = line.file,
+          .line = line.line,
+          .function = line.function,
+          .source = with_source_ ? SourceLine(line.file, line.line) : "",
+          .stack = FramesOf(stack, true),
+          .scopes = annotation.scopes,
+          .labels = annotation.labels,
+          .owners = annotation.owners};
+}
+
+void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role) {
+  const Line& line = LineOf(stack);
+  if (std::ranges::none_of(sites, [&](const Site& site) {
+        return site.role == role && site.file == line.file && site.line == line.line;
+      })) {
+    sites.push_back(SiteOf(stack, role));
+  }
+}
+
+std::vector<Frame> Graph::PythonFramesOf(StackRef stack) const {
+  std::vector<Frame> frames;
+  const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id);
+  if (raw == nullptr) return frames;
+  for (const recording::PythonFrame each : raw->python) {
+    Frame& frame = frames.emplace_back(PythonFrame(*stack.recording, each));
+    frame.user = IsUserCode(frame);
+  }
+  return frames;
+}
+
+std::string Graph::SourceOf(const Frame& frame) { return SourceLine(frame.file, frame.line); }
+
+std::vector<std::string> Graph::UserSourcesOf(const Recording& image) const {
+  std::set<std::string> files;
+  for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
+    for (const auto& [id, code] : at->codes) {
+      const Frame frame = PythonFrame(*at, {.code = id});
+      if (IsUserCode(frame)) files.insert(frame.file);
+    }
+  }
+  return {files.begin(), files.end()};
+}
+
+// Each native call of the evaluation loop gives way to the Python frames that it was running.
+std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
+  const Recording& image = *stack.recording;
+  const recording::Stack* raw = Find(image, &Recording::stacks, stack.id);
+  if (raw == nullptr) return {};
+  ++progress.stacks_done;
+  std::vector<Frame> frames;
+  auto python = raw->python.begin();
+  for (const recording::NativeFrame native : raw->native) {
+    std::vector<Frame> resolved = NativeFrames(image, native, with_libraries);
+    if (python == raw->python.end() ||
+        !resolved.back().function.starts_with("_PyEval_EvalFrameDefault")) {
+      std::ranges::move(resolved, std::back_inserter(frames));
+      continue;
+    }
+    for (bool ended = false; !ended && python != raw->python.end(); ++python) {
+      frames.push_back(PythonFrame(image, *python));
+      ended = python->entry != 0;
+    }
+  }
+  for (; python != raw->python.end(); ++python) frames.push_back(PythonFrame(image, *python));
+  for (Frame& frame : frames) frame.user = IsUserCode(frame);
+  return frames;
+}
+
+std::vector<Frame> Graph::NativeFrames(const Recording& image, recording::NativeFrame frame,
+                                       bool with_libraries) {
+  const recording::Module* module = Find(image, &Recording::modules, frame.module);
+  if (module == nullptr) return {{.function = "(generated code)"}};
+  const bool is_interpreter = IsInterpreter(module->path);
+  if (!with_libraries && !is_interpreter && IsLibraryModule(module->path))
+    return {{.module = module->path}};
+  return symbolizer_.Resolve(*module, frame.address, !is_interpreter);
+}
+
+Frame Graph::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
+  const recording::Code* code = Find(image, &Recording::codes, frame.code);
+  if (code == nullptr) return {.function = "(unknown)", .python = true};
+  const bool is_relative =
+      !code->file.empty() && !recording::IsAbsolutePath(code->file) && code->file[0] != '<';
+  return {
+      .function = code->name,
+      .file =
+          is_relative
+              ? (PathOf(image.directory) / PathOf(code->file)).lexically_normal().generic_string()
+              : code->file,
+      .line = static_cast<int>(frame.line),
+      .python = true};
+}
+
+}  // namespace whoholds::analysis

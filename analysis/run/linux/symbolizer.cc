@@ -1,0 +1,175 @@
+#include "analysis/run/symbolizer.h"
+
+#include <cxxabi.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kLongestName = 300;
+
+struct Free {
+  void operator()(void* block) const { std::free(block); }  // NOLINT(*-no-malloc)
+};
+
+std::string Demangle(const char* name) {
+  const std::unique_ptr<char, Free> plain(std::string_view(name).starts_with("_Z")
+                                              ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr)
+                                              : nullptr);
+  return std::string(plain ? plain.get() : name).substr(0, kLongestName);
+}
+
+std::string NameOf(Dwarf_Die& function) {
+  Dwarf_Attribute attribute;
+  for (const int kind : {DW_AT_linkage_name, DW_AT_name}) {
+    const char* name = dwarf_formstring(dwarf_attr_integrate(&function, kind, &attribute));
+    if (name != nullptr) return Demangle(name);
+  }
+  return "";
+}
+
+Dwarf_Word NumberOf(Dwarf_Die& die, int kind) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  dwarf_formudata(dwarf_attr(&die, kind, &attribute), &number);
+  return number;
+}
+
+std::string SourcePath(Dwarf_Die& unit, const char* file) {
+  if (file == nullptr) return "";
+  Dwarf_Attribute attribute;
+  const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+  return (std::filesystem::path(folder != nullptr ? folder : "") / file).lexically_normal();
+}
+
+}  // namespace
+
+bool IsUnchanged(const recording::Module& module) {
+  struct stat info{};
+  return stat(module.path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
+         static_cast<uint64_t>(info.st_size) == module.file_size &&
+         (info.st_mtim.tv_sec * uint64_t{1'000'000'000}) + info.st_mtim.tv_nsec ==
+             module.file_modified;
+}
+
+class Symbolizer::Image {
+ public:
+  explicit Image(const recording::Module& module) : path_(module.path) {
+    // libdw would otherwise ask servers on the network for debug information.
+    unsetenv("DEBUGINFOD_URLS");
+    static constexpr Dwfl_Callbacks kCallbacks = {.find_elf = dwfl_build_id_find_elf,
+                                                  .find_debuginfo = dwfl_standard_find_debuginfo,
+                                                  .section_address = dwfl_offline_section_address,
+                                                  .debuginfo_path = nullptr};
+    if (!IsUnchanged(module)) return;
+    session_.reset(dwfl_begin(&kCallbacks));
+    module_ = dwfl_report_elf(session_.get(), "", path_.c_str(), -1, 0, true);
+    dwfl_report_end(session_.get(), nullptr, nullptr);
+    if (module_ != nullptr) IndexSymbols();
+  }
+
+  const std::vector<Frame>& Resolve(uint64_t address, bool with_lines) {
+    std::vector<Frame>& frames = frames_[{address, with_lines}];
+    if (!frames.empty()) return frames;
+    frames.push_back({.module = path_});
+    if (module_ != nullptr && with_lines) AddLines(address - 1, frames);
+    frames.back().function = FunctionAt(address - 1);
+    return frames;
+  }
+
+ private:
+  struct Symbol {
+    Range range;
+    const char* name;
+  };
+
+  // libdw's own look-up is linear, and torch has hundreds of thousands of symbols.
+  void IndexSymbols() {
+    const int count = dwfl_module_getsymtab(module_);
+    for (int i = 1; i < count; ++i) {
+      GElf_Sym symbol;
+      GElf_Addr address = 0;
+      const char* name =
+          dwfl_module_getsym_info(module_, i, &symbol, &address, nullptr, nullptr, nullptr);
+      if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0) {
+        symbols_.push_back({Range::Of(address, symbol.st_size), name});
+      }
+    }
+    std::ranges::sort(symbols_, {}, [](const Symbol& symbol) { return symbol.range.begin; });
+  }
+
+  std::string FunctionAt(uint64_t address) const {
+    const auto next = std::ranges::upper_bound(symbols_, address, {},
+                                               [](const Symbol& s) { return s.range.begin; });
+    if (next != symbols_.begin() && std::prev(next)->range.Contains(address)) {
+      return Demangle(std::prev(next)->name);
+    }
+    return absl::StrCat("0x", absl::Hex(address));
+  }
+
+  // Clang leaves out the table of units by address.
+  Dwarf_Die* UnitAt(uint64_t address, Dwarf_Addr& bias) {
+    Dwarf_Die* unit = dwfl_module_addrdie(module_, address, &bias);
+    if (unit != nullptr && dwarf_haspc(unit, address - bias) > 0) return unit;
+    for (unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias)) != nullptr;) {
+      if (dwarf_haspc(unit, address - bias) > 0) break;
+    }
+    return unit;
+  }
+
+  void AddLines(uint64_t address, std::vector<Frame>& frames) {
+    Dwarf_Addr bias = 0;
+    Dwarf_Die* unit = UnitAt(address, bias);
+    Dwarf_Line* line = unit != nullptr ? dwarf_getsrc_die(unit, address - bias) : nullptr;
+    if (line == nullptr) return;
+    frames.back().file = SourcePath(*unit, dwarf_linesrc(line, nullptr, nullptr));
+    dwarf_lineno(line, &frames.back().line);
+
+    // The first call finds the innermost scope; the second, the ones it was inlined into.
+    Dwarf_Die* found = nullptr;
+    const int innermost = dwarf_getscopes(unit, address - bias, &found);
+    const std::unique_ptr<Dwarf_Die, Free> lexical(found);
+    Dwarf_Files* files = nullptr;
+    if (innermost <= 0 || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+    found = nullptr;
+    const int count = dwarf_getscopes_die(lexical.get(), &found);
+    const std::unique_ptr<Dwarf_Die, Free> scopes(found);
+    for (Dwarf_Die& scope : std::span(found, std::max(count, 0))) {
+      if (dwarf_tag(&scope) == DW_TAG_subprogram) break;
+      if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+      frames.back().function = NameOf(scope);
+      frames.back().inlined = true;
+      const char* file = dwarf_filesrc(files, NumberOf(scope, DW_AT_call_file), nullptr, nullptr);
+      frames.push_back({.file = SourcePath(*unit, file),
+                        .line = static_cast<int>(NumberOf(scope, DW_AT_call_line)),
+                        .module = path_});
+    }
+  }
+
+  std::string path_;
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
+  Dwfl_Module* module_ = nullptr;
+  std::vector<Symbol> symbols_;
+  std::map<std::pair<uint64_t, bool>, std::vector<Frame>> frames_;
+};
+
+Symbolizer::Symbolizer() = default;
+Symbolizer::~Symbolizer() = default;
+
+const std::vector<Frame>& Symbolizer::Resolve(const recording::Module& module, uint64_t address,
+                                              bool with_lines) {
+  std::unique_ptr<Image>& image = images_[{module.path, module.file_size, module.file_modified}];
+  if (!image) image = std::make_unique<Image>(module);
+  return image->Resolve(address, with_lines);
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,57 @@
+// What the launchers saw of their process trees, matched with the recordings.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analysis/run/graph.h"
+#include "recording/format/tree_format.h"
+
+namespace whoholds::analysis {
+
+using Samples = std::vector<recording::TimelineSample>;
+
+struct Tree;
+
+struct Member {
+  const Tree* tree = nullptr;
+  recording::MemberRecord record;
+  Samples samples;
+  std::string name;
+  std::vector<const Recording*> images;  // Oldest first; none if it made no large block.
+};
+
+// The processes that wrote to one folder on one host.
+struct Tree {
+  std::string host;
+  const Recording* file = nullptr;  // Null if no launcher was there.
+  recording::TreeRecord record;
+  Samples samples;
+  std::vector<const Recording*> images;
+  std::deque<Member> members;
+
+  // Zero if no launcher was there.
+  uint64_t PeakTime() const;
+};
+
+class Trees {
+ public:
+  explicit Trees(const Graph& graph);
+  Trees(const Trees&) = delete;
+  Trees& operator=(const Trees&) = delete;
+
+  const std::deque<Tree>& all() const { return trees_; }
+  const Tree& TreeOf(const Recording& image) const { return *tree_of_.at(&image); }
+  // Null for a process that no look saw.
+  const Member* MemberOf(const Recording& image) const;
+  // The last moment at which the image is known to have run.
+  uint64_t EndOf(const Recording& image) const;
+
+ private:
+  std::deque<Tree> trees_;
+  std::map<const Recording*, const Tree*> tree_of_;
+  std::map<const Recording*, const Member*> member_of_;
+};
+
+}  // namespace whoholds::analysis

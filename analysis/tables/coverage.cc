@@ -1,0 +1,117 @@
+#include "analysis/tables/coverage.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "analysis/tables/peak.h"
+#include "analysis/words.h"
+#include "recording/installed_paths.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostRowsPerSubject = 8;
+
+class Rows {
+ public:
+  // One gap in any process outweighs what the others saw.
+  void Add(const std::string& what, bool observed, const std::string& why) {
+    const auto same = [&](const Coverage& row) { return row.what == what; };
+    if (!observed)
+      std::erase_if(rows_, [&](const Coverage& row) { return same(row) && row.observed; });
+    const auto count = static_cast<size_t>(std::ranges::count_if(rows_, same));
+    const bool repeats = std::ranges::any_of(
+        rows_, [&](const Coverage& row) { return same(row) && row.why == why; });
+    if (!repeats && count < (observed ? 1 : kMostRowsPerSubject))
+      rows_.push_back({what, observed, why});
+  }
+
+  void AddIfSilent(const std::string& what, bool observed, const std::string& why) {
+    if (std::ranges::find(rows_, what, &Coverage::what) == rows_.end()) Add(what, observed, why);
+  }
+
+  std::vector<Coverage> Take() { return std::move(rows_); }
+
+ private:
+  std::vector<Coverage> rows_;
+};
+
+std::string WhyStopped(const recording::Header& header) {
+  switch (header.stop_cause) {
+    case recording::StopCause::kCannotGrow:
+      return "its recording could not grow: " + std::generic_category().message(header.stop_error);
+    case recording::StopCause::kOutOfMemory:
+      return "the shim ran out of memory";
+    default:
+      return "the shim's lock was not released";
+  }
+}
+
+void AddProcessRows(const Recording& image, Rows& rows) {
+  const recording::Header& header = image.header;
+  for (const auto& [what, note] : image.notes) rows.Add(what, note.observed, note.why);
+  if (header.stop_cause != recording::StopCause::kNone) {
+    rows.Add("recording", false,
+             absl::StrCat("process ", header.pid, " was watched only for its first ",
+                          Excess(header.last_event, header.started) / 1'000'000,
+                          " ms: ", WhyStopped(header)));
+  } else if (header.ending == recording::Ending::kUnknown && image.damage.empty()) {
+    rows.Add("ending", false,
+             absl::StrCat("process ", header.pid,
+                          " was killed or still runs, so its figures are from the last look"));
+  }
+  if (header.unsearched_bytes >= std::max<uint64_t>(header.min_finding, 1)) {
+    rows.Add(
+        "content", false,
+        absl::StrCat("to keep pauses short, ", header.unsearched_bytes / kMiB, " MiB in process ",
+                     header.pid,
+                     " were matched only by their ends, and not searched for at other offsets"));
+  }
+}
+
+void AddOptionRows(const recording::Options& options, Rows& rows) {
+  const std::string size = absl::StrCat(options.min_size / kKiB, " KiB");
+  rows.AddIfSilent("host memory", true,
+                   "heap blocks, mappings, reads and copies of " + size + " or more");
+  rows.AddIfSilent("small blocks", false,
+                   "blocks and copies below --min-size (" + size + ") were not counted");
+  const bool compared = options.verify != recording::Verify::kOff;
+  rows.AddIfSilent(
+      "bytes", compared,
+      !compared ? "copies were not compared, nor searched for by content (--verify off)"
+      : options.verify == recording::Verify::kFull ? "copies were compared in full"
+                                                   : "copies were compared in sampled windows");
+}
+
+}  // namespace
+
+std::vector<Coverage> ListCoverage(const Graph& graph) {
+  Rows rows;
+  for (const Recording& recording : graph.all()) {
+    if (recording.damage.empty()) continue;
+    rows.Add(
+        "recording", false,
+        recording.path.filename().string() + " could not be read to its end: " + recording.damage);
+  }
+  for (const Recording* image : graph.images()) AddProcessRows(*image, rows);
+  const Recording* largest = LargestImage(graph);
+  if (largest == nullptr) return rows.Take();
+
+  AddOptionRows(largest->options, rows);
+  if (const uint64_t missed = MissedBytes(largest->header.peak); missed > 0) {
+    rows.Add("peak", false,
+             absl::StrCat("the kernel's high-water mark is ", missed / kMiB,
+                          " MiB above any moment that was measured; that part is counted as "
+                          "private and unattributed"));
+  }
+  rows.AddIfSilent("python", false, "no Python interpreter made a large block");
+  rows.AddIfSilent("holders", false,
+                   recording::IsWindowsPath(largest->directory)
+                       ? "on Windows they are found only in CPython 3.10 to 3.14 with the GIL"
+                       : "outside CPython 3.10 to 3.14 with the GIL, they need --native-holders");
+  rows.AddIfSilent("torch", false, "no torch made a large tensor");
+  rows.AddIfSilent("cuda", false, "no CUDA driver was used, or --cuda was off");
+  return rows.Take();
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,123 @@
+#include "analysis/tables/device_timeline.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/run/clocks.h"
+#include "analysis/words.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostSamples = 512;
+
+// The level from each time on.
+using Levels = std::map<double, uint64_t>;
+
+Levels LevelsOf(const Graph& graph, std::span<const DeviceUse> uses) {
+  if (uses.empty()) return {};
+  const Trees trees(graph);
+  const Clocks clocks(trees);
+  std::map<double, uint64_t> changes;  // Falls wrap round.
+  for (const auto& [image, record] : uses) {
+    uint64_t level = 0;
+    uint64_t last = 0;
+    const auto move = [&](uint64_t time, uint64_t to) {
+      last = std::max(time, last + 1000);
+      changes[Seconds(clocks.Since(trees.TreeOf(*image), last))] += to - std::exchange(level, to);
+    };
+    for (const recording::DeviceSample& sample :
+         std::span(record.samples)
+             .first(std::min<size_t>(record.sample_count, record.samples.size()))) {
+      move(sample.time, sample.most);
+      move(sample.until, sample.last);
+    }
+    const uint64_t end = image->timeline.empty() ? 0 : image->timeline.back().time;
+    move(std::max(end, image->header.last_event), 0);
+  }
+  uint64_t level = 0;
+  for (auto& [time, change] : changes) change = level += change;
+  return changes;
+}
+
+uint64_t LevelAt(const Levels& levels, double seconds) {
+  const auto after = levels.upper_bound(seconds);
+  return after == levels.begin() ? 0 : std::prev(after)->second;
+}
+
+uint64_t Most(const Levels& levels) {
+  uint64_t most = 0;
+  for (const auto& [seconds, level] : levels) most = std::max(most, level);
+  return most;
+}
+
+// The kernel has counted pinned pages already, as whichever kind the driver mapped them.
+void MoveToPinned(uint64_t bytes, Peak& peak) {
+  for (uint64_t* kind : {&peak.shared, &peak.private_bytes, &peak.file}) {
+    const uint64_t part = std::min(*kind, bytes - peak.pinned);
+    *kind -= part;
+    peak.pinned += part;
+  }
+}
+
+// Keeps the highest of each stretch.
+Levels Thinned(const Levels& levels) {
+  const size_t stretch = (levels.size() / kMostSamples) + 1;
+  Levels kept;
+  size_t index = 0;
+  for (const auto& level : levels) {
+    if (index++ % stretch != 0) {
+      if (level.second <= kept.rbegin()->second) continue;
+      kept.erase(std::prev(kept.end()));
+    }
+    kept.insert(level);
+  }
+  return kept;
+}
+
+void Add(const Levels& devices, const Levels& pinned, std::vector<Sample>& timeline, Peak& peak) {
+  if (!timeline.empty()) {
+    const auto total = [](const Sample& sample) { return sample.bytes.HostTotal(); };
+    MoveToPinned(LevelAt(pinned, std::ranges::max(timeline, {}, total).seconds), peak);
+    peak.unattributed = Excess(peak.unattributed, peak.pinned);
+  }
+  peak.device = Most(devices);
+  std::map<double, Peak> samples;
+  for (const Sample& sample : timeline) samples[sample.seconds] = sample.bytes;
+  for (const auto& [seconds, level] : Thinned(devices)) {
+    const auto after = samples.upper_bound(seconds);
+    samples.try_emplace(seconds, after == samples.begin() ? Peak{} : std::prev(after)->second);
+  }
+  timeline.clear();
+  for (auto [seconds, bytes] : samples) {
+    bytes.device = LevelAt(devices, seconds);
+    MoveToPinned(LevelAt(pinned, seconds), bytes);
+    timeline.push_back({seconds, bytes});
+  }
+}
+
+std::vector<DeviceUse> UsesBy(const Recording* image, std::span<const DeviceUse> uses) {
+  std::vector<DeviceUse> own;
+  std::ranges::copy_if(uses, std::back_inserter(own),
+                       [&](const DeviceUse& use) { return use.image == image; });
+  return own;
+}
+
+}  // namespace
+
+uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses) {
+  return Most(LevelsOf(graph, uses));
+}
+
+void AddToTimelines(const Graph& graph, std::span<const DeviceUse> devices,
+                    std::span<const DeviceUse> pinned, Report& report) {
+  Add(LevelsOf(graph, devices), LevelsOf(graph, pinned), report.timeline, report.peak);
+  for (size_t i = 0; i < graph.images().size(); ++i) {
+    const Recording* image = graph.images()[i];
+    Process& process = report.processes[i];
+    Add(LevelsOf(graph, UsesBy(image, devices)), LevelsOf(graph, UsesBy(image, pinned)),
+        process.timeline, process.peak);
+  }
+}
+
+}  // namespace whoholds::analysis

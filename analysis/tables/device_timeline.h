@@ -1,0 +1,23 @@
+// Device and pinned bytes over time, for several processes together.
+#pragma once
+
+#include <span>
+
+#include "analysis/run/graph.h"
+#include "recording/format/device_format.h"
+
+namespace whoholds::analysis {
+
+// One process's use of one device.
+struct DeviceUse {
+  const Recording* image;
+  recording::DeviceRecord record;
+};
+
+uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses);
+
+// To the samples and the peak of the run and of each process.
+void AddToTimelines(const Graph& graph, std::span<const DeviceUse> devices,
+                    std::span<const DeviceUse> pinned, Report& report);
+
+}  // namespace whoholds::analysis

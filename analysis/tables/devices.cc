@@ -1,0 +1,220 @@
+#include "analysis/tables/devices.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_format.h"
+#include "analysis/run/device_sites.h"
+#include "analysis/tables/device_timeline.h"
+#include "analysis/tables/holders.h"
+#include "analysis/tables/out_of_memory.h"
+#include "analysis/tables/peak.h"
+#include "analysis/words.h"
+
+namespace whoholds::analysis {
+namespace {
+
+using recording::DeviceRecord;
+using recording::DeviceSiteRecord;
+
+constexpr size_t kMostHolders = 20;
+constexpr std::array<const char*, recording::kDeviceKinds> kKindNames = {
+    "plain", "pitched",  "managed", "pooled",     "virtual", "array",
+    "graph", "unplaced", "pinned",  "registered", "imported"};
+
+void AddKinds(const recording::DeviceBytes& bytes,
+              std::vector<std::pair<std::string, uint64_t>>& kinds) {
+  for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
+    if (bytes.by_kind[kind] == 0) continue;
+    const auto same = std::ranges::find_if(
+        kinds, [&](const auto& each) { return each.first == kKindNames[kind]; });
+    (same != kinds.end() ? *same : kinds.emplace_back(kKindNames[kind], 0)).second +=
+        bytes.by_kind[kind];
+  }
+}
+
+std::string UuidText(const std::array<uint8_t, 16>& uuid) {
+  if (uuid == std::array<uint8_t, 16>{}) return "";
+  std::string text = "GPU";
+  for (size_t i = 0; i < uuid.size(); ++i) {
+    absl::StrAppendFormat(&text, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                          uuid[i]);
+  }
+  return text;
+}
+
+uint64_t WorkspaceBytes(Graph& graph, const DeviceUse& use) {
+  uint64_t bytes = 0;
+  std::vector<recording::StackId> stacks;
+  for (const Holder& row :
+       RowsByLine(graph, *use.image, &DeviceSiteRecord::at_peak, use.record.device, stacks)) {
+    if (row.role == "workspace") bytes += row.bytes;
+  }
+  return bytes;
+}
+
+// Where several processes share a GPU, the parts are each one's at its own peak.
+Device Describe(Graph& graph, const std::vector<DeviceUse>& uses) {
+  const DeviceRecord& first = uses[0].record;
+  Device device{.name = DeviceName(first.device),
+                .host = uses[0].image->host,
+                .model = std::string(first.model.begin(), std::ranges::find(first.model, '\0')),
+                .peak = MostTogether(graph, uses),
+                .uuid = UuidText(first.uuid)};
+  for (const DeviceUse& use : uses) {
+    const recording::DeviceBytes& bytes = use.record.at_peak;
+    device.in_tensors += bytes.in_tensors;
+    device.cached += Excess(bytes.torch_reserved, bytes.in_tensors);
+    device.split_up += bytes.split_up;
+    device.workspaces += WorkspaceBytes(graph, use);
+    device.last += use.record.now.total;
+    AddKinds(bytes, device.by_kind);
+    AddKinds(use.record.now, device.last_by_kind);
+  }
+  return device;
+}
+
+void AddHolders(Graph& graph, Report& report) {
+  const Recording* image =
+      std::ranges::max(graph.images(), {}, [](const Recording* each) { return DevicePeak(*each); });
+  std::vector<Holder>& rows = report.holders;
+  const auto is_the_drivers = [](const Holder& row) {
+    return row.memory == "device" || row.memory == "pinned";
+  };
+  if (image != LargestImage(graph)) {
+    std::erase_if(rows, is_the_drivers);
+    std::ranges::copy_if(HoldersAtPeak(graph, *image), std::back_inserter(rows), is_the_drivers);
+  }
+  // Rows that no snapshot saw are from the host's peak, and the device has its own.
+  std::erase_if(rows, [&](const Holder& row) { return is_the_drivers(row) && row.count == 0; });
+  std::vector<recording::StackId> stacks;
+  for (Holder& row : RowsByLine(graph, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks)) {
+    const auto is_named = [&](const Holder& other) {
+      return other.memory == row.memory && std::ranges::any_of(other.sites, [&](const Site& site) {
+               return site.file == row.sites[0].file && site.line == row.sites[0].line;
+             });
+    };
+    if (row.role == "workspace" || std::ranges::none_of(rows, is_named))
+      rows.push_back(std::move(row));
+  }
+  std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
+  rows.resize(std::min(rows.size(), kMostHolders));
+}
+
+void AddGraphs(Graph& graph, Report& report) {
+  std::map<std::pair<decltype(Line().Key()), int>, GraphSite> lines;
+  for (const Recording* image : graph.images()) {
+    for (const auto& [record, tail] : image->All<recording::GraphSiteRecord>()) {
+      if (record.captures == 0) continue;
+      const StackRef stack{image, record.stack};
+      GraphSite& row = lines[{graph.LineOf(stack).Key(), record.device}];
+      if (row.captures == 0) row = {graph.SiteOf(stack, "captured"), DeviceName(record.device)};
+      row.captures += record.captures;
+      row.live += record.live;
+      row.most_live += record.most_live;
+      row.replays += record.replays;
+      row.pool_bytes += record.pool_bytes;
+      row.static_bytes += record.static_bytes;
+    }
+  }
+  for (auto& [key, row] : lines) report.cuda_graphs.push_back(std::move(row));
+  std::ranges::stable_sort(report.cuda_graphs, std::greater(), &GraphSite::pool_bytes);
+}
+
+// Detectors that serve all kinds of memory know only that it is some device's.
+void NameDevice(Graph& graph, Finding& finding) {
+  for (const Recording* image : graph.images()) {
+    if (std::ranges::count(finding.pids, image->header.pid) == 0) continue;
+    for (const DeviceSiteRecord& site : DeviceSites(*image)) {
+      const Line& line = graph.LineOf({image, site.stack});
+      if (site.device != recording::kHost &&
+          std::ranges::any_of(finding.sites, [&](const Site& each) {
+            return each.file == line.file && each.line == line.line;
+          })) {
+        finding.device = DeviceName(site.device);
+        return;
+      }
+    }
+  }
+}
+
+void AddCoverage(const Graph& graph, std::vector<Coverage>& coverage) {
+  recording::WitnessRecord seen;
+  bool has_pools = false;
+  bool has_unplaced = false;
+  bool has_unchecked = false;
+  for (const Recording* image : graph.images()) {
+    for (const auto& [record, tail] : image->All<recording::WitnessRecord>()) {
+      seen = {seen.only_wrappers + record.only_wrappers, seen.only_cupti + record.only_cupti,
+              seen.both + record.both, seen.alone + record.alone};
+    }
+    for (const DeviceSiteRecord& site : DeviceSites(*image)) {
+      has_pools |= site.owner == recording::Owner::kLibrary &&
+                   site.at_peak.bytes >= image->header.min_finding;
+      has_unplaced |= site.kind == recording::DeviceKind::kUnplaced;
+    }
+    for (const recording::CopySiteRecord& site : image->copy_sites) {
+      has_unchecked |=
+          (site.evidence & recording::kUnchecked) != 0 &&
+          std::max(site.source_memory, site.destination_memory) == recording::Memory::kDevice;
+    }
+  }
+  std::erase_if(coverage, [](const Coverage& row) { return row.what == "cuda"; });
+  coverage.push_back({"cuda", true, "device and pinned memory, copies and graphs"});
+  if (const uint64_t lone = seen.only_wrappers + seen.only_cupti; lone + seen.both > 0) {
+    coverage.push_back(
+        {"cuda back ends", lone == 0,
+         absl::StrCat(seen.both, " calls were seen by both, ", seen.only_wrappers,
+                      " by the wrappers alone and ", seen.only_cupti, " by CUPTI alone")});
+  }
+  if (has_pools) {
+    coverage.push_back({"device pools", false,
+                        "a library such as CuPy or JAX, or torch's pinned cache, keeps a pool: its "
+                        "size is known, but not when the arrays in it are freed"});
+  }
+  if (has_unplaced) {
+    coverage.push_back({"device segments", false,
+                        "torch's tensors were seen, but not the driver calls that reserved them"});
+  }
+  if (has_unchecked) {
+    coverage.push_back(
+        {"device bytes", false,
+         "some copies were not compared, which needs --verify-device and no open capture"});
+  }
+}
+
+}  // namespace
+
+void DescribeDevices(Graph& graph, Report& report) {
+  // Each process numbers the GPUs in its own way.
+  std::map<std::pair<std::string, std::string>, std::vector<DeviceUse>> by_device;
+  std::vector<DeviceUse> on_devices;
+  std::vector<DeviceUse> pinned;
+  bool used_driver = false;
+  for (const Recording* image : graph.images()) {
+    used_driver |= !image->All<recording::WitnessRecord>().empty();
+    for (const auto& [record, tail] : image->All<DeviceRecord>()) {
+      if (record.peak_serial == 0) continue;
+      (record.device == recording::kHost ? pinned : on_devices).push_back({image, record});
+      if (record.device == recording::kHost) continue;
+      const std::string uuid = UuidText(record.uuid);
+      by_device[{image->host, uuid.empty() ? DeviceName(record.device) : uuid}].push_back(
+          {image, record});
+    }
+  }
+  if (!used_driver && on_devices.empty()) return;
+  for (const auto& [key, uses] : by_device) report.devices.push_back(Describe(graph, uses));
+  std::ranges::stable_sort(report.devices, {},
+                           [](const Device& each) { return std::tie(each.host, each.name); });
+  if (!pinned.empty()) report.pinned = Describe(graph, pinned);
+  AddToTimelines(graph, on_devices, pinned, report);
+  AddHolders(graph, report);
+  AddGraphs(graph, report);
+  report.out_of_memory = FindOutOfMemory(graph);
+  for (Finding& finding : report.findings) {
+    if (finding.memory == "device" && finding.device.empty()) NameDevice(graph, finding);
+  }
+  AddCoverage(graph, report.coverage);
+}
+
+}  // namespace whoholds::analysis

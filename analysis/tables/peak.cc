@@ -1,0 +1,84 @@
+#include "analysis/tables/peak.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/words.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostHolders = 10;
+
+uint64_t Measured(const recording::PeakState& state) {
+  return state.kernel[0] + state.kernel[1] + state.kernel[2];
+}
+
+}  // namespace
+
+uint64_t MissedBytes(const recording::PeakState& state) {
+  const uint64_t missed = Excess(state.high_water, Measured(state));
+  return missed > std::max(5 * kMiB, Measured(state) / 100) ? missed : 0;
+}
+
+uint64_t RaisedByPassingCopies(const recording::PeakState& state) {
+  return MissedBytes(state) > 0 ? 0 : Excess(Measured(state), state.without_passing_copies);
+}
+
+Peak PeakOf(const recording::PeakState& state) {
+  const auto& [kernel_private, kernel_file, kernel_shared, kernel_pinned, kernel_device] =
+      state.kernel;
+  const auto& [known_private, known_file, known_shared, known_pinned, known_device] =
+      state.attributed;
+  // To the kernel, a file on tmpfs is shared memory.
+  const uint64_t twice_in_files = std::min(state.mapped_twice, Excess(kernel_file, known_file));
+  Peak peak{.private_bytes = kernel_private + MissedBytes(state),
+            .file = kernel_file - twice_in_files,
+            .shared = Excess(kernel_shared, state.mapped_twice - twice_in_files)};
+  peak.unattributed = Excess(peak.private_bytes, known_private) +
+                      Excess(peak.file + peak.shared, known_file + known_shared);
+  return peak;
+}
+
+const Recording* LargestImage(const Graph& graph) {
+  const auto total = [&](const Recording* image) {
+    // What a forked child inherited is held by its parent's objects, and only that has their paths.
+    const bool inherits = graph.ParentOf(*image) != nullptr && !image->timeline.empty();
+    return Excess(PeakOf(image->header.peak).HostTotal(),
+                  inherits ? image->timeline.front().kernel[0] : 0);
+  };
+  return graph.images().empty() ? nullptr : std::ranges::max(graph.images(), {}, total);
+}
+
+std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image) {
+  struct Total {
+    uint64_t bytes = 0;
+    recording::Memory memory{};
+    StackRef stack;
+  };
+  std::map<std::pair<decltype(Line().Key()), int>, Total> lines;
+  for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
+    if (site.attribution_serial != image.header.peak.attribution_serial) continue;
+    for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
+      if (site.at_peak[kind] == 0) continue;
+      const StackRef stack{&image, site.stack};
+      Total& total = lines[{graph.LineOf(stack).Key(), kind}];
+      total = {total.bytes + site.at_peak[kind], static_cast<recording::Memory>(kind), stack};
+    }
+  }
+  std::vector<Total> totals;
+  totals.reserve(lines.size());
+  for (const auto& [key, total] : lines) totals.push_back(total);
+  std::ranges::stable_sort(totals, std::greater(), &Total::bytes);
+  totals.resize(std::min(totals.size(), kMostHolders));
+  std::vector<Holder> holders;
+  holders.reserve(totals.size());
+  for (const Total& total : totals) {
+    holders.push_back({.bytes = total.bytes,
+                       .memory = NameOf(total.memory),
+                       .sites = {graph.SiteOf(total.stack, "allocated")}});
+  }
+  return holders;
+}
+
+}  // namespace whoholds::analysis

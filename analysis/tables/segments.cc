@@ -1,0 +1,86 @@
+#include "analysis/tables/segments.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/tables/holders.h"
+#include "analysis/words.h"
+#include "recording/format/job_format.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostRows = 20;
+constexpr size_t kMostLabels = 64;
+
+struct Mapper {
+  const Recording* image;
+  const Process* process;
+  recording::SegmentSiteRecord record;
+
+  StackRef stack() const { return {image, record.stack}; }
+};
+
+void AddPinnedCopies(Graph& graph, const Mapper& receiver, Segments& row) {
+  for (const recording::CopySiteRecord& site : receiver.image->copy_sites) {
+    if (site.source_stack != receiver.record.stack ||
+        site.destination_memory != recording::Memory::kPinned) {
+      continue;
+    }
+    row.pinned_bytes += site.total_bytes;
+    graph.AddSite(row.sites, {receiver.image, site.copy_stack}, "copy");
+  }
+}
+
+}  // namespace
+
+std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& processes) {
+  std::vector<Mapper> mappers;
+  for (size_t i = 0; i < graph.images().size(); ++i) {
+    for (const auto& [record, tail] : graph.images()[i]->All<recording::SegmentSiteRecord>())
+      mappers.push_back({graph.images()[i], &processes[i], record});
+  }
+  // The first to map a segment made it.
+  std::map<std::pair<std::string, uint64_t>, std::pair<uint64_t, const Mapper*>> makers;
+  for (const Mapper& mapper : mappers) {
+    for (const auto& [identity, time] : mapper.record.segments) {
+      if (time == 0) continue;
+      auto& first = makers.try_emplace({mapper.image->host, identity}, time, &mapper).first->second;
+      if (time < first.first) first = {time, &mapper};
+    }
+  }
+  using LineKey = decltype(Line().Key());
+  std::map<std::pair<LineKey, LineKey>, Segments> rows;
+  for (const Mapper& receiver : mappers) {
+    Segments* row = nullptr;
+    for (const auto& [identity, time] : receiver.record.segments) {
+      const Mapper* maker = time != 0 ? makers[{receiver.image->host, identity}].second : &receiver;
+      if (maker->image == receiver.image) continue;
+      if (row == nullptr) {
+        row = &rows[{graph.LineOf(maker->stack()).Key(), graph.LineOf(receiver.stack()).Key()}];
+        graph.AddSite(row->sites, maker->stack(), "allocated");
+        graph.AddSite(row->sites, receiver.stack(), "received");
+      }
+      AddOnce(row->made_by, maker->process->label, kMostLabels);
+    }
+    if (row == nullptr) continue;
+    AddOnce(row->received_by, receiver.process->label, kMostLabels);
+    row->count += receiver.record.count;
+    row->bytes += receiver.record.bytes;
+    row->most_at_once = std::max(row->most_at_once, receiver.record.most_at_once);
+    if (row->holders.empty())
+      row->holders = HoldersOfBothSides(graph, *receiver.image, receiver.record.stack, {});
+    AddPinnedCopies(graph, receiver, *row);
+  }
+  std::vector<Segments> list;
+  list.reserve(rows.size());
+  for (auto& [key, row] : rows) {
+    std::ranges::sort(row.made_by);
+    list.push_back(std::move(row));
+  }
+  std::ranges::stable_sort(list, std::greater(), &Segments::bytes);
+  list.resize(std::min(list.size(), kMostRows));
+  return list;
+}
+
+}  // namespace whoholds::analysis

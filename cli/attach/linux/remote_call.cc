@@ -1,0 +1,238 @@
+#include "cli/attach/linux/remote_call.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "cli/attach/linux/borrowed_thread.h"
+#include "cli/messages.h"
+
+namespace whoholds::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Mapping = Target::Mapping;
+using recording::Reply;
+
+constexpr absl::Duration kLongestSearch = absl::Seconds(10);
+constexpr absl::Duration kLongestService = absl::Seconds(120);
+constexpr uint64_t kScratchSize = 512 * kKiB;
+
+// The target's modules while one of its threads stands still.
+class Modules {
+ public:
+  Modules(const TargetMemory& memory, std::vector<Mapping> mappings)
+      : memory_(memory), mappings_(std::move(mappings)) {}
+
+  const Mapping* At(uint64_t address) const {
+    const auto found = std::ranges::find_if(
+        mappings_, [&](const Mapping& each) { return each.range.Contains(address); });
+    return found != mappings_.end() ? &*found : nullptr;
+  }
+
+  // Of the module that the mapping is a part of.
+  uint64_t Export(const Mapping& part, const std::string& symbol) const {
+    const Mapping* first = &part;
+    while (first != mappings_.data() && (first->offset != 0 || first->path != part.path)) --first;
+    return part.path.starts_with('/') ? memory_.FindExport(first->range.begin, symbol) : 0;
+  }
+
+  const Mapping* LibcCode() const {
+    const auto found = std::ranges::find_if(mappings_, [&](const Mapping& each) {
+      return each.executable && absl::StrContains(each.path, "/libc") &&
+             Export(each, "gnu_get_libc_version") != 0;
+    });
+    return found != mappings_.end() ? &*found : nullptr;
+  }
+
+  // Of the copy of the shim that calls reach, if the process has several.
+  uint64_t ShimEntry() const {
+    const auto found = std::find_if(mappings_.rbegin(), mappings_.rend(), [](const Mapping& each) {
+      return each.executable && IsShim(each);
+    });
+    return found != mappings_.rend() ? Export(*found, recording::kRemoteSymbol) : 0;
+  }
+
+  bool IsLoader(const Mapping& code) const { return Export(code, "_r_debug") != 0; }
+
+  bool HasLoader() const {
+    return std::ranges::any_of(mappings_, [&](const Mapping& each) {
+      return each.executable && absl::StrContains(each.path, "/ld-") && IsLoader(each);
+    });
+  }
+
+ private:
+  const TargetMemory& memory_;
+  std::vector<Mapping> mappings_;
+};
+
+// dlopen and pthread_create call malloc and take libc's locks, so the thread must be in neither.
+bool IsAtSafePoint(const user_regs_struct& registers, const Modules& modules) {
+  constexpr int64_t kClone3 = 435;
+  constexpr auto kCalledUnderLocks = std::to_array<int64_t>(
+      {SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk, SYS_clone, kClone3,
+       SYS_fork, SYS_vfork, SYS_execve, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_getrandom});
+  const Mapping* code = modules.At(registers.rip);
+  if (code == nullptr || IsShim(*code) || code->path == "[vdso]" ||
+      (absl::StrContains(code->path, "/ld-") && modules.IsLoader(*code))) {
+    return false;
+  }
+  const auto call = static_cast<int64_t>(registers.orig_rax);
+  if (call < 0) return modules.Export(*code, "malloc") == 0;
+  // A wake-up that has just been sent is the end of a lock, and perhaps not of the only one.
+  const bool was_blocked = static_cast<int64_t>(registers.rax) <= -512;
+  return was_blocked || (call != SYS_futex &&
+                         std::ranges::find(kCalledUnderLocks, call) == kCalledUnderLocks.end());
+}
+
+uint64_t FindSystemCall(const TargetMemory& memory, uint64_t getpid) {
+  std::string code(64, '\0');
+  const size_t at =
+      memory.Read(getpid, code.data(), code.size()) ? code.find("\x0f\x05") : std::string::npos;
+  return at != std::string::npos ? getpid + at : 0;
+}
+
+// Returns what the shim's entry returned.
+absl::StatusOr<uint64_t> HandOver(const Target& target, const TargetMemory& memory,
+                                  BorrowedThread& thread, const Modules& modules,
+                                  const recording::Request& request, const fs::path& library) {
+  const auto libc = [&](const char* name) { return modules.Export(*modules.LibcCode(), name); };
+  const uint64_t system_call = FindSystemCall(memory, libc("getpid"));
+  if (libc("dlopen") == 0 || system_call == 0)
+    return absl::FailedPreconditionError(target.Name() + " has a glibc older than 2.35");
+  if (absl::Status status = thread.PrepareCalls(system_call); !status.ok()) return status;
+
+  absl::StatusOr<uint64_t> error_number = thread.Call(libc("__errno_location"), {});
+  if (!error_number.ok()) return error_number;
+  const absl::Cleanup put_errno_back = [&, saved = memory.ValueAt<int>(*error_number)] {
+    memory.Write(*error_number, &saved, sizeof saved);
+  };
+  // The thread's own stack may be tiny.
+  absl::StatusOr<uint64_t> scratch = thread.Call(
+      libc("mmap"),
+      {0, kScratchSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, ~uint64_t{0}, 0});
+  if (!scratch.ok()) return scratch;
+  if (*scratch == ~uint64_t{0}) return SystemError(ENOMEM, "cannot map memory in " + target.Name());
+  thread.UseStack(*scratch + kScratchSize);
+  const absl::Cleanup unmap = [&] {
+    thread.UseOwnStack();
+    thread.Call(libc("munmap"), {*scratch, kScratchSize}).IgnoreError();
+  };
+
+  uint64_t entry = modules.ShimEntry();
+  if (entry == 0 && !library.empty()) {
+    memory.Write(*scratch, library.c_str(), library.native().size() + 1);
+    absl::StatusOr<uint64_t> handle = thread.Call(libc("dlopen"), {*scratch, RTLD_NOW});
+    if (!handle.ok()) return handle;
+    if (*handle == 0) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(target.Name(), " could not load the library: ",
+                       memory.TextAt(thread.Call(libc("dlerror"), {}).value_or(0))));
+    }
+    entry = Modules(memory, target.Mappings().value_or(std::vector<Mapping>())).ShimEntry();
+  }
+  if (entry == 0) return static_cast<uint64_t>(-EPROTO);
+  memory.Write(*scratch, &request, sizeof request);
+  return thread.Call(entry, {*scratch});
+}
+
+// `attach` holds these signals back.
+bool IsInterrupted() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(std::array{SIGINT, SIGTERM, SIGHUP},
+                             [&](int signal) { return sigismember(&pending, signal) == 1; });
+}
+
+absl::Status CheckCanCall(const Target& target) {
+  if (target.Status("Seccomp") == "1")
+    return absl::FailedPreconditionError(target.Name() + " is in seccomp's strict mode");
+  if (absl::StrContains(target.Status("x86_Thread_features"), "shstk")) {
+    return absl::PermissionDeniedError(
+        target.Name() + " has a shadow stack, which forbids calls from outside; start it under " +
+        "whoholds run");
+  }
+  return absl::OkStatus();
+}
+
+// Tries the threads in turn, until one is at a safe point.
+absl::StatusOr<uint64_t> Deliver(const Target& target, const TargetMemory& memory,
+                                 const recording::Request& request, const fs::path& library) {
+  const absl::Time deadline = absl::Now() + kLongestSearch;
+  for (size_t attempt = 0; absl::Now() < deadline; ++attempt) {
+    if (attempt > 0) usleep(500);
+    if (!target.IsRunning()) return absl::NotFoundError(target.Name() + " has ended");
+    const std::vector<pid_t> threads = target.Threads();
+    BorrowedThread thread(target, memory, threads[attempt % threads.size()]);
+    const absl::Status stopped = thread.Stop();
+    // A thread that is just ending refuses too, and so does one that a native scan has stopped.
+    if (absl::IsNotFound(stopped) || (absl::IsPermissionDenied(stopped) && attempt < 100)) continue;
+    if (!stopped.ok()) return absl::IsPermissionDenied(stopped) ? target.ExplainRefusal() : stopped;
+    absl::StatusOr<std::vector<Mapping>> mappings = target.Mappings();
+    if (!mappings.ok()) return mappings.status();
+    if (uint64_t word = 0; !memory.Read(thread.registers().rip, &word, 1))
+      return absl::NotFoundError(target.Name() + " has just started another program; try again");
+    const Modules modules(memory, *std::move(mappings));
+    if (!modules.HasLoader()) {
+      return absl::FailedPreconditionError(
+          target.Name() +
+          " is statically linked, 32-bit or not built on glibc, so it cannot load " +
+          "the library");
+    }
+    if (modules.LibcCode() == nullptr || !IsAtSafePoint(thread.registers(), modules)) continue;
+    absl::StatusOr<uint64_t> result = HandOver(target, memory, thread, modules, request, library);
+    if (!result.ok() || static_cast<int64_t>(*result) != -EBUSY) return result;
+    if (absl::Now() + absl::Seconds(1) >= deadline)
+      return absl::UnavailableError(target.Name() + " is still serving an earlier request");
+  }
+  return absl::UnavailableError(
+      "no thread of " + target.Name() +
+      " came to a place where it can safely be called: all stay inside libc or an allocator");
+}
+
+}  // namespace
+
+absl::StatusOr<int> AskShim(const Target& target, const recording::Request& request,
+                            const fs::path& library) {
+  if (absl::Status status = CheckCanCall(target); !status.ok()) return status;
+  const TargetMemory memory(target);
+  if (!memory.is_open())
+    return target.IsRunning() ? target.ExplainRefusal()
+                              : absl::NotFoundError(target.Name() + " has ended");
+  const absl::StatusOr<uint64_t> result = Deliver(target, memory, request, library);
+  if (!result.ok()) return result.status();
+  const auto error = -static_cast<int64_t>(*result);
+  if (error == EPROTO) {
+    return absl::FailedPreconditionError(target.Name() +
+                                         " has another version of libwhoholds.so; " +
+                                         "use the command that came with it");
+  }
+  if (error > 0)
+    return SystemError(static_cast<int>(error), "cannot start a thread in " + target.Name());
+
+  constexpr uint32_t kReleased = 1;
+  memory.Write(*result + offsetof(Reply, released), &kReleased, sizeof kReleased);
+  const absl::Time began = absl::Now();
+  bool has_warned = false;
+  for (Reply reply; memory.Read(*result, &reply, sizeof reply); usleep(1000)) {
+    if (reply.done != 0) return memory.ValueAt<Reply>(*result).error;
+    const absl::Duration waited = absl::Now() - began;
+    if (waited > absl::Seconds(10) && !std::exchange(has_warned, true))
+      LogWarning("waiting for " + target.Name() + ": a long call may be holding the GIL");
+    if (waited > kLongestService || (has_warned && IsInterrupted()))
+      return absl::AbortedError(target.Name() +
+                                " has not answered, but may still do what was asked");
+  }
+  return absl::NotFoundError(target.Name() + " has ended");
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,260 @@
+#include "cli/monitor/tree_meter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "platform/range.h"
+#include "recording/format/series.h"
+
+namespace whoholds::cli {
+namespace {
+
+using recording::BytesByMemory;
+using recording::Sum;
+
+constexpr uint64_t kSecond = 1'000'000'000;
+// Sweeps may take this much at once, and a hundredth of a core in the long run.
+constexpr int64_t kSweepAllowance = kSecond / 4;
+constexpr uint64_t kSweepShare = 100;
+constexpr size_t kPrivate = 0;
+constexpr size_t kFile = 1;
+constexpr size_t kShared = 2;
+
+uint64_t Distance(uint64_t a, uint64_t b) { return std::max(a, b) - std::min(a, b); }
+
+}  // namespace
+
+void Series::Add(const recording::TimelineSample& sample) {
+  recording::AddSample(sample, samples_, count_, interval_);
+}
+
+void TreeMeter::Look(absl::FunctionRef<bool(Pid)> is_orphan) {
+  const uint64_t began = ThreadTime();
+  Change change;
+  Update(change);
+  Discover(is_orphan, change);
+  look_cost_ = ThreadTime() - began;
+  const uint64_t now = MonotonicNow();
+  sweep_debt_ = Excess(sweep_debt_, (now - looked_at_) / kSweepShare);
+  doubt_ += change.doubt;
+  if (WantsSweep(now, change.doubt <= Sum(Total()) / 1000)) Sweep();
+  Record(now, change.spike);
+  looked_at_ = now;
+}
+
+void TreeMeter::LoseRoot() {
+  if (living_.contains(root_)) End(root_);
+  root_ = 0;
+}
+
+void TreeMeter::Discover(absl::FunctionRef<bool(Pid)> is_orphan, Change& change) {
+  std::vector<Pid> strangers;
+  std::map<Pid, ProcessStat> fresh;
+  for (const Pid pid : ListProcessIds()) {
+    if (std::ranges::binary_search(strangers_, pid)) {
+      strangers.push_back(pid);
+    } else if (const auto stat = living_.contains(pid) ? std::nullopt : ReadStat(pid)) {
+      fresh.emplace(pid, *stat);
+    }
+  }
+  const auto belongs = [&](Pid pid) {
+    // Ids wrap round, so a child's may be the lower.
+    for (size_t steps = 0; steps <= fresh.size(); ++steps) {
+      if (living_.contains(pid) || (pid == root_ && pid != 0)) return true;
+      const auto found = fresh.find(pid);
+      if (found == fresh.end()) break;
+      pid = found->second.parent;
+    }
+    return false;
+  };
+  for (const auto& [pid, stat] : fresh) {
+    if (!belongs(pid) && !is_orphan(pid)) {
+      strangers.push_back(pid);
+    } else if (Admit(pid, stat)) {
+      change.doubt += Sum(living_[pid].residency.rss);
+    }
+  }
+  std::ranges::sort(strangers);
+  strangers_ = std::move(strangers);
+}
+
+bool TreeMeter::Admit(Pid pid, const ProcessStat& stat) {
+  const std::optional<Residency> residency = ReadResidency(pid);
+  // After vfork, and until its exec, the memory that it shows is its parent's.
+  if (!residency || (stat.forked && residency == ReadResidency(stat.parent))) return false;
+  Member& member = living_[pid];
+  member.record = {.pid = pid, .parent = stat.parent, .first_seen = MonotonicNow()};
+  member.stat = stat;
+  member.residency = *residency;
+  if (!stat.forked) member.shares = {.pss = {residency->rss[kPrivate]}};
+  if (living_.size() == 1) member.shares.pss = residency->rss;
+  member.shares.uss = member.shares.pss[kPrivate];
+  return true;
+}
+
+void TreeMeter::Update(Change& change) {
+  BytesByMemory largest{};
+  for (const auto& [pid, member] : living_) {
+    for (const size_t kind : {kFile, kShared})
+      largest[kind] = std::max(largest[kind], member.residency.rss[kind]);
+  }
+  const uint64_t before = Sum(Total());
+  uint64_t rise = 0;    // Of the process whose high-water mark rose most above its last RSS.
+  uint64_t fallen = 0;  // What the others may have given back by then.
+  uint64_t own_fall = 0;
+  std::vector<Pid> gone;
+  for (auto& [pid, member] : living_) {
+    const auto stat = ReadStat(pid);
+    const auto now = stat && stat->birth == member.stat.birth ? ReadResidency(pid) : std::nullopt;
+    const uint64_t pss = Sum(member.shares.pss);
+    if (!now) {
+      gone.push_back(pid);
+      fallen += pss;
+      change.doubt += Sum(member.residency.rss);
+      continue;
+    }
+    const Residency old = member.residency;
+    const bool same_image = stat->forked == member.stat.forked;
+    Carry(member, *stat, *now, largest, change);
+    const uint64_t fall = Excess(pss, Sum(member.shares.pss));
+    fallen += fall;
+    if (!same_image || now->high_water <= old.high_water) continue;
+    const uint64_t mapped =
+        std::max(old.rss[kFile], now->rss[kFile]) + std::max(old.rss[kShared], now->rss[kShared]);
+    const uint64_t own = Excess(now->high_water, old.rss[kPrivate] + mapped);
+    if (own > rise) std::tie(rise, own_fall) = std::pair(own, fall);
+  }
+  for (const Pid pid : gone) End(pid);
+  // A lone process measures its own highs, and knows what they consisted of.
+  if (rise > 0 && living_.size() > 1) change.spike = Excess(before + rise, fallen - own_fall);
+}
+
+void TreeMeter::Carry(Member& member, const ProcessStat& stat, const Residency& now,
+                      const BytesByMemory& largest, Change& change) const {
+  const BytesByMemory& old = member.residency.rss;
+  Shares& shares = member.shares;
+  const uint64_t before = Sum(shares.pss);
+  const uint64_t grown = Excess(now.rss[kPrivate], old[kPrivate]);
+  const uint64_t shrunk = Excess(old[kPrivate], now.rss[kPrivate]);
+  shares.pss[kPrivate] = stat.forked != member.stat.forked
+                             ? now.rss[kPrivate]
+                             : Excess(shares.pss[kPrivate] + grown, shrunk);
+  for (const size_t kind : {kFile, kShared}) {
+    // Up to what another process has, new pages are likely to be the same ones.
+    shares.pss[kind] = Excess(shares.pss[kind] + Excess(now.rss[kind], largest[kind]),
+                              Excess(old[kind], now.rss[kind]));
+    change.doubt += Distance(old[kind], now.rss[kind]);
+  }
+  for (const size_t kind : {kPrivate, kFile, kShared})
+    shares.pss[kind] = std::min(shares.pss[kind], now.rss[kind]);
+  shares.uss = std::min(Excess(shares.uss + Sum(shares.pss), before), Sum(shares.pss));
+  if (living_.size() > 1) {
+    change.doubt += shrunk + Excess(Excess(stat.faults, member.stat.faults) * kPageSize, grown);
+  }
+  member.stat = stat;
+  member.residency = now;
+}
+
+void TreeMeter::End(Pid pid) {
+  Member& member = ended_.emplace_back(std::move(living_.extract(pid).mapped()));
+  member.record.gone = 1;
+}
+
+bool TreeMeter::WantsSweep(uint64_t now, bool calm) const {
+  if (living_.empty() || sweep_debt_ >= kSweepAllowance) return false;
+  const uint64_t since = now - swept_at_;
+  const bool newcomer =
+      std::ranges::any_of(living_, [](const auto& entry) { return !entry.second.swept; });
+  // Processes outside the tree come and go too, and take shares of its libraries.
+  const bool stale = since >= std::max(kSecond, (now - started_) / 8);
+  if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
+  // A sweep holds up the process's mmap and munmap, and a lone one's RSS is nearly as good.
+  const bool is_urgent = newcomer || (calm && living_.size() > 1);
+  return since >= sweep_cost_ * (is_urgent ? 4 : kSweepShare);
+}
+
+void TreeMeter::Sweep() {
+  const uint64_t began = ThreadTime();
+  std::map<Pid, Shares> read;
+  for (const auto& [pid, member] : living_) {
+    if (const auto shares = ReadShares(pid)) read.emplace(pid, *shares);
+  }
+  // A process that let go of pages meanwhile handed its share to those that were read after it.
+  std::map<Pid, Residency> after;
+  uint64_t counted_twice = 0;
+  for (const auto& [pid, shares] : read) {
+    const auto stat = ReadStat(pid);
+    const auto now = stat && !stat->ending ? ReadResidency(pid) : std::nullopt;
+    const uint64_t held = Sum(living_[pid].residency.rss);
+    const uint64_t lost = Excess(held, now ? Sum(now->rss) : 0);
+    counted_twice += std::min(lost, Excess(Sum(shares.pss), shares.uss));
+    // One that mapped shared pages took a share from those that were read before it.
+    if (now) counted_twice += Excess(now->rss[kShared], living_[pid].residency.rss[kShared]);
+    if (now) after.emplace(pid, *now);
+  }
+  sweep_cost_ = ThreadTime() - began;
+  sweep_debt_ += sweep_cost_;
+  swept_at_ = MonotonicNow();
+  if (living_.size() > 1 && counted_twice > Sum(Total()) / 50) return;
+
+  sweeps_ += read.empty() ? 0 : 1;
+  doubt_ = 0;
+  for (auto& [pid, member] : living_) {
+    const bool first = !std::exchange(member.swept, true);
+    const auto now = after.find(pid);
+    if (now == after.end()) continue;
+    const BytesByMemory& rss = now->second.rss;
+    member.shares = read[pid];
+    doubt_ += Distance(Sum(rss), Sum(member.residency.rss));
+    // The mark stays, so that the next look still sees a high that fell during the sweep.
+    const BytesByMemory earlier = std::exchange(member.residency.rss, rss);
+    if (first) member.record.base = member.record.most = {};
+    if (Sum(rss) < member.largest_swept) continue;
+    member.largest_swept = Sum(rss);
+    const auto others = [&](size_t kind) {
+      return Excess(std::min(rss[kind], earlier[kind]), member.shares.pss[kind]);
+    };
+    member.record.others_file = others(kFile);
+    member.record.others_shared = others(kShared);
+  }
+}
+
+BytesByMemory TreeMeter::Total() const {
+  BytesByMemory total{};
+  uint64_t most_private = 0;
+  for (const auto& [pid, member] : living_) {
+    for (const size_t kind : {kPrivate, kFile, kShared}) total[kind] += member.shares.pss[kind];
+    most_private = std::max(most_private, member.residency.rss[kPrivate]);
+  }
+  // Until the next sweep, nobody has the share of a worker that ended.
+  total[kPrivate] = std::max(total[kPrivate], most_private);
+  return total;
+}
+
+void TreeMeter::Record(uint64_t now, uint64_t spike) {
+  if (living_.empty()) return;
+  const BytesByMemory total = Total();
+  if (spike > Sum(total)) {
+    BytesByMemory high = total;
+    high[kPrivate] += spike - Sum(total);
+    timeline_.Add({looked_at_ + ((now - looked_at_) / 2), high});
+  }
+  timeline_.Add({now, total});
+  peak_ = std::max({peak_, spike, Sum(total)});
+  for (auto& [pid, member] : living_) {
+    recording::MemberRecord& record = member.record;
+    const uint64_t rss = Sum(member.residency.rss);
+    record.last_seen = now;
+    record.forked = member.stat.forked ? 1 : 0;
+    record.last = {.rss = std::max(rss, Sum(member.shares.pss)),
+                   .uss = member.shares.uss,
+                   .pss = Sum(member.shares.pss)};
+    if (record.base.rss == 0) record.base = record.last;
+    record.most = {std::max({record.most.rss, record.last.rss, member.residency.high_water}),
+                   std::max(record.most.uss, record.last.uss),
+                   std::max(record.most.pss, record.last.pss)};
+    member.series.Add({now, member.shares.pss});
+  }
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,53 @@
+// The launcher's watch over the process tree. It keeps what it has seen in the output folder as it
+// goes, so that `report` works on a run in progress and after the launcher is killed.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+#include "analysis/model.h"
+#include "cli/monitor/copy_watch.h"
+#include "cli/monitor/repeat_pruner.h"
+#include "cli/monitor/tree_meter.h"
+#include "recording/format/tree_format.h"
+
+namespace whoholds::cli {
+
+class TreeMonitor {
+ public:
+  TreeMonitor(std::filesystem::path folder, Pid program);
+
+  // Returns how long to wait before the next look, so that looking takes a small share of a core.
+  std::chrono::nanoseconds Look();
+  void Finish(const analysis::Exit& exit);
+
+ private:
+  std::filesystem::path RecordingOf(Pid pid) const;
+  void Prune();
+  void LookAtLimit();
+  // Deals with the members that have ended since the last call.
+  void Bury(bool may_be_killed);
+  void Save();
+
+  std::filesystem::path folder_;
+  std::string host_;
+  Pid program_;
+  TreeMeter meter_;
+  CopyWatch copies_;
+  RepeatPruner pruner_{folder_, host_};
+  recording::TreeRecord tree_;
+  uint64_t kills_seen_;
+  uint64_t kills_a_while_ago_ = 0;
+  size_t buried_ = 0;
+  uint64_t least_room_ = UINT64_MAX;
+  uint64_t next_limit_look_ = 0;
+  uint64_t peak_at_limit_look_ = 0;
+  uint64_t next_pruning_ = 0;
+  bool pruning_ = false;
+  uint64_t saved_at_ = 0;
+  uint64_t saved_peak_ = 0;
+  uint64_t save_cost_ = 0;
+};
+
+}  // namespace whoholds::cli

@@ -1,0 +1,126 @@
+#include "cli/output/conclusion.h"
+
+#include <cstdint>
+#include <cstdio>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "analysis/analyze.h"
+#include "analysis/run/graph.h"
+#include "analysis/run/native_names.h"
+#include "analysis/run/paths.h"
+#include "analysis/suppressions.h"
+#include "cli/files.h"
+#include "cli/messages.h"
+#include "cli/monitor/device_monitor.h"
+#include "cli/output/output_folder.h"
+#include "cli/verbs/verbs.h"
+#include "recording/secrets/secrets.h"
+#include "report/json/json.h"
+#include "report/text/summary.h"
+#include "report/web/html.h"
+#include "report/wording.h"
+
+namespace whoholds::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostSuppressionBytes = size_t{4} << 20;
+
+uint64_t ConfirmedBytes(const analysis::Report& report) {
+  uint64_t bytes = 0;
+  for (const analysis::Finding& finding : report.findings) {
+    if (finding.level == "confirmed") bytes += finding.bytes;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
+                             const RunRecord& run) {
+  analysis::Report report = analysis::Analyze(graph, run.min_finding);
+  if (!run.command.empty()) report.command = recording::MaskCommand(run.command);
+  report.exit = run.exit;
+  std::set<fs::path> folders;
+  for (const recording::Recording& each : evidence.recordings)
+    folders.insert(each.path.parent_path());
+  for (const fs::path& folder : folders) AddPolledDevices(folder, report);
+
+  // These come first, since the summary has room for only a few.
+  std::vector<analysis::Coverage> gaps = evidence.gaps;
+  if (!run.obstacle.empty()) {
+    gaps.push_back({"the program", false, run.obstacle});
+  } else if (evidence.recordings.empty() && gaps.empty()) {
+    gaps.push_back({"the program", false,
+                    "it left no recording: it ended before the library started, a limit or a full "
+                    "disk left no room, or the folder was emptied; try whoholds doctor"});
+  }
+  report.coverage.insert(report.coverage.begin(), gaps.begin(), gaps.end());
+  return report;
+}
+
+absl::Status Gather(const fs::path& folder, Evidence& evidence) {
+  const absl::StatusOr<std::vector<fs::path>> paths = ListRecordings(folder);
+  if (!paths.ok()) return paths.status();
+  for (const fs::path& path : *paths) {
+    absl::StatusOr<recording::Recording> recording = recording::ReadRecording(path);
+    if (recording.ok()) {
+      analysis::TidyWindowsPaths(*recording);
+      analysis::NameNativeHolders(*recording);
+      evidence.recordings.push_back(*std::move(recording));
+    } else {
+      evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadSuppressions(const fs::path& path) {
+  absl::StatusOr<std::string> text = ReadFile(path, kMostSuppressionBytes);
+  if (!text.ok()) return text;
+  const absl::Status status =
+      text->size() == kMostSuppressionBytes
+          ? absl::InvalidArgumentError("it is too large to be a list of rules")
+          : analysis::ParseSuppressions(*text).status();
+  if (status.ok()) return text;
+  return absl::InvalidArgumentError(
+      absl::StrCat("suppressions file ", path.string(), ": ", status.message()));
+}
+
+int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options) {
+  const auto rules = analysis::ParseSuppressions(run.suppressions);
+  if (!rules.ok()) return Fail(rules.status());
+  analysis::Graph graph(evidence.recordings);
+  if (run.no_source || options.no_source) graph.OmitSource();
+  analysis::Report report = BuildReport(graph, evidence, run);
+  const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
+
+  const fs::path folder = options.output;
+  const fs::path page = folder / kHtmlReportName;
+  absl::Status written =
+      ReplaceFile(folder / kJsonReportName, report::RenderJson(report, suppressed));
+  if (written.ok()) {
+    written = ReplaceFile(
+        page, report::RenderHtml(report, suppressed, analysis::BuildViews(graph, report)));
+  }
+
+  const uint64_t confirmed = ConfirmedBytes(report);
+  const bool over = options.fail_over && confirmed > *options.fail_over;
+  // On a full disk the summary is all that the user gets, so it is printed regardless.
+  if (!options.quiet) {
+    std::fputs(report::RenderSummary(report, suppressed, written.ok() ? page.string() : "").c_str(),
+               stderr);
+    if (over) {
+      absl::FPrintF(stderr, "Confirmed findings add up to %s, more than --fail-over %s.\n",
+                    report::FormatBytes(confirmed), report::FormatBytes(*options.fail_over));
+    }
+  }
+  if (!written.ok()) return Fail(written);
+  return over ? kExitFindings : 0;
+}
+
+}  // namespace whoholds::cli

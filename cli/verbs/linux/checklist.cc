@@ -1,0 +1,66 @@
+#include "cli/verbs/checklist.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+
+namespace whoholds::cli {
+namespace {
+
+void CheckPagemap(Checklist& list) {
+  // The stack is resident for certain.
+  uint64_t entry = 0;
+  const uintptr_t page =
+      reinterpret_cast<uintptr_t>(&entry) / static_cast<uintptr_t>(getpagesize());
+  const int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  const bool read =
+      fd >= 0 && pread(fd, &entry, sizeof entry, static_cast<off_t>(page * sizeof entry)) >= 0;
+  const std::string fault = read ? "it shows a resident page as absent" : std::strerror(errno);
+  if (fd >= 0) close(fd);
+  if (entry >> 63U != 0) {
+    Checklist::Pass("pagemap", "resident pages can be told from address space");
+  } else {
+    list.Fail(
+        "pagemap", "/proc/self/pagemap: " + fault,
+        "mount /proc, and use a kernel with CONFIG_PROC_PAGE_MONITOR; gVisor and WSL 1 lack it");
+  }
+}
+
+void CheckSafeReads(Checklist& list) {
+  int original = 1;
+  int copy = 0;
+  const iovec from{&original, sizeof original};
+  const iovec to{&copy, sizeof copy};
+  if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof copy && copy == original) {
+    Checklist::Pass("process_vm_readv", "bytes can be compared without the risk of a fault");
+  } else {
+    list.Fail("process_vm_readv", std::strerror(errno),
+              "allow the call in the seccomp profile; with Docker, add --cap-add SYS_PTRACE");
+  }
+}
+
+}  // namespace
+
+const char* const kUsualPython = "python3";
+
+std::string DescribeSystem() {
+  utsname system{};
+  uname(&system);
+  return absl::StrFormat("%s %s, %s", system.sysname, system.release, system.machine);
+}
+
+void CheckSystem(Checklist& list) {
+  CheckPagemap(list);
+  CheckSafeReads(list);
+}
+
+bool HasNvidiaDriver() {
+  return access("/proc/driver/nvidia/version", F_OK) == 0 || access("/dev/nvidiactl", F_OK) == 0;
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,150 @@
+// whoholds report: writes the reports again from the recordings of one or more runs.
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "cli/arguments.h"
+#include "cli/files.h"
+#include "cli/messages.h"
+#include "cli/output/conclusion.h"
+#include "cli/output/output_folder.h"
+#include "cli/output/progress_lines.h"
+#include "cli/output/run_record.h"
+#include "cli/system.h"
+#include "cli/verbs/verbs.h"
+
+namespace whoholds::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Syntax ReportSyntax() {
+  Syntax syntax = {.verb = "report",
+                   .operands = "DIR...",
+                   .purpose = "Writes the reports again from recordings. Several folders merge.",
+                   .options = {}};
+  for (recording::OptionSpec spec : recording::OptionTable()) {
+    // These took effect while the program ran.
+    if (spec.recorded && spec.name != "output" && spec.name != "min-finding") continue;
+    if (spec.name == "output") {
+      // The variable says where new recordings go, which need not be the folder asked about.
+      spec.variable = "";
+      spec.help = "The folder for the reports";
+      spec.fallback = "the first DIR";
+    }
+    if (spec.name == "force") spec.help = "Replace reports that are not of these recordings";
+    if (spec.name == "fail-over") spec.help = "Exit 23 if confirmed findings add up to more";
+    if (spec.name == "min-finding" || spec.name == "suppressions") spec.fallback = "as in the run";
+    syntax.options.push_back(spec);
+  }
+  return syntax;
+}
+
+bool IsAmong(const fs::path& folder, const std::vector<fs::path>& folders) {
+  return std::ranges::any_of(folders, [&](const fs::path& other) {
+    std::error_code ignored;
+    return fs::equivalent(folder, other, ignored);
+  });
+}
+
+absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optional<RunRecord>& run) {
+  const size_t recordings_before = evidence.recordings.size();
+  const size_t gaps_before = evidence.gaps.size();
+  if (absl::Status status = Gather(folder, evidence); !status.ok()) return status;
+  const absl::StatusOr<RunRecord> record = ReadRunRecord(folder);
+
+  const auto is_of_process = [](const recording::Recording& each) {
+    return each.path.extension() == recording::kRecordingSuffix;
+  };
+  if (std::ranges::none_of(std::span(evidence.recordings).subspan(recordings_before),
+                           is_of_process)) {
+    if (evidence.gaps.size() > gaps_before) return absl::DataLossError(evidence.gaps.back().why);
+    // A program that could not be watched leaves only the record that says why.
+    if (!record.ok() || record->obstacle.empty()) {
+      return absl::NotFoundError(folder.string() + " holds no recording (*.whoholds)");
+    }
+  }
+  if (record.ok()) {
+    MergeRunRecord(*record, run);
+    if (!record->exit.code && !record->exit.signal && !record->attached) {
+      evidence.gaps.push_back({"the end of the run", false,
+                               IsInProgress(folder)
+                                   ? "it is still in progress, and this is how it stands"
+                                   : "whoholds run was killed, or still runs on another host"});
+    }
+  } else if (!absl::IsNotFound(record.status())) {
+    evidence.gaps.push_back(
+        {"the run's ending and options", false, std::string(record.status().message())});
+    evidence.options_are_lost = true;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RefuseToOverwrite(const fs::path& output, const std::vector<fs::path>& folders) {
+  const std::string way_out = ": choose another folder with -o, or add --force";
+  const absl::StatusOr<std::vector<fs::path>> recordings = ListRecordings(output);
+  if (recordings.ok() && !recordings->empty() && !IsAmong(output, folders)) {
+    return absl::AlreadyExistsError(output.string() + " holds another run" + way_out);
+  }
+  for (const std::string_view name : {kJsonReportName, kHtmlReportName}) {
+    const std::string start = ReadFile(output / name, 256).value_or("");
+    if (!start.empty() && !absl::StrContains(start, "\"whoholds ")) {
+      return absl::AlreadyExistsError((output / name).string() + " is not from whoholds" + way_out);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+int ReportVerb(const std::vector<std::string>& words) {
+  const absl::StatusOr<Arguments> arguments = ParseArguments(ReportSyntax(), words);
+  if (!arguments.ok()) return Fail(arguments.status());
+  if (arguments->printed_help) return 0;
+  if (arguments->operands.empty()) {
+    LogError("no folder was given; write: whoholds report [OPTIONS] DIR...");
+    return kExitFailure;
+  }
+  SurviveFileSizeLimit();
+
+  const ProgressLines progress(arguments->options.quiet);
+  std::vector<fs::path> folders;
+  Evidence evidence;
+  std::optional<RunRecord> stored;
+  for (const std::string& folder : arguments->operands) {
+    if (IsAmong(folder, folders)) continue;
+    if (const absl::Status read = ReadFolder(folder, evidence, stored); !read.ok())
+      return Fail(read);
+    folders.emplace_back(folder);
+  }
+
+  recording::Options options = arguments->options;
+  RunRecord run = stored.value_or(RunRecord{});
+  if (arguments->given.contains("min-finding")) {
+    run.min_finding = options.min_finding;
+  } else if (!stored) {
+    run.min_finding = evidence.recordings.front().options.min_finding;
+  }
+  run.no_source |= evidence.options_are_lost;  // It may have been one of them.
+  if (arguments->given.contains("no-source")) run.no_source = options.no_source;
+  if (!options.suppressions.empty()) {
+    const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);
+    if (!rules.ok()) return Fail(rules.status());
+    run.suppressions = *rules;
+  }
+
+  if (options.output.empty()) options.output = folders.front().string();
+  absl::Status status =
+      options.force ? absl::OkStatus() : RefuseToOverwrite(options.output, folders);
+  std::vector<fs::path> created;
+  if (status.ok()) status = CreateFolder(options.output, created);
+  return status.ok() ? Conclude(evidence, run, options) : Fail(status);
+}
+
+}  // namespace whoholds::cli

@@ -1,0 +1,31 @@
+// Names and sizes of element types.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+#include "recording/format/format.h"
+
+namespace whoholds::recording {
+
+struct DTypeInfo {
+  std::string_view name;
+  uint8_t size;
+};
+
+constexpr DTypeInfo Describe(DType type) {
+  // clang-format off
+  constexpr std::array<DTypeInfo, 18> kTypes = {{
+      {"bytes", 1}, {"bool", 1}, {"u8", 1}, {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8},
+      {"u16", 2}, {"u32", 4}, {"u64", 8}, {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8},
+      {"f8_e4m3", 1}, {"f8_e5m2", 1}, {"c64", 8}, {"c128", 16},
+  }};
+  // clang-format on
+  const auto index = static_cast<size_t>(type);
+  return kTypes[index < kTypes.size() ? index : 0];
+}
+
+constexpr uint64_t SizeOf(DType type) { return Describe(type).size; }
+
+}  // namespace whoholds::recording

@@ -1,0 +1,123 @@
+// The records that say who holds the blocks: snapshots of objects, and what collections freed.
+#pragma once
+
+#include <cstdint>
+
+#include "recording/format/format.h"
+
+namespace whoholds::recording {
+
+enum class Moment : uint8_t {
+  kGrowth,      // Just after a large allocation, perhaps in the middle of something.
+  kPlateau,     // A while after one.
+  kRest,        // The program sleeps.
+  kTeardown,    // The last moment at which its globals are alive.
+  kCollection,  // Only the garbage of one collection.
+};
+
+enum class NodeKind : uint8_t {
+  kObject,
+  kBlock,
+  kOpaque,  // An extension's object, which may hold memory that no edge shows.
+};
+
+enum class EdgeKind : uint8_t {
+  // From the root, node zero.
+  kUserRoot,     // A local or global of the user's code.
+  kLibraryRoot,  // The same in a library, or a thread-local.
+  kIdleRoot,     // A local of a thread that waits for work.
+  kExceptionRoot,
+  kNativeRoot,  // A reference that no object in the snapshot accounts for.
+  // Between objects.
+  kReference,
+  kAttributes,  // To a __dict__.
+  kClass,
+  kKey,
+  kClosure,
+  kFrame,   // From a traceback.
+  kGradFn,  // From a tensor to its autograd node.
+  kSaved,   // From an autograd node to a tensor that backward will read.
+  kBase,    // From a view to what it is a view of.
+  kTwin,    // Between a C++ object and its Python wrapper, which count as one.
+  // To a block.
+  kOwns,
+  kPointsInto,  // Which may or may not be what keeps it alive.
+};
+
+constexpr bool IsRoot(EdgeKind kind) { return kind <= EdgeKind::kNativeRoot; }
+
+struct GraphNode {
+  uint32_t name = 0;  // An index into the texts, of which the first is empty.
+  NodeKind kind = NodeKind::kObject;
+  std::array<uint8_t, 3> reserved{};
+  uint64_t view_address = 0;  // For a tensor or array, its first element and its own bytes.
+  uint64_t view_bytes = 0;
+};
+static_assert(sizeof(GraphNode) == 24);
+
+struct GraphEdge {
+  uint32_t from = 0;
+  uint32_t to = 0;
+  uint32_t label = 0;
+  EdgeKind kind = EdgeKind::kReference;
+  std::array<uint8_t, 3> reserved{};
+};
+static_assert(sizeof(GraphEdge) == 16);
+
+enum Fate : uint8_t {
+  kUsedByBackward = 1,
+  kOutlivedBackward = 2,  // Some backward pass ran between the snapshot and its end.
+  kCollected = 4,
+  kFromFile = 8,
+  kMapping = 16,
+};
+
+// A block in a snapshot. `died` and `fate` are updated in place.
+struct HeldBlock {
+  BlockId id{};
+  uint64_t size = 0;
+  BytesByMemory resident{};
+  uint64_t born = 0;
+  uint64_t died = 0;
+  StackId stack{};
+  uint32_t node = 0;
+  Memory memory{};
+  uint8_t fate = 0;
+  std::array<uint8_t, 6> reserved{};
+};
+static_assert(sizeof(HeldBlock) == 88);
+
+// Tail: the blocks, the nodes, the edges, then the texts.
+struct SnapshotRecord {
+  static constexpr RecordType kType = RecordType::kSnapshot;
+  uint32_t id = 0;
+  Moment moment{};
+  uint8_t whole_heap = 0;  // Otherwise it covers what threads and the user's modules reach.
+  uint16_t reserved = 0;
+  uint64_t time = 0;
+  uint64_t pause = 0;
+  uint64_t objects_visited = 0;
+  uint32_t block_count = 0;
+  uint32_t node_count = 0;
+  uint32_t edge_count = 0;
+  uint32_t reserved_too = 0;
+};
+static_assert(sizeof(SnapshotRecord) == 48);
+
+// The blocks from one stack that only a collection freed. Updated in place.
+struct CollectedRecord {
+  static constexpr RecordType kType = RecordType::kCollected;
+  StackId stack{};
+  uint32_t snapshot = 0;  // The garbage of one of those collections; zero if none was read.
+  BlockId block{};        // The one in that snapshot.
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  uint64_t collections = 0;
+  uint64_t oldest = 0;       // The longest that one of them had lived.
+  uint64_t peak_serial = 0;  // Of the latest peak at which one was alive.
+  Memory memory{};
+  std::array<uint8_t, 7> reserved{};
+};
+static_assert(sizeof(CollectedRecord) == 64);
+
+}  // namespace whoholds::recording

@@ -1,0 +1,122 @@
+// The records by which analysis joins the processes of a job.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "recording/format/format.h"
+#include "recording/format/rank.h"
+
+namespace whoholds::recording {
+
+// Times in these records are the machine's monotonic clock, with nothing taken off for pauses.
+
+// Updated in place, since a program may set its own variables.
+struct RankRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 2;
+  Rank rank;
+};
+
+// In a child that an interpreter forked.
+struct ForkRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 3;
+  StackId stack{};
+  uint32_t reserved = 0;
+};
+
+// Where the objects of a crowd were made, as far as blocks show it.
+struct CrowdLines {
+  struct Share {
+    StackId stack{};  // Of the interpreter's arenas.
+    uint32_t pages = 0;
+  };
+  StackId container{};
+  uint32_t sampled_pages = 0;
+  std::array<Share, 12> arenas{};
+};
+
+// The many small objects that one container leads to. Tail: a sample of its pages' addresses, then
+// the path to it.
+struct Crowd {
+  uint64_t time = 0;
+  uint64_t objects = 0;
+  uint64_t bytes = 0;
+  uint64_t pages = 0;  // Those that hold a reference count.
+  CrowdLines lines{};
+};
+
+inline constexpr size_t kMostCrowds = 16;
+// For each inherited crowd, how many of its sampled pages the child no longer shares.
+using CopiedSamples = std::array<uint16_t, kMostCrowds>;
+
+// One that this process inherited through a fork. `copied` is updated in place.
+struct InheritedCrowdRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 4;
+  Crowd crowd;
+  uint32_t sample_count = 0;
+  uint32_t copied = 0;
+};
+
+// One of this process's own, while its memory grew. It has no samples.
+struct CountedCrowdRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 5;
+  Crowd crowd;
+};
+
+// What a parent saw just before it sent its child a fatal signal. The slots are reused.
+struct KilledChildRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 6;
+  int64_t pid = 0;
+  uint64_t time = 0;
+  CopiedSamples copied{};
+};
+
+// A private block that may equal one in another process. The slot is empty while `size` is zero.
+struct FingerprintRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 7;
+  static constexpr uint64_t kWindowSize = 256;
+  static constexpr size_t kMostWindows = 16;
+
+  uint64_t offset = 0;  // In the file.
+  uint64_t size = 0;
+  uint64_t born = 0;
+  uint64_t died = 0;
+  StackId stack{};
+  StackId filled_by{};
+  FileId file{};      // Zero if no hook saw where the bytes came from.
+  uint8_t exact = 0;  // They lie as they do in the file, so parts of them can be compared.
+  uint8_t changed = 0;
+  Allocator allocator{};
+  uint8_t reserved = 0;
+  std::array<uint32_t, kMostWindows> hashes{};  // Zero for a window that was not resident.
+
+  // Windows start at multiples of a power of two, so that ranges which overlap share some.
+  constexpr uint64_t Stride() const {
+    uint64_t stride = kWindowSize;
+    while (size / stride >= kMostWindows) stride *= 2;
+    return stride;
+  }
+  constexpr uint64_t WindowAt(size_t index) const {
+    return (((offset + Stride() - 1) / Stride()) + index) * Stride();
+  }
+  constexpr bool HasWindow(size_t index) const {
+    return index < kMostWindows && WindowAt(index) + kWindowSize <= offset + size;
+  }
+};
+
+// The shared-memory segments that one stack mapped. Updated in place.
+struct SegmentSiteRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfJobs + 8;
+  struct Segment {
+    uint64_t identity = 0;
+    uint64_t time = 0;
+  };
+  StackId stack{};
+  uint32_t reserved = 0;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  uint64_t most_at_once = 0;
+  std::array<Segment, 16> segments{};  // The first eight, and a ring of the latest.
+};
+
+}  // namespace whoholds::recording

@@ -1,0 +1,301 @@
+#include "report/json/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <vector>
+
+#include "report/text/text.h"
+#include "report/web/embedded.h"
+
+namespace whoholds::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchemaVersion = 1;
+
+Json Text(const std::string& bytes) { return ValidUtf8(bytes); }
+
+// JSON has no NaN, and digits beyond these are noise.
+Json Real(double value) { return std::isfinite(value) ? std::round(value * 1e4) / 1e4 : 0.0; }
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+template <typename T>
+Json List(const std::vector<T>& items, Json (*convert)(const T&)) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json FrameJson(const analysis::Frame& frame) {
+  return {{"function", Text(frame.function)},
+          {"file", Text(frame.file)},
+          {"line", frame.line},
+          {"module", Text(frame.module)},
+          {"python", frame.python},
+          {"inlined", frame.inlined},
+          {"user", frame.user}};
+}
+
+Json SiteJson(const analysis::Site& site) {
+  return {{"role", Text(site.role)},
+          {"file", Text(site.file)},
+          {"line", site.line},
+          {"function", Text(site.function)},
+          {"source", Text(site.source)},
+          {"stack", List(site.stack, FrameJson)},
+          {"scopes", List(site.scopes, Text)},
+          {"labels", List(site.labels, Text)}};
+}
+
+Json NodeJson(const analysis::Drawing::Node& node) {
+  return {{"name", Text(node.name)}, {"block", node.is_block}};
+}
+
+Json EdgeJson(const analysis::Drawing::Edge& edge) {
+  return {{"from", edge.from}, {"to", edge.to}, {"label", Text(edge.label)}, {"cut", edge.cut}};
+}
+
+Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
+  return {{"moment", Text(snapshot.moment)},
+          {"whole_heap", snapshot.whole_heap},
+          {"objects", snapshot.objects},
+          {"seconds", Real(snapshot.seconds)}};
+}
+
+Json FindingJson(const analysis::Finding& finding) {
+  return {{"kind", Text(finding.kind)},
+          {"level", Text(finding.level)},
+          {"bytes", finding.bytes},
+          {"memory", Text(finding.memory)},
+          {"count", finding.count},
+          {"seconds", Real(finding.seconds)},
+          {"at_peak", finding.at_peak},
+          {"detail", Text(finding.detail)},
+          {"evidence", Text(finding.evidence)},
+          {"advice", Text(finding.advice)},
+          {"holders", List(finding.holders, Text)},
+          {"cut", Text(finding.cut)},
+          {"freed_by_cut", finding.freed_by_cut},
+          {"graph",
+           {{"nodes", List(finding.drawing.nodes, NodeJson)},
+            {"edges", List(finding.drawing.edges, EdgeJson)}}},
+          {"files", List(finding.files, Text)},
+          {"tensors", List(finding.tensors, Text)},
+          {"pids", finding.pids},
+          {"ranks", finding.ranks},
+          {"device", Text(finding.device)},
+          {"view_commit", finding.view_commit},
+          {"sites", List(finding.sites, SiteJson)}};
+}
+
+Json PeakJson(const analysis::Peak& peak) {
+  return {{"total", peak.HostTotal()},
+          {"private", peak.private_bytes},
+          {"file", peak.file},
+          {"shared", peak.shared},
+          {"pinned", peak.pinned},
+          {"device", peak.device},
+          {"unattributed", peak.unattributed}};
+}
+
+Json SampleJson(const analysis::Sample& sample) {
+  Json json = {{"seconds", Real(sample.seconds)}};
+  json.update(PeakJson(sample.bytes));
+  json.erase("unattributed");
+  return json;
+}
+
+Json UsageJson(const analysis::Usage& usage) {
+  return {{"rss", usage.rss}, {"uss", usage.uss}, {"pss", usage.pss}};
+}
+
+Json ProcessJson(const analysis::Process& process) {
+  return {{"pid", process.pid},
+          {"parent", OrNull(process.parent)},
+          {"host", Text(process.host)},
+          {"rank", OrNull(process.rank)},
+          {"command", List(process.command, Text)},
+          {"blocks_seen", process.blocks_seen},
+          {"ending", Text(process.ending)},
+          {"peak", PeakJson(process.peak)},
+          {"commit", OrNull(process.commit)},
+          {"shim_bytes", process.shim_bytes},
+          {"snapshots", List(process.snapshots, SnapshotJson)},
+          {"label", Text(process.label)},
+          {"usage",
+           {{"base", UsageJson(process.base)},
+            {"peak", UsageJson(process.most)},
+            {"final", UsageJson(process.last)}}},
+          {"timeline", List(process.timeline, SampleJson)}};
+}
+
+Json HolderJson(const analysis::Holder& holder) {
+  return {{"bytes", holder.bytes},
+          {"memory", Text(holder.memory)},
+          {"count", holder.count},
+          {"role", Text(holder.role)},
+          {"freed_by_dropping", holder.freed_by_dropping},
+          {"holders", List(holder.holders, Text)},
+          {"sites", List(holder.sites, SiteJson)}};
+}
+
+Json FileJson(const analysis::FileUse& file) {
+  return {{"path", Text(file.path)},
+          {"format", Text(file.format)},
+          {"access", Text(file.access)},
+          {"size", file.size},
+          {"used", file.used},
+          {"mapped", file.mapped},
+          {"copied", file.copied},
+          {"view_commit", file.view_commit},
+          {"peak_ratio", Real(file.peak_ratio)},
+          {"notes", List(file.notes, Text)}};
+}
+
+Json CommitJson(const analysis::Commit& commit) {
+  return {{"peak", commit.peak},
+          {"from_system", commit.from_system},
+          {"copy_on_write", commit.copy_on_write},
+          {"seconds", Real(commit.seconds)},
+          {"lines", List(commit.lines, HolderJson)}};
+}
+
+Json ScopeJson(const analysis::ScopeUse& scope) {
+  return {{"name", Text(scope.name)},
+          {"blocks", scope.blocks},
+          {"allocated", scope.allocated},
+          {"at_peak", scope.at_peak}};
+}
+
+Json CoverageJson(const analysis::Coverage& row) {
+  return {{"what", Text(row.what)}, {"observed", row.observed}, {"why", Text(row.why)}};
+}
+
+Json PolledJson(const analysis::Device::Polled& polled) {
+  return {{"whole_device", polled.whole_device},
+          {"capacity", polled.capacity},
+          {"base", polled.base},
+          {"peak", polled.peak},
+          {"final", polled.last},
+          {"remainder", polled.remainder},
+          {"mean_utilisation", Real(polled.mean_utilisation)},
+          {"peak_utilisation", Real(polled.peak_utilisation)}};
+}
+
+Json KindsJson(const std::vector<std::pair<std::string, uint64_t>>& kinds) {
+  Json json = Json::object();
+  for (const auto& [kind, bytes] : kinds) json[kind] = bytes;
+  return json;
+}
+
+Json PinnedJson(const analysis::Device& pinned) {
+  return {{"peak", pinned.peak},
+          {"by_kind", KindsJson(pinned.by_kind)},
+          {"final", pinned.last},
+          {"final_by_kind", KindsJson(pinned.last_by_kind)}};
+}
+
+Json DeviceJson(const analysis::Device& device) {
+  return {{"name", Text(device.name)},
+          {"host", Text(device.host)},
+          {"model", Text(device.model)},
+          {"uuid", Text(device.uuid)},
+          {"peak", device.peak},
+          {"in_tensors", device.in_tensors},
+          {"cached", device.cached},
+          {"split_up", device.split_up},
+          {"workspaces", device.workspaces},
+          {"by_kind", KindsJson(device.by_kind)},
+          {"final", device.last},
+          {"final_by_kind", KindsJson(device.last_by_kind)},
+          {"nvml", device.polled ? PolledJson(*device.polled) : Json(nullptr)}};
+}
+
+Json GraphSiteJson(const analysis::GraphSite& graphs) {
+  return {{"site", SiteJson(graphs.site)},   {"device", Text(graphs.device)},
+          {"captures", graphs.captures},     {"live", graphs.live},
+          {"most_live", graphs.most_live},   {"replays", graphs.replays},
+          {"pool_bytes", graphs.pool_bytes}, {"static_bytes", graphs.static_bytes}};
+}
+
+Json OutOfMemoryJson(const analysis::OutOfMemory& failure) {
+  return {{"device", Text(failure.device)},
+          {"pid", failure.pid},
+          {"seconds", Real(failure.seconds)},
+          {"requested", failure.requested},
+          {"in_use", failure.in_use},
+          {"cached", failure.cached},
+          {"count", failure.count},
+          {"site", SiteJson(failure.site)},
+          {"holders", List(failure.holders, HolderJson)}};
+}
+
+Json RankJson(const analysis::RankPeak& rank) {
+  return {{"rank", rank.rank},
+          {"host", Text(rank.host)},
+          {"peak", rank.peak},
+          {"differs", Text(rank.differs)}};
+}
+
+Json SegmentsJson(const analysis::Segments& segments) {
+  return {{"made_by", List(segments.made_by, Text)},
+          {"received_by", List(segments.received_by, Text)},
+          {"count", segments.count},
+          {"bytes", segments.bytes},
+          {"most_at_once", segments.most_at_once},
+          {"pinned_bytes", segments.pinned_bytes},
+          {"holders", List(segments.holders, Text)},
+          {"sites", List(segments.sites, SiteJson)}};
+}
+
+Json UnfinishedJson(const analysis::Unfinished& process) {
+  return {{"pid", process.pid},
+          {"host", Text(process.host)},
+          {"label", Text(process.label)},
+          {"state", Text(process.state)},
+          {"limit", process.limit},
+          {"live_blocks", process.live_blocks},
+          {"live_bytes", process.live_bytes},
+          {"live", List(process.live, HolderJson)},
+          {"holders", List(process.holders, HolderJson)},
+          {"snapshot_age", Real(process.snapshot_age)}};
+}
+
+}  // namespace
+
+std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
+  const Json json = {
+      {"schema", kSchemaVersion},
+      {"generator", Generator()},
+      {"command", List(report.command, Text)},
+      {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
+      {"peak", PeakJson(report.peak)},
+      {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
+      {"processes", List(report.processes, ProcessJson)},
+      {"findings", List(report.findings, FindingJson)},
+      {"suppressed", suppressed},
+      {"holders", List(report.holders, HolderJson)},
+      {"teardown_holders", List(report.teardown_holders, HolderJson)},
+      {"files", List(report.files, FileJson)},
+      {"scopes", List(report.scopes, ScopeJson)},
+      {"coverage", List(report.coverage, CoverageJson)},
+      {"timeline", List(report.timeline, SampleJson)},
+      {"peak_seconds", Real(report.peak_seconds)},
+      {"ranks", List(report.ranks, RankJson)},
+      {"segments", List(report.segments, SegmentsJson)},
+      {"unfinished", List(report.unfinished, UnfinishedJson)},
+      {"devices", List(report.devices, DeviceJson)},
+      {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
+      {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
+      {"out_of_memory",
+       report.out_of_memory ? OutOfMemoryJson(*report.out_of_memory) : Json(nullptr)}};
+  return json.dump(1) + "\n";
+}
+
+}  // namespace whoholds::report

@@ -1,0 +1,276 @@
+#include "report/text/summary.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "report/text/text.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+constexpr size_t kWidth = 100;
+constexpr size_t kMostFindings = 3;
+constexpr size_t kMostFiles = 4;
+constexpr size_t kMostProcesses = 5;
+constexpr size_t kMostGaps = 8;
+constexpr size_t kMostNames = 3;
+constexpr size_t kMostHolders = 4;
+
+template <typename T>
+std::span<const T> First(const std::vector<T>& items, size_t most) {
+  return {items.data(), std::min(items.size(), most)};
+}
+
+void AddLine(std::string& out, const std::string& line) {
+  absl::StrAppend(&out, absl::StripTrailingAsciiWhitespace(Printable(line)), "\n");
+}
+
+// Wraps prose, and indents its later lines as deep as `lead` is long.
+void AddProse(std::string& out, const std::string& lead, const std::string& prose) {
+  if (prose.empty()) return;
+  const std::vector<std::string> words = absl::StrSplit(prose, ' ', absl::SkipEmpty());
+  std::string line = lead;
+  for (const std::string& word : words) {
+    if (line.size() > lead.size() && line.size() + word.size() > kWidth) {
+      AddLine(out, line);
+      line.assign(lead.size(), ' ');
+    }
+    absl::StrAppend(&line, word, " ");
+  }
+  AddLine(out, line);
+}
+
+std::string Label(const std::string& label) { return absl::StrFormat("   %-9s ", label); }
+
+// Minified or generated source may have lines of any length.
+std::string Shorten(std::string source) {
+  absl::StripAsciiWhitespace(&source);
+  if (source.size() <= kWidth) return source;
+  size_t end = kWidth;
+  while (end > 0 && (static_cast<unsigned char>(source[end]) & 0xC0U) == 0x80) --end;
+  return source.substr(0, end) + "...";
+}
+
+std::string ListSome(const std::vector<std::string>& names) {
+  return absl::StrCat(absl::StrJoin(First(names, kMostNames), ", "),
+                      names.size() > kMostNames ? ", ..." : "");
+}
+
+void AddFinding(std::string& out, size_t number, const analysis::Finding& finding) {
+  AddLine(out, absl::StrFormat("%d. %s  %s  %s", number, DescribeKind(finding),
+                               FormatBytes(finding.bytes), DescribeCircumstances(finding)));
+  for (const analysis::Site& site : finding.sites) {
+    AddLine(out, absl::StrCat(Label(site.role), DescribePlace(site), "  ", Shorten(site.source)));
+  }
+  for (const std::string& holder : First(finding.holders, kMostHolders)) {
+    AddLine(out, Label("held by") + holder);
+  }
+  AddProse(out, Label("cut"), DescribeCut(finding));
+  std::vector<std::string> files(finding.files.size());
+  std::ranges::transform(finding.files, files.begin(), BaseName);
+  if (!files.empty()) AddLine(out, Label("file") + ListSome(files));
+  if (finding.view_commit > 0) {
+    AddLine(out, absl::StrCat(Label("commit"), "the copy-on-write view is charged ",
+                              FormatBytes(finding.view_commit), " on top of the copy"));
+  }
+  AddProse(out, Label("tensors"), ListSome(finding.tensors));
+  AddProse(out, Label(finding.level), finding.evidence.empty() ? " " : finding.evidence);
+  AddProse(out, Label("fix"), finding.advice);
+}
+
+void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings) {
+  size_t shown = 0;
+  for (const analysis::Finding& finding : First(findings, kMostFindings)) {
+    out += "\n";
+    AddFinding(out, ++shown, finding);
+  }
+  if (shown < findings.size()) {
+    absl::StrAppend(&out, "\n", Count(findings.size() - shown, "smaller finding"),
+                    " in the report.\n");
+  }
+}
+
+void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
+  AddLine(out,
+          absl::StrCat(
+              "whoholds: out of memory on ", failure.device, ": asked for ",
+              FormatBytes(failure.requested), " with ", FormatBytes(failure.in_use), " in use and ",
+              FormatBytes(failure.cached), " cached",
+              failure.count > 1 ? absl::StrCat(" (the last of ", failure.count, " times)") : ""));
+  AddLine(out, absl::StrCat(Label("asked at"), DescribePlace(failure.site), "  ",
+                            Shorten(failure.site.source)));
+  for (const analysis::Holder& row : First(failure.holders, kMostHolders)) {
+    AddLine(out, absl::StrCat(Label(FormatBytes(row.bytes)), DescribePlace(row.sites[0]), "  ",
+                              row.role.empty() ? Shorten(row.sites[0].source) : row.role));
+    for (const std::string& holder : First(row.holders, 1))
+      AddLine(out, Label("") + "held by " + holder);
+  }
+  out += "\n";
+}
+
+void AddCommit(std::string& out, const analysis::Commit& commit) {
+  std::string text =
+      absl::StrCat(commit.from_system ? "peak " : "at least ", FormatBytes(commit.peak));
+  if (commit.copy_on_write > 0) {
+    absl::StrAppend(&text, ", with ", FormatBytes(commit.copy_on_write),
+                    " for copy-on-write views, read or not");
+    const auto view = std::ranges::find(commit.lines, "file", &analysis::Holder::memory);
+    if (view != commit.lines.end())
+      absl::StrAppend(&text, " (", DescribePlace(view->sites[0]), ")");
+  }
+  AddProse(out, "Commit charge: ", text + ".");
+}
+
+void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) {
+  constexpr size_t kMostDevices = 8;
+  for (const analysis::Device& device : First(devices, kMostDevices)) {
+    std::string text = "peak " + FormatBytes(device.peak);
+    if (device.in_tensors + device.cached > 0) {
+      absl::StrAppend(&text, ", with ", FormatBytes(device.in_tensors), " in tensors and ",
+                      FormatBytes(device.cached), " cached (", FormatBytes(device.split_up),
+                      " of it split up)");
+    }
+    if (device.polled) {
+      absl::StrAppend(&text, "; the driver counts ", FormatBytes(device.polled->remainder), " more",
+                      device.polled->whole_device ? ", other processes included" : "");
+    }
+    AddProse(out, device.name + ": ", text + ".");
+  }
+}
+
+void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
+  if (files.empty()) return;
+  size_t width = 4;
+  for (const analysis::FileUse& file : First(files, kMostFiles)) {
+    width = std::max(width, BaseName(file.path).size());
+  }
+  const auto add_row = [&](const auto&... cells) {
+    AddLine(out, absl::StrFormat("%-*s  %-17s %9s %9s %9s %6s", static_cast<int>(width), cells...));
+  };
+  out += "\n";
+  add_row("File", "access", "used", "mapped", "copied", "peak");
+  for (const analysis::FileUse& file : First(files, kMostFiles)) {
+    add_row(BaseName(file.path), file.access, FormatBytes(file.used), FormatBytes(file.mapped),
+            FormatBytes(file.copied), absl::StrFormat("%.2fx", file.peak_ratio));
+    for (const std::string& note : file.notes) AddProse(out, "   ", note);
+  }
+  if (files.size() > kMostFiles) {
+    AddLine(out, Count(files.size() - kMostFiles, "more file") + " in the report.");
+  }
+}
+
+void AddScopes(std::string& out, const std::vector<analysis::ScopeUse>& scopes) {
+  std::vector<std::string> parts;
+  for (const analysis::ScopeUse& scope : First(scopes, kMostFiles)) {
+    if (scope.at_peak > 0) parts.push_back(scope.name + " " + FormatBytes(scope.at_peak));
+  }
+  AddProse(out, "At the peak, by scope: ", absl::StrJoin(parts, ", "));
+}
+
+// A pool kills its workers as a matter of course, so a kill is news only if the run did not
+// succeed.
+void AddUnfinished(std::string& out, const analysis::Report& report) {
+  if (report.unfinished.empty()) return;
+  const analysis::Unfinished& process = report.unfinished.front();
+  if (process.state != "oom_killed" && report.exit.code == 0) return;
+  out += "\n";
+  AddLine(out,
+          absl::StrCat(process.label, " (pid ", process.pid, ") ",
+                       process.state == "oom_killed" ? "was ended by the OOM killer"
+                       : process.state == "killed"   ? "was killed"
+                                                     : "was last seen",
+                       process.limit != 0 ? " near a limit of " + FormatBytes(process.limit) : "",
+                       ", with ", Count(process.live_blocks, "live block")));
+  for (const analysis::Holder& line : First(process.live, kMostNames)) {
+    AddLine(out, absl::StrCat(Label(FormatBytes(line.bytes)), DescribePlace(line.sites[0]), "  ",
+                              Shorten(line.sites[0].source)));
+  }
+  for (const analysis::Holder& row : First(process.holders, 2)) {
+    if (!row.holders.empty())
+      AddLine(out,
+              absl::StrCat(Label("held by"), row.holders[0], " (", FormatBytes(row.bytes), ")"));
+  }
+}
+
+void AddProcesses(std::string& out, const analysis::Report& report) {
+  std::vector<const analysis::Process*> largest;
+  for (const analysis::Process& process : report.processes) {
+    if (process.most.pss > report.peak.HostTotal() / 50) largest.push_back(&process);
+  }
+  if (largest.size() < 2) return;
+  std::ranges::stable_sort(largest, std::greater(),
+                           [](const auto* each) { return each->most.pss; });
+  const auto add_row = [&](const auto&... cells) {
+    AddLine(out, absl::StrFormat("%-28s %9s %9s %9s %9s %9s", cells...));
+  };
+  out += "\n";
+  add_row("Process", "peak RSS", "peak USS", "base PSS", "peak PSS", "final PSS");
+  for (const analysis::Process* each : First(largest, kMostProcesses)) {
+    add_row(each->label, FormatBytes(each->most.rss), FormatBytes(each->most.uss),
+            FormatBytes(each->base.pss), FormatBytes(each->most.pss), FormatBytes(each->last.pss));
+  }
+  if (largest.size() > kMostProcesses)
+    AddLine(out, absl::StrCat(report.processes.size() - kMostProcesses, " more in the report."));
+  size_t shown = 0;
+  for (const analysis::RankPeak& rank : report.ranks) {
+    if (!rank.differs.empty() && ++shown <= kMostNames)
+      AddLine(out,
+              absl::StrCat("Rank ", rank.rank, " on ", rank.host, " differs: ", rank.differs, "."));
+  }
+}
+
+void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
+  std::vector<std::string> gaps;
+  for (const analysis::Coverage& row : coverage) {
+    if (!row.observed) gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
+  }
+  std::string text = absl::StrJoin(First(gaps, kMostGaps), "; ");
+  if (gaps.size() > kMostGaps) absl::StrAppend(&text, "; ", gaps.size() - kMostGaps, " more");
+  if (!gaps.empty()) AddProse(out, "Not observed: ", text + ".");
+}
+
+}  // namespace
+
+std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
+  std::string out;
+  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i]);
+  return out;
+}
+
+std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
+                          const std::string& page) {
+  std::string out;
+  if (report.out_of_memory) AddOutOfMemory(out, *report.out_of_memory);
+  // "No findings" would claim that somebody looked.
+  const bool recorded = !report.processes.empty();
+  AddLine(out, recorded ? absl::StrCat("whoholds: peak ", DescribePeak(report.peak), "; ",
+                                       DescribeFindingCount(report.findings.size(), suppressed))
+                        : "whoholds: nothing was recorded");
+  if (report.commit) AddCommit(out, *report.commit);
+  if (report.exit.signal || report.exit.code.value_or(0) != 0) {
+    AddLine(out, absl::StrCat("The program ended with ", DescribeExit(report.exit), "."));
+  }
+  const size_t headline = out.size();
+  AddUnfinished(out, report);
+  AddFindings(out, report.findings);
+  AddFiles(out, report.files);
+  AddProcesses(out, report);
+  if (out.size() > headline) out += "\n";
+  AddScopes(out, report.scopes);
+  AddDevices(out, report.devices);
+  AddGaps(out, report.coverage);
+  if (recorded)
+    AddLine(out, absl::StrCat("Unattributed: ", FormatBytes(report.peak.unattributed), "."));
+  if (!page.empty()) AddLine(out, "Report: " + page);
+  return out;
+}
+
+}  // namespace whoholds::report

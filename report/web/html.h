@@ -1,0 +1,15 @@
+// Renders a report as report.html: one page that loads nothing.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "analysis/model.h"
+#include "analysis/tables/views.h"
+
+namespace whoholds::report {
+
+std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
+                       const analysis::Views& views);
+
+}  // namespace whoholds::report

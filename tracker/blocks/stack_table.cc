@@ -1,0 +1,113 @@
+#include "tracker/blocks/stack_table.h"
+
+#include <xxhash.h>
+
+#include "recording/format/api_format.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// Recursion can make stacks without end. Past this many, new ones keep only their innermost frames.
+constexpr size_t kMostFullStacks = 50'000;
+constexpr size_t kShortStack = 8;
+
+uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+template <typename Id, typename Map>
+Id NextId(const Map& map) {
+  return Id{static_cast<uint32_t>(map.size())};
+}
+
+}  // namespace
+
+recording::StackId StackTable::Capture(platform::Registers caller, std::string_view scopes,
+                                       Notice notice) {
+  const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
+  const platform::Unwinder::Result unwound = unwinder_.Unwind(caller, native_);
+  std::span native(native_.data(), depth_ = unwound.depth);
+  const auto walk = [&] {
+    const bool safe = script_ != nullptr && !unwound.in_signal_handler;
+    return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);
+  };
+  const auto key = [&](std::span<const ScriptFrames::Frame> script) {
+    uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()), seed);
+    for (const auto& frame : script) {
+      hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
+    }
+    return hash;
+  };
+  std::span script = walk();
+  if (const auto known = by_addresses_.find(key(script)); known != by_addresses_.end()) {
+    return known->second;
+  }
+
+  const bool crowded = by_addresses_.size() >= kMostFullStacks;
+  if (crowded) native = native.first(std::min(native.size(), kShortStack));
+  std::string tail;
+  for (const uint64_t pc : native) {
+    const recording::NativeFrame frame = Describe(pc, notice);
+    tail += recording::BytesOf(&frame, 1);
+  }
+  if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
+  if (crowded) script = script.first(std::min(script.size(), kShortStack));
+  for (const auto& each : script) {
+    const recording::PythonFrame frame = Describe(each);
+    tail += recording::BytesOf(&frame, 1);
+  }
+  const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));
+  if (is_new) {
+    entry->second = NextId<recording::StackId>(by_content_);
+    context_.writer.Append(
+        recording::StackRecord{entry->second, static_cast<uint16_t>(native.size()),
+                               static_cast<uint16_t>(script.size())},
+        tail);
+    if (!scopes.empty())
+      context_.writer.Append(recording::StackScopesRecord{entry->second}, scopes);
+  }
+  if (!crowded) by_addresses_[key(script)] = entry->second;
+  return entry->second;
+}
+
+void StackTable::ForgetAddresses() {
+  unwinder_.Forget();
+  by_addresses_.clear();
+  modules_by_address_.clear();
+}
+
+recording::NativeFrame StackTable::Describe(uint64_t pc, Notice notice) {
+  const auto module = platform::ModuleAt(pc - 1);
+  if (!module) return {};
+  recording::ModuleId& id = modules_by_address_[module->range.begin];
+  if (id == recording::ModuleId{}) {
+    const std::string path = platform::PathOf(*module);
+    const auto [entry, is_new] = modules_by_path_.try_emplace(Hash(path));
+    if (is_new) {
+      entry->second = NextId<recording::ModuleId>(modules_by_path_);
+      const auto file = platform::IdentifyFile(path).value_or(platform::FileIdentity{});
+      context_.writer.Append(
+          recording::ModuleRecord{
+              .id = entry->second, .file_size = file.size, .file_modified = file.modified},
+          path);
+    }
+    id = entry->second;
+    notice(*module);
+  }
+  return {id, static_cast<uint32_t>(pc - module->bias)};
+}
+
+recording::PythonFrame StackTable::Describe(const ScriptFrames::Frame& frame) {
+  const auto [code, is_new] = codes_.try_emplace(frame.code_key);
+  if (is_new) {
+    code->second = NextId<recording::CodeId>(codes_);
+    const ScriptFrames::Function function = script_->FunctionOf(frame);
+    context_.writer.Append(recording::CodeRecord{.id = code->second},
+                           function.name + '\0' + function.file);
+  }
+  const auto [line, is_new_line] = lines_.try_emplace({frame.code_key, frame.position});
+  if (is_new_line) line->second = script_->LineOf(frame);
+  return {.code = code->second, .line = line->second, .entry = frame.entry};
+}
+
+}  // namespace whoholds::tracker

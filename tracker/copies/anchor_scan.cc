@@ -1,0 +1,218 @@
+#include "tracker/copies/anchor_scan.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "tracker/copies/byte_check.h"
+#include "tracker/copies/elements.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// A source is looked at once every kStride bytes. An anchor is entered under each of kStride
+// shifts, so one of them lines up whatever the offset between the two.
+constexpr uint64_t kAnchorSize = CopyEdge::kMatchSize;
+constexpr uint64_t kStride = 64;
+constexpr uint64_t kKeySize = 16;
+constexpr uint64_t kChunk = 128 * kKiB;
+constexpr uint64_t kResidencyStep = 64 * kMiB;
+constexpr size_t kMostAnchors = 1024;
+constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
+constexpr int kMostLooks = 32;        // For one anchor.
+constexpr int kFilterBits = 19;
+
+struct Anchor {
+  Place place;
+  std::array<char, kAnchorSize> bytes;
+  std::vector<Place> found;  // Elsewhere than in its own place.
+  int looks = 0;
+  bool found_in_part = false;  // As one is that lies across the end of a row.
+};
+
+// Zero for a repeated word, which would be found everywhere.
+uint64_t KeyAt(const char* bytes) {
+  std::array<uint64_t, 2> words;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::memcpy(words.data(), bytes, sizeof words);
+  if (words[0] == words[1]) return 0;
+  return (words[0] * 0x9e3779b97f4a7c15U) ^ (words[1] * 0xc2b2ae3d27d4eb4fU);
+}
+
+class Scanner {
+ public:
+  bool full() const { return anchors_.size() >= kMostAnchors; }
+  std::span<const Anchor> anchors() const { return anchors_; }
+
+  void AddAnchors(Block& copy) {
+    const uint64_t count = std::clamp<uint64_t>(copy.size / (128 * kKiB), 4, 32);
+    const uint64_t step = copy.size / count;
+    Dice dice(static_cast<uint64_t>(copy.id));
+    for (uint64_t i = 0; i < count; ++i) {
+      // Aligned, since rows mostly are.
+      Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}};
+      if (!ReadResident(anchor.place, anchor.bytes) ||
+          !IsDistinctive({anchor.bytes.data(), kAnchorSize})) {
+        continue;
+      }
+      for (uint64_t shift = 0; shift < kStride; ++shift) {
+        const uint64_t key = KeyAt(&anchor.bytes[shift]);
+        const auto entry = static_cast<uint32_t>(next_.size());
+        next_.push_back(key == 0 ? 0 : std::exchange(first_[key], entry + 1));
+        if (key != 0) filter_[key >> (64 - kFilterBits)] = true;
+      }
+      anchors_.push_back(std::move(anchor));
+    }
+  }
+
+  void Scan(Block& source, Range offsets) {
+    for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
+      const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
+      const platform::Residency pages = ResidencyOf(source, part);
+      for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kChunk) {
+        const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kChunk)));
+        if (!pages.Covers(chunk) || !platform::ReadMemory(chunk, buffer_.data())) continue;
+        for (uint64_t i = 0; i + kKeySize <= chunk.size(); i += kStride) {
+          const uint64_t key = KeyAt(&buffer_[i]);
+          if (filter_[key >> (64 - kFilterBits)]) Look(key, {&source, at + i});
+        }
+      }
+    }
+  }
+
+ private:
+  void Look(uint64_t key, Place place) {
+    const auto first = first_.find(key);
+    for (uint32_t entry = first != first_.end() ? first->second : 0; entry != 0;
+         entry = next_[entry - 1]) {
+      Anchor& anchor = anchors_[(entry - 1) / kStride];
+      const uint64_t shift = (entry - 1) % kStride;
+      const Place start{place.block, place.offset - shift};
+      std::array<char, kAnchorSize> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      if (start == anchor.place || ++anchor.looks > kMostLooks || !ReadResident(start, bytes)) {
+        continue;
+      }
+      if (bytes == anchor.bytes) {
+        anchor.found.push_back(start);
+      } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
+        anchor.found_in_part |= std::memcmp(&bytes[shift], &anchor.bytes[shift], kKeySize) == 0;
+      }
+    }
+  }
+
+  std::vector<Anchor> anchors_;
+  std::vector<bool> filter_ = std::vector<bool>(size_t{1} << kFilterBits);
+  absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
+  std::vector<uint32_t> next_;
+  std::string buffer_ = std::string(kChunk, '\0');
+};
+
+bool IsCovered(Place place) {
+  const auto next = place.block->links().copied_in.upper_bound(place.offset);
+  return next != place.block->links().copied_in.end() && next->second->to.Contains(place.offset);
+}
+
+// Rows that all lie equally far from their originals were not gathered: they are what is left of a
+// copy that was changed in many places, by clipping or masking.
+bool KeepsItsPlace(const CopyEdge& edge, size_t anchors) {
+  const auto shift = [](const CopyEdge::Match& match) { return match.source - match.destination; };
+  const uint64_t middle = shift(edge.matches[edge.matches.size() / 2]);
+  const auto alike = static_cast<size_t>(std::ranges::count(edge.matches, middle, shift));
+  return alike >= 2 && alike * 4 >= anchors;
+}
+
+// Adds the long runs that one block's anchors lie in. If instead many of them are in short rows of
+// older blocks, and few are nowhere, returns an edge for each of those blocks.
+std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size, AddEdge add) {
+  Block& copy = *anchors[0].place.block;
+  std::vector<CopyEdge> gathered;
+  std::vector<CopyEdge> runs;
+  size_t in_rows = 0;
+  size_t in_runs = 0;
+  size_t in_part = 0;
+  size_t repeated = 0;
+  for (const Anchor& anchor : anchors) {
+    repeated += std::ranges::count(anchor.found, &copy, &Place::block) > 0 ? 1 : 0;
+    const auto source = std::ranges::find_if(
+        anchor.found, [&](Place place) { return CanBeOriginalOf(*place.block, copy); });
+    in_part += source == anchor.found.end() && anchor.found_in_part ? 1 : 0;
+    if (source == anchor.found.end() || IsCovered(anchor.place)) continue;
+    if (!runs.empty() && runs.back().to.Contains(anchor.place.offset)) {
+      ++in_runs;
+    } else if (Run run = ExtendMatch(*source, anchor.place, min_size); run.edge) {
+      runs.push_back(*std::move(run.edge));
+      ++in_runs;
+    } else if (run.is_short) {
+      ++in_rows;
+    } else {
+      continue;
+    }
+    auto edge = std::ranges::find(gathered, source->block, &CopyEdge::source);
+    if (edge == gathered.end()) {
+      edge = gathered.insert(
+          edge, ContentEdge({source->block, source->block->Whole()}, {&copy, copy.Whole()}));
+      edge->relation |= recording::kGathered;
+    }
+    edge->matches.push_back({source->offset, anchor.place.offset});
+  }
+  const size_t all = anchors.size();
+  const size_t found = in_rows + in_runs + in_part;
+  uint64_t run_bytes = 0;
+  for (const CopyEdge& run : runs) run_bytes += run.Bytes();
+  // Rows that repeat are a look-up in a table, such as an embedding, and not a copy of it.
+  if (found * 4 < all * 3 || (in_rows + in_runs) * 4 < all || repeated * 16 > all ||
+      run_bytes * 2 >= copy.size || !copy.links().copied_in.empty() ||
+      std::ranges::any_of(gathered, [&](const CopyEdge& e) { return KeepsItsPlace(e, all); })) {
+    for (CopyEdge& run : runs) add(std::move(run));
+    return {};
+  }
+  const uint64_t bytes = found * 20 >= all * 17 ? copy.size : copy.size * found / all;
+  for (CopyEdge& edge : gathered) {
+    edge.gathered_bytes = bytes * edge.matches.size() / (in_rows + in_runs);
+  }
+  return gathered;
+}
+
+}  // namespace
+
+size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block*>& sources,
+                      uint64_t min_size, AddEdge add) {
+  Scanner scanner;
+  size_t taken = 0;
+  while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
+    scanner.AddAnchors(*copies[taken++]);
+  if (scanner.anchors().empty()) return taken;
+  const BlockId youngest = std::ranges::max(scanner.anchors(), {}, [](const Anchor& anchor) {
+                             return anchor.place.block->id;
+                           }).place.block->id;
+  for (Block* source : sources) {
+    if (source->file == nullptr && source->id > youngest) continue;
+    if (!source->IsMapping()) scanner.Scan(*source, source->Whole());
+    for (const Range piece : source->links().pieces) scanner.Scan(*source, piece);
+  }
+
+  std::vector<CopyEdge> gathered;
+  for (auto rest = scanner.anchors(); !rest.empty();) {
+    const auto count = std::ranges::count(rest, rest[0].place.block,
+                                          [](const Anchor& anchor) { return anchor.place.block; });
+    std::ranges::move(Explain(rest.first(count), min_size, add), std::back_inserter(gathered));
+    rest = rest.subspan(count);
+  }
+  // A batch drawn from a data set is no second copy of it; a shuffle or a split of it is.
+  absl::flat_hash_map<const Block*, uint64_t> drawn;
+  for (const CopyEdge& edge : gathered) drawn[edge.source] += edge.gathered_bytes;
+  // A copy's sources are judged together, since a few anchors say little about each.
+  absl::flat_hash_map<const Block*, std::pair<uint64_t, uint64_t>> shares;
+  for (const CopyEdge& edge : gathered) {
+    shares[edge.destination].first += drawn[edge.source];
+    shares[edge.destination].second += edge.source->size;
+  }
+  for (CopyEdge& edge : gathered) {
+    const auto [part, whole] = shares[edge.destination];
+    if (part * 5 >= whole * 2) add(std::move(edge));
+  }
+  return taken;
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,306 @@
+#include "tracker/copies/byte_check.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "platform/compare_in_place.h"
+#include "tracker/copies/elements.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using platform::Residency;
+
+constexpr uint64_t kWindow = 256;
+constexpr uint64_t kChunk = 128 * kKiB;
+
+uint64_t SampleCount(uint64_t bytes) { return std::clamp<uint64_t>(bytes / (256 * kKiB), 8, 64); }
+
+bool IsAllZeros(std::string_view bytes) {
+  return bytes.empty() ||
+         (bytes[0] == 0 && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+// One side of an edge: gathers the ranges to read, and reads them in one call.
+class Side {
+ public:
+  Side(const Block& block, Range offsets, DeviceReader* device)
+      : block_(block), device_(device), start_(block.address + offsets.begin) {
+    if (!block.IsOnDevice() && block.memory != Memory::kPinned)
+      pages_ = ResidencyOf(block, offsets);
+  }
+
+  bool IsKnown() const { return (!pages_ || pages_->known()) && !refused_; }
+  double Share() const { return pages_ ? pages_->Share() : 1; }
+  const std::string& bytes() const { return bytes_; }
+
+  bool Has(Range part) const { return !pages_ || pages_->Covers(part.Rebase(0, start_)); }
+
+  void Want(Range part) {
+    part = part.Rebase(0, start_);
+    if (!wanted_.empty() && wanted_.back().end == part.begin) {
+      wanted_.back().end = part.end;
+    } else {
+      wanted_.push_back(part);
+    }
+  }
+
+  bool Read() {
+    uint64_t size = 0;
+    for (const Range part : wanted_) size += part.size();
+    bytes_.resize(size);
+    refused_ =
+        refused_ || (block_.IsOnDevice() && !device_->ReadDevice(block_, wanted_, bytes_.data()));
+    const bool read =
+        block_.IsOnDevice() ? !refused_ : platform::ReadMemory(wanted_, bytes_.data());
+    wanted_.clear();
+    return read;
+  }
+
+ private:
+  const Block& block_;
+  DeviceReader* device_;
+  bool refused_ = false;
+  uint64_t start_;
+  std::optional<Residency> pages_;  // Empty where all are always resident.
+  std::vector<Range> wanted_;
+  std::string bytes_;
+};
+
+class Comparer {
+ public:
+  Comparer(const CopyEdge& edge, DeviceReader* device)
+      : edge_(edge),
+        source_(*edge.source, edge.from, device),
+        copy_(*edge.destination, edge.to, device),
+        dice_(edge.id) {}
+
+  Comparison Run(Depth depth) {
+    if (!CanLook()) return {};
+    if (!edge_.matches.empty()) {
+      Matches();
+    } else if (edge_.layout) {
+      Tiles(*edge_.layout, depth);
+    } else {
+      Windows(depth);
+    }
+    if (different_) return {.verdict = Verdict::kDifferent, .sampling_missed_it = passed_sample_};
+    if (!CanLook()) return {};
+    // Making the copy brought all of the source's pages in.
+    const bool was_whole =
+        edge_.source->IsReclaimable() && !edge_.presumed && source_.Share() >= 0.25;
+    double share = std::min(was_whole ? 1 : source_.Share(), copy_.Share());
+    if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
+      // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.
+      const Residency own(edge_.source->AddressesOf(edge_.from), Residency::Probe::kExclusive);
+      share = std::min(share, own.Share());
+    }
+    if (!compared_ || share == 0) return {Verdict::kAbsent};
+    return {Verdict::kEqual, static_cast<uint64_t>(static_cast<double>(edge_.Bytes()) * share)};
+  }
+
+ private:
+  bool CanLook() const { return source_.IsKnown() && copy_.IsKnown(); }
+  bool IsOver() const { return different_ || !CanLook(); }
+
+  void Want(Range from, Range to) {
+    if (!source_.Has(from) || !copy_.Has(to)) return;
+    source_.Want(from);
+    copy_.Want(to);
+  }
+
+  // False if there is nothing to compare.
+  bool Read() {
+    const bool has_source = source_.Read();
+    if (!copy_.Read() || !has_source || copy_.bytes().empty()) return false;
+    compared_ = true;
+    only_zeros_ = only_zeros_ && IsAllZeros(source_.bytes());
+    return true;
+  }
+
+  void CompareWanted() { different_ = Read() && source_.bytes() != copy_.bytes(); }
+
+  void Matches() {
+    for (const auto& match : edge_.matches) {
+      Want(Range::Of(match.source - edge_.from.begin, CopyEdge::kMatchSize),
+           Range::Of(match.destination - edge_.to.begin, CopyEdge::kMatchSize));
+    }
+    CompareWanted();
+  }
+
+  void Windows(Depth depth) {
+    const Range whole{0, edge_.to.size()};
+    const auto want = [&](uint64_t at, uint64_t size) {
+      const Range window = whole.Clip(Range::Of(at, size));
+      if (!window.empty()) Want(window, window);
+    };
+    // The two ends are where programs most often write.
+    want(0, kWindow);
+    const uint64_t step = std::max(whole.end / SampleCount(whole.end), kWindow);
+    for (uint64_t at = 0; at < whole.end; at += step) want(at + dice_.Below(step), kWindow);
+    want(Excess(whole.end, kWindow), kWindow);
+    CompareWanted();
+    passed_sample_ = !different_;
+    if (depth == Depth::kInPlace && !IsOver() && CompareInPlace()) return;
+    for (uint64_t at = 0; depth != Depth::kSample && at < whole.end && !IsOver(); at += kChunk) {
+      for (uint64_t page = at; page < at + kChunk; page += kPageSize) want(page, kPageSize);
+      CompareWanted();
+    }
+  }
+
+  // False if it could not be done so. Zeros need a closer look, since they may take no memory.
+  bool CompareInPlace() {
+    const uint64_t size = edge_.to.size();
+    if (size < platform::kWorthComparingInPlace || edge_.InvolvesDevice() || only_zeros_ ||
+        source_.Share() < 1 || copy_.Share() < 1) {
+      return false;
+    }
+    const auto equal = platform::AreEqualInPlace(edge_.source->address + edge_.from.begin,
+                                                 edge_.destination->address + edge_.to.begin, size);
+    different_ = equal == false;
+    return equal.has_value();
+  }
+
+  // A tile spans the dimension along which the copy is contiguous and the one along which the
+  // source is, so that both sides are read in runs.
+  void Tiles(const Layout& layout, Depth depth) {
+    const auto& dimensions = layout.dimensions;
+    across_ = 0;
+    for (size_t i = 1; i < dimensions.size(); ++i) {
+      if (dimensions[i].source_stride == 1 && dimensions[0].source_stride != 1) across_ = i;
+    }
+    Shape index(dimensions.size());
+    const uint64_t samples = SampleCount(layout.DestinationBytes());
+    const uint64_t side = across_ == 0 ? 32 : 4;
+    for (uint64_t sample = 0; sample < samples && !IsOver(); ++sample) {
+      for (size_t i = 0; i < index.size(); ++i) {
+        const uint64_t last = Excess(dimensions[i].size, i == 0 || i == across_ ? side : 1);
+        index[i] = sample < 2 ? sample * last : dice_.Below(last + 1);
+      }
+      Tile(layout, index, side);
+    }
+    passed_sample_ = !different_;
+    if (depth == Depth::kEveryRow) Comb(layout);
+    if (depth < Depth::kEveryByte) return;
+    const uint64_t step = across_ == 0 ? 16 * kKiB : 256;
+    std::ranges::fill(index, 0);
+    for (size_t i = 0; i < index.size() && !IsOver();) {
+      Tile(layout, index, step);
+      for (i = 0; i < index.size(); index[i++] = 0) {
+        index[i] += i == 0 || i == across_ ? step : 1;
+        if (index[i] < dimensions[i].size) break;
+      }
+    }
+  }
+
+  // Single elements, a prime number apart so that they fall on every column too.
+  void Comb(const Layout& layout) {
+    constexpr uint64_t kStep = 251;
+    constexpr uint64_t kAtOnce = 256 * kStep;
+    const uint64_t from_size = SizeOf(layout.source_type);
+    const uint64_t to_size = SizeOf(layout.destination_type);
+    const uint64_t elements = layout.Elements();
+    for (uint64_t first = 0; first < elements && !IsOver(); first += kAtOnce) {
+      for (uint64_t element = first; element < std::min(elements, first + kAtOnce);
+           element += kStep) {
+        uint64_t from = 0;
+        uint64_t to = 0;
+        uint64_t rest = element;
+        for (const Layout::Dimension& dimension : layout.dimensions) {
+          from += rest % dimension.size * dimension.source_stride;
+          to += rest % dimension.size * dimension.destination_stride;
+          rest /= dimension.size;
+        }
+        Want(Range::Of(from * from_size, from_size), Range::Of(to * to_size, to_size));
+      }
+      if (!Read()) continue;
+      for (uint64_t i = 0; i < copy_.bytes().size() / to_size; ++i) {
+        different_ |= !IsCastOf(layout.source_type, &source_.bytes()[i * from_size],
+                                layout.destination_type, &copy_.bytes()[i * to_size]);
+      }
+    }
+  }
+
+  void Tile(const Layout& layout, const Shape& index, uint64_t side) {
+    const Layout::Dimension& down = layout.dimensions[0];
+    const Layout::Dimension& across = layout.dimensions[across_];
+    const uint64_t height = std::min(side, down.size - index[0]);
+    const uint64_t width = across_ == 0 ? 1 : std::min(side, across.size - index[across_]);
+    const uint64_t from_size = SizeOf(layout.source_type);
+    const uint64_t to_size = SizeOf(layout.destination_type);
+    uint64_t from = 0;
+    uint64_t to = 0;
+    for (size_t i = 0; i < index.size(); ++i) {
+      from += index[i] * layout.dimensions[i].source_stride;
+      to += index[i] * layout.dimensions[i].destination_stride;
+    }
+    bool resident = true;
+    const auto want = [&](Side& side, uint64_t element, uint64_t size) {
+      const Range part = Range::Of(element * size, size);
+      resident = resident && side.Has(part);
+      if (resident) side.Want(part);
+    };
+    for (uint64_t y = 0; y < height; ++y) {
+      for (uint64_t x = 0; x < width; ++x) {
+        want(source_, from + (y * down.source_stride) + (x * across.source_stride), from_size);
+      }
+    }
+    for (uint64_t x = 0; x < width; ++x) {
+      for (uint64_t y = 0; y < height; ++y) {
+        want(copy_, to + (y * down.destination_stride) + (x * across.destination_stride), to_size);
+      }
+    }
+    if (!Read() || !resident) return;
+    for (uint64_t y = 0; y < height; ++y) {
+      for (uint64_t x = 0; x < width; ++x) {
+        different_ |=
+            !IsCastOf(layout.source_type, &source_.bytes()[((y * width) + x) * from_size],
+                      layout.destination_type, &copy_.bytes()[((x * height) + y) * to_size]);
+      }
+    }
+  }
+
+  const CopyEdge& edge_;
+  Side source_;
+  Side copy_;
+  Dice dice_;
+  size_t across_ = 0;
+  bool compared_ = false;
+  bool different_ = false;
+  bool passed_sample_ = false;
+  bool only_zeros_ = true;
+};
+
+}  // namespace
+
+Residency ResidencyOf(const Block& block, Range offsets) {
+  return {block.AddressesOf(offsets), block.memory == Memory::kPrivate
+                                          ? Residency::Probe::kAnonymous
+                                          : Residency::Probe::kMapped};
+}
+
+bool IsResident(const Block& block, Range offsets) {
+  const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
+  if (block.IsMapping() ? std::ranges::none_of(block.links().pieces, holds)
+                        : !holds(block.Whole())) {
+    return false;
+  }
+  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
+}
+
+bool ReadResident(Place place, std::span<char> out) {
+  const Range offsets = Range::Of(place.offset, out.size());
+  return IsResident(*place.block, offsets) &&
+         platform::ReadMemory(place.block->AddressesOf(offsets), out.data());
+}
+
+Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device) {
+  if (edge.source->moving || edge.destination->moving || edge.source->pool ||
+      edge.destination->pool) {
+    return {Verdict::kAbsent};
+  }
+  return Comparer(edge, device).Run(depth);
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,163 @@
+#include "tracker/copies/content_match.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "tracker/copies/byte_check.h"
+
+namespace whoholds::tracker {
+namespace {
+
+constexpr uint64_t kProbe = 64;
+
+// The offsets around `at` that no edge fills yet.
+Range FreeAround(const Block& block, uint64_t at) {
+  Range free = block.Whole();
+  const auto next = block.links().copied_in.upper_bound(at);
+  if (next != block.links().copied_in.end()) free.end = next->second->to.begin;
+  if (next != block.links().copied_in.begin()) free.begin = std::prev(next)->second->to.end;
+  return free;
+}
+
+// Walks from a position where `holds` toward `limit`, to the last one where it still does.
+template <typename Holds>
+uint64_t Bisect(uint64_t good, uint64_t limit, Holds holds) {
+  if (holds(limit)) return limit;
+  while (std::max(good, limit) - std::min(good, limit) > 1) {
+    const uint64_t middle = (good + limit) / 2;
+    (holds(middle) ? good : limit) = middle;
+  }
+  return good;
+}
+
+std::vector<uint64_t> Divisors(uint64_t number) {
+  std::vector<uint64_t> divisors;
+  for (uint64_t low = 1; low * low <= number; ++low) {
+    if (number % low != 0) continue;
+    divisors.push_back(low);
+    if (low * low != number) divisors.push_back(number / low);
+  }
+  std::ranges::sort(divisors);
+  return divisors;
+}
+
+// Finds the copy's dimensions one at a time, fastest first. Each one's stride in the source, and
+// its size, divide the number of elements.
+class AxisFinder {
+ public:
+  AxisFinder(Segment source, Segment copy, DType type)
+      : source_(source),
+        copy_(copy),
+        layout_{type, type, {}},
+        size_(SizeOf(type)),
+        elements_(copy.offsets.size() / size_) {}
+
+  std::optional<Layout> Find() {
+    const std::vector<uint64_t> divisors = Divisors(elements_);
+    while (covered_ < elements_ && layout_.dimensions.size() < recording::kMostDimensions) {
+      const auto stride = std::ranges::find_if(divisors, [&](uint64_t s) { return Fits(2, s); });
+      if (stride == divisors.end()) return std::nullopt;
+      const auto size = std::find_if(divisors.rbegin(), divisors.rend(), [&](uint64_t n) {
+        return n > 1 && elements_ / covered_ % n == 0 && Fits(n, *stride);
+      });
+      if (size == divisors.rend()) return std::nullopt;
+      layout_.dimensions.push_back({*size, *stride, covered_});
+      covered_ *= *size;
+    }
+    if (covered_ != elements_ || layout_.SourceSpan() != source_.offsets.size())
+      return std::nullopt;
+    return layout_;
+  }
+
+ private:
+  bool Fits(uint64_t size, uint64_t stride) {
+    if (stride > (elements_ - 1) / (size - 1)) return false;
+    for (int trial = 0; trial < 8; ++trial) {
+      const uint64_t step = trial < 4 ? size - 1 : dice_.Below(size);
+      uint64_t from = step * stride;
+      uint64_t to = step * covered_;
+      for (const Layout::Dimension& dimension : layout_.dimensions) {
+        const uint64_t index = dice_.Below(dimension.size);
+        from += index * dimension.source_stride;
+        to += index * dimension.destination_stride;
+      }
+      if (!SameElement(from, to)) return false;
+      // With no dimension known yet there is only one such element; its mirror image is a second.
+      if (!SameElement(elements_ - 1 - from, elements_ - 1 - to)) return false;
+    }
+    return true;
+  }
+
+  bool SameElement(uint64_t from, uint64_t to) const {
+    std::array<char, 16> a{};
+    std::array<char, 16> b{};
+    return from < elements_ && to < elements_ &&
+           ReadResident({source_.block, source_.offsets.begin + (from * size_)},
+                        {a.data(), size_}) &&
+           ReadResident({copy_.block, copy_.offsets.begin + (to * size_)}, {b.data(), size_}) &&
+           a == b;
+  }
+
+  Segment source_;
+  Segment copy_;
+  Layout layout_;
+  uint64_t size_;
+  uint64_t elements_;
+  uint64_t covered_ = 1;
+  Dice dice_{1};
+};
+
+}  // namespace
+
+CopyEdge ContentEdge(Segment source, Segment copy) {
+  return {
+      .source = source.block,
+      .destination = copy.block,
+      .from = source.offsets,
+      .to = copy.offsets,
+      .stack = copy.block->filled_by != StackId{} ? copy.block->filled_by : copy.block->stack,
+      .relation = recording::kByContent,
+      .since = std::max(FilledAt(*copy.block), source.block->born),
+      .opened = std::max({copy.block->born, source.block->born, copy.block->counted_until + 1})};
+}
+
+Run ExtendMatch(Place source, Place copy, uint64_t min_size) {
+  const uint64_t at = copy.offset;
+  const Range free = FreeAround(*copy.block, at);
+  const Range room =
+      free.Clip({Excess(at, source.offset), at + Excess(source.block->size, source.offset)});
+  if (!room.Contains(Range::Of(at, kProbe))) return {};
+  const auto equal = [&](uint64_t position) {
+    std::array<char, kProbe> a;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<char, kProbe> b;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    return room.Contains(Range::Of(position, kProbe)) &&
+           ReadResident({source.block, source.offset + position - at}, a) &&
+           ReadResident({copy.block, position}, b) && a == b;
+  };
+  const uint64_t reach = (min_size / 2) - kProbe;
+  if (!equal(at + reach) && (at < reach || !equal(at - reach))) return {.is_short = true};
+  const Range run{Bisect(at, room.begin, equal), Bisect(at, room.end - kProbe, equal) + kProbe};
+  // Twins that agree only in part are a copy that was then changed. An object's header may differ.
+  const bool twins = source.offset == at && source.block->size == copy.block->size;
+  if (twins && copy.block->size - run.size() > 2 * kProbe) return {};
+  CopyEdge edge = ContentEdge({source.block, run.Rebase(at, source.offset)}, {copy.block, run});
+  if (Compare(edge, Depth::kSample).verdict != Verdict::kEqual) return {.is_short = !twins};
+  return {.edge = std::move(edge)};
+}
+
+std::optional<CopyEdge> MatchTransposed(Segment source, Segment copy) {
+  // Only the size of an element matters here.
+  for (const DType type : {DType::kU32, DType::kU16, DType::kU64, DType::kU8}) {
+    if (copy.offsets.size() % SizeOf(type) != 0) continue;
+    auto layout = AxisFinder(source, copy, type).Find();
+    if (!layout || !layout->IsReordered()) continue;
+    CopyEdge edge = ContentEdge(source, copy);
+    edge.layout = std::move(layout);
+    edge.relation |= recording::kReordered;
+    if (Compare(edge, Depth::kSample).verdict == Verdict::kEqual) return edge;
+  }
+  return std::nullopt;
+}
+
+}  // namespace whoholds::tracker

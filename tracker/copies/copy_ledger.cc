@@ -1,0 +1,239 @@
+#include "tracker/copies/copy_ledger.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "tracker/blocks/file_table.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using recording::Overlap;
+
+constexpr size_t kMostMoments = 16;
+// Sampling misses a copy of which a few rows were changed, so this much is compared thoroughly.
+// It is counted in bytes, so that a busy machine gives the same verdicts.
+constexpr uint64_t kThoroughAllowance = 256 * kMiB;
+constexpr uint64_t kThoroughPerSecond = 4 * kMiB;
+// A site with this many equal copies in a row has only one in 8 compared, and in the end one in 64.
+constexpr uint64_t kRoutineFrom = 64;
+constexpr uint64_t kLongestRoutineStep = 64;
+// Where no verdict could enlarge its finding, only one in this many is compared thoroughly.
+constexpr uint64_t kThoroughRepeatStep = 1024;
+
+void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
+  overlap.bytes += bytes;
+  ++overlap.count;
+  overlap.begin = std::max(overlap.begin, begin);
+  overlap.longest = std::max(overlap.longest, lasted);
+}
+
+// The file that the edge's bytes came from, going by the middle of its source.
+Origin OriginOf(const CopyEdge& edge) {
+  const uint64_t middle = edge.from.begin + (edge.from.size() / 2);
+  if (edge.source->file != nullptr) return {edge.source->file, edge.source->file_offset + middle};
+  const auto* part = edge.source->links().origins.Find(middle);
+  if (part == nullptr) part = edge.source->links().origins.Before(middle);
+  if (part == nullptr || !part->range.Overlaps(edge.from)) return {};
+  return part->value.Advanced(middle - part->range.begin);
+}
+
+}  // namespace
+
+void MostAtOnce::Add(Nanoseconds begin, Nanoseconds end, uint64_t bytes, Nanoseconds lasted) {
+  if (moments_.empty() || moments_.back().end != end) moments_.push_back({.end = end});
+  for (Overlap& moment : moments_) {
+    if (moment.end >= begin) Include(moment, begin, bytes, lasted);
+  }
+  // Whatever covers an earlier moment from now on covers the later ones too.
+  for (size_t i = moments_.size() - 1; i > 0; --i) {
+    if (moments_[i - 1].bytes <= moments_[i].bytes) moments_.erase(moments_.begin() + (i - 1));
+  }
+  if (moments_.size() <= kMostMoments) return;
+  const auto loss = [&](size_t i) { return moments_[i].bytes - moments_[i + 1].bytes; };
+  size_t cheapest = 1;
+  for (size_t i = 2; i + 1 < moments_.size(); ++i) {
+    if (loss(i) < loss(cheapest)) cheapest = i;
+  }
+  moments_.erase(moments_.begin() + cheapest);
+}
+
+void CopyLedger::Open(CopyEdge& edge) {
+  const File* file = OriginOf(edge).file;
+  const recording::FileId file_id = file != nullptr ? file->id : recording::FileId{};
+  std::unique_ptr<CopySite>& site =
+      sites_[{edge.stack, edge.destination->stack, edge.source->stack, file_id, edge.relation}];
+  if (!site) {
+    site = std::make_unique<CopySite>();
+    site->state = {.copy_stack = edge.stack,
+                   .destination_stack = edge.destination->stack,
+                   .source_stack = edge.source->stack,
+                   .file = file_id,
+                   .relation = edge.relation,
+                   .source_memory = edge.source->memory,
+                   .destination_memory = edge.destination->memory,
+                   .destination_allocator = edge.destination->allocator};
+    if (edge.layout) {
+      site->state.source_type = edge.layout->source_type;
+      site->state.destination_type = edge.layout->destination_type;
+    }
+  }
+  edge.site = site.get();
+  edge.open_bytes = edge.equal_bytes = 0;
+  if (site->state.open_count++ == 0) site->state.open_since = edge.since;
+  SetOpenBytes(edge, edge.presumed ? 0 : edge.Bytes(), 0);
+}
+
+void CopyLedger::Withdraw(CopyEdge& edge) {
+  --edge.site->state.open_count;
+  SetOpenBytes(edge, 0, 0);
+}
+
+void CopyLedger::SetShape(const CopyEdge& edge, DType type, const Shape& shape) {
+  recording::CopySiteRecord& state = edge.site->state;
+  if (state.dimensions != 0) return;
+  state.destination_type = type;
+  state.dimensions = std::min(shape.size(), state.shape.size());
+  std::copy_n(shape.begin(), state.dimensions, state.shape.begin());
+  Publish(*edge.site);
+}
+
+bool CopyLedger::AtPeak(const CopyEdge& edge) const {
+  // That peak is the host's. A copy to or from a device counts only if it lasts.
+  return edge.opened <= context_.writer.header().peak.time && !edge.InvolvesDevice();
+}
+
+// The last tensors of a long load belong to the same fault as the first, however young they are.
+bool CopyLedger::Lasted(const CopyEdge& edge, Nanoseconds now) const {
+  return now >= edge.since + kLasting || edge.opened <= edge.site->last_lasting_end ||
+         context_.scopes_counting_brief_copies > 0;
+}
+
+bool CopyLedger::Matters(const CopyEdge& edge, Nanoseconds now) const {
+  return Lasted(edge, now) || AtPeak(edge);
+}
+
+bool CopyLedger::HasCopiesAtPeak(const CopySite& site) const {
+  return site.state.at_peak.bytes > 0 &&
+         site.state.peak_serial == context_.writer.header().peak.serial;
+}
+
+// A load that is repeated. It is taken on trust only while no verdict could enlarge the finding.
+bool CopyLedger::IsRoutine(const CopyEdge& edge) const {
+  const CopySite& site = *edge.site;
+  const uint64_t step = std::min(std::bit_floor(site.equal_in_a_row) / 8, kLongestRoutineStep);
+  return site.equal_in_a_row >= kRoutineFrom && site.equal_in_a_row % step != 0 &&
+         site.most_open_bytes <= site.state.lasting.bytes && !edge.presumed &&
+         edge.open_bytes == edge.Bytes() && !AtPeak(edge) &&
+         context_.options.verify == recording::Verify::kSampled &&
+         context_.scopes_counting_brief_copies == 0;
+}
+
+Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
+  if (context_.options.verify == recording::Verify::kFull) return Depth::kInPlace;
+  const recording::CopySiteRecord& state = edge.site->state;
+  const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
+                                   state.open_bytes + state.at_peak.bytes, edge.Bytes()});
+  const uint64_t seconds = Excess(now, context_.writer.header().started) / kSecond;
+  uint64_t& checked = thoroughly_checked_[Lasted(edge, now) ? 1 : 0];
+  const bool is_repeat =
+      edge.site->equal_in_a_row >= kRoutineFrom &&
+      edge.site->equal_in_a_row % kThoroughRepeatStep != 0 &&
+      edge.site->most_open_bytes <= std::max(state.lasting.bytes, state.at_peak.bytes);
+  if (stake < context_.options.min_finding / 4 || is_repeat ||
+      checked + edge.Bytes() > kThoroughAllowance + (seconds * kThoroughPerSecond)) {
+    return Depth::kSample;
+  }
+  checked += edge.Bytes();
+  return edge.IsPlain() ? Depth::kEveryByte : Depth::kEveryRow;
+}
+
+// Where there is no room for a thorough check, the last one of the same site stands in.
+Comparison CopyLedger::Judge(const CopyEdge& edge, Depth depth) {
+  const Pause pause(context_.clock);
+  const Comparison result = Compare(edge, depth, context_.device_reader);
+  bool& edits = edge.site->edits_sparsely;
+  if (depth != Depth::kSample) edits = result.sampling_missed_it;
+  return edits && result.verdict == Verdict::kEqual ? Comparison{Verdict::kDifferent} : result;
+}
+
+bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
+  if (!Matters(edge, now)) return true;
+  Comparison result;
+  recording::Evidence evidence = recording::kUnchecked;
+  CopySite& site = *edge.site;
+  if (IsRoutine(edge)) {
+    result = {Verdict::kEqual, edge.Bytes()};
+    evidence = recording::kSampled;
+  } else if (context_.can_compare && (context_.options.verify_device || !edge.InvolvesDevice())) {
+    const Depth depth = ChooseDepth(edge, now);
+    result = Judge(edge, depth);
+    const bool whole = depth >= Depth::kEveryByte && edge.matches.empty();
+    evidence = whole ? recording::kEveryByte : recording::kSampled;
+  }
+  const bool all_equal = result.verdict == Verdict::kEqual && result.bytes == edge.Bytes();
+  site.equal_in_a_row = all_equal ? site.equal_in_a_row + 1 : 0;
+  if (result.verdict == Verdict::kUnknown && !edge.presumed) {
+    result.bytes = edge.Bytes();
+    evidence = recording::kUnchecked;
+  }
+  // The kernel may have taken the source's pages back since they were last seen to be equal.
+  if (edge.source->IsReclaimable() && result.verdict != Verdict::kDifferent &&
+      edge.equal_bytes > result.bytes) {
+    result.bytes = edge.equal_bytes;
+    evidence = recording::kSampled;
+  }
+  if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
+
+  recording::CopySiteRecord& state = site.state;
+  const Nanoseconds lasted = Excess(now, edge.since);
+  state.evidence |= evidence;
+  edge.destination->counted_until = now;
+  site.history.Add(context_, state, edge.opened, now, result.bytes);
+  if (Lasted(edge, now)) {
+    site.lasting.Add(edge.opened, now, result.bytes, lasted);
+    state.lasting = site.lasting.Best();
+    if (lasted >= kLasting) site.last_lasting_end = now;
+  }
+  if (const recording::PeakState& peak = context_.writer.header().peak; AtPeak(edge)) {
+    if (std::exchange(state.peak_serial, peak.serial) != peak.serial) state.at_peak = {.end = now};
+    Include(state.at_peak, edge.opened, result.bytes, lasted);
+  }
+  if (const Origin origin = OriginOf(edge); origin.file != nullptr) {
+    const auto free = std::ranges::find(state.file_offsets, 0);
+    if (free != state.file_offsets.end()) *free = origin.offset + 1;
+  }
+  Publish(site);
+  return true;
+}
+
+bool CopyLedger::Peek(CopyEdge& edge) {
+  if (edge.InvolvesDevice() && !context_.options.verify_device) return true;
+  const Comparison result = Compare(edge, Depth::kSample, context_.device_reader);
+  // The copy may still be waiting in its stream.
+  if (edge.InvolvesDevice() && edge.equal_bytes == 0 && result.verdict == Verdict::kDifferent)
+    return true;
+  const uint64_t bytes =
+      std::max(result.bytes, edge.source->IsReclaimable() ? edge.equal_bytes : 0);
+  if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, bytes, bytes);
+  return result.verdict != Verdict::kDifferent;
+}
+
+void CopyLedger::SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal) {
+  recording::CopySiteRecord& state = edge.site->state;
+  state.open_bytes += open - std::exchange(edge.open_bytes, open);
+  state.open_equal_bytes += equal - std::exchange(edge.equal_bytes, equal);
+  edge.site->most_open_bytes = std::max(edge.site->most_open_bytes, state.open_bytes);
+  Publish(*edge.site);
+}
+
+void CopyLedger::Publish(CopySite& site) {
+  if (site.record != nullptr) {
+    *site.record = site.state;
+  } else if (site.state.evidence != 0 ||
+             site.state.open_bytes >= context_.options.min_finding / 16) {
+    site.record = context_.writer.Append(site.state);
+  }
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,177 @@
+#include "tracker/copies/ends_index.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <span>
+
+#include "tracker/blocks/file_table.h"
+#include "tracker/copies/byte_check.h"
+#include "tracker/copies/elements.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// The key skips the first bytes, where a Python object has its header.
+constexpr uint64_t kKeyAt = 128;
+constexpr uint64_t kKeySize = 128;
+constexpr uint64_t kLargestHeader = 4 * kKiB;
+constexpr uint64_t kCastProbe = 32;  // Elements.
+constexpr int kMostTries = 2048;     // Of one size, for one block.
+
+constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16, DType::kI64,
+                                   DType::kI32, DType::kI16, DType::kU16, DType::kU8,   DType::kI8};
+
+// The part of a block that can hold elements.
+Range Payload(const Block& block) {
+  if (block.file != nullptr) {
+    return block.Whole().Clip({0, Excess(block.file->size, block.file_offset)});
+  }
+  return block.Whole();
+}
+
+uint64_t KeyOf(const char* window) { return XXH3_64bits(window, kKeySize); }
+
+uint32_t HashOf(std::span<const char> head) { return XXH3_64bits(head.data(), head.size()); }
+
+// Whether the last elements of `after` are casts of the last ones of `before`.
+bool EndsInCastOf(DType from, std::span<const char> before, DType to, std::span<const char> after) {
+  const uint64_t count = std::min(kCastProbe, before.size() / SizeOf(from));
+  for (uint64_t back = 1; back <= count; ++back) {
+    if (!IsCastOf(from, before.last(back * SizeOf(from)).data(), to,
+                  after.last(back * SizeOf(to)).data())) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+EndsIndex::EndsIndex(const std::vector<Block*>& sources, uint64_t min_size) : min_size_(min_size) {
+  all_.reserve(sources.size());
+  for (Block* block : sources) {
+    Add({block, Payload(*block)});
+    if (block->file == nullptr) continue;
+    for (const Range tensor : block->file->tensors) {
+      if (tensor.begin >= block->file_offset) Add({block, tensor.Rebase(block->file_offset, 0)});
+    }
+  }
+}
+
+std::optional<EndsIndex::Ends> EndsIndex::ReadEnds(Segment segment) {
+  Ends ends{segment, {}, {}};
+  if (segment.offsets.size() < kEndSize ||
+      !ReadResident({segment.block, segment.offsets.begin}, ends.head)) {
+    return std::nullopt;
+  }
+  // A bytes object ends in one spare zero.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    if (!ReadResident({segment.block, ends.segment.offsets.end - kEndSize}, ends.tail)) {
+      return std::nullopt;
+    }
+    if (ends.segment.offsets.size() % 2 == 0 || ends.tail.back() != 0) break;
+    --ends.segment.offsets.end;
+  }
+  return ends;
+}
+
+void EndsIndex::Add(Segment segment) {
+  const auto ends = ReadEnds(segment);
+  if (!ends) return;
+  by_head_.try_emplace(KeyOf(&ends->head[kKeyAt]), all_.size());
+  by_size_.emplace(ends->segment.offsets.size(), all_.size());
+  Entry entry{ends->segment, HashOf(ends->head), ends->head[0], {}};
+  std::ranges::copy(std::span(ends->tail).last(entry.tail.size()), entry.tail.begin());
+  all_.push_back(entry);
+}
+
+void EndsIndex::Match(Block& copy, AddEdge add) const {
+  if (MatchConcatenation(copy, add) || !copy.links().copied_in.empty()) return;
+  const auto ends = ReadEnds({&copy, copy.Whole()});
+  if (auto edge = ends ? MatchConversion(*ends) : std::nullopt) add(*std::move(edge));
+}
+
+// Where one part ends, the next begins.
+bool EndsIndex::MatchConcatenation(Block& copy, AddEdge add) const {
+  uint64_t at = 0;
+  for (std::array<char, kKeySize> window{}; ReadResident({&copy, at + kKeyAt}, window);) {
+    const auto found = by_head_.find(KeyOf(window.data()));
+    if (found == by_head_.end() || !IsDistinctive({window.data(), window.size()})) break;
+    const Segment& source = all_[found->second].segment;
+    if (!CanBeOriginalOf(*source.block, copy)) break;
+    Run run =
+        ExtendMatch({source.block, source.offsets.begin + kKeyAt}, {&copy, at + kKeyAt}, min_size_);
+    if (!run.edge) break;
+    const uint64_t end = run.edge->to.end;
+    if (!add(*std::move(run.edge))) break;
+    at = end;
+  }
+  return at > 0;
+}
+
+std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
+  const uint64_t size = copy.segment.offsets.size();
+  const auto first_match = [&](Range sizes, auto match) -> std::optional<CopyEdge> {
+    int tries = 0;
+    for (auto it = by_size_.lower_bound(sizes.begin);
+         it != by_size_.end() && it->first < sizes.end && ++tries <= kMostTries; ++it) {
+      const Entry& source = all_[it->second];
+      if (!CanBeOriginalOf(*source.segment.block, *copy.segment.block)) continue;
+      if (auto edge = match(source)) return edge;
+    }
+    return std::nullopt;
+  };
+
+  // A transpose leaves the first and the last element in place.
+  const uint32_t head_hash = HashOf(copy.head);
+  const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
+    const bool same_corners =
+        source.first == copy.head[0] && source.tail.back() == copy.tail.back();
+    return same_corners && source.head_hash != head_hash
+               ? MatchTransposed(source.segment, copy.segment)
+               : std::nullopt;
+  };
+  if (IsDistinctive({copy.head.data(), copy.head.size()})) {
+    if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
+  }
+
+  for (const DType to : kCastTypes) {
+    // Asked once, and past an object's header: any two blank blocks would otherwise be compared.
+    const uint64_t probe = kCastProbe * SizeOf(to);
+    if (!IsDistinctive({&copy.tail[kEndSize - probe], probe}, to) &&
+        !IsDistinctive({&copy.head[kKeyAt], kEndSize - kKeyAt}, to)) {
+      continue;
+    }
+    for (const DType from : kCastTypes) {
+      const bool has_float = std::max(from, to) >= DType::kF16;
+      if (from == to || size % SizeOf(to) != 0 || (SizeOf(from) == SizeOf(to) && !has_float))
+        continue;
+      const Range sizes = Range::Of(size / SizeOf(to) * SizeOf(from), kLargestHeader);
+      const auto cast = [&](const Entry& source) { return MatchCast(source, from, copy, to); };
+      if (auto edge = first_match(sizes, cast)) return edge;
+    }
+  }
+  return std::nullopt;
+}
+
+// The source may begin with a header, so the two are lined up at their ends.
+std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
+                                             DType to) {
+  const uint64_t end = source.segment.offsets.end;
+  if (!EndsInCastOf(from, source.tail, to, copy.tail)) return std::nullopt;
+  std::array<char, kEndSize> tail{};
+  if (!ReadResident({source.segment.block, end - kEndSize}, tail) ||
+      !EndsInCastOf(from, tail, to, copy.tail)) {
+    return std::nullopt;
+  }
+  const Layout layout = Layout::Cast(from, to, copy.segment.offsets.size() / SizeOf(to));
+  CopyEdge edge =
+      ContentEdge({source.segment.block, {end - layout.SourceSpan(), end}}, copy.segment);
+  edge.layout = layout;
+  edge.relation |= recording::kCast;
+  if (Compare(edge, Depth::kSample).verdict != Verdict::kEqual) return std::nullopt;
+  return edge;
+}
+
+}  // namespace whoholds::tracker

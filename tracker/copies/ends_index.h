@@ -1,0 +1,55 @@
+// Finds originals by their first and last bytes, which costs little however large they are:
+// whole copies, concatenations, casts and transposes.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "tracker/copies/content_match.h"
+
+namespace whoholds::tracker {
+
+// Returns whether the edge was new.
+using AddEdge = absl::FunctionRef<bool(CopyEdge)>;
+
+class EndsIndex {
+ public:
+  // The blocks come oldest first.
+  EndsIndex(const std::vector<Block*>& sources, uint64_t min_size);
+
+  void Match(Block& copy, AddEdge add) const;
+
+ private:
+  static constexpr uint64_t kEndSize = 256;
+
+  struct Ends {
+    Segment segment;
+    std::array<char, kEndSize> head;
+    std::array<char, kEndSize> tail;
+  };
+
+  // What is kept of a source's ends: enough to rule nearly all sources out without a read.
+  struct Entry {
+    Segment segment;
+    uint32_t head_hash;
+    char first;
+    std::array<char, 64> tail;
+  };
+
+  static std::optional<Ends> ReadEnds(Segment segment);
+  static std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
+                                           DType to);
+  void Add(Segment segment);
+  bool MatchConcatenation(Block& copy, AddEdge add) const;
+  std::optional<CopyEdge> MatchConversion(const Ends& copy) const;
+
+  uint64_t min_size_;
+  std::vector<Entry> all_;
+  absl::flat_hash_map<uint64_t, size_t> by_head_;  // The oldest of those that start alike.
+  absl::btree_multimap<uint64_t, size_t> by_size_;
+};
+
+}  // namespace whoholds::tracker

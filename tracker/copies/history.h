@@ -1,0 +1,40 @@
+// Keeps the records that say when things happened, in a fixed space however long the run is.
+#pragma once
+
+#include "recording/format/history_format.h"
+#include "tracker/context.h"
+
+namespace whoholds::tracker {
+
+// The bytes that one copy site held twice, at evenly spaced instants.
+class CopyHistory {
+ public:
+  void Add(Context& context, const recording::CopySiteRecord& site, Nanoseconds begin,
+           Nanoseconds end, uint64_t bytes);
+
+ private:
+  recording::CopyHistoryRecord* record_ = nullptr;
+};
+
+class CollectionHistory {
+ public:
+  // The collection that started at `began` has freed a block.
+  void Add(Context& context, Nanoseconds began, uint64_t bytes);
+
+ private:
+  recording::CollectionsRecord* record_ = nullptr;
+  Nanoseconds last_began_ = 0;
+};
+
+class LagHistory {
+ public:
+  // Before each event. The pauses since the last call were those of the last event.
+  void Update(Context& context);
+
+ private:
+  recording::LagRecord* record_ = nullptr;
+  Nanoseconds noted_ = 0;
+  Nanoseconds least_step_ = kMillisecond;
+};
+
+}  // namespace whoholds::tracker

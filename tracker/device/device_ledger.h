@@ -1,0 +1,103 @@
+// What the driver has handed out, and the tensors that torch has placed in it.
+//
+// Another thread may be given an address before the call that freed it has returned. So a call that
+// frees takes a ticket first, and on success frees only what is older than its ticket.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "tracker/blocks/block.h"
+#include "tracker/device/device_meter.h"
+
+namespace whoholds::tracker {
+
+class GraphLog;
+class Tracker;
+
+enum class Ticket : uint64_t {};
+
+class DeviceLedger {
+ public:
+  struct Request {
+    DeviceKind kind = DeviceKind::kPlain;
+    int device = 0;
+    uint64_t size = 0;
+    uint64_t context = 0;  // That it ends with; zero if it outlives any.
+  };
+
+  DeviceLedger(Tracker& tracker, DeviceMeter& meter, GraphLog& graphs)
+      : tracker_(tracker), meter_(meter), graphs_(graphs) {}
+
+  void OnAllocate(uint64_t address, const Request& request);
+  void OnRefused(const Request& request);
+  // These compare the copies that are about to lose a side. An empty range stands for the one
+  // allocation that starts there.
+  Ticket BeforeFree(Range addresses);
+  Ticket BeforeContextEnds(uint64_t context);
+  Ticket Now() const { return Ticket{serial_}; }
+  void OnFree(Range addresses, Ticket ticket);
+  void OnContextEnded(uint64_t context, Ticket ticket);
+
+  // Virtual memory counts from its creation until neither a handle nor a mapping is left.
+  void OnCreate(uint64_t handle, const Request& request);
+  void OnRetain(uint64_t handle, uint64_t address);
+  void OnRelease(uint64_t handle, Ticket ticket);
+  void OnMap(Range addresses, uint64_t handle);
+
+  void OnTensor(Range addresses, int device);
+  void OnTensorFreed(uint64_t address);
+  // For every device block, whatever removes it.
+  void OnBlockRemoved(const Block& block);
+
+ private:
+  struct Allocation {
+    Request request;
+    uint64_t serial = 0;
+    Owner owner = Owner::kProgram;
+    StackId stack{};
+    DeviceSiteRecord* site = nullptr;
+    uint64_t handles = 0;
+    uint64_t spans = 0;
+  };
+
+  // Addresses at which an allocation shows.
+  struct Span {
+    Range range;
+    uint64_t serial = 0;
+    std::shared_ptr<Allocation> allocation;
+    BlockId block{};
+    uint64_t opens = 1;  // Imported memory is opened and closed by count.
+    uint64_t in_tensors = 0;
+
+    uint64_t SplitUp() const { return in_tensors > 0 ? range.size() - in_tensors : 0; }
+  };
+
+  const Span* SpanAt(uint64_t address) const;
+  // The keys of the spans that a free of these addresses ends.
+  std::vector<uint64_t> SpansIn(Range addresses) const;
+  std::vector<uint64_t> SpansOf(uint64_t context) const;
+  Ticket Prepare(const std::vector<uint64_t>& keys);
+
+  Owner OwnerOf(StackId stack, DeviceKind kind);
+  std::shared_ptr<Allocation> Begin(const Request& request);
+  void EndIfUnused(Allocation& allocation);
+  void AddSpan(Range addresses, std::shared_ptr<Allocation> allocation);
+  void RemoveSpan(uint64_t key);
+  void GiveToTorch(Allocation& segment);
+  void SetPinned(Range addresses, bool pinned);
+  // Returns whether any segment lies there.
+  bool Occupy(Range addresses, int device, bool taken);
+
+  Tracker& tracker_;
+  DeviceMeter& meter_;
+  GraphLog& graphs_;
+  absl::btree_map<uint64_t, Span> spans_;  // By the end of the range.
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Allocation>> by_handle_;
+  absl::flat_hash_map<StackId, Owner> owners_;
+  uint64_t serial_ = 0;
+};
+
+}  // namespace whoholds::tracker

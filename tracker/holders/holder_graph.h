@@ -1,0 +1,59 @@
+// The objects that lead to blocks, as an interpreter's hook builds them for one snapshot.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "recording/format/holder_format.h"
+#include "tracker/blocks/block.h"
+
+namespace whoholds::tracker {
+
+class HolderGraph {
+ public:
+  static constexpr uint32_t kRoot = 0;
+
+  HolderGraph() { AddNode("", recording::NodeKind::kObject); }
+
+  uint32_t AddNode(const std::string& name, recording::NodeKind kind, Range view = {}) {
+    nodes_.push_back({.name = Intern(name),
+                      .kind = kind,
+                      .view_address = view.begin,
+                      .view_bytes = view.size()});
+    return static_cast<uint32_t>(nodes_.size() - 1);
+  }
+
+  uint32_t AddBlock(const Block& block) {
+    return blocks_[block.id] = AddNode("", recording::NodeKind::kBlock);
+  }
+
+  void AddEdge(uint32_t from, uint32_t to, recording::EdgeKind kind, const std::string& label) {
+    edges_.push_back({.from = from, .to = to, .label = Intern(label), .kind = kind});
+    has_unexplained_references_ |= kind == recording::EdgeKind::kNativeRoot;
+  }
+
+  const std::vector<recording::GraphNode>& nodes() const { return nodes_; }
+  const std::vector<recording::GraphEdge>& edges() const { return edges_; }
+  const absl::btree_map<BlockId, uint32_t>& blocks() const { return blocks_; }
+  const std::string& texts() const { return texts_; }
+  bool has_unexplained_references() const { return has_unexplained_references_; }
+
+  uint64_t objects_visited = 0;
+
+ private:
+  uint32_t Intern(const std::string& text) {
+    const auto [entry, is_new] = indices_.try_emplace(text, indices_.size());
+    if (is_new) texts_.append(text).push_back('\0');
+    return entry->second;
+  }
+
+  std::vector<recording::GraphNode> nodes_;
+  std::vector<recording::GraphEdge> edges_;
+  absl::btree_map<BlockId, uint32_t> blocks_;
+  std::string texts_;
+  absl::flat_hash_map<std::string, uint32_t> indices_;
+  bool has_unexplained_references_ = false;
+};
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,253 @@
+#include "tracker/holders/holder_log.h"
+
+#include "platform/exclusive.h"
+#include "platform/host_thread.h"
+#include "tracker/copies/byte_check.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using recording::BytesOf;
+using recording::HeldBlock;
+using recording::Moment;
+
+// Enough collections for young garbage to meet one of the oldest generation.
+constexpr uint64_t kYouth = 300;
+constexpr size_t kMostLargeBirths = 4096;
+
+uint64_t ScheduledSize(const Block& block) { return block.holding.scheduled ? block.size : 0; }
+
+recording::BytesByMemory ResidentBytes(const Block& block) {
+  // The file table keeps a file mapping's figures, and a full block stays full.
+  recording::BytesByMemory bytes = block.ResidentByKind();
+  uint64_t& own = bytes[static_cast<int>(block.memory)];
+  if (block.memory >= Memory::kPinned) own = block.size;
+  if (block.file != nullptr || own >= block.size) return bytes;
+  own = block.IsMapping() ? 0 : ResidencyOf(block, block.Whole()).Bytes();
+  for (const Range piece : block.links().pieces)
+    own += piece.size() <= 64 * kGiB ? ResidencyOf(block, piece).Bytes() : 0;
+  return bytes;
+}
+
+}  // namespace
+
+const Block* HolderLog::HeldBlockAt(uint64_t address) const {
+  const Block* block = blocks_.Locate(address).block;
+  return block != nullptr && !block->pool && Follows(*block) ? block : nullptr;
+}
+
+uint64_t HolderLog::BytesIn(const HolderGraph& graph) const {
+  uint64_t bytes = 0;
+  for (const auto& [id, node] : graph.blocks()) bytes += ScheduledSize(*blocks_.Find(id));
+  return bytes;
+}
+
+void HolderLog::RequestSnapshot(uint64_t occurrence) {
+  is_requested_ |= std::has_single_bit(occurrence) && !context_.options.snapshot_budget.IsOff();
+}
+
+std::optional<Moment> HolderLog::Due() {
+  return is_requested_ ? Moment::kGrowth : schedule_->Due();
+}
+
+bool HolderLog::TakeSnapshot(Moment moment, absl::FunctionRef<HolderGraph(bool)> walk) {
+  is_requested_ = false;
+  const Nanoseconds began = platform::Now();
+  const Pause pause(context_.clock);
+  const bool is_asked = context_.whole_heap_requests > 0;
+  HolderGraph graph = is_asked ? HolderGraph() : walk(false);
+  schedule_->Walked(graph.objects_visited, platform::Now() - began);
+  const bool whole_heap = is_asked || schedule_->WantsWholeHeap(moment, BytesIn(graph),
+                                                                graph.has_unexplained_references());
+  if (whole_heap) {
+    graph = {};
+    graph = walk(true);
+  }
+  uint32_t id = 0;
+  platform::ShareOwnDescriptors([&] {
+    files_.ScanAll();
+    id = Write(graph,
+               {.moment = moment, .whole_heap = whole_heap, .pause = platform::Now() - began});
+  });
+  context_.NoteOwnMemory();
+  schedule_->Taken(moment, platform::Now() - began, whole_heap, BytesIn(graph));
+  return id != 0;
+}
+
+HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
+  uint8_t fate = block.IsMapping() ? recording::kMapping : 0;
+  if (block.file != nullptr || !block.links().origins.empty()) fate |= recording::kFromFile;
+  return {.id = block.id,
+          .size = block.size,
+          .resident = ResidentBytes(block),
+          .born = block.born,
+          .stack = block.stack,
+          .node = node,
+          .memory = block.memory,
+          .fate = fate};
+}
+
+uint32_t HolderLog::Write(const HolderGraph& graph, recording::SnapshotRecord record) {
+  std::vector<HeldBlock> held;
+  for (const auto& [id, node] : graph.blocks()) {
+    if (const Block* block = blocks_.Find(id)) held.push_back(Describe(*block, node));
+  }
+  const std::array parts = {
+      BytesOf(held.data(), held.size()), BytesOf(graph.nodes().data(), graph.nodes().size()),
+      BytesOf(graph.edges().data(), graph.edges().size()), std::string_view(graph.texts())};
+  std::string tail;
+  for (const std::string_view part : parts) {
+    if (sizeof record + tail.size() + part.size() > recording::kLargestRecord) return 0;
+    tail += part;
+  }
+  record.id = ++last_snapshot_;
+  record.time = context_.clock.Now();
+  record.objects_visited = graph.objects_visited;
+  record.block_count = held.size();
+  record.node_count = graph.nodes().size();
+  record.edge_count = graph.edges().size();
+  auto* entries = reinterpret_cast<HeldBlock*>(context_.writer.Append(record, tail) + 1);
+  if (context_.writer.stopped() || record.moment == Moment::kCollection) return record.id;
+  for (HeldBlock& entry : std::span(entries, held.size()))
+    AddSighting(*blocks_.Find(entry.id), entry);
+  return record.id;
+}
+
+void HolderLog::AddSighting(const Block& block, HeldBlock& entry) {
+  if (free_sighting_ == 0) {
+    free_sighting_ = sightings_.size();
+    sightings_.emplace_back();
+  }
+  const uint32_t slot = std::exchange(free_sighting_, sightings_[free_sighting_].earlier);
+  sightings_[slot] = {&entry, backward_passes_, std::exchange(block.holding.last_sighting, slot)};
+  if (block.holding.used_by_backward) entry.fate |= recording::kUsedByBackward;
+}
+
+void HolderLog::ForEachSighting(const Block& block,
+                                absl::FunctionRef<void(const Sighting&)> visit) const {
+  for (uint32_t at = block.holding.last_sighting; at != 0; at = sightings_[at].earlier)
+    visit(sightings_[at]);
+}
+
+void HolderLog::OnCollection(const int* collecting, std::optional<HolderGraph> garbage) {
+  collection_ = {.collecting = collecting,
+                 .thread = platform::HostThreadId(context_.writer.header().pid),
+                 .began = context_.clock.Now(),
+                 .serial = collection_.serial + 1,
+                 .garbage = std::move(garbage)};
+}
+
+bool HolderLog::ExpectsLargeGarbage() const {
+  const auto is_recent = [&](uint64_t serial) { return collection_.serial < serial + kYouth; };
+  return (last_large_garbage_ && is_recent(*last_large_garbage_)) ||
+         (!large_births_.empty() && is_recent(large_births_.rbegin()->second));
+}
+
+void HolderLog::OnUsedByBackward(uint64_t address) {
+  const Block* block = HeldBlockAt(address);
+  if (block == nullptr) return;
+  if (std::exchange(block->holding.used_by_backward, true)) return;
+  ForEachSighting(*block,
+                  [](const Sighting& each) { each.entry->fate |= recording::kUsedByBackward; });
+}
+
+void HolderLog::OnAdded(const Block& block) {
+  if (block.pool || block.IsArena()) return;
+  // Private mappings are native libraries' workspaces: mostly untouched, and held by no object.
+  block.holding = {.followed = true,
+                   .scheduled = !block.IsMapping() || block.memory != Memory::kPrivate};
+  schedule_->OnAdded(block.stack, ScheduledSize(block));
+  if (block.size < 4 * context_.options.min_size) return;
+  large_births_.emplace_hint(large_births_.end(), block.id, collection_.serial);
+  // Only the youngest that is still alive matters.
+  if (large_births_.size() > kMostLargeBirths) large_births_.erase(large_births_.begin());
+}
+
+void HolderLog::OnResized(const Block& block, uint64_t old_size) {
+  if (!Follows(block) || !block.holding.scheduled) return;
+  schedule_->OnRemoved(block.stack, old_size, block.born);
+  schedule_->OnAdded(block.stack, block.size);
+}
+
+void HolderLog::OnFreeing(const Block& block) {
+  if (collection_.collecting == nullptr) return;
+  if (*collection_.collecting == 0) {
+    collection_ = {.serial = collection_.serial};
+    return;
+  }
+  if (!Follows(block) || block.pool || block.born > collection_.began ||
+      platform::HostThreadId(context_.writer.header().pid) != collection_.thread) {
+    return;
+  }
+  ForEachSighting(block, [](const Sighting& each) { each.entry->fate |= recording::kCollected; });
+  last_large_garbage_ = collection_.serial;
+  CollectedSite& site = collected_[block.stack];
+  if (site.record == nullptr) {
+    site.record = context_.writer.Append(
+        recording::CollectedRecord{.stack = block.stack, .memory = block.memory});
+  }
+  recording::CollectedRecord& record = *site.record;
+  // One graph stands for all the repeats.
+  const bool has_path = collection_.garbage && collection_.garbage->blocks().contains(block.id);
+  if (collection_.garbage && (record.snapshot == 0 || (has_path && !site.has_path))) {
+    if (collection_.snapshot == 0)
+      collection_.snapshot = Write(*collection_.garbage, {.moment = Moment::kCollection});
+    record.snapshot = collection_.snapshot;
+    record.block = block.id;
+    site.has_path = has_path;
+  }
+  const recording::BytesByMemory resident =
+      block.IsMapping() ? ResidentBytes(block) : recording::BytesByMemory{block.size};
+  history_.Add(context_, collection_.began, recording::Sum(resident));
+  record.bytes += recording::Sum(resident);
+  ++record.count;
+  if (std::exchange(site.last_collection, collection_.serial) != collection_.serial)
+    ++record.collections;
+  record.oldest = std::max(record.oldest, collection_.began - block.born);
+  const recording::PeakState& peak = context_.writer.header().peak;
+  if (block.born <= peak.time) record.peak_serial = peak.serial;
+}
+
+void HolderLog::Close(const Block& block, Nanoseconds now, bool dies) {
+  ForEachSighting(block, [&](const Sighting& sighting) {
+    if (dies) sighting.entry->died = now;
+    if (sighting.backward_passes != backward_passes_)
+      sighting.entry->fate |= recording::kOutlivedBackward;
+  });
+  if (block.holding.used_by_backward || block.size < context_.options.min_size) return;
+  MostAtOnce& overlap = overlaps_[block.stack];
+  overlap.Add(block.born, now, block.size, now - block.born);
+  uint64_t& most = blocks_.SiteOf(block.stack).most_at_once;
+  most = std::max(most, overlap.Best().bytes);
+}
+
+void HolderLog::OnRemoved(const Block& block) {
+  if (!Follows(block)) return;
+  schedule_->OnRemoved(block.stack, ScheduledSize(block), block.born);
+  Close(block, context_.clock.Recent(), true);
+  for (uint32_t at = block.holding.last_sighting; at != 0;)
+    at = std::exchange(sightings_[at].earlier, std::exchange(free_sighting_, at));
+  large_births_.erase(block.id);
+}
+
+void HolderLog::OnEnd() {
+  const Nanoseconds now = context_.clock.Now();
+  for (const auto& [id, block] : blocks_.all()) {
+    if (Follows(*block)) Close(*block, now, false);
+  }
+  overlaps_.clear();  // If exec fails, these blocks will be counted again.
+}
+
+void HolderLog::LeaveRecording() {
+  schedule_.emplace(context_);
+  if (!blocks_.all().empty()) inherited_ = blocks_.all().rbegin()->first;
+  sightings_.resize(1);
+  free_sighting_ = 0;
+  overlaps_.clear();
+  collected_.clear();
+  history_ = {};
+  large_births_.clear();
+  collection_ = {.serial = collection_.serial};
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,213 @@
+#include "tracker/job/fingerprint_log.h"
+
+#include <xxhash.h>
+
+#include <atomic>
+
+#include "tracker/copies/byte_check.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using recording::FingerprintRecord;
+
+constexpr size_t kMostSlots = 8192;
+constexpr size_t kMostDead = 2048;
+constexpr uint32_t kMostDeadAlike = 2;
+// Without a file there is no offset to tell the parts of one load apart.
+constexpr uint32_t kMostDeadOfOneStack = 64;
+// A Python bytes object has this much before its contents, and a NUL after them.
+constexpr uint64_t kBytesHeader = 32;
+
+// A hash of every byte would let whoever has the recording test guesses at a password in an
+// otherwise known window. The step is odd, so that it meets each byte of wider elements.
+uint32_t HashOf(std::array<char, FingerprintRecord::kWindowSize> window) {
+  constexpr size_t kStep = 9;
+  size_t count = 0;
+  for (size_t at = 0; at < window.size(); at += kStep) window[count++] = window[at];
+  return static_cast<uint32_t>(XXH3_64bits(window.data(), count)) | 1U;
+}
+
+// `start` is where the record's first byte lies in the block.
+void HashWindows(const Block& block, uint64_t start, FingerprintRecord& record) {
+  constexpr size_t kMost = FingerprintRecord::kMostWindows;
+  std::array<Range, kMost> addresses;
+  std::array<size_t, kMost> indices{};
+  size_t count = 0;
+  for (size_t i = 0; record.HasWindow(i); ++i) {
+    const Range window =
+        Range::Of(start + (record.WindowAt(i) - record.offset), FingerprintRecord::kWindowSize);
+    if (!IsResident(block, window)) continue;
+    addresses[count] = block.AddressesOf(window);
+    indices[count++] = i;
+  }
+  std::array<std::array<char, FingerprintRecord::kWindowSize>, kMost> windows{};
+  if (!platform::ReadMemory(std::span(addresses).first(count), windows.data())) return;
+  for (size_t i = 0; i < count; ++i) record.hashes[indices[i]] = HashOf(windows[i]);
+}
+
+// Which bytes of a block are to be hashed, and where they came from.
+struct Source {
+  Range offsets;
+  const File* file = nullptr;
+  uint64_t file_offset = 0;
+  bool exact = false;
+};
+
+Source SourceOf(const Block& block) {
+  Source source{.offsets = block.Whole()};
+  if (block.size % 4 == 1) source.offsets = {kBytesHeader, block.size - 1};
+  uint64_t loaded = 0;
+  const auto origins = block.links().origins.In(block.Whole());
+  for (const auto& [range, origin] : origins) loaded += range.size();
+  if (origins.empty() || origins[0].value.file->id == recording::FileId{}) return source;
+  const auto& [range, origin] = origins[0];
+  if (origins.size() == 1 && !origin.converted) return {range, origin.file, origin.offset, true};
+  return loaded < block.size / 2 ? source : Source{source.offsets, origin.file, origin.offset};
+}
+
+}  // namespace
+
+void FingerprintLog::OnOpened() {
+  entries_.clear();
+  free_slots_.clear();
+  dead_.clear();
+  dead_count_ = slots_ = 0;
+  budgets_ = {};
+  if (!blocks_.all().empty()) inherited_ = blocks_.all().rbegin()->first;
+  loaded_at_look_ = most_loaded_ = files_.copied();
+}
+
+bool FingerprintLog::IsCandidate(const Block& block) const {
+  return context_.can_compare && block.memory == Memory::kPrivate && !block.pool && !block.moving &&
+         block.id > inherited_ &&
+         (!block.links().origins.empty() ||
+          (!block.IsMapping() && block.size >= context_.options.min_finding / 4));
+}
+
+void FingerprintLog::LookAtLoads() {
+  loaded_at_look_ = std::min(loaded_at_look_, files_.copied());
+  const uint64_t step = std::max(context_.options.min_finding / 8, loaded_at_look_ / 64);
+  if (files_.copied() <= loaded_at_look_ + step) return;
+  // The timed looks serve a program that keeps loading and dropping as much.
+  Budget& budget = files_.copied() > most_loaded_ + step ? budgets_.loads : budgets_.reloads;
+  if (!budget.Available()) return;
+  loaded_at_look_ = files_.copied();
+  most_loaded_ = std::max(most_loaded_, loaded_at_look_);
+  const Pause pause(context_.clock, &budget);
+  const Nanoseconds now = context_.clock.Now();
+  // Newest first, as far as the first that an earlier look has done.
+  for (auto it = blocks_.all().rbegin(); it != blocks_.all().rend(); ++it) {
+    const Block& block = *it->second;
+    if (block.links().origins.empty() || !IsCandidate(block)) continue;
+    const auto entry = entries_.find(block.id);
+    if (entry != entries_.end() && entry->second.record->size == SourceOf(block).offsets.size() &&
+        entry->second.record->file != recording::FileId{}) {
+      break;
+    }
+    Hash(block, now);
+  }
+}
+
+void FingerprintLog::LookAtAll(Occasion occasion) {
+  Budget& budget = occasion == Occasion::kTime ? budgets_.others : budgets_.rests;
+  if (occasion != Occasion::kEnd && !budget.Available()) return;
+  const Pause pause(context_.clock, &budget);
+  const Nanoseconds now = context_.clock.Now();
+  for (const auto& [id, block] : blocks_.all()) {
+    if (IsCandidate(*block)) Hash(*block, now);
+  }
+}
+
+void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
+  const Source source = SourceOf(block);
+  if (source.file == nullptr && block.size < context_.options.min_finding / 4) return;
+  auto found = entries_.find(block.id);
+  if (found == entries_.end()) {
+    if (free_slots_.empty()) {
+      if (slots_ == kMostSlots) return;
+      ++slots_;
+      free_slots_.push_back(context_.writer.Append(FingerprintRecord{}));
+    }
+    found = entries_.emplace(block.id, Entry{free_slots_.back()}).first;
+    free_slots_.pop_back();
+  }
+  Entry& entry = found->second;
+  const FingerprintRecord old = *entry.record;
+  FingerprintRecord fresh{.offset = source.file_offset,
+                          .size = source.offsets.size(),
+                          .born = Excess(platform::Now(), Excess(now, block.born)),
+                          .stack = block.stack,
+                          .filled_by = block.filled_by,
+                          .file = source.file != nullptr ? source.file->id : recording::FileId{},
+                          .exact = source.exact,
+                          .allocator = block.allocator};
+  HashWindows(block, source.offsets.begin, fresh);
+  const auto range_of = [](const FingerprintRecord& each) {
+    return std::tuple(each.file, each.offset, each.size);
+  };
+  if (range_of(old) == range_of(fresh)) {
+    fresh.born = old.born;
+    fresh.changed = old.changed;
+    for (size_t i = 0; entry.settled && i < fresh.hashes.size(); ++i) {
+      if (old.hashes[i] != 0 && fresh.hashes[i] != 0 && old.hashes[i] != fresh.hashes[i])
+        fresh.changed = 1;
+    }
+  } else if (old.size != 0 && old.file != recording::FileId{} && old.offset != fresh.offset) {
+    fresh.born = platform::Now();  // A buffer that is read into again and again.
+  }
+  // Whatever else holds these bytes in this process makes it a second copy, and is reported as one.
+  if (std::ranges::any_of(block.links().copied_in, [&](const auto& in) {
+        return now >= in.second->since + kLasting && !in.second->presumed;
+      })) {
+    fresh.hashes = {};
+  }
+  entry.settled = source.exact || now >= block.born + kLasting;
+  // The size goes last, so that a kill in between leaves an empty slot and not a wrong one.
+  const uint64_t size = std::exchange(fresh.size, 0);
+  std::atomic_ref(entry.record->size).store(0, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  *entry.record = fresh;
+  std::atomic_ref(entry.record->size).store(size, std::memory_order_release);
+}
+
+void FingerprintLog::OnFreeing(const Block& block) {
+  if (!IsCandidate(block)) return;
+  const Nanoseconds now = context_.clock.Now();
+  // Hashes that are going to stay in the recording must not be stale.
+  if (now < block.born + kLasting || dead_count_ == kMostDead ||
+      (!entries_.contains(block.id) && !budgets_.others.Available())) {
+    return;
+  }
+  if (const Source source = SourceOf(block); source.file != nullptr) {
+    const auto alike = dead_.find({block.stack, source.file->id, source.file_offset});
+    // Enough of its like are kept already, so its slot is about to be emptied.
+    const auto entry = entries_.find(block.id);
+    const FingerprintRecord* record = entry != entries_.end() ? entry->second.record : nullptr;
+    const bool is_current = record == nullptr || (record->file == source.file->id &&
+                                                  record->offset == source.file_offset);
+    if (is_current && alike != dead_.end() && alike->second >= kMostDeadAlike) return;
+  }
+  const Pause pause(context_.clock, &budgets_.others);
+  Hash(block, now);
+}
+
+void FingerprintLog::OnRemoved(const Block& block) {
+  if (entries_.empty()) return;
+  const auto entry = entries_.extract(block.id);
+  if (!entry) return;
+  FingerprintRecord& record = *entry.mapped().record;
+  const bool loaded = record.file != recording::FileId{};
+  if (context_.clock.Now() >= block.born + kLasting &&
+      dead_count_ < (loaded ? kMostDead : kMostDead / 2) &&
+      dead_[{record.stack, record.file, record.offset}]++ <
+          (loaded ? kMostDeadAlike : kMostDeadOfOneStack)) {
+    ++dead_count_;
+    record.died = platform::Now();
+    return;
+  }
+  record.size = 0;
+  free_slots_.push_back(&record);
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,56 @@
+// Hashes fixed windows of loaded and of large blocks, so that analysis can match them across
+// processes.
+#pragma once
+
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "recording/format/job_format.h"
+#include "tracker/blocks/block_table.h"
+#include "tracker/blocks/file_table.h"
+
+namespace whoholds::tracker {
+
+class FingerprintLog {
+ public:
+  FingerprintLog(Context& context, BlockTable& blocks, FileTable& files)
+      : context_(context), blocks_(blocks), files_(files) {}
+
+  void OnOpened();
+  // Hashes what files have filled, if that has grown: a worker may be killed without another event.
+  void LookAtLoads();
+  enum class Occasion : uint8_t { kTime, kRest, kEnd };
+  void LookAtAll(Occasion occasion);
+  void OnFreeing(const Block& block);
+  void OnRemoved(const Block& block);
+
+ private:
+  struct Entry {
+    recording::FingerprintRecord* record = nullptr;
+    bool settled = false;  // Its last hashes were not of a block that was still being filled.
+  };
+
+  bool IsCandidate(const Block& block) const;
+  void Hash(const Block& block, Nanoseconds now);
+
+  Context& context_;
+  BlockTable& blocks_;
+  FileTable& files_;
+  absl::flat_hash_map<BlockId, Entry> entries_;
+  std::vector<recording::FingerprintRecord*> free_slots_;
+  absl::flat_hash_map<std::tuple<StackId, recording::FileId, uint64_t>, uint32_t> dead_;
+  size_t dead_count_ = 0;
+  size_t slots_ = 0;
+  BlockId inherited_{};  // The last block that came through a fork.
+  uint64_t loaded_at_look_ = 0;
+  uint64_t most_loaded_ = 0;
+  struct Budgets {
+    Budget loads{100 * kMillisecond, 0.001};
+    Budget reloads{3 * kMillisecond, 0.0005};
+    Budget rests{100 * kMillisecond, 0.001};
+    Budget others{30 * kMillisecond, 0.001};
+  } budgets_;
+};
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,190 @@
+#include "tracker/peak/peak_meter.h"
+
+#include "platform/exclusive.h"
+#include "platform/memory.h"
+#include "recording/format/series.h"
+#include "tracker/copies/byte_check.h"
+
+namespace whoholds::tracker {
+namespace {
+
+constexpr Nanoseconds kSampleInterval = 20 * kMillisecond;
+// A peak lasts until memory falls by this much. Copies into pages that were already resident, as by
+// load_state_dict, then belong to it wherever among them the first reading fell.
+constexpr uint64_t kLevel = kMiB;
+// After this many releases below the peak, as in a training loop, small ones are asked about less.
+constexpr uint64_t kSettledAfter = 256;
+constexpr size_t kMostVacated = 512;
+// More than an allocator puts between two blocks, so that neighbours make one range.
+constexpr uint64_t kLargestPadding = 256;
+
+using recording::Sum;
+
+// For all but file mappings, which the file table scans.
+void UpdateResidency(Block& block, uint64_t process_resident) {
+  uint64_t& resident = block.resident.own;
+  // Asking about a vast reservation would take long and find next to nothing.
+  if (block.moving || block.size > (4 * process_resident) + kGiB) return;
+  if (!block.IsMapping()) {
+    if (resident < block.size) resident = ResidencyOf(block, block.Whole()).Bytes();
+    return;
+  }
+  resident = 0;
+  if (block.pool) return;
+  for (const Range piece : block.links().pieces) resident += ResidencyOf(block, piece).Bytes();
+}
+
+}  // namespace
+
+bool PeakMeter::DueBeforeRelease(uint64_t bytes) {
+  if (level_for_ != 0 && bytes >= level_for_) return true;
+  // Asking is a system call, and a peak that is this little higher is not worth one.
+  released_ += bytes;
+  const uint64_t finding = context_.options.min_finding;
+  const uint64_t least = calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
+                                                    : std::min(4 * kMiB, finding / 2);
+  if (bytes != 0 && released_ < least) return false;
+  released_ = 0;
+  ++calm_asks_;
+  const uint64_t step = std::clamp(hint_ / 256, kMiB, std::max(finding / 2, kMiB));
+  if (platform::HighWaterHint() >= hint_ + step) return true;
+  // A hint that stands above our peak, as it may after exec, says nothing about the next one.
+  const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * step);
+  if (bytes >= finding && blind) return true;
+  return (blind || bytes >= finding / 2) ? sample_budget_.Available() : DueByTime();
+}
+
+bool PeakMeter::DueByTime() {
+  const Nanoseconds interval = timeline_ != nullptr ? timeline_->interval : kSampleInterval;
+  return context_.clock.Now() >= measured_at_ + std::min(interval, kSecond) &&
+         sample_budget_.Available();
+}
+
+void PeakMeter::Vacated(Range addresses) {
+  if (vacated_.size() < kMostVacated) {
+    vacated_.Assign({addresses.begin, addresses.end + kLargestPadding}, {});
+  }
+}
+
+uint64_t PeakMeter::VacantBytes() {
+  uint64_t bytes = 0;
+  for (const auto& [range, vacant] : vacated_.In({0, UINT64_MAX})) {
+    uint64_t resident =
+        platform::Residency(range, platform::Residency::Probe::kMapped).PrivateBytes();
+    const auto mappings = blocks_.MappingsIn(range);
+    const bool remapped =
+        std::ranges::any_of(mappings, [](const auto& part) { return !part.value.block->pool; });
+    if (remapped || resident < range.size() / 8) {
+      vacated_.Erase(range);
+      continue;
+    }
+    for (const auto& part : blocks_.HeapBlocksIn(range)) {
+      resident = Excess(resident, part.range.size());
+    }
+    bytes += resident;
+  }
+  return bytes;
+}
+
+// Libraries' pages that have come in since the peak. Torch's destructors alone can touch over
+// 100 MiB of them, which must not hide what the program held.
+uint64_t PeakMeter::NewCodeBytes(uint64_t file_bytes) const {
+  const uint64_t growth = most_in_use_ != 0 ? Excess(file_bytes, file_at_peak_) : 0;
+  return growth >= context_.options.min_finding ? Excess(growth, files_.MappedBytes()) : 0;
+}
+
+std::optional<PeakMeter::Reading> PeakMeter::Measure() {
+  std::optional<platform::ProcessMemory> memory;
+  uint64_t vacant = 0;
+  {
+    const Pause pause(context_.clock, &sample_budget_);
+    hint_ = platform::HighWaterHint();
+    memory = platform::ReadProcessMemory();
+    // Further down, a reading changes neither the peak nor the floor under passing copies.
+    if (memory && !vacated_.empty() &&
+        memory->Total() > context_.writer.header().peak.without_passing_copies) {
+      platform::ShareOwnDescriptors([&] { vacant = VacantBytes(); });
+    }
+  }
+  measured_at_ = context_.clock.Now();
+  if (!memory) return std::nullopt;
+  const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
+  AddToTimeline({platform::Now(), kernel});  // The clock that other processes have too.
+  recording::PeakState& peak = context_.writer.header().peak;
+  peak.high_water = std::max(peak.high_water, memory->high_water);
+  const uint64_t resident = memory->Total();
+  const uint64_t in_use = Excess(resident, vacant);
+  const uint64_t code = NewCodeBytes(memory->file);
+  const uint64_t rise = Excess(resident, Sum(peak.kernel));
+  if (rise > 0) peak.kernel = kernel;
+  if (rise == 0 || Excess(in_use, code) <= most_in_use_) {
+    // The peak and its floor rise together, as if that code had been resident all along.
+    const uint64_t lift = std::min(rise, Excess(code, lifted_));
+    lifted_ += lift;
+    peak.without_passing_copies += lift;
+    if (Excess(in_use, code) + kLevel < most_in_use_) level_for_ = 0;
+    if (level_for_ != 0) peak.time = measured_at_;
+    return Reading{Excess(in_use, Excess(code, lifted_)), false};
+  }
+
+  if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
+  most_in_use_ = in_use;
+  level_for_ = kLevel;
+  file_at_peak_ = memory->file;
+  lifted_ = 0;
+  ++peak.serial;
+  peak.time = measured_at_;
+  const uint64_t growth = resident - attributed_at_;
+  if (growth >= resident / 32 || (growth >= kMiB && attribution_budget_.Available())) {
+    const bool in_haste = !attribution_budget_.Available();
+    const Pause pause(context_.clock, &attribution_budget_);
+    platform::ShareOwnDescriptors([&] { Attribute(resident, in_haste); });
+  }
+  return Reading{in_use, true};
+}
+
+// Returns the bytes that no block accounts for.
+uint64_t PeakMeter::UpdateBlocks(uint64_t resident, Nanoseconds born_after) {
+  uint64_t attributed = 0;
+  for (const auto& [id, block] : blocks_.all()) {
+    if (block->file == nullptr && (block->born > born_after || block->IsMapping()))
+      UpdateResidency(*block, resident);
+    if (block->memory < Memory::kPinned)
+      attributed += block->resident.own + block->resident.written;
+  }
+  return Excess(resident, attributed);
+}
+
+void PeakMeter::Attribute(uint64_t resident, bool in_haste) {
+  recording::PeakState& peak = context_.writer.header().peak;
+  attributed_at_ = resident;
+  peak.mapped_twice = files_.ScanAll();
+  // If the new blocks explain the growth, the old ones have not filled up.
+  if (!in_haste || UpdateBlocks(resident, attributed_when_) > unattributed_ + (resident / 64))
+    unattributed_ = UpdateBlocks(resident, 0);
+  attributed_when_ = measured_at_;
+  context_.NoteOwnMemory();
+  peak.attributed = {};
+  ++peak.attribution_serial;
+  for (const auto& [id, block] : blocks_.all()) {
+    recording::AllocationSiteRecord& site = blocks_.SiteOf(block->stack);
+    if (std::exchange(site.attribution_serial, peak.attribution_serial) !=
+        peak.attribution_serial) {
+      site.at_peak = {};
+    }
+    const recording::BytesByMemory bytes = block->ResidentByKind();
+    for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
+      site.at_peak[kind] += bytes[kind];
+      peak.attributed[kind] += bytes[kind];
+    }
+  }
+}
+
+void PeakMeter::AddToTimeline(const recording::TimelineSample& sample) {
+  if (timeline_ == nullptr) {
+    timeline_ = context_.writer.Append(recording::TimelineRecord{.interval = kSampleInterval});
+  }
+  recording::AddSample(sample, timeline_->samples, timeline_->count, timeline_->interval);
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,72 @@
+// Finds the moment at which most was resident, and what it consisted of.
+//
+// Resident memory falls only when something is released, so that is when to measure.
+#pragma once
+
+#include <optional>
+
+#include "tracker/blocks/block_table.h"
+#include "tracker/blocks/file_table.h"
+
+namespace whoholds::tracker {
+
+class PeakMeter {
+ public:
+  PeakMeter(Context& context, BlockTable& blocks, FileTable& files)
+      : context_(context), blocks_(blocks), files_(files) {}
+
+  // Whether to measure before releasing this many bytes.
+  bool DueBeforeRelease(uint64_t bytes);
+  void Released(uint64_t bytes) { level_for_ = Excess(level_for_, bytes); }
+  // Whether the timeline wants another sample.
+  bool DueByTime();
+
+  // A block that stood at the peak as one side of a copy is being freed. The allocator may keep its
+  // pages, and then the next few kilobytes must not pass for a higher peak.
+  void Vacated(Range addresses);
+
+  struct Reading {
+    uint64_t resident = 0;  // Without what is still resident of vacated blocks.
+    bool is_peak = false;
+  };
+  std::optional<Reading> Measure();
+
+  void LeaveRecording() {
+    timeline_ = nullptr;
+    hint_ = attributed_at_ = attributed_when_ = unattributed_ = most_in_use_ = level_for_ = 0;
+    vacated_ = {};
+  }
+
+ private:
+  struct Vacant {
+    Vacant Advanced(uint64_t /*bytes*/) const { return *this; }
+    friend bool operator==(Vacant, Vacant) = default;
+  };
+
+  uint64_t VacantBytes();
+  uint64_t NewCodeBytes(uint64_t file_bytes) const;
+  uint64_t UpdateBlocks(uint64_t resident, Nanoseconds born_after);
+  void Attribute(uint64_t resident, bool in_haste);
+  void AddToTimeline(const recording::TimelineSample& sample);
+
+  Context& context_;
+  BlockTable& blocks_;
+  FileTable& files_;
+  recording::TimelineRecord* timeline_ = nullptr;
+  IntervalMap<Vacant> vacated_;
+  uint64_t most_in_use_ = 0;
+  uint64_t level_for_ = 0;  // The peak goes on until this much more is released.
+  uint64_t file_at_peak_ = 0;
+  uint64_t lifted_ = 0;  // What new code has added to the peak since.
+  uint64_t hint_ = 0;
+  uint64_t released_ = 0;       // Since the hint was last asked for.
+  uint64_t calm_asks_ = 0;      // Since the peak last rose by much.
+  uint64_t attributed_at_ = 0;  // The resident bytes then.
+  Nanoseconds attributed_when_ = 0;
+  uint64_t unattributed_ = 0;  // When every block was last asked about.
+  Nanoseconds measured_at_ = 0;
+  Budget sample_budget_{5 * kMillisecond, 0.003};
+  Budget attribution_budget_{20 * kMillisecond, 0.003};
+};
+
+}  // namespace whoholds::tracker
