@@ -39,9 +39,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 include(cmake/compiler_cache.cmake)
+include(cmake/sources.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/shim_libraries.cmake)
-include(cmake/sources.cmake)
 
 # From here on, the code is ours.
 if(MSVC)
@@ -60,17 +60,28 @@ add_subdirectory(tracker)
 add_subdirectory(hooks)
 add_subdirectory(preload)
 add_subdirectory(allocators)
+whoholds_add_headers(whoholds_host_headers <absl/container/btree_map.h> <absl/container/flat_hash_map.h>
+  <absl/container/flat_hash_set.h> <absl/container/inlined_vector.h> <absl/functional/function_ref.h>)
+target_link_libraries(whoholds_host_headers PRIVATE whoholds_in_host)
+whoholds_use_headers(whoholds_host_headers whoholds_tracker whoholds_hooks whoholds_shim)
 
-# The rest runs outside the watched process.
-if(NOT MSVC)
-  add_compile_options(-Wno-missing-field-initializers)
-  if(NOT WHOHOLDS_OPTIMISE_COMMAND)
-    add_compile_options(-Og -g0)
-  endif()
-endif()
 add_subdirectory(analysis)
 add_subdirectory(report)
 add_subdirectory(cli)
+
+# These run outside the watched process. At -O1 they compile in three quarters of the time.
+set(command_libraries whoholds_analysis whoholds_report whoholds_command)
+whoholds_add_headers(whoholds_command_headers <filesystem> <fstream> <absl/container/flat_hash_map.h>
+  <absl/functional/function_ref.h> <absl/status/statusor.h> <absl/strings/str_format.h>
+  <absl/strings/str_join.h> <absl/strings/str_split.h>)
+whoholds_use_headers(whoholds_command_headers ${command_libraries})
+if(NOT MSVC)
+  foreach(target IN LISTS command_libraries ITEMS whoholds whoholds_command_headers)
+    # At -O1, GCC 12 sees bounds broken in every short std::string.
+    target_compile_options(${target} PRIVATE -Wno-missing-field-initializers -Wno-array-bounds
+      "$<IF:$<BOOL:${WHOHOLDS_OPTIMISE_COMMAND}>,$<$<CONFIG:Release,RelWithDebInfo>:-O1>,-O0;-g0>")
+  endforeach()
+endif()
 include(cmake/package.cmake)
 
 if(WHOHOLDS_BUILD_TESTS)

@@ -1,6 +1,4 @@
 add_library(whoholds_analysis STATIC)
 whoholds_add_sources(whoholds_analysis)
-file(GLOB detectors detectors/*.cc)
-set_source_files_properties(${detectors} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(whoholds_analysis PUBLIC whoholds_reader absl::flat_hash_map absl::flat_hash_set)
+target_link_libraries(whoholds_analysis PUBLIC whoholds_reader whoholds::abseil)
 target_link_libraries(whoholds_analysis PRIVATE $<IF:$<BOOL:${WIN32}>,dbghelp,whoholds::libdw>)

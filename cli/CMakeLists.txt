@@ -3,7 +3,7 @@ add_library(whoholds_command STATIC)
 whoholds_add_sources(whoholds_command EXCEPT "^main\\.cc$|/gnu/")
 target_link_libraries(whoholds_command PUBLIC
   whoholds_analysis whoholds_options whoholds_platform whoholds_reader whoholds_report
-  absl::cleanup absl::status absl::statusor absl::str_format absl::strings absl::time
+  whoholds::abseil
   nlohmann_json::nlohmann_json whoholds::cli11 whoholds::libdw whoholds::spdlog whoholds::xxhash)
 if(WIN32)
   target_link_libraries(whoholds_command PUBLIC ntdll psapi)

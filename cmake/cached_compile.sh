@@ -16,4 +16,6 @@ for argument; do
   esac
   arguments+=("$argument")
 done
-CCACHE_NOHASHDIR=1 exec "${arguments[@]}"
+# ccache asks for this sloppiness before it caches with precompiled headers. Depend mode saves it a
+# run of the preprocessor.
+CCACHE_DEPEND=1 CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros exec "${arguments[@]}"

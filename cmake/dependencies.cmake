@@ -1,6 +1,6 @@
 # Finds or fetches the third-party libraries; docs/building.md says where each comes from.
 #
-# Provides WHOHOLDS_MIMALLOC_SOURCE_DIR, absl::*, nlohmann_json::nlohmann_json, whoholds::cli11,
+# Provides WHOHOLDS_MIMALLOC_SOURCE_DIR, whoholds::abseil, nlohmann_json::nlohmann_json, whoholds::cli11,
 # whoholds::spdlog, whoholds::xxhash, whoholds::zlib and, on Linux, whoholds::libdw.
 
 include(FetchContent)
@@ -53,16 +53,7 @@ whoholds_find_source(WHOHOLDS_MIMALLOC_SOURCE_DIR mimalloc
 whoholds_find_source(WHOHOLDS_ABSEIL_SOURCE_DIR abseil
                      https://github.com/abseil/abseil-cpp.git 20220623.1)
 
-block()
-  set(ABSL_PROPAGATE_CXX_STD ON)
-  set(BUILD_SHARED_LIBS OFF)
-  set(BUILD_TESTING OFF)
-  set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
-  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-  set(CMAKE_POLICY_VERSION_MINIMUM 3.10)
-  string(APPEND CMAKE_CXX_FLAGS " -w")
-  add_subdirectory("${WHOHOLDS_ABSEIL_SOURCE_DIR}" abseil EXCLUDE_FROM_ALL SYSTEM)
-endblock()
+include("${CMAKE_CURRENT_LIST_DIR}/abseil.cmake")
 
 # The rest are headers and static archives, so that the installed command needs only libc.
 set(dev_packages libcli11-dev nlohmann-json3-dev libspdlog-dev libfmt-dev libxxhash-dev

@@ -1,7 +1,7 @@
 add_library(whoholds_platform STATIC)
 whoholds_add_sources(whoholds_platform EXCEPT "/private_heap\\.cc$|/gnu/")
 target_link_libraries(whoholds_platform
-  PUBLIC absl::flat_hash_map absl::function_ref
+  PUBLIC whoholds::abseil
   PRIVATE whoholds_in_host)
 
 add_library(whoholds_private_heap OBJECT ${WHOHOLDS_OS}/private_heap.cc)

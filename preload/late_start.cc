@@ -28,7 +28,7 @@ using tracker::Tracker;
 enum class State : uint8_t { kIdle, kChanging, kWatching };
 
 std::atomic<State> state{State::kIdle};
-int64_t starter = 0;                   // The process, of which this one may be a fork.
+int64_t watching_process = 0;          // The process, of which this one may be a fork.
 std::atomic<bool>* is_over = nullptr;  // Forked children see it too.
 uint64_t earlier_high_water = 0;
 
@@ -73,7 +73,7 @@ void CloseSession() {
   platform::RunExclusive([](const platform::Entry&) {
     hooks::native::StopFollowingSmallBlocks();
     tracker::EndSession();
-    if (is_over != nullptr && starter == platform::ProcessId()) *is_over = true;
+    if (is_over != nullptr && watching_process == platform::ProcessId()) *is_over = true;
     if (is_over != nullptr) platform::UnmapFamilyPage(std::exchange(is_over, nullptr));
     platform::TrimPrivateHeap();
   });
@@ -118,7 +118,7 @@ bool PrepareLate() { return platform::InitExclusive(); }
 
 int StartLate(absl::FunctionRef<void(recording::Options&)> fill) {
   // A forked child is free again once its parent has stopped.
-  if (starter != platform::ProcessId() && Enter(State::kWatching)) {
+  if (watching_process != platform::ProcessId() && Enter(State::kWatching)) {
     const bool is_free = *is_over;
     if (is_free) CloseSession();
     state = is_free ? State::kIdle : State::kWatching;
@@ -128,7 +128,7 @@ int StartLate(absl::FunctionRef<void(recording::Options&)> fill) {
     state = State::kIdle;
     return ENOMEM;
   }
-  starter = platform::ProcessId();
+  watching_process = platform::ProcessId();
   // First, so that no block is seen to come without being seen to go.
   platform::RedirectImports();
   const int error = OpenSession(fill);

@@ -7,4 +7,4 @@ target_link_libraries(whoholds_writer
   PRIVATE whoholds_in_host)
 
 add_library(whoholds_reader STATIC reader.cc)
-target_link_libraries(whoholds_reader PUBLIC whoholds_options absl::statusor absl::strings)
+target_link_libraries(whoholds_reader PUBLIC whoholds_options whoholds::abseil)

@@ -10,4 +10,4 @@ add_custom_command(OUTPUT "${embedded}"
 add_library(whoholds_report STATIC "${embedded}")
 whoholds_add_sources(whoholds_report EXCEPT "/node_modules/")
 target_link_libraries(whoholds_report PRIVATE
-  absl::flat_hash_map absl::str_format absl::strings nlohmann_json::nlohmann_json whoholds::zlib)
+  whoholds::abseil nlohmann_json::nlohmann_json whoholds::zlib)

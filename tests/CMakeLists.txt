@@ -14,16 +14,10 @@ else()
 endif()
 include(GoogleTest)
 
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cc)
-add_executable(whoholds_unit_tests ${unit_tests})
-target_link_libraries(whoholds_unit_tests PRIVATE
-  whoholds_analysis whoholds_options whoholds_report whoholds_tracker whoholds_writer
-  nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
-# GoogleTest's macros take long to optimise, and the code under test is compiled elsewhere.
-target_compile_options(whoholds_unit_tests PRIVATE -O0)
-set_target_properties(whoholds_unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-gtest_discover_tests(whoholds_unit_tests DISCOVERY_MODE PRE_TEST)
-
+if(NOT MSVC)
+  add_compile_options(-Wno-missing-field-initializers)
+endif()
+add_subdirectory(unit)
 if(NOT WIN32)
   add_subdirectory(fuzz)
 endif()

@@ -14,7 +14,7 @@ using recording::InheritedCrowdRecord;
 constexpr uint32_t kFewestCopiedSamples = 8;
 
 // What one child copied of one crowd.
-struct Part {
+struct CopiedPart {
   const Recording* child;
   recording::Crowd crowd;
   std::string path;
@@ -38,13 +38,13 @@ recording::CopiedSamples SeenByOthers(const Graph& graph, const Trees& trees,
   return most;
 }
 
-std::vector<Part> PartsOf(Graph& graph, const Trees& trees, const Recording& child,
-                          uint64_t min_finding) {
+std::vector<CopiedPart> PartsOf(Graph& graph, const Trees& trees, const Recording& child,
+                                uint64_t min_finding) {
   const auto crowds = child.All<InheritedCrowdRecord>();
   if (crowds.empty()) return {};
   Range lifetime{child.header.started, trees.EndOf(child)};
   const recording::CopiedSamples seen = SeenByOthers(graph, trees, child, lifetime.end);
-  std::vector<Part> parts;
+  std::vector<CopiedPart> parts;
   for (size_t i = 0; i < std::min(crowds.size(), seen.size()); ++i) {
     const auto& [record, tail] = crowds[i];
     const uint64_t samples = record.sample_count;
@@ -60,27 +60,28 @@ std::vector<Part> PartsOf(Graph& graph, const Trees& trees, const Recording& chi
 }
 
 // Each epoch's workers copy the same pages again, which costs nothing more.
-std::vector<Part> MostAtOnce(const std::vector<Part>& parts) {
+std::vector<CopiedPart> CopiedAtOnce(const std::vector<CopiedPart>& parts) {
   const auto alive_at = [](uint64_t time) {
-    return [time](const Part& part) {
+    return [time](const CopiedPart& part) {
       return part.lifetime.begin <= time && time <= part.lifetime.end;
     };
   };
   uint64_t most = 0;
   uint64_t moment = 0;
-  for (const Part& newest : parts) {
+  for (const CopiedPart& newest : parts) {
     uint64_t bytes = 0;
-    for (const Part& part : parts) bytes += alive_at(newest.lifetime.begin)(part) ? part.bytes : 0;
+    for (const CopiedPart& part : parts)
+      bytes += alive_at(newest.lifetime.begin)(part) ? part.bytes : 0;
     if (bytes > most) std::tie(most, moment) = std::pair(bytes, newest.lifetime.begin);
   }
-  std::vector<Part> best;
+  std::vector<CopiedPart> best;
   std::ranges::copy_if(parts, std::back_inserter(best), alive_at(moment));
-  std::ranges::stable_sort(best, std::greater(), &Part::bytes);
+  std::ranges::stable_sort(best, std::greater(), &CopiedPart::bytes);
   return best;
 }
 
-Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& parts) {
-  const Part& largest = parts.front();
+Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<CopiedPart>& parts) {
+  const CopiedPart& largest = parts.front();
   const Recording& child = *largest.child;
   Finding finding{
       .kind = "fork_copy",
@@ -96,7 +97,7 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& par
           "Reading a Python object writes its reference count, which copies its page. Keep the "
           "data in a few large buffers (a numpy array, a tensor, an Arrow table, or pickled "
           "records in one byte array), and make objects only as they are needed."};
-  for (const Part& part : parts) {
+  for (const CopiedPart& part : parts) {
     finding.bytes += part.bytes;
     finding.at_peak |= part.lifetime.Contains(trees.TreeOf(child).PeakTime());
     AddOnce(finding.pids, part.child->header.pid, SIZE_MAX);
@@ -113,9 +114,9 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& par
 
 std::vector<Finding> FindCopiedPages(Graph& graph, const Trees& trees, uint64_t min_finding) {
   // Crowds that one line made are one fault.
-  std::map<std::pair<decltype(Line().Key()), std::string>, std::vector<Part>> by_line;
+  std::map<std::pair<decltype(Line().Key()), std::string>, std::vector<CopiedPart>> by_line;
   for (const Recording* image : graph.images()) {
-    for (Part& part : PartsOf(graph, trees, *image, min_finding)) {
+    for (CopiedPart& part : PartsOf(graph, trees, *image, min_finding)) {
       const recording::CrowdLines& lines = part.crowd.lines;
       const bool has_container = lines.container != recording::StackId{};
       const Line& line =
@@ -126,9 +127,9 @@ std::vector<Finding> FindCopiedPages(Graph& graph, const Trees& trees, uint64_t 
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
-    const std::vector<Part> together = MostAtOnce(parts);
+    const std::vector<CopiedPart> together = CopiedAtOnce(parts);
     uint64_t bytes = 0;
-    for (const Part& part : together) bytes += part.bytes;
+    for (const CopiedPart& part : together) bytes += part.bytes;
     if (bytes >= std::max<uint64_t>(min_finding, 1))
       findings.push_back(ToFinding(graph, trees, together));
   }

@@ -13,7 +13,7 @@
 namespace whoholds::analysis {
 namespace {
 
-constexpr size_t kMostSites = 4;
+constexpr size_t kMostGroupSites = 4;
 constexpr size_t kMostGuesses = 2;
 constexpr uint64_t kLargestSource = 4 * kMiB;
 
@@ -101,7 +101,7 @@ std::vector<Site> SitesOfCrowd(Graph& graph, const Recording& image,
     graph.AddSite(sites, {&image, lines.container}, "allocated");
   for (const auto& [pages, stack] : largest) {
     // A few of its objects fill gaps that other lines left.
-    if (pages >= lines.sampled_pages / 8 && sites.size() < kMostSites)
+    if (pages >= lines.sampled_pages / 8 && sites.size() < kMostGroupSites)
       graph.AddSite(sites, {&image, stack}, "allocated");
   }
   if (!sites.empty()) return sites;

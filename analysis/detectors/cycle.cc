@@ -13,10 +13,10 @@ namespace {
 using recording::Moment;
 
 constexpr size_t kMostRings = 3;
-constexpr size_t kMostSites = 5;
+constexpr size_t kMostCycleSites = 5;
 
 // The garbage from one stack, in one process.
-struct Part {
+struct GarbagePart {
   StackRef stack;
   recording::Memory memory{};
   uint64_t bytes = 0;
@@ -28,15 +28,16 @@ struct Part {
   std::vector<Ring> rings;
 };
 
-void AddCollected(Graph& graph, const Recording& image, std::vector<Part>& parts) {
+void AddCollected(Graph& graph, const Recording& image, std::vector<GarbagePart>& parts) {
   for (const recording::CollectedRecord& record : image.collected) {
-    Part& part = parts.emplace_back(Part{{&image, record.stack},
-                                         record.memory,
-                                         record.bytes,
-                                         record.count,
-                                         record.collections,
-                                         record.oldest,
-                                         record.peak_serial == image.header.peak.serial});
+    GarbagePart& part =
+        parts.emplace_back(GarbagePart{{&image, record.stack},
+                                       record.memory,
+                                       record.bytes,
+                                       record.count,
+                                       record.collections,
+                                       record.oldest,
+                                       record.peak_serial == image.header.peak.serial});
     for (const Heap& heap : graph.HeapsOf(image)) {
       if (heap.record().id != record.snapshot) continue;
       part.heap = &heap;
@@ -53,19 +54,19 @@ void AddCollected(Graph& graph, const Recording& image, std::vector<Part>& parts
 }
 
 // What the last look at the whole heap found unreachable, and no collection freed after it.
-void AddUncollected(Graph& graph, const Recording& image, std::vector<Part>& parts) {
+void AddUncollected(Graph& graph, const Recording& image, std::vector<GarbagePart>& parts) {
   const Heap* last = nullptr;
   for (const Heap& heap : graph.HeapsOf(image)) {
     if (heap.record().whole_heap != 0) last = &heap;
   }
   if (last == nullptr) return;
-  std::map<recording::StackId, Part> by_stack;
+  std::map<recording::StackId, GarbagePart> by_stack;
   for (const HeldBlock& block : last->blocks()) {
     const bool stayed = block.died == 0 || last->record().moment == Moment::kTeardown;
     if (last->IsAlive(block.node) || !last->IsOwned(block) || !stayed ||
         (block.fate & recording::kCollected) != 0)
       continue;
-    Part& part = by_stack[block.stack];
+    GarbagePart& part = by_stack[block.stack];
     if (part.count == 0)
       part = {.stack = {&image, block.stack},
               .memory = block.memory,
@@ -89,7 +90,7 @@ void AddUncollected(Graph& graph, const Recording& image, std::vector<Part>& par
 
 // Snapshots may have seen only most of a stack's blocks, and the rest then went the same way.
 void SubtractClaimed(Graph& graph, const Recording& image, const Claimed& claimed,
-                     std::vector<Part>& parts) {
+                     std::vector<GarbagePart>& parts) {
   std::map<recording::BlockId, const HeldBlock*> blocks;
   for (const Heap& heap : graph.HeapsOf(image)) {
     for (const HeldBlock& block : heap.blocks()) {
@@ -98,7 +99,7 @@ void SubtractClaimed(Graph& graph, const Recording& image, const Claimed& claime
   }
   std::map<StackRef, uint64_t> bytes;
   for (const auto& [id, block] : blocks) bytes[{&image, block->stack}] += HeldBytes(*block);
-  for (Part& part : parts)
+  for (GarbagePart& part : parts)
     part.bytes = 2 * bytes[part.stack] >= part.bytes ? 0 : part.bytes - bytes[part.stack];
 }
 
@@ -134,10 +135,10 @@ std::string AdviceFor(const Heap& heap, const Ring& ring, const std::string& cut
                       ": make it a weak reference, or clear it when the object is done with.");
 }
 
-std::string EvidenceOf(const std::vector<const Part*>& parts) {
+std::string EvidenceOf(const std::vector<const GarbagePart*>& parts) {
   uint64_t collections = 0;
   bool uncollected = false;
-  for (const Part* part : parts) {
+  for (const GarbagePart* part : parts) {
     collections = std::max(collections, part->collections);
     uncollected |= part->collections == 0;
   }
@@ -147,23 +148,24 @@ std::string EvidenceOf(const std::vector<const Part*>& parts) {
                       uncollected ? "; the rest was " + left : "");
 }
 
-Finding ToFinding(Graph& graph, std::vector<const Part*> parts) {
-  std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
+Finding ToFinding(Graph& graph, std::vector<const GarbagePart*> parts) {
+  std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
   Finding finding{.kind = "cycle",
                   .level = "confirmed",
                   .memory = NameOf(parts[0]->memory),
                   .evidence = EvidenceOf(parts)};
-  for (const Part* part : parts) {
+  for (const GarbagePart* part : parts) {
     finding.bytes += part->bytes;
     finding.count += part->count;
     finding.seconds = std::max(finding.seconds, Seconds(part->oldest));
     finding.at_peak |= part->at_peak;
     AddOnce(finding.pids, part->stack.recording->header.pid, SIZE_MAX);
-    if (finding.sites.size() < kMostSites) graph.AddSite(finding.sites, part->stack, "allocated");
+    if (finding.sites.size() < kMostCycleSites)
+      graph.AddSite(finding.sites, part->stack, "allocated");
   }
   finding.detail = Counted(finding.count, "block");
   const auto shown =
-      std::ranges::find_if(parts, [](const Part* part) { return !part->rings.empty(); });
+      std::ranges::find_if(parts, [](const GarbagePart* part) { return !part->rings.empty(); });
   if (shown == parts.end()) {
     finding.advice =
         "No path was seen. Look for an object that refers back to whatever holds this memory.";
@@ -187,22 +189,22 @@ Finding ToFinding(Graph& graph, std::vector<const Part*> parts) {
 
 std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage,
                                 const Claimed& claimed) {
-  std::vector<Part> parts;
+  std::vector<GarbagePart> parts;
   for (const Recording* image : graph.images()) {
     AddCollected(graph, *image, parts);
     if (garbage == Garbage::kAll) AddUncollected(graph, *image, parts);
     SubtractClaimed(graph, *image, claimed, parts);
   }
   // What a library leaves behind as it is imported is nothing that its user can mend.
-  std::erase_if(parts, [&](const Part& part) {
+  std::erase_if(parts, [&](const GarbagePart& part) {
     return part.bytes == 0 || graph.LineOf(part.stack).importing;
   });
-  std::ranges::stable_sort(parts, std::greater(), &Part::bytes);
+  std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
   // One finding for a line, and for all the lines whose blocks hang from one shape of cycle.
-  std::vector<std::vector<const Part*>> groups;
+  std::vector<std::vector<const GarbagePart*>> groups;
   std::map<decltype(Line().Key()), size_t> by_line;
   std::map<std::pair<const Recording*, std::string>, size_t> by_shape;
-  for (const Part& part : parts) {
+  for (const GarbagePart& part : parts) {
     const auto [line, is_new] = by_line.try_emplace(graph.LineOf(part.stack).Key(), groups.size());
     if (is_new && !part.rings.empty()) {
       const std::string shape = WithoutIndices(PathText(*part.heap, part.rings[0].loop));
@@ -215,7 +217,7 @@ std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garb
   std::vector<Finding> findings;
   for (const auto& group : groups) {
     uint64_t bytes = 0;
-    for (const Part* part : group) bytes += part->bytes;
+    for (const GarbagePart* part : group) bytes += part->bytes;
     if (bytes >= std::max<uint64_t>(min_finding, 1)) findings.push_back(ToFinding(graph, group));
   }
   return findings;

@@ -19,10 +19,10 @@ using recording::NativeGarbageRecord;
 using recording::NativeScanRecord;
 using Steps = std::vector<std::string>;
 
-constexpr size_t kMostSites = 5;
+constexpr size_t kMostNativeSites = 5;
 
 // The garbage from one stack, in one process.
-struct Part {
+struct NativePart {
   const Recording* image;
   NativeScanRecord scan;
   NativeGarbageRecord record;
@@ -33,12 +33,12 @@ struct Part {
   StackRef stack() const { return {image, record.stack}; }
 };
 
-void AddParts(const Recording& image, NativeNames& names, std::vector<Part>& parts) {
+void AddParts(const Recording& image, NativeNames& names, std::vector<NativePart>& parts) {
   const auto scans = image.All<NativeScanRecord>();
   if (scans.empty()) return;
   for (const auto& [record, tail] : image.All<NativeGarbageRecord>()) {
     if (record.scan != scans.back().record.id) continue;
-    Part& part = parts.emplace_back(Part{&image, scans.back().record, record});
+    NativePart& part = parts.emplace_back(NativePart{&image, scans.back().record, record});
     const Steps texts = absl::StrSplit(std::string(tail), '\0', absl::SkipEmpty());
     for (const std::string& text : texts) {
       if (part.loop.size() < record.loop_steps) {
@@ -53,7 +53,7 @@ void AddParts(const Recording& image, NativeNames& names, std::vector<Part>& par
 }
 
 // One stack's blocks are taken to be of one size.
-void LeaveOutClaimed(const Claimed& claimed, Part& part) {
+void LeaveOutClaimed(const Claimed& claimed, NativePart& part) {
   const size_t all = part.blocks.size();
   if (std::erase_if(part.blocks,
                     [&](auto block) { return claimed.contains({part.image, block}); }) == 0)
@@ -94,7 +94,7 @@ size_t StepToCut(const Steps& loop) {
   return best;
 }
 
-void DescribeCycle(const Part& part, Finding& finding) {
+void DescribeCycle(const NativePart& part, Finding& finding) {
   const size_t count = part.loop.size() - 1;
   const size_t cut = StepToCut(part.loop);
   finding.cut = part.loop[cut];
@@ -115,8 +115,8 @@ void DescribeCycle(const Part& part, Finding& finding) {
   drawing.edges.push_back({0, count, TextOf({part.path.begin(), part.path.end() - 1})});
 }
 
-Finding ToFinding(Graph& graph, const std::vector<const Part*>& parts) {
-  const Part& largest = *parts[0];
+Finding ToFinding(Graph& graph, const std::vector<const NativePart*>& parts) {
+  const NativePart& largest = *parts[0];
   const bool is_cycle = largest.loop.size() >= 2;
   Finding finding{.kind = is_cycle ? "cycle" : "leak",
                   .level = largest.scan.certain != 0 ? "confirmed" : "suspected",
@@ -124,7 +124,7 @@ Finding ToFinding(Graph& graph, const std::vector<const Part*>& parts) {
   if (largest.record.memory == recording::Memory::kDevice)
     finding.device = DeviceName(largest.record.device);
   bool is_sampled = false;
-  for (const Part* part : parts) {
+  for (const NativePart* part : parts) {
     const NativeGarbageRecord& record = part->record;
     finding.bytes += record.bytes;
     finding.count += record.count;
@@ -134,7 +134,7 @@ Finding ToFinding(Graph& graph, const std::vector<const Part*>& parts) {
       finding.at_peak |= record.born <= part->image->header.peak.time;
     }
     AddOnce(finding.pids, part->image->header.pid, SIZE_MAX);
-    if (finding.sites.size() < kMostSites && record.bytes >= largest.record.bytes / 64)
+    if (finding.sites.size() < kMostNativeSites && record.bytes >= largest.record.bytes / 64)
       graph.AddSite(finding.sites, part->stack(), "allocated");
   }
   finding.detail = Counted(finding.count, "block");
@@ -174,17 +174,18 @@ uint64_t BytesInNativeCycles(const Recording& image, recording::StackId stack) {
 
 std::vector<Finding> FindNativeGarbage(Graph& graph, uint64_t min_finding, Claimed& claimed) {
   NativeNames names;
-  std::vector<Part> parts;
+  std::vector<NativePart> parts;
   for (const Recording* image : graph.images()) AddParts(*image, names, parts);
   // What a library loses as it is imported is nothing that its user can mend.
-  std::erase_if(parts, [&](const Part& part) { return graph.LineOf(part.stack()).importing; });
-  for (Part& part : parts) LeaveOutClaimed(claimed, part);
+  std::erase_if(parts,
+                [&](const NativePart& part) { return graph.LineOf(part.stack()).importing; });
+  for (NativePart& part : parts) LeaveOutClaimed(claimed, part);
   std::ranges::stable_sort(parts, std::greater(),
-                           [](const Part& part) { return part.record.bytes; });
+                           [](const NativePart& part) { return part.record.bytes; });
   // One finding for a leak's line, and for all the lines whose blocks hang from one shape of cycle.
   using Key = std::tuple<std::string, decltype(Line().Key()), bool, recording::Memory>;
-  std::map<Key, std::vector<const Part*>> groups;
-  for (const Part& part : parts) {
+  std::map<Key, std::vector<const NativePart*>> groups;
+  for (const NativePart& part : parts) {
     const bool is_cycle = part.loop.size() >= 2;
     groups[{is_cycle ? ShapeOf(part.loop) : "",
             (is_cycle ? Line() : graph.LineOf(part.stack())).Key(), part.scan.certain != 0,
@@ -194,10 +195,10 @@ std::vector<Finding> FindNativeGarbage(Graph& graph, uint64_t min_finding, Claim
   std::vector<Finding> findings;
   for (const auto& [key, group] : groups) {
     uint64_t bytes = 0;
-    for (const Part* part : group) bytes += part->record.bytes;
+    for (const NativePart* part : group) bytes += part->record.bytes;
     if (bytes < std::max<uint64_t>(min_finding, 1)) continue;
     findings.push_back(ToFinding(graph, group));
-    for (const Part* part : group) {
+    for (const NativePart* part : group) {
       for (const recording::BlockId block : part->blocks) claimed.emplace(part->image, block);
     }
   }

@@ -18,7 +18,7 @@ namespace {
 using recording::Allocator;
 using recording::SurvivorRecord;
 
-constexpr size_t kMostHolders = 6;
+constexpr size_t kMostSurvivorHolders = 6;
 
 struct Survivor {
   SurvivorRecord record;
@@ -85,7 +85,7 @@ bool IsTableOfContainer(const Heap& heap, const HeldBlock& block) {
   });
 }
 
-bool IsRuntime(std::string_view module) {
+bool IsRuntimeFrame(std::string_view module) {
   const std::string_view name = module.substr(module.rfind('/') + 1);
   return name.starts_with("libc.so") || name.starts_with("libstdc++") ||
          name.starts_with("libc++") || name.starts_with("libcudart") ||
@@ -114,8 +114,8 @@ bool IsProgramsOwn(Graph& graph, const Recording& image, const Survivor& survivo
              return absl::StrContains(frame.function, "orkspace");
            });
   }
-  const auto caller =
-      std::ranges::find_if(frames, [](const Frame& frame) { return !IsRuntime(frame.module); });
+  const auto caller = std::ranges::find_if(
+      frames, [](const Frame& frame) { return !IsRuntimeFrame(frame.module); });
   return caller != frames.end() && std::ranges::none_of(frames, &Frame::python) &&
          !IsLibraryModule(caller->module);
 }
@@ -200,8 +200,10 @@ Finding ToFinding(Graph& graph, const Recording& image, std::vector<Survivor>& s
     finding.seconds = std::max(finding.seconds, Seconds(Excess(record.check, record.born)));
     finding.at_peak |=
         record.born <= image.header.peak.time && image.header.peak.time <= record.time;
-    if (!survivor.label.empty()) AddOnce(finding.sites[0].labels, survivor.label, kMostHolders);
-    if (!survivor.owner.empty()) AddOnce(finding.sites[0].owners, survivor.owner, kMostHolders);
+    if (!survivor.label.empty())
+      AddOnce(finding.sites[0].labels, survivor.label, kMostSurvivorHolders);
+    if (!survivor.owner.empty())
+      AddOnce(finding.sites[0].owners, survivor.owner, kMostSurvivorHolders);
   }
   return finding;
 }

@@ -16,8 +16,8 @@ namespace {
 
 using recording::FingerprintRecord;
 
-constexpr uint64_t kLasting = 100'000'000;
-constexpr size_t kMostNames = 6;
+constexpr uint64_t kLastingOverlap = 100'000'000;
+constexpr size_t kMostLoadNames = 6;
 // Of earlier copies, the ones that a later one is compared with.
 constexpr size_t kMostCompared = 20'000;
 
@@ -34,7 +34,7 @@ struct Load {
 };
 
 // Bytes of one load that an older one in another process holds too.
-struct Part {
+struct LoadPart {
   const Load* copy;
   const Load* original;
   uint64_t bytes;
@@ -116,17 +116,18 @@ Peers GroupLoads(const Graph& graph, const Trees& trees) {
   return peers;
 }
 
-std::optional<Part> MatchWithOlder(Graph& graph, const Load& copy, std::span<const Load> older) {
+std::optional<LoadPart> MatchWithOlder(Graph& graph, const Load& copy,
+                                       std::span<const Load> older) {
   // Of the file, the parts that are matched already.
   std::vector<Range> unmatched = {copy.range()};
-  std::optional<Part> part;
+  std::optional<LoadPart> part;
   for (const Load& other : older.first(std::min(older.size(), kMostCompared))) {
     const Range overlap = copy.lifetime.Clip(other.lifetime);
-    if (other.image->header.pid == copy.image->header.pid || overlap.size() < kLasting ||
+    if (other.image->header.pid == copy.image->header.pid || overlap.size() < kLastingOverlap ||
         !copy.range().Overlaps(other.range()) || !AreEqual(copy.record, other.record)) {
       continue;
     }
-    if (!part) part = Part{&copy, &other, 0, overlap, WayOf(graph, copy)};
+    if (!part) part = LoadPart{&copy, &other, 0, overlap, WayOf(graph, copy)};
     part->overlap.end = std::max(part->overlap.end, overlap.end);
     for (const Range rest : std::exchange(unmatched, {})) {
       part->bytes += rest.Clip(other.range()).size();
@@ -146,7 +147,7 @@ StackRef StackOf(Graph& graph, const Load& load) {
 }
 
 // A reader's file, if it is the only one that both processes passed through a buffer.
-std::string CommonFile(const Graph& graph, const Part& part) {
+std::string CommonFile(const Graph& graph, const LoadPart& part) {
   std::map<std::string, int> readers;
   for (const Recording* image : {part.copy->image, part.original->image}) {
     for (const recording::FileUseRecord& use : image->file_uses) {
@@ -158,28 +159,28 @@ std::string CommonFile(const Graph& graph, const Part& part) {
   return readers.size() == 1 ? readers.begin()->first : "";
 }
 
-void NameFile(const Graph& graph, const Part& part, Finding& finding) {
+void NameFile(const Graph& graph, const LoadPart& part, Finding& finding) {
   const recording::File* file = part.copy->file;
   if (file == nullptr) {
     const std::string path = part.way == Way::kReader ? CommonFile(graph, part) : "";
-    if (!path.empty()) AddOnce(finding.files, FriendlyPath(path), kMostNames);
+    if (!path.empty()) AddOnce(finding.files, FriendlyPath(path), kMostLoadNames);
     return;
   }
-  AddOnce(finding.files, FriendlyPath(file->path), kMostNames * 10);
+  AddOnce(finding.files, FriendlyPath(file->path), kMostLoadNames * 10);
   const auto tensor = std::ranges::find_if(
       file->tensors, [&](const auto& each) { return each.range.Overlaps(part.copy->range()); });
-  if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, kMostNames);
+  if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, kMostLoadNames);
 }
 
-Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& parts) {
-  const Part& largest = parts.front();
+Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<LoadPart>& parts) {
+  const LoadPart& largest = parts.front();
   // A reader's buffer also changes while it is being filled.
   const bool changed = largest.copy->record.changed != 0 && largest.way == Way::kFile;
   Finding finding{.kind = "fork_copy",
                   .level = changed ? "suspected" : "confirmed",
                   .memory = "private",
                   .count = parts.size()};
-  for (const Part& part : parts) {
+  for (const LoadPart& part : parts) {
     finding.bytes += part.bytes;
     finding.seconds = std::max(finding.seconds, Seconds(part.overlap.size()));
     finding.at_peak |= part.overlap.Contains(trees.TreeOf(*part.copy->image).PeakTime());
@@ -196,10 +197,10 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& par
       graph.AddSite(finding.sites, stack, role);
   }
   // A worker may have been killed before its first snapshot.
-  for (size_t i = 0; i < std::min(parts.size(), kMostNames) && finding.holders.empty(); ++i) {
+  for (size_t i = 0; i < std::min(parts.size(), kMostLoadNames) && finding.holders.empty(); ++i) {
     for (const Load* load : {parts[i].copy, parts[i].original}) {
       for (std::string& path : HoldersOfBothSides(graph, *load->image, load->record.stack, {}))
-        AddOnce(finding.holders, std::move(path), kMostNames);
+        AddOnce(finding.holders, std::move(path), kMostLoadNames);
     }
   }
   const std::string processes = absl::StrCat(finding.pids.size(), " processes");
@@ -224,7 +225,7 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<Part>& par
 std::vector<Finding> FindRepeatedLoads(Graph& graph, const Trees& trees, uint64_t min_finding) {
   if (graph.images().size() < 2) return {};
   const Peers peers = GroupLoads(graph, trees);
-  std::map<std::pair<std::string, decltype(Line().Key())>, std::vector<Part>> by_line;
+  std::map<std::pair<std::string, decltype(Line().Key())>, std::vector<LoadPart>> by_line;
   for (const auto& [key, loads] : peers) {
     for (size_t i = 1; i < loads.size(); ++i) {
       const auto part = MatchWithOlder(graph, loads[i], std::span(loads).first(i));
@@ -235,9 +236,9 @@ std::vector<Finding> FindRepeatedLoads(Graph& graph, const Trees& trees, uint64_
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
-    const std::vector<Part> together = MostAtOnce(parts, &Part::bytes);
+    const std::vector<LoadPart> together = MostAtOnce(parts, &LoadPart::bytes);
     uint64_t bytes = 0;
-    for (const Part& part : together) bytes += part.bytes;
+    for (const LoadPart& part : together) bytes += part.bytes;
     if (bytes >= std::max<uint64_t>(min_finding, 1))
       findings.push_back(ToFinding(graph, trees, together));
   }

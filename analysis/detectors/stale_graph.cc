@@ -13,7 +13,7 @@ namespace {
 using recording::GraphSiteRecord;
 using recording::OvertakenRecord;
 
-constexpr uint64_t kLasting = 100'000'000;
+constexpr uint64_t kLastingGraph = 100'000'000;
 constexpr size_t kFewestMultiplying = 16;
 
 class SiteJudge {
@@ -63,7 +63,7 @@ class SiteJudge {
     if (stale.empty()) return {};
     const bool is_dead = std::ranges::any_of(stale, &OvertakenRecord::lost_memory);
     Finding finding = Of(stale, is_dead || stale.size() >= 2);
-    if (stale.size() < 3 && finding.seconds < Seconds(kLasting)) return {};
+    if (stale.size() < 3 && finding.seconds < Seconds(kLastingGraph)) return {};
     finding.detail = Counted(stale.size(), "graph") + ", superseded but never evicted";
     finding.evidence =
         is_dead
@@ -134,7 +134,7 @@ bool IsCompiled(const Site& site) {
 }
 
 // The same fault in another process, or from another caller, adds to the finding.
-void Merge(Finding finding, std::vector<Finding>& findings) {
+void MergeStale(Finding finding, std::vector<Finding>& findings) {
   const auto key = [](const Finding& each) {
     return std::tuple(each.level, each.advice, each.sites[0].file, each.sites[0].line);
   };
@@ -160,7 +160,7 @@ std::vector<Finding> FindStaleGraphs(Graph& graph, uint64_t min_finding) {
       if (idle.kind.empty()) idle = judge.Multiplying(overtaken[site.stack]);
       for (Finding finding : {judge.Dangling(), std::move(idle), judge.PinnedPool()}) {
         if (!finding.kind.empty() && !IsCompiled(finding.sites[0]))
-          Merge(std::move(finding), findings);
+          MergeStale(std::move(finding), findings);
       }
     }
   }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "analysis/run/paths.h"
 #include "analysis/run/user_code.h"
 #include "recording/format/native_format.h"
 
@@ -16,8 +17,6 @@ namespace {
 using recording::NameKind;
 
 constexpr size_t kLongestName = 80;
-
-std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 std::string Demangle(const std::string& name) {
   return absl::StrReplaceAll(DemangleName(name),
@@ -54,14 +53,14 @@ std::string Shorten(const std::string& type) {
 std::string DescribeGlobal(ModuleData& data, const std::string& path, uint64_t address) {
   constexpr uint64_t kLargestHandle = 64;  // Where in a container its pointer lies says nothing.
   const std::optional<ModuleData::Global> global = data.GlobalAt(address);
-  if (!global) return absl::StrCat("a global in ", BaseName(path));
+  if (!global) return absl::StrCat("a global in ", std::string(BaseName(path)));
   const std::string name =
       global->symbol.starts_with("_Z") ? Demangle(global->symbol) : global->symbol;
   return absl::StrCat("global ", Shorten(name.substr(0, name.find_first_of(".@"))),
                       global->range.size() > kLargestHandle
                           ? absl::StrCat("[+", address - global->range.begin, "]")
                           : "",
-                      IsLibraryModule(path) ? " in " + BaseName(path) : "");
+                      IsLibraryModule(path) ? " in " + std::string(BaseName(path)) : "");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include "recording/reader.h"
@@ -17,6 +18,8 @@ inline std::filesystem::path PathOf(const std::string& text) {
     return {};
   }
 }
+
+inline std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // In a recording from Windows, makes Python's paths like the others: absolute, with forward
 // slashes.

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "analysis/run/paths.h"
 #include "recording/installed_paths.h"
 
 namespace whoholds::analysis {
@@ -18,8 +19,6 @@ using recording::IsWindowsPath;
 bool Has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
-
-std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Packages that copy on their caller's behalf.
 bool IsInFramework(std::string_view file) {

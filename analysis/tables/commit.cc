@@ -15,7 +15,7 @@ using recording::CommitFileRecord;
 using recording::CommitRecord;
 using recording::CommitSiteRecord;
 
-constexpr size_t kMostLines = 15;
+constexpr size_t kMostCommitLines = 15;
 
 struct Charged {
   const Recording* image;
@@ -87,7 +87,7 @@ std::vector<Holder> ListLines(Graph& graph, const std::map<const Charged*, uint6
     largest.emplace(line.first, std::pair(line.second, key.second));
   std::vector<Holder> rows;
   for (const auto& [bytes, line] : largest) {
-    if (rows.size() == kMostLines || bytes < largest.begin()->first / 100) break;
+    if (rows.size() == kMostCommitLines || bytes < largest.begin()->first / 100) break;
     rows.push_back({.bytes = bytes,
                     .memory = line.second ? "file" : "private",
                     .sites = {graph.SiteOf(line.first, "allocated")}});

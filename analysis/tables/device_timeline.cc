@@ -9,7 +9,7 @@
 namespace whoholds::analysis {
 namespace {
 
-constexpr size_t kMostSamples = 512;
+constexpr size_t kMostLevels = 512;
 
 // The level from each time on.
 using Levels = std::map<double, uint64_t>;
@@ -61,8 +61,8 @@ void MoveToPinned(uint64_t bytes, Peak& peak) {
 }
 
 // Keeps the highest of each stretch.
-Levels Thinned(const Levels& levels) {
-  const size_t stretch = (levels.size() / kMostSamples) + 1;
+Levels ThinnedLevels(const Levels& levels) {
+  const size_t stretch = (levels.size() / kMostLevels) + 1;
   Levels kept;
   size_t index = 0;
   for (const auto& level : levels) {
@@ -84,7 +84,7 @@ void Add(const Levels& devices, const Levels& pinned, std::vector<Sample>& timel
   peak.device = Most(devices);
   std::map<double, Peak> samples;
   for (const Sample& sample : timeline) samples[sample.seconds] = sample.bytes;
-  for (const auto& [seconds, level] : Thinned(devices)) {
+  for (const auto& [seconds, level] : ThinnedLevels(devices)) {
     const auto after = samples.upper_bound(seconds);
     samples.try_emplace(seconds, after == samples.begin() ? Peak{} : std::prev(after)->second);
   }

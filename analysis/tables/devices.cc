@@ -17,7 +17,7 @@ namespace {
 using recording::DeviceRecord;
 using recording::DeviceSiteRecord;
 
-constexpr size_t kMostHolders = 20;
+constexpr size_t kMostDeviceHolders = 20;
 constexpr std::array<const char*, recording::kDeviceKinds> kKindNames = {
     "plain", "pitched",  "managed", "pooled",     "virtual", "array",
     "graph", "unplaced", "pinned",  "registered", "imported"};
@@ -98,7 +98,7 @@ void AddHolders(Graph& graph, Report& report) {
       rows.push_back(std::move(row));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
-  rows.resize(std::min(rows.size(), kMostHolders));
+  rows.resize(std::min(rows.size(), kMostDeviceHolders));
 }
 
 void AddGraphs(Graph& graph, Report& report) {
@@ -138,7 +138,7 @@ void NameDevice(Graph& graph, Finding& finding) {
   }
 }
 
-void AddCoverage(const Graph& graph, std::vector<Coverage>& coverage) {
+void AddDeviceCoverage(const Graph& graph, std::vector<Coverage>& coverage) {
   recording::WitnessRecord seen;
   bool has_pools = false;
   bool has_unplaced = false;
@@ -214,7 +214,7 @@ void DescribeDevices(Graph& graph, Report& report) {
   for (Finding& finding : report.findings) {
     if (finding.memory == "device" && finding.device.empty()) NameDevice(graph, finding);
   }
-  AddCoverage(graph, report.coverage);
+  AddDeviceCoverage(graph, report.coverage);
 }
 
 }  // namespace whoholds::analysis

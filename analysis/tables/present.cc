@@ -10,7 +10,7 @@
 namespace whoholds::analysis {
 namespace {
 
-constexpr size_t kMostRows = 15;
+constexpr size_t kMostPresentRows = 15;
 
 // A mapping's size says nothing of what is resident, and private ones are mostly reservations.
 bool IsCountedBySize(const recording::BlockRecord& block) {
@@ -46,14 +46,14 @@ std::vector<Holder> PresentHolders(std::span<const Recording> recordings, const 
   }
   std::multimap<uint64_t, std::pair<Holder, StackRef>*, std::greater<>> largest;
   for (auto& [key, line] : lines) largest.emplace(line.first.bytes, &line);
-  const size_t most = rows.size() + kMostRows;
+  const size_t most = rows.size() + kMostPresentRows;
   for (const auto& [bytes, line] : largest) {
     if (rows.size() == most) break;
     rows.push_back(line->first);
     graph.AddSite(rows.back().sites, line->second, "allocated");
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
-  rows.resize(std::min(rows.size(), kMostRows));
+  rows.resize(std::min(rows.size(), kMostPresentRows));
   return rows;
 }
 

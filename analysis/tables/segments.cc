@@ -10,7 +10,7 @@
 namespace whoholds::analysis {
 namespace {
 
-constexpr size_t kMostRows = 20;
+constexpr size_t kMostSegmentRows = 20;
 constexpr size_t kMostLabels = 64;
 
 struct Mapper {
@@ -79,7 +79,7 @@ std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& pro
     list.push_back(std::move(row));
   }
   std::ranges::stable_sort(list, std::greater(), &Segments::bytes);
-  list.resize(std::min(list.size(), kMostRows));
+  list.resize(std::min(list.size(), kMostSegmentRows));
   return list;
 }
 

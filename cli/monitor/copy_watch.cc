@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "platform/fork_pages.h"
+#include "platform/process.h"
 #include "recording/reader.h"
 
 namespace whoholds::cli {
 namespace {
 
-constexpr uint64_t kMillisecond = 1'000'000;
+using platform::kMillisecond;
 // The child writes its crowds as it starts, which may be just after the first look at it.
 constexpr int kMostTries = 8;
 constexpr uint64_t kFewestFaults = 64;

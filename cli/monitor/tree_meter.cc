@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "platform/process.h"
 #include "platform/range.h"
 #include "recording/format/series.h"
 
@@ -12,7 +13,7 @@ namespace {
 using recording::BytesByMemory;
 using recording::Sum;
 
-constexpr uint64_t kSecond = 1'000'000'000;
+using platform::kSecond;
 // Sweeps may take this much at once, and a hundredth of a core in the long run.
 constexpr int64_t kSweepAllowance = kSecond / 4;
 constexpr uint64_t kSweepShare = 100;

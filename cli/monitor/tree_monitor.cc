@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/files.h"
+#include "platform/process.h"
 #include "recording/options/options.h"
 #include "recording/writer.h"
 
@@ -13,8 +14,8 @@ namespace {
 
 using recording::BytesOf;
 
-constexpr uint64_t kMillisecond = 1'000'000;
-constexpr uint64_t kSecond = 1000 * kMillisecond;
+using platform::kMillisecond;
+using platform::kSecond;
 // A run that ends sooner keeps every recording.
 constexpr uint64_t kShortRun = 30 * kSecond;
 constexpr size_t kMostEnded = 1024;

@@ -62,7 +62,7 @@ struct StoredRun {
   RunRecord record;
 };
 
-absl::StatusOr<StoredRun> ReadRun(const fs::path& folder) {
+absl::StatusOr<StoredRun> ReadStoredRun(const fs::path& folder) {
   StoredRun run;
   if (absl::Status status = Gather(folder, run.evidence); !status.ok()) return status;
   if (run.evidence.recordings.empty()) {
@@ -141,7 +141,7 @@ absl::Status Export(const Arguments& arguments) {
   }
   if (absl::Status free = CheckDestination(output, options.force); !free.ok()) return free;
 
-  const absl::StatusOr<StoredRun> run = ReadRun(operands[1]);
+  const absl::StatusOr<StoredRun> run = ReadStoredRun(operands[1]);
   if (!run.ok()) return run.status();
   std::string subject;
   const absl::StatusOr<std::string> content = Render(*format, *run, arguments, subject);

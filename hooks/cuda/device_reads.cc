@@ -21,7 +21,7 @@ constexpr uint64_t kLargestGap = 16 * kKiB;
 enum Word : size_t { kDevice, kContext, kEra, kBuffer, kCount, kFirstPiece };
 constexpr size_t kMostPieces = (Errand::kWords - kFirstPiece) / 2;
 
-constinit DriverFunction set_context{"cuCtxSetCurrent"};
+constinit DriverFunction set_reading_context{"cuCtxSetCurrent"};
 constinit DriverFunction set_capture_mode{"cuThreadExchangeStreamCaptureMode"};
 constinit DriverFunction create_stream{"cuStreamCreate"};
 constinit DriverFunction allocate_pinned{"cuMemHostAlloc"};
@@ -46,7 +46,7 @@ bool Fetch(Errand& errand) {
   int relaxed = 2;
   auto& words = errand.words;
   Tools& tools = tools_by_device[words[kDevice]];
-  if (set_capture_mode(&relaxed) != 0 || set_context(words[kContext]) != 0) return false;
+  if (set_capture_mode(&relaxed) != 0 || set_reading_context(words[kContext]) != 0) return false;
   if (tools.context != words[kContext] || tools.era != words[kEra]) {
     Tools fresh{words[kContext], words[kEra]};
     if (create_stream(&fresh.stream, kNonBlocking) != 0 ||
@@ -69,7 +69,7 @@ void FetchUnobserved(Errand& errand) {
   const OwnCalls own;
   platform::RunUnobserved([&] {
     if (!Fetch(errand)) errand.words[kBuffer] = 0;
-    set_context(uint64_t{0});
+    set_reading_context(uint64_t{0});
   });
 }
 

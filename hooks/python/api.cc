@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kFirstMinor = 10;
 // clang-format off
-constexpr std::array<ObjectLayout, 5> kLayouts = {{
+constexpr std::array<ObjectLayout, 5> kObjectLayouts = {{
     // code  frame        gen  type  thread               tuple  collector
     {72,     352, 56, 48, 0,   872,  144, 152, 176, 240,  24,    80, 176},
     {96,     72,  24, 8,  80,  872,  120, 128, 152, 224,  24,    80, 176},
@@ -18,7 +18,7 @@ constexpr std::array<ObjectLayout, 5> kLayouts = {{
 // clang-format on
 
 // On Windows the functions that make built-in modules are not exported, but their table is.
-void* Find(const platform::Module& module, const char* symbol) {
+void* AddressOfExport(const platform::Module& module, const char* symbol) {
   struct BuiltIn {
     const char* name;
     void* make;
@@ -38,14 +38,14 @@ void* Find(const platform::Module& module, const char* symbol) {
 
 bool LoadApi(const Interpreter& interpreter) {
   bool complete = true;
-#define WHOHOLDS_FIND(name, ...)                                                  \
-  py.name = reinterpret_cast<decltype(py.name)>(Find(interpreter.module, #name)); \
+#define WHOHOLDS_FIND(name, ...)                                                             \
+  py.name = reinterpret_cast<decltype(py.name)>(AddressOfExport(interpreter.module, #name)); \
   complete = complete && py.name != nullptr;
   WHOHOLDS_PYTHON_SYMBOLS(WHOHOLDS_FIND)
 #undef WHOHOLDS_FIND
   py.minor = interpreter.layout.minor;
   py.frames = interpreter.layout;
-  py.at = kLayouts[py.minor - kFirstMinor];
+  py.at = kObjectLayouts[py.minor - kFirstMinor];
   // A thread's id is a long, and shares its word with a neighbour where that has 32 bits.
   py.at.thread_context -= 2 * (8 - sizeof(Long));
   return complete;

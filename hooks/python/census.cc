@@ -22,7 +22,7 @@ constexpr uint64_t kFewestObjects = 200;
 constexpr uint64_t kTensorSampling = 32;
 constexpr uint64_t kTensorOverhead = 300;
 
-enum Mark : uint8_t { kNew, kRoot, kSeen };
+enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
 
 // Paths that differ only in an index lead to parts of one crowd.
 std::string WithoutIndices(std::string_view path) {
@@ -83,7 +83,7 @@ class Census {
     if (object == nullptr || Is(object, kTypeFamily)) return false;
     // Only one way leads to an object with one reference, unless that is a root's.
     if (ReferenceCount(object) == 1 && !IsCollectable(object)) return true;
-    if (marks_.Get(AddressOf(object)) != kNew) return false;
+    if (marks_.Get(AddressOf(object)) != kUnseen) return false;
     marks_.Set(AddressOf(object), kSeen);
     return true;
   }
@@ -113,7 +113,7 @@ class Census {
     open_.bytes += BytesOf(object, kind);
     const uint64_t page = RoundDown(AddressOf(object), kPageSize);
     // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
-    if (page != last_page_ && pages_.Get(page / (kPageSize / 16)) == kNew) {
+    if (page != last_page_ && pages_.Get(page / (kPageSize / 16)) == kUnseen) {
       pages_.Set(page / (kPageSize / 16), kSeen);
       open_.pages.push_back(page);
     }

@@ -9,7 +9,7 @@ namespace whoholds::hooks::python {
 namespace {
 
 constexpr uint8_t kOwnedByGenerator = 1;
-constexpr uint8_t kOwnedByC = 3;
+constexpr uint8_t kFrameOwnedByC = 3;
 constexpr size_t kStackTop = 64;
 
 template <typename Visit>
@@ -27,7 +27,7 @@ void ForEachFrame(const void* thread, Visit visit) {
   if (frame != nullptr && py.frames.cframe_frame >= 0)
     frame = Field<const void*>(frame, py.frames.cframe_frame);
   for (; frame != nullptr; frame = Field<const void*>(frame, py.frames.frame_previous)) {
-    if (py.minor >= 12 && Field<uint8_t>(frame, py.frames.frame_owner) >= kOwnedByC) continue;
+    if (py.minor >= 12 && Field<uint8_t>(frame, py.frames.frame_owner) >= kFrameOwnedByC) continue;
     const Object* code = CodeOfFrame(frame);
     if (code != nullptr && TypeOf(code) == TheInterpreter()->code_type) visit(frame);
   }
@@ -57,7 +57,7 @@ bool IsUserFile(const Object* path) {
 }
 
 // The import system sets it before the module's own names, of which there may be thousands.
-const Object* FileOf(const Object* globals) {
+const Object* FileOfModule(const Object* globals) {
   constexpr int64_t kFirstNames = 12;
   const Object* key = nullptr;
   const Object* value = nullptr;
@@ -232,7 +232,7 @@ void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit) {
     if (!with_libraries && installed.contains({name, module})) return;
     if (!Is(name, kTextFamily) || !IsModule(module) || !listed.insert(module).second) return;
     const bool is_main = RawText(name).first == "__main__";
-    const Object* file = is_main ? nullptr : FileOf(GlobalsOf(module));
+    const Object* file = is_main ? nullptr : FileOfModule(GlobalsOf(module));
     // A relative path is what libraries give the modules they make up.
     const bool is_users =
         is_main || (IsUserFile(file) && recording::IsAbsolutePath(TextOf(file, 3)));

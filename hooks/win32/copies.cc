@@ -31,7 +31,7 @@ int CopyChecked(Original<int(void*, size_t, const void*, size_t)> real, void* to
   return error;
 }
 
-constexpr std::array kHooks = {
+constexpr std::array kCopyHooks = {
     Hook{"memcpy", Reach::kProgram, kRoutesOf<Copy<0>>},
     Hook{"memmove", Reach::kProgram, kRoutesOf<Copy<1>>},
     Hook{"RtlCopyMemory", Reach::kProgram, kRoutesOf<Copy<2>>},
@@ -42,6 +42,6 @@ constexpr std::array kHooks = {
 
 }  // namespace
 
-std::span<const Hook> CopyHooks() { return kHooks; }
+std::span<const Hook> CopyHooks() { return kCopyHooks; }
 
 }  // namespace whoholds::hooks::win32

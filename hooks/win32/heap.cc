@@ -98,7 +98,7 @@ void* Destroy(Original<void*(HANDLE)> real, HANDLE heap) {
 }
 
 // The Win32 names are mostly forwarded to ntdll's, and so pass through no import of the system's.
-constexpr std::array kHooks = {
+constexpr std::array kHeapHooks = {
     Hook{"RtlAllocateHeap", Reach::kAll, kRoutesOf<Allocate>},
     Hook{"HeapAlloc", Reach::kProgram, kRoutesOf<Allocate>},
     Hook{"RtlFreeHeap", Reach::kAll, kRoutesOf<Free>},
@@ -110,6 +110,6 @@ constexpr std::array kHooks = {
 
 }  // namespace
 
-std::span<const Hook> HeapHooks() { return kHooks; }
+std::span<const Hook> HeapHooks() { return kHeapHooks; }
 
 }  // namespace whoholds::hooks::win32

@@ -119,7 +119,7 @@ Status Create(Original<Status(HANDLE*, HANDLE*, ACCESS_MASK, ACCESS_MASK, void*,
   return status;
 }
 
-constexpr std::array kHooks = {
+constexpr std::array kLifetimeHooks = {
     Hook{"Sleep", Reach::kImports, kRoutesOf<Rest>},
     Hook{"SleepEx", Reach::kImports, kRoutesOf<RestAlertably>},
     Hook{"SetWaitableTimerEx", Reach::kPython, kRoutesOf<SetTimer>},
@@ -133,7 +133,7 @@ constexpr std::array kHooks = {
 
 }  // namespace
 
-std::span<const Hook> LifetimeHooks() { return kHooks; }
+std::span<const Hook> LifetimeHooks() { return kLifetimeHooks; }
 
 void FollowChildren(std::string_view handoff) {
   handoff_for_children = handoff;

@@ -44,8 +44,8 @@ void AddPages(Tracker& tracker, Range pages, ULONG type, bool reserves, bool is_
 }
 
 template <typename Call>
-Status Allocate(HANDLE process, void** address, size_t* size, ULONG type, bool has_wishes,
-                Call call) {
+Status AllocatePages(HANDLE process, void** address, size_t* size, ULONG type, bool has_wishes,
+                     Call call) {
   if (address == nullptr || size == nullptr || !tracker::IsWatching() || !IsThisProcess(process))
     return call();
   const Range asked = Range::At(*address, *size);
@@ -66,15 +66,16 @@ Status Allocate(HANDLE process, void** address, size_t* size, ULONG type, bool h
 Status AllocatePages(Original<Status(HANDLE, void**, ULONG_PTR, size_t*, ULONG, ULONG)> real,
                      HANDLE process, void** address, ULONG_PTR zero_bits, size_t* size, ULONG type,
                      ULONG protection) {
-  return Allocate(process, address, size, type, false,
-                  [&] { return real(process, address, zero_bits, size, type, protection); });
+  return AllocatePages(process, address, size, type, false,
+                       [&] { return real(process, address, zero_bits, size, type, protection); });
 }
 
 Status AllocatePagesEx(Original<Status(HANDLE, void**, size_t*, ULONG, ULONG, void*, ULONG)> real,
                        HANDLE process, void** address, size_t* size, ULONG type, ULONG protection,
                        void* wishes, ULONG count) {
-  return Allocate(process, address, size, type, count != 0,
-                  [&] { return real(process, address, size, type, protection, wishes, count); });
+  return AllocatePages(process, address, size, type, count != 0, [&] {
+    return real(process, address, size, type, protection, wishes, count);
+  });
 }
 
 void RemovePages(Tracker& tracker, Range asked, ULONG type) {
@@ -181,7 +182,7 @@ Status UnmapEx(Original<Status(HANDLE, void*, ULONG)> real, HANDLE process, void
   return real(process, address, flags);
 }
 
-constexpr std::array kHooks = {
+constexpr std::array kPageHooks = {
     Hook{"NtAllocateVirtualMemory", Reach::kAll, kRoutesOf<AllocatePages>},
     Hook{"NtAllocateVirtualMemoryEx", Reach::kAll, kRoutesOf<AllocatePagesEx>},
     Hook{"NtFreeVirtualMemory", Reach::kAll, kRoutesOf<FreePages>},
@@ -193,6 +194,6 @@ constexpr std::array kHooks = {
 
 }  // namespace
 
-std::span<const Hook> PageHooks() { return kHooks; }
+std::span<const Hook> PageHooks() { return kPageHooks; }
 
 }  // namespace whoholds::hooks::win32

@@ -47,10 +47,10 @@ Status Read(Original<Status(HANDLE, HANDLE, void*, void*, nt::IoResult*, void*, 
   return status;
 }
 
-constexpr std::array kHooks = {Hook{"NtReadFile", Reach::kAll, kRoutesOf<Read>}};
+constexpr std::array kReadHooks = {Hook{"NtReadFile", Reach::kAll, kRoutesOf<Read>}};
 
 }  // namespace
 
-std::span<const Hook> ReadHooks() { return kHooks; }
+std::span<const Hook> ReadHooks() { return kReadHooks; }
 
 }  // namespace whoholds::hooks::win32

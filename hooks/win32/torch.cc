@@ -16,7 +16,7 @@ namespace {
 using torch::Device;
 using torch::Handle;
 
-void* Allocate(Original<void*(size_t)> real, size_t size) {
+void* AllocateStorage(Original<void*(size_t)> real, size_t size) {
   if (!IsLarge(size)) return real(size);
   outer_allocator.size = size;
   void* block = real(size);
@@ -27,7 +27,7 @@ void* Allocate(Original<void*(size_t)> real, size_t size) {
   return block;
 }
 
-void Free(Original<void(void*)> real, void* block) {
+void FreeStorage(Original<void(void*)> real, void* block) {
   if (MayBeFollowed(block)) Observe([&](Tracker& t) { t.OnFree(AddressOf(block)); });
   real(block);
 }
@@ -44,8 +44,8 @@ void ReportRefusal(Original<void(int64_t, size_t, size_t, Device)> real, int64_t
   real(size, allocated, reserved, device);
 }
 
-Handle* Copy(Original<Handle*(Handle*, const Handle*, bool)> real, Handle* destination,
-             const Handle* source, bool non_blocking) {
+Handle* CopyTensor(Original<Handle*(Handle*, const Handle*, bool)> real, Handle* destination,
+                   const Handle* source, bool non_blocking) {
   Handle* result = real(destination, source, non_blocking);
   torch::AfterCopy(*destination, *source);
   return result;
@@ -88,11 +88,11 @@ enum Function : size_t {
 
 // clang-format off
 constexpr std::array kDetours = {
-    Hook{"?free_cpu@c10@@YAXPEAX@Z", Reach::kAll, kRoutesOf<Free>},
-    Hook{"?alloc_cpu@c10@@YAPEAX_K@Z", Reach::kAll, kRoutesOf<Allocate>},
+    Hook{"?free_cpu@c10@@YAXPEAX@Z", Reach::kAll, kRoutesOf<FreeStorage>},
+    Hook{"?alloc_cpu@c10@@YAPEAX_K@Z", Reach::kAll, kRoutesOf<AllocateStorage>},
     Hook{"?reportMemoryUsageToProfiler@c10@@YAXPEAX_J_K2UDevice@1@@Z", Reach::kAll, kRoutesOf<ReportUsage>},
     Hook{"?reportOutOfMemoryToProfiler@c10@@YAX_J_K1UDevice@1@@Z", Reach::kAll, kRoutesOf<ReportRefusal>},
-    Hook{"?copy_@native@at@@YAAEAVTensor@2@AEAV32@AEBV32@_N@Z", Reach::kAll, kRoutesOf<Copy>},
+    Hook{"?copy_@native@at@@YAAEAVTensor@2@AEAV32@AEBV32@_N@Z", Reach::kAll, kRoutesOf<CopyTensor>},
     Hook{"?unpack@SavedVariable@autograd@torch@@QEBA?AVTensor@at@@V?$shared_ptr@UNode@autograd@torch@@@std@@@Z", Reach::kAll, kRoutesOf<Unpack>},
     Hook{"?unpack@SavedVariable@autograd@torch@@QEBA?AVTensor@at@@V?$intrusive_ptr@UNode@autograd@torch@@U?$intrusive_target_default_null_type@UNode@autograd@torch@@@detail@c10@@@c10@@@Z", Reach::kAll, kRoutesOf<Unpack>},
 };

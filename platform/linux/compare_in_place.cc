@@ -17,7 +17,7 @@ namespace whoholds::platform {
 namespace {
 
 // With room for the frame of a signal on a processor with large registers.
-constexpr size_t kStackSize = 64 * kKiB;
+constexpr size_t kComparerStackSize = 64 * kKiB;
 
 struct Job {
   const void* first;
@@ -52,11 +52,12 @@ std::optional<bool> AreEqualInPlace(uint64_t first, uint64_t second, uint64_t si
   // A filter may punish a new process with death.
   if (Syscall(SYS_prctl, PR_GET_SECCOMP) != 0) return std::nullopt;
   Job job{reinterpret_cast<const void*>(first), reinterpret_cast<const void*>(second), size, {}};
-  const auto stack = std::make_unique_for_overwrite<char[]>(kStackSize);  // NOLINT(*-c-arrays)
+  const auto stack =
+      std::make_unique_for_overwrite<char[]>(kComparerStackSize);  // NOLINT(*-c-arrays)
   const uint64_t all = ~uint64_t{0};
   uint64_t previous = 0;
   Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, 8);
-  const int child = clone(Run, stack.get() + kStackSize,
+  const int child = clone(Run, stack.get() + kComparerStackSize,
                           CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_FILES | CLONE_UNTRACED, &job);
   if (child > 0) Syscall(SYS_wait4, child, nullptr, __WALL, nullptr);
   Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, 8);

@@ -9,28 +9,28 @@ constexpr int kSignalCount = 64;
 // glibc's own two, for setuid and for cancellation, which does nothing unless it is asynchronous.
 constexpr uint64_t kOfLibc = uint64_t{3} << 31;
 
-enum class State : uint8_t { kUnknown, kHarmless, kRisky };
+enum class HostHandlers : uint8_t { kUnknown, kHarmless, kRisky };
 
-std::atomic<State> state{State::kUnknown};
+std::atomic<HostHandlers> host_handlers{HostHandlers::kUnknown};
 std::atomic<uint64_t> harmless{kOfLibc};
 
 }  // namespace
 
 void TrustSignalHooks() {
-  State expected = State::kUnknown;
-  state.compare_exchange_strong(expected, State::kHarmless);
+  HostHandlers expected = HostHandlers::kUnknown;
+  host_handlers.compare_exchange_strong(expected, HostHandlers::kHarmless);
 }
 
 void AllowHandler(int signal) {
   if (signal >= 1 && signal <= kSignalCount) harmless |= uint64_t{1} << (signal - 1);
 }
 
-void HoldSignalsFromNowOn() { state = State::kRisky; }
+void HoldSignalsFromNowOn() { host_handlers = HostHandlers::kRisky; }
 
 void CheckCaughtSignals(uint64_t caught) {
   if ((caught & ~harmless) != 0) HoldSignalsFromNowOn();
 }
 
-bool MustHoldSignals() { return state != State::kHarmless; }
+bool MustHoldSignals() { return host_handlers != HostHandlers::kHarmless; }
 
 }  // namespace whoholds::platform

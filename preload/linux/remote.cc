@@ -15,13 +15,12 @@ namespace whoholds::preload {
 namespace {
 
 using recording::Order;
-using recording::Reply;
 using recording::Request;
 
 std::atomic<int64_t> serving{0};  // A process id, since a fork does not copy the thread.
 constinit Request request{.version = 0};
 // Several, so that one command can still read its answer when the next is being served.
-constinit std::array<Reply, 16> replies;
+constinit std::array<recording::Reply, 16> replies;
 size_t replies_used = 0;
 bool attached = false;
 
@@ -46,7 +45,7 @@ int Obey() {
 // So the work is done by this one, which has all signals blocked.
 void* Serve(void* argument) {
   constexpr int kMostWaits = 2000;
-  Reply& reply = *static_cast<Reply*>(argument);
+  recording::Reply& reply = *static_cast<recording::Reply*>(argument);
   for (int i = 0; i < kMostWaits && std::atomic_ref(reply.released) == 0; ++i)
     hooks::real::usleep(500);
   reply.error = Obey();
@@ -62,7 +61,7 @@ WHOHOLDS_HOOK("whoholds_remote", int64_t, Remote, (const Request* given)) {
   if (serving.exchange(platform::ProcessId()) == platform::ProcessId()) return -EBUSY;
   request = *given;
   request.handoff.back() = '\0';
-  Reply& reply = replies[replies_used++ % replies.size()] = {};
+  recording::Reply& reply = replies[replies_used++ % replies.size()] = {};
   pthread_t thread{};
   if (const int error = pthread_create(&thread, nullptr, Serve, &reply); error != 0) {
     serving = 0;

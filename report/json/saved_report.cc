@@ -9,7 +9,7 @@
 namespace whoholds::report {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 // Leaves `value` alone if the field is missing or null, and throws if it has another type.
 template <typename T>

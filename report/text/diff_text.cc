@@ -17,9 +17,9 @@ namespace {
 using analysis::Paired;
 using Row = std::vector<std::string>;
 
-constexpr size_t kMostFiles = 8;
+constexpr size_t kMostChangedFiles = 8;
 
-void AddLine(std::string& out, const std::string& line) {
+void AddDiffLine(std::string& out, const std::string& line) {
   absl::StrAppend(&out, absl::StripTrailingAsciiWhitespace(Printable(line)), "\n");
 }
 
@@ -37,7 +37,7 @@ void AddTable(std::string& out, const std::vector<Row>& rows) {
     std::string line = absl::StrFormat("%-*s", widths[0], row[0]);
     for (size_t i = 1; i < row.size(); ++i)
       absl::StrAppendFormat(&line, "   %*s", widths[i], row[i]);
-    AddLine(out, line);
+    AddDiffLine(out, line);
   }
 }
 
@@ -69,7 +69,7 @@ std::string Headline(const Diff& diff) {
       counts.empty() ? "no findings in either run" : "findings: " + absl::StrJoin(counts, ", "));
 }
 
-void AddFinding(std::string& out, const analysis::FindingChange& change) {
+void AddChangedFinding(std::string& out, const analysis::FindingChange& change) {
   const analysis::Finding& finding = change.Latest();
   const bool in_both = change.before && change.after;
   std::string size = FormatBytes(finding.bytes);
@@ -78,18 +78,18 @@ void AddFinding(std::string& out, const analysis::FindingChange& change) {
   }
   std::string level = finding.level == "confirmed" ? "" : finding.level;
   if (in_both && change.before->level != finding.level) level = "now " + finding.level;
-  AddLine(out,
-          absl::StrFormat("%-9s  %s  %s  %s", change.status, DescribeKind(finding), size, level));
+  AddDiffLine(
+      out, absl::StrFormat("%-9s  %s  %s  %s", change.status, DescribeKind(finding), size, level));
   if (!finding.sites.empty()) {
     std::string place = DescribePlace(finding.sites[0]);
     if (in_both && !change.before->sites.empty()) {
       const std::string was = DescribePlace(change.before->sites[0]);
       if (was != place) absl::StrAppend(&place, " (was ", was, ")");
     }
-    AddLine(out, absl::StrFormat("%11s%s  %s", "", place, finding.sites[0].source));
+    AddDiffLine(out, absl::StrFormat("%11s%s  %s", "", place, finding.sites[0].source));
   }
   if (change.status == "new" && !finding.holders.empty()) {
-    AddLine(out, absl::StrFormat("%11sheld by %s", "", finding.holders[0]));
+    AddDiffLine(out, absl::StrFormat("%11sheld by %s", "", finding.holders[0]));
   }
 }
 
@@ -134,8 +134,8 @@ std::vector<Row> FileRows(const Diff& diff) {
   using analysis::FileUse;
   std::vector<Row> rows = {{"File", "mapped", "copied", "peak"}};
   for (const Paired<FileUse>& file : diff.comparison.files) {
-    if (rows.size() > kMostFiles) {
-      rows.push_back({Count(diff.comparison.files.size() - kMostFiles, "more file")});
+    if (rows.size() > kMostChangedFiles) {
+      rows.push_back({Count(diff.comparison.files.size() - kMostChangedFiles, "more file")});
       break;
     }
     rows.push_back({BaseName(file.Latest().path),
@@ -153,17 +153,17 @@ std::vector<Row> FileRows(const Diff& diff) {
 std::string RenderDiffText(const Diff& diff) {
   const analysis::Comparison& comparison = diff.comparison;
   std::string out;
-  AddLine(out, Headline(diff));
-  for (const std::string& caveat : comparison.caveats) AddLine(out, caveat);
+  AddDiffLine(out, Headline(diff));
+  for (const std::string& caveat : comparison.caveats) AddDiffLine(out, caveat);
   if (!comparison.findings.empty()) out += "\n";
-  for (const analysis::FindingChange& change : comparison.findings) AddFinding(out, change);
+  for (const analysis::FindingChange& change : comparison.findings) AddChangedFinding(out, change);
   AddTable(out, PeakRows(diff));
   if (diff.before.report.processes.size() > 1 || diff.after.report.processes.size() > 1) {
     AddTable(out, ProcessRows(diff));
   }
   if (const auto& cost = comparison.process_cost) {
-    AddLine(out, absl::StrFormat("One more %s changes the peak by %s.", cost->label,
-                                 Signed(cost->bytes)));
+    AddDiffLine(out, absl::StrFormat("One more %s changes the peak by %s.", cost->label,
+                                     Signed(cost->bytes)));
   }
   AddTable(out, FileRows(diff));
   return out;

@@ -21,14 +21,14 @@ set(reports whoholds_report whoholds_analysis nlohmann_json::nlohmann_json)
 whoholds_add_fuzzer(recording recording_mutator.cc LIBRARIES ${reports})
 whoholds_add_fuzzer(saved_report LIBRARIES ${reports})
 whoholds_add_fuzzer(suppressions LIBRARIES whoholds_analysis)
-whoholds_add_fuzzer(options LIBRARIES whoholds_options absl::strings)
-whoholds_add_fuzzer(secrets LIBRARIES whoholds_options absl::strings)
+whoholds_add_fuzzer(options LIBRARIES whoholds_options whoholds::abseil)
+whoholds_add_fuzzer(secrets LIBRARIES whoholds_options whoholds::abseil)
 whoholds_add_fuzzer(checkpoint LIBRARIES whoholds_tracker)
 whoholds_add_fuzzer(small_files LIBRARIES whoholds_command)
 
 set(threads threads_test.cc "${PROJECT_SOURCE_DIR}/cli/output/progress_lines.cc")
 # The unwinder uses a function that only the static libgcc exports.
-set(under_threads -static-libgcc whoholds_tracker whoholds_analysis absl::str_format GTest::gtest_main)
+set(under_threads -static-libgcc whoholds_tracker whoholds_analysis whoholds::abseil GTest::gtest_main)
 whoholds_add_checker(threads_test SOURCES ${threads} LIBRARIES ${under_threads})
 
 # TSan needs no build of its own. Only what several threads can reach is compiled again: all of the

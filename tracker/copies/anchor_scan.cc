@@ -16,8 +16,8 @@ namespace {
 // shifts, so one of them lines up whatever the offset between the two.
 constexpr uint64_t kAnchorSize = CopyEdge::kMatchSize;
 constexpr uint64_t kStride = 64;
-constexpr uint64_t kKeySize = 16;
-constexpr uint64_t kChunk = 128 * kKiB;
+constexpr uint64_t kAnchorKeySize = 16;
+constexpr uint64_t kScanChunk = 128 * kKiB;
 constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
@@ -70,10 +70,10 @@ class Scanner {
     for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
       const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
       const platform::Residency pages = ResidencyOf(source, part);
-      for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kChunk) {
-        const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kChunk)));
+      for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kScanChunk) {
+        const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kScanChunk)));
         if (!pages.Covers(chunk) || !platform::ReadMemory(chunk, buffer_.data())) continue;
-        for (uint64_t i = 0; i + kKeySize <= chunk.size(); i += kStride) {
+        for (uint64_t i = 0; i + kAnchorKeySize <= chunk.size(); i += kStride) {
           const uint64_t key = KeyAt(&buffer_[i]);
           if (filter_[key >> (64 - kFilterBits)]) Look(key, {&source, at + i});
         }
@@ -96,7 +96,8 @@ class Scanner {
       if (bytes == anchor.bytes) {
         anchor.found.push_back(start);
       } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
-        anchor.found_in_part |= std::memcmp(&bytes[shift], &anchor.bytes[shift], kKeySize) == 0;
+        anchor.found_in_part |=
+            std::memcmp(&bytes[shift], &anchor.bytes[shift], kAnchorKeySize) == 0;
       }
     }
   }
@@ -105,7 +106,7 @@ class Scanner {
   std::vector<bool> filter_ = std::vector<bool>(size_t{1} << kFilterBits);
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
   std::vector<uint32_t> next_;
-  std::string buffer_ = std::string(kChunk, '\0');
+  std::string buffer_ = std::string(kScanChunk, '\0');
 };
 
 bool IsCovered(Place place) {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "tests/unit/tracker_fixture.h"
+#include "tests/unit/tracker/tracker_fixture.h"
 
 namespace whoholds::tracker {
 namespace {

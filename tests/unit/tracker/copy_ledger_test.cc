@@ -6,7 +6,7 @@
 #include <deque>
 #include <string>
 
-#include "tests/unit/tracker_fixture.h"
+#include "tests/unit/tracker/tracker_fixture.h"
 
 namespace whoholds::tracker {
 namespace {

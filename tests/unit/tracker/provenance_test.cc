@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "tests/unit/tracker_fixture.h"
+#include "tests/unit/tracker/tracker_fixture.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -36,9 +36,9 @@ std::map<uint64_t, uint64_t> Pairs(const Layout& layout) {
   return pairs;
 }
 
-class Model {
+class ByteModel {
  public:
-  Model(Tables& tables, Copies copies) : tables_(tables), copies_(copies) {
+  ByteModel(Tables& tables, Copies copies) : tables_(tables), copies_(copies) {
     for (Tensor& tensor : tensors_) Renew(tensor);
   }
 
@@ -158,7 +158,7 @@ class Model {
 
 void Walk(Copies copies) {
   WithTables([&](Tables& tables) {
-    Model model(tables, copies);
+    ByteModel model(tables, copies);
     for (int step = 0; step < 3000 && !testing::Test::HasFailure(); ++step) {
       SCOPED_TRACE(step);
       model.Step();
