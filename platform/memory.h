@@ -57,7 +57,7 @@ class Residency {
   double Share() const {
     return pages_.empty() ? 0 : static_cast<double>(resident_pages_) / pages_.size();
   }
-  uint64_t PrivateBytes() const { return Excess(resident_pages_, file_pages_) * kPageSize; }
+  uint64_t PrivateBytes() const { return SaturatingSub(resident_pages_, file_pages_) * kPageSize; }
 
   // Calls `visit(Range)` for each run of resident pages that belong to a file or shared memory.
   template <typename Visit>

@@ -31,7 +31,7 @@ struct MemoryLimit {
   uint64_t used = 0;   // Without the files' pages that the kernel would take back first.
   bool is_cgroup = false;
 
-  uint64_t Room() const { return Excess(limit, used); }
+  uint64_t Room() const { return SaturatingSub(limit, used); }
 };
 
 class MemoryLimits {
@@ -63,7 +63,7 @@ class MemoryLimits {
     const std::string machine = read("/proc/meminfo");
     const uint64_t total = NumberAfter(machine, "MemTotal:").value_or(0) * kKiB;
     const uint64_t room = NumberAfter(machine, "MemAvailable:").value_or(total / kKiB) * kKiB;
-    MemoryLimit tightest{.limit = total, .used = Excess(total, room)};
+    MemoryLimit tightest{.limit = total, .used = SaturatingSub(total, room)};
     for (const std::string& folder : limited_) {
       const auto limit = NumberAfter(read(folder + LimitFile()), "");
       const auto charged =
@@ -73,7 +73,7 @@ class MemoryLimits {
       const std::string prefix = old_ ? "\ntotal_" : "\n";
       const uint64_t cache = NumberAfter(stat, prefix + "active_file ").value_or(0) +
                              NumberAfter(stat, prefix + "inactive_file ").value_or(0);
-      const MemoryLimit group{*limit, Excess(*charged, cache), true};
+      const MemoryLimit group{*limit, SaturatingSub(*charged, cache), true};
       if (tightest.limit == 0 || group.Room() < tightest.Room()) tightest = group;
     }
     return tightest;

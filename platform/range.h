@@ -16,7 +16,7 @@ constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return RoundDown(value + unit - 1, unit);
 }
 // The difference, or zero where it would be negative.
-constexpr uint64_t Excess(uint64_t value, uint64_t limit) {
+constexpr uint64_t SaturatingSub(uint64_t value, uint64_t limit) {
   return value > limit ? value - limit : 0;
 }
 
@@ -29,7 +29,7 @@ struct Range {
     return Of(reinterpret_cast<uint64_t>(address), size);
   }
 
-  constexpr uint64_t size() const { return Excess(end, begin); }
+  constexpr uint64_t size() const { return SaturatingSub(end, begin); }
   constexpr bool empty() const { return end <= begin; }
   constexpr bool Contains(uint64_t point) const { return begin <= point && point < end; }
   constexpr bool Contains(Range other) const { return begin <= other.begin && other.end <= end; }

@@ -389,8 +389,8 @@ void Tracker::Look(bool measure, Occasion occasion, Nanoseconds rest) {
 void Tracker::RaiseFloor(uint64_t resident, Nanoseconds now) {
   uint64_t& floor = context_.writer.header().peak.without_passing_copies;
   if (resident <= floor) return;
-  floor =
-      std::max(floor, Excess(resident, provenance_.YoungBytes(now) + search_.UndecidedBytes(now)));
+  floor = std::max(
+      floor, SaturatingSub(resident, provenance_.YoungBytes(now) + search_.UndecidedBytes(now)));
 }
 
 // Keeps the recording fresh for a kill, which gives no warning.

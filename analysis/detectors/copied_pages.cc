@@ -1,22 +1,22 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/detectors/crowd_lines.h"
 #include "analysis/detectors/fork_copy.h"
+#include "analysis/detectors/group_lines.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
 namespace {
 
-using recording::InheritedCrowdRecord;
+using recording::InheritedGroupRecord;
 
-// Fewer may be the child's own new objects, in gaps between the crowd's.
+// Fewer may be the child's own new objects, in gaps between the group's.
 constexpr uint32_t kFewestCopiedSamples = 8;
 
-// What one child copied of one crowd.
+// What one child copied of one group.
 struct CopiedPart {
   const Recording* child;
-  recording::Crowd crowd;
+  recording::ObjectGroup group;
   std::string path;
   uint64_t bytes;
   Range lifetime;
@@ -40,21 +40,21 @@ recording::CopiedSamples SeenByOthers(const Graph& graph, const Trees& trees,
 
 std::vector<CopiedPart> PartsOf(Graph& graph, const Trees& trees, const Recording& child,
                                 uint64_t min_finding) {
-  const auto crowds = child.All<InheritedCrowdRecord>();
-  if (crowds.empty()) return {};
+  const auto groups = child.All<InheritedGroupRecord>();
+  if (groups.empty()) return {};
   Range lifetime{child.header.started, trees.EndOf(child)};
   const recording::CopiedSamples seen = SeenByOthers(graph, trees, child, lifetime.end);
   std::vector<CopiedPart> parts;
-  for (size_t i = 0; i < std::min(crowds.size(), seen.size()); ++i) {
-    const auto& [record, tail] = crowds[i];
+  for (size_t i = 0; i < std::min(groups.size(), seen.size()); ++i) {
+    const auto& [record, tail] = groups[i];
     const uint64_t samples = record.sample_count;
     const uint64_t copied = std::max<uint64_t>(record.copied, seen[i]);
     if (copied < kFewestCopiedSamples || copied > samples || tail.size() < 8 * samples) continue;
     // Pages that it only has a few objects on would have been copied for the others.
-    const uint64_t whole = std::min(record.crowd.pages * kPageSize, 4 * record.crowd.bytes);
+    const uint64_t whole = std::min(record.group.pages * kPageSize, 4 * record.group.bytes);
     const uint64_t bytes = RoundDown(whole / samples * copied, kPageSize);
-    if (bytes < min_finding / 8 || IsFromImport(graph, child, record.crowd.lines)) continue;
-    parts.push_back({&child, record.crowd, std::string(tail.substr(8 * samples)), bytes, lifetime});
+    if (bytes < min_finding / 8 || IsFromImport(graph, child, record.group.lines)) continue;
+    parts.push_back({&child, record.group, std::string(tail.substr(8 * samples)), bytes, lifetime});
   }
   return parts;
 }
@@ -87,10 +87,10 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<CopiedPart
       .kind = "fork_copy",
       .level = "confirmed",
       .memory = "private",
-      .count = largest.crowd.objects,
+      .count = largest.group.objects,
       .seconds = Seconds(largest.lifetime.size()),
       .sites =
-          SitesOfCrowd(graph, child, largest.crowd.lines, largest.path, graph.UserSourcesOf(child)),
+          SitesOfGroup(graph, child, largest.group.lines, largest.path, graph.UserSourcesOf(child)),
       .evidence =
           "sampled pages of these objects were shared at the fork, and later private to each child",
       .advice =
@@ -113,11 +113,11 @@ Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<CopiedPart
 }  // namespace
 
 std::vector<Finding> FindCopiedPages(Graph& graph, const Trees& trees, uint64_t min_finding) {
-  // Crowds that one line made are one fault.
+  // Groups that one line made are one fault.
   std::map<std::pair<decltype(Line().Key()), std::string>, std::vector<CopiedPart>> by_line;
   for (const Recording* image : graph.images()) {
     for (CopiedPart& part : PartsOf(graph, trees, *image, min_finding)) {
-      const recording::CrowdLines& lines = part.crowd.lines;
+      const recording::GroupLines& lines = part.group.lines;
       const bool has_container = lines.container != recording::StackId{};
       const Line& line =
           graph.LineOf({image, has_container ? lines.container : lines.arenas[0].stack});

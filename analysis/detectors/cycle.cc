@@ -74,7 +74,7 @@ void AddUncollected(Graph& graph, const Recording& image, std::vector<GarbagePar
               .rings = FindRings(*last, block.node, kMostRings)};
     part.bytes += HeldBytes(block);
     ++part.count;
-    part.oldest = std::max(part.oldest, Excess(image.header.last_event, block.born));
+    part.oldest = std::max(part.oldest, SaturatingSub(image.header.last_event, block.born));
     part.at_peak |= block.born <= image.header.peak.time &&
                     (block.died == 0 || block.died >= image.header.peak.time);
   }

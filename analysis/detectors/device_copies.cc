@@ -27,7 +27,7 @@ bool IsInCache(Graph& graph, const Recording& image, recording::StackId stack, O
     const bool is_late =
         record.moment != recording::Moment::kGrowth || record.time >= overlap.begin + kSettled;
     if (record.moment != recording::Moment::kCollection && is_late &&
-        record.time >= Excess(overlap.end, overlap.longest) && record.time <= overlap.end) {
+        record.time >= SaturatingSub(overlap.end, overlap.longest) && record.time <= overlap.end) {
       last = &heap;
     }
   }

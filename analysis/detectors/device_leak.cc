@@ -50,9 +50,9 @@ std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const C
         continue;
       }
       const StackRef stack{image, site.stack};
-      const uint64_t bytes = Excess(left.bytes + site.abandoned.bytes,
-                                    std::max(ExplainedBytes(graph, *image, site.stack),
-                                             ClaimedBytes(*image, site.stack, claimed)));
+      const uint64_t bytes = SaturatingSub(left.bytes + site.abandoned.bytes,
+                                           std::max(ExplainedBytes(graph, *image, site.stack),
+                                                    ClaimedBytes(*image, site.stack, claimed)));
       const std::vector<Frame> frames = graph.SiteOf(stack, "").stack;
       // An interpreter leaves objects alive at its end, and no snapshot sees a plain address.
       if (bytes == 0 || std::ranges::any_of(frames, &Frame::python)) continue;

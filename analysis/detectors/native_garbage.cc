@@ -130,7 +130,8 @@ Finding ToFinding(Graph& graph, const std::vector<const NativePart*>& parts) {
     finding.count += record.count;
     is_sampled |= record.born == 0 && record.bytes >= largest.record.bytes / 8;
     if (record.born != 0) {
-      finding.seconds = std::max(finding.seconds, Seconds(Excess(part->scan.time, record.born)));
+      finding.seconds =
+          std::max(finding.seconds, Seconds(SaturatingSub(part->scan.time, record.born)));
       finding.at_peak |= record.born <= part->image->header.peak.time;
     }
     AddOnce(finding.pids, part->image->header.pid, SIZE_MAX);

@@ -197,7 +197,7 @@ Finding ToFinding(Graph& graph, const Recording& image, std::vector<Survivor>& s
   for (const Survivor& survivor : survivors) {
     const SurvivorRecord& record = survivor.record;
     finding.bytes += record.size;
-    finding.seconds = std::max(finding.seconds, Seconds(Excess(record.check, record.born)));
+    finding.seconds = std::max(finding.seconds, Seconds(SaturatingSub(record.check, record.born)));
     finding.at_peak |=
         record.born <= image.header.peak.time && image.header.peak.time <= record.time;
     if (!survivor.label.empty())

@@ -151,8 +151,8 @@ std::vector<Suspect> JudgeGrowth(const Recording& image, const Heap& heap) {
   const uint64_t end = image.header.last_event;
   for (const auto& [stack, blocks] : by_stack) {
     // They come oldest first. Growth is steady if the middle one was born near the middle.
-    const uint64_t span = Excess(blocks.back()->born, blocks.front()->born);
-    const uint64_t middle = Excess(blocks[blocks.size() / 2]->born, blocks.front()->born);
+    const uint64_t span = SaturatingSub(blocks.back()->born, blocks.front()->born);
+    const uint64_t middle = SaturatingSub(blocks[blocks.size() / 2]->born, blocks.front()->born);
     if (blocks.size() < kFewestBlocks || span < kShortestGrowth || middle < span / 4 ||
         middle > span * 3 / 4 || blocks.back()->born + (span / 3) < end) {
       continue;

@@ -95,7 +95,7 @@ std::map<GroupKey, Candidates> GroupByLine(Graph& graph, const Recording& image)
                        .count = site.open_count,
                        .begin = header.last_event,
                        .end = header.last_event,
-                       .longest = Excess(header.last_event, site.open_since)};
+                       .longest = SaturatingSub(header.last_event, site.open_since)};
     add_lasting(confirmed, open, site.open_since <= header.peak.time, true);
   }
   return groups;

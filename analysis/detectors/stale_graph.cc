@@ -76,8 +76,8 @@ class SiteJudge {
   // Each ran and was then left for the next, and captures went on for as long as replays did.
   Finding Multiplying(std::vector<OvertakenRecord> overtaken) const {
     std::erase_if(overtaken, [](const OvertakenRecord& each) { return each.launches == 0; });
-    const uint64_t capturing = Excess(site_.last_capture, site_.first_capture);
-    const bool is_warm_up = Excess(site_.last_launch, site_.last_capture) > capturing / 2;
+    const uint64_t capturing = SaturatingSub(site_.last_capture, site_.first_capture);
+    const bool is_warm_up = SaturatingSub(site_.last_launch, site_.last_capture) > capturing / 2;
     if (overtaken.size() < kFewestMultiplying || overtaken.size() < site_.live * 3 / 4 ||
         site_.live < site_.captures * 3 / 4 || is_warm_up) {
       return {};
@@ -112,7 +112,7 @@ class SiteJudge {
     for (const OvertakenRecord& each : graphs) {
       finding.bytes += each.bytes;
       const uint64_t end = each.destroyed != 0 ? each.destroyed : image_.header.last_event;
-      finding.seconds = std::max(finding.seconds, Seconds(Excess(end, each.since)));
+      finding.seconds = std::max(finding.seconds, Seconds(SaturatingSub(end, each.since)));
     }
     const recording::StackId block =
         std::ranges::max(graphs, {}, &OvertakenRecord::bytes).largest_block;

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_format.h"
-#include "analysis/detectors/crowd_lines.h"
+#include "analysis/detectors/group_lines.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/words.h"
 
@@ -27,14 +27,14 @@ std::span<const Look> SteadyPart(std::span<const Look> looks, uint64_t end, uint
   size_t start = looks.size() - 1;
   while (start > 0 && looks[start - 1].bytes <= looks[start].bytes) --start;
   looks = looks.subspan(start);
-  const uint64_t span = Excess(looks.back().time, looks.front().time);
+  const uint64_t span = SaturatingSub(looks.back().time, looks.front().time);
   const uint64_t growth = looks.back().bytes - looks.front().bytes;
   if (looks.size() < kFewestLooks || span < kShortestGrowth ||
       growth < std::max<uint64_t>(min_finding, 1) || looks.back().time + (span / 3) < end) {
     return {};
   }
   const bool straight = std::ranges::all_of(looks, [&](const Look& look) {
-    const double by_time = static_cast<double>(Excess(look.time, looks.front().time)) / span;
+    const double by_time = static_cast<double>(SaturatingSub(look.time, looks.front().time)) / span;
     const double by_size = static_cast<double>(look.bytes - looks.front().bytes) / growth;
     return std::abs(by_time - by_size) <= 0.3;
   });
@@ -57,13 +57,13 @@ Finding Growing(const Recording& image, std::span<const Look> looks, const std::
           .advice = kAdvice};
 }
 
-void AddCrowds(Graph& graph, const Recording& image, uint64_t min_finding,
+void AddGroups(Graph& graph, const Recording& image, uint64_t min_finding,
                std::vector<Finding>& findings) {
-  std::map<std::string, std::pair<std::vector<Look>, recording::Crowd>> by_path;
-  for (const auto& [record, path] : image.All<recording::CountedCrowdRecord>()) {
+  std::map<std::string, std::pair<std::vector<Look>, recording::ObjectGroup>> by_path;
+  for (const auto& [record, path] : image.All<recording::CountedGroupRecord>()) {
     auto& [looks, last] = by_path[std::string(path)];
-    looks.push_back({record.crowd.time, record.crowd.bytes});
-    last = record.crowd;
+    looks.push_back({record.group.time, record.group.bytes});
+    last = record.group;
   }
   const uint64_t end = image.timeline.empty() ? 0 : image.timeline.back().time;
   for (const auto& [path, entry] : by_path) {
@@ -73,7 +73,7 @@ void AddCrowds(Graph& graph, const Recording& image, uint64_t min_finding,
     Finding finding = Growing(image, steady, Counted(last.objects, "small object"));
     finding.count = last.objects;
     finding.holders = {path};
-    finding.sites = SitesOfCrowd(graph, image, last.lines, path, graph.UserSourcesOf(image));
+    finding.sites = SitesOfGroup(graph, image, last.lines, path, graph.UserSourcesOf(image));
     findings.push_back(std::move(finding));
   }
 }
@@ -110,7 +110,7 @@ void AddBuffers(Graph& graph, const Recording& image, uint64_t min_finding,
     const std::span steady = SteadyPart(buffer.looks, image.header.last_event, min_finding);
     if (steady.empty()) continue;
     const std::string path = PathText(*buffer.heap, buffer.heap->PathTo(buffer.block->node));
-    // A container's own table is part of its crowd.
+    // A container's own table is part of its group.
     if (std::ranges::any_of(findings, [&](const Finding& f) { return f.holders[0] == path; }))
       continue;
     Finding finding = Growing(image, steady, "1 buffer");
@@ -128,7 +128,7 @@ std::vector<Finding> FindSteadyGrowth(Graph& graph, uint64_t min_finding) {
   std::map<std::vector<std::string>, std::vector<std::pair<const Recording*, uint64_t>>> parts;
   for (const Recording* image : graph.images()) {
     std::vector<Finding> findings;
-    AddCrowds(graph, *image, min_finding, findings);
+    AddGroups(graph, *image, min_finding, findings);
     AddBuffers(graph, *image, min_finding, findings);
     // The same growth in a worker that ran at the same time adds to the finding.
     for (Finding& finding : findings) {

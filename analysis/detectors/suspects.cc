@@ -26,7 +26,7 @@ struct Group {
   uint64_t carried = 0;  // In blocks from the same stacks that came after the snapshot.
 
   bool IsAtRest() const {
-    return heap->record().moment == Moment::kRest || heap->record().moment == Moment::kTeardown;
+    return heap->record().moment == Moment::kSleep || heap->record().moment == Moment::kTeardown;
   }
 };
 
@@ -96,7 +96,7 @@ uint64_t CarriedBytes(const Group& group) {
     const auto [count, size] = found->second;
     const auto all = static_cast<uint64_t>(
         std::ranges::count(group.heap->blocks(), site.stack, &HeldBlock::stack));
-    if (count >= 2 && all <= count + 1) carried += Excess(site.most_at_once, size);
+    if (count >= 2 && all <= count + 1) carried += SaturatingSub(site.most_at_once, size);
   }
   return carried;
 }
@@ -195,7 +195,7 @@ Finding ToFinding(Graph& graph, const Group& group) {
             .first->second;
     bytes += suspect.bytes;
     finding.seconds =
-        std::max(finding.seconds, Seconds(Excess(EndOf(*group.image, block), block.born)));
+        std::max(finding.seconds, Seconds(SaturatingSub(EndOf(*group.image, block), block.born)));
     finding.at_peak |=
         block.born <= header.peak.time && header.peak.time <= EndOf(*group.image, block);
     if (finding.holders.size() < kMostHolders &&

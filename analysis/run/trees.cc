@@ -57,7 +57,7 @@ Trees::Trees(const Graph& graph) {
       const uint64_t started = image->header.started;
       const auto nearest = std::ranges::min_element(first, end, {}, [&](const auto& entry) {
         const recording::MemberRecord& record = entry.second->record;
-        return Excess(record.first_seen, started) + Excess(started, record.last_seen);
+        return SaturatingSub(record.first_seen, started) + SaturatingSub(started, record.last_seen);
       });
       if (nearest == end) continue;
       nearest->second->images.push_back(image);

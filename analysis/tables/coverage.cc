@@ -53,7 +53,7 @@ void AddProcessRows(const Recording& image, Rows& rows) {
   if (header.stop_cause != recording::StopCause::kNone) {
     rows.Add("recording", false,
              absl::StrCat("process ", header.pid, " was watched only for its first ",
-                          Excess(header.last_event, header.started) / 1'000'000,
+                          SaturatingSub(header.last_event, header.started) / 1'000'000,
                           " ms: ", WhyStopped(header)));
   } else if (header.ending == recording::Ending::kUnknown && image.damage.empty()) {
     rows.Add("ending", false,

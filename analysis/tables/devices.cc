@@ -64,7 +64,7 @@ Device Describe(Graph& graph, const std::vector<DeviceUse>& uses) {
   for (const DeviceUse& use : uses) {
     const recording::DeviceBytes& bytes = use.record.at_peak;
     device.in_tensors += bytes.in_tensors;
-    device.cached += Excess(bytes.torch_reserved, bytes.in_tensors);
+    device.cached += SaturatingSub(bytes.torch_reserved, bytes.in_tensors);
     device.split_up += bytes.split_up;
     device.workspaces += WorkspaceBytes(graph, use);
     device.last += use.record.now.total;

@@ -17,12 +17,12 @@ uint64_t Measured(const recording::PeakState& state) {
 }  // namespace
 
 uint64_t MissedBytes(const recording::PeakState& state) {
-  const uint64_t missed = Excess(state.high_water, Measured(state));
+  const uint64_t missed = SaturatingSub(state.high_water, Measured(state));
   return missed > std::max(5 * kMiB, Measured(state) / 100) ? missed : 0;
 }
 
 uint64_t RaisedByPassingCopies(const recording::PeakState& state) {
-  return MissedBytes(state) > 0 ? 0 : Excess(Measured(state), state.without_passing_copies);
+  return MissedBytes(state) > 0 ? 0 : SaturatingSub(Measured(state), state.without_passing_copies);
 }
 
 Peak PeakOf(const recording::PeakState& state) {
@@ -31,12 +31,13 @@ Peak PeakOf(const recording::PeakState& state) {
   const auto& [known_private, known_file, known_shared, known_pinned, known_device] =
       state.attributed;
   // To the kernel, a file on tmpfs is shared memory.
-  const uint64_t twice_in_files = std::min(state.mapped_twice, Excess(kernel_file, known_file));
+  const uint64_t twice_in_files =
+      std::min(state.mapped_twice, SaturatingSub(kernel_file, known_file));
   Peak peak{.private_bytes = kernel_private + MissedBytes(state),
             .file = kernel_file - twice_in_files,
-            .shared = Excess(kernel_shared, state.mapped_twice - twice_in_files)};
-  peak.unattributed = Excess(peak.private_bytes, known_private) +
-                      Excess(peak.file + peak.shared, known_file + known_shared);
+            .shared = SaturatingSub(kernel_shared, state.mapped_twice - twice_in_files)};
+  peak.unattributed = SaturatingSub(peak.private_bytes, known_private) +
+                      SaturatingSub(peak.file + peak.shared, known_file + known_shared);
   return peak;
 }
 
@@ -44,8 +45,8 @@ const Recording* LargestImage(const Graph& graph) {
   const auto total = [&](const Recording* image) {
     // What a forked child inherited is held by its parent's objects, and only that has their paths.
     const bool inherits = graph.ParentOf(*image) != nullptr && !image->timeline.empty();
-    return Excess(PeakOf(image->header.peak).HostTotal(),
-                  inherits ? image->timeline.front().kernel[0] : 0);
+    return SaturatingSub(PeakOf(image->header.peak).HostTotal(),
+                         inherits ? image->timeline.front().kernel[0] : 0);
   };
   return graph.images().empty() ? nullptr : std::ranges::max(graph.images(), {}, total);
 }

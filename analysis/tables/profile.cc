@@ -32,7 +32,7 @@ class Builder {
     for (AllocationSiteRecord site : image.allocation_sites) {
       if (site.attribution_serial != image.header.peak.attribution_serial) site.at_peak = {};
       site.at_peak[kDevice] = 0;
-      profile_.unattributed = Excess(profile_.unattributed, Sum(site.at_peak));
+      profile_.unattributed = SaturatingSub(profile_.unattributed, Sum(site.at_peak));
       by_stack[site.stack] = site;
     }
     // Each device has a peak of its own.

@@ -33,8 +33,8 @@ Samples OwnSamples(const Recording& image) {
   const auto highest = std::ranges::max_element(samples, {}, TotalOf);
   // Only the peak says how much of a file was mapped twice.
   for (TimelineSample& sample : samples) {
-    const uint64_t over = Excess(TotalOf(sample), Sum(top));
-    sample.kernel[kFile] = Excess(sample.kernel[kFile], over);
+    const uint64_t over = SaturatingSub(TotalOf(sample), Sum(top));
+    sample.kernel[kFile] = SaturatingSub(sample.kernel[kFile], over);
   }
   highest->kernel = top;
   return samples;
@@ -48,7 +48,7 @@ Samples OwnShare(const Trees& trees, const Recording& image) {
   const BytesByMemory& kernel = image.header.peak.kernel;
   for (const auto& [kind, others] : {std::pair(kFile, member->record.others_file),
                                      std::pair(kShared, member->record.others_shared)}) {
-    const uint64_t own = Excess(kernel[kind], others);
+    const uint64_t own = SaturatingSub(kernel[kind], others);
     for (TimelineSample& sample : samples) sample.kernel[kind] = std::min(sample.kernel[kind], own);
   }
   return samples;
@@ -100,7 +100,7 @@ Samples Estimate(const Trees& trees, const Tree& tree) {
     if (!image->forked_from.empty() && tree.images.front() != image) {
       const uint64_t inherited = samples.front().kernel[kPrivate];
       for (TimelineSample& sample : samples)
-        sample.kernel[kPrivate] = Excess(sample.kernel[kPrivate], inherited);
+        sample.kernel[kPrivate] = SaturatingSub(sample.kernel[kPrivate], inherited);
     }
     stretches.push_back({std::move(samples), trees.EndOf(*image)});
   }
@@ -173,7 +173,7 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
     // Alone, it is the tree, and knows its own highs best.
     samples = SamplesOf(trees, tree);
     const uint64_t missed =
-        Excess(TotalOf(std::ranges::max(samples, {}, TotalOf)), process.most.pss);
+        SaturatingSub(TotalOf(std::ranges::max(samples, {}, TotalOf)), process.most.pss);
     process.most.pss += missed;
     process.most.uss += missed;
     process.most.rss = std::max(process.most.rss, process.most.pss);
@@ -209,8 +209,8 @@ uint64_t AttributedAt(const Graph& graph, const Trees& trees, const Clocks& cloc
     }
     const BytesByMemory& known = image->header.peak.attributed;
     const Recording* parent = graph.ParentOf(*image);
-    private_bytes +=
-        Excess(known[kPrivate], parent != nullptr ? parent->header.peak.attributed[kPrivate] : 0);
+    private_bytes += SaturatingSub(
+        known[kPrivate], parent != nullptr ? parent->header.peak.attributed[kPrivate] : 0);
     mapped[&tree] = std::max(mapped[&tree], known[kFile] + known[kShared]);
   }
   for (const auto& [tree, bytes] : mapped) private_bytes += bytes;
@@ -262,7 +262,7 @@ void AddTimelines(const Graph& graph, const Trees& trees, Report& report) {
   report.peak_seconds = top.seconds;
   report.peak = top.bytes;
   report.peak.unattributed =
-      Excess(top.bytes.HostTotal(), AttributedAt(graph, trees, clocks, highest->time));
+      SaturatingSub(top.bytes.HostTotal(), AttributedAt(graph, trees, clocks, highest->time));
 
   for (size_t i = 0; i < graph.images().size(); ++i)
     DescribeImage(trees, clocks, *graph.images()[i], report.processes[i]);

@@ -44,7 +44,7 @@ void AddLastSnapshot(Graph& graph, const Recording& image, Unfinished& out) {
   });
   if (last == heaps.rend()) return;
   out.holders = HoldersIn(graph, image, *last);
-  out.snapshot_age = Seconds(Excess(image.header.last_event, last->record().time));
+  out.snapshot_age = Seconds(SaturatingSub(image.header.last_event, last->record().time));
 }
 
 }  // namespace

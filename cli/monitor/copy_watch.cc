@@ -10,7 +10,7 @@ namespace whoholds::cli {
 namespace {
 
 using platform::kMillisecond;
-// The child writes its crowds as it starts, which may be just after the first look at it.
+// The child writes its groups as it starts, which may be just after the first look at it.
 constexpr int kMostTries = 8;
 constexpr uint64_t kFewestFaults = 64;
 
@@ -48,8 +48,8 @@ void CopyWatch::ReadSamples(const std::filesystem::path& path, Child& child) {
   const absl::StatusOr<recording::Recording> image = recording::ReadRecording(path);
   if (!image.ok() || image->All<recording::ForkRecord>().empty()) return;
   child.tries = kMostTries;
-  for (const auto& [record, tail] : image->All<recording::InheritedCrowdRecord>()) {
-    if (child.samples.size() == recording::kMostCrowds) break;
+  for (const auto& [record, tail] : image->All<recording::InheritedGroupRecord>()) {
+    if (child.samples.size() == recording::kMostGroups) break;
     auto& samples =
         child.samples.emplace_back(std::min<size_t>(record.sample_count, tail.size() / 8));
     tail.copy(reinterpret_cast<char*>(samples.data()), samples.size() * 8);

@@ -19,7 +19,7 @@ class CopyWatch {
  private:
   struct Child {
     int tries = 0;
-    std::vector<std::vector<uint64_t>> samples;  // For each crowd.
+    std::vector<std::vector<uint64_t>> samples;  // For each group.
     recording::CopiedSamples last{};
     uint64_t looked_at = 0;
     uint64_t faults = 0;  // Its own and its parent's, then.

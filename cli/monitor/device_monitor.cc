@@ -88,7 +88,7 @@ void Merge(const Json& json, analysis::Device& device) {
     polled.peak += device.polled->peak;
     polled.last += device.polled->last;
   }
-  polled.remainder = Excess(polled.peak, polled.base + device.peak);
+  polled.remainder = SaturatingSub(polled.peak, polled.base + device.peak);
   device.polled = polled;
 }
 

@@ -46,7 +46,7 @@ std::map<std::string, uint64_t> FiguresOf(const Recording& image) {
     if (!recording::IsInstalledPython(code.file)) figures["called " + code.file + code.name] = 1;
   }
   const uint64_t first = image.timeline.empty() ? 0 : image.timeline.front().kernel[0];
-  figures["grew"] = Excess(image.header.peak.kernel[0], first);
+  figures["grew"] = SaturatingSub(image.header.peak.kernel[0], first);
   for (const auto& site : image.allocation_sites) add("held ", site.stack, site.most_at_once);
   for (const auto& block : image.live_blocks) add("left ", block.stack, block.size);
   for (const auto& site : image.copy_sites)
@@ -60,10 +60,10 @@ std::map<std::string, uint64_t> FiguresOf(const Recording& image) {
     }
   }
   for (const auto& site : image.collected) add("collected ", site.stack, site.bytes);
-  for (const auto& [record, tail] : image.All<recording::InheritedCrowdRecord>()) {
-    const uint64_t bytes = record.crowd.pages * kPageSize;
-    add("inherited ", record.crowd.lines.container, bytes);
-    add("touched ", record.crowd.lines.container,
+  for (const auto& [record, tail] : image.All<recording::InheritedGroupRecord>()) {
+    const uint64_t bytes = record.group.pages * kPageSize;
+    add("inherited ", record.group.lines.container, bytes);
+    add("touched ", record.group.lines.container,
         bytes / std::max(record.sample_count, 1U) * record.copied);
   }
   return figures;

@@ -36,7 +36,7 @@ void TreeMeter::Look(absl::FunctionRef<bool(Pid)> is_orphan) {
   Discover(is_orphan, change);
   look_cost_ = ThreadTime() - began;
   const uint64_t now = MonotonicNow();
-  sweep_debt_ = Excess(sweep_debt_, (now - looked_at_) / kSweepShare);
+  sweep_debt_ = SaturatingSub(sweep_debt_, (now - looked_at_) / kSweepShare);
   doubt_ += change.doubt;
   if (WantsSweep(now, change.doubt <= Sum(Total()) / 1000)) Sweep();
   Record(now, change.spike);
@@ -117,17 +117,18 @@ void TreeMeter::Update(Change& change) {
     const Residency old = member.residency;
     const bool same_image = stat->forked == member.stat.forked;
     Carry(member, *stat, *now, largest, change);
-    const uint64_t fall = Excess(pss, Sum(member.shares.pss));
+    const uint64_t fall = SaturatingSub(pss, Sum(member.shares.pss));
     fallen += fall;
     if (!same_image || now->high_water <= old.high_water) continue;
     const uint64_t mapped =
         std::max(old.rss[kFile], now->rss[kFile]) + std::max(old.rss[kShared], now->rss[kShared]);
-    const uint64_t own = Excess(now->high_water, old.rss[kPrivate] + mapped);
+    const uint64_t own = SaturatingSub(now->high_water, old.rss[kPrivate] + mapped);
     if (own > rise) std::tie(rise, own_fall) = std::pair(own, fall);
   }
   for (const Pid pid : gone) End(pid);
   // A lone process measures its own highs, and knows what they consisted of.
-  if (rise > 0 && living_.size() > 1) change.spike = Excess(before + rise, fallen - own_fall);
+  if (rise > 0 && living_.size() > 1)
+    change.spike = SaturatingSub(before + rise, fallen - own_fall);
 }
 
 void TreeMeter::Carry(Member& member, const ProcessStat& stat, const Residency& now,
@@ -135,22 +136,23 @@ void TreeMeter::Carry(Member& member, const ProcessStat& stat, const Residency& 
   const BytesByMemory& old = member.residency.rss;
   Shares& shares = member.shares;
   const uint64_t before = Sum(shares.pss);
-  const uint64_t grown = Excess(now.rss[kPrivate], old[kPrivate]);
-  const uint64_t shrunk = Excess(old[kPrivate], now.rss[kPrivate]);
+  const uint64_t grown = SaturatingSub(now.rss[kPrivate], old[kPrivate]);
+  const uint64_t shrunk = SaturatingSub(old[kPrivate], now.rss[kPrivate]);
   shares.pss[kPrivate] = stat.forked != member.stat.forked
                              ? now.rss[kPrivate]
-                             : Excess(shares.pss[kPrivate] + grown, shrunk);
+                             : SaturatingSub(shares.pss[kPrivate] + grown, shrunk);
   for (const size_t kind : {kFile, kShared}) {
     // Up to what another process has, new pages are likely to be the same ones.
-    shares.pss[kind] = Excess(shares.pss[kind] + Excess(now.rss[kind], largest[kind]),
-                              Excess(old[kind], now.rss[kind]));
+    shares.pss[kind] = SaturatingSub(shares.pss[kind] + SaturatingSub(now.rss[kind], largest[kind]),
+                                     SaturatingSub(old[kind], now.rss[kind]));
     change.doubt += Distance(old[kind], now.rss[kind]);
   }
   for (const size_t kind : {kPrivate, kFile, kShared})
     shares.pss[kind] = std::min(shares.pss[kind], now.rss[kind]);
-  shares.uss = std::min(Excess(shares.uss + Sum(shares.pss), before), Sum(shares.pss));
+  shares.uss = std::min(SaturatingSub(shares.uss + Sum(shares.pss), before), Sum(shares.pss));
   if (living_.size() > 1) {
-    change.doubt += shrunk + Excess(Excess(stat.faults, member.stat.faults) * kPageSize, grown);
+    change.doubt +=
+        shrunk + SaturatingSub(SaturatingSub(stat.faults, member.stat.faults) * kPageSize, grown);
   }
   member.stat = stat;
   member.residency = now;
@@ -187,10 +189,10 @@ void TreeMeter::Sweep() {
     const auto stat = ReadStat(pid);
     const auto now = stat && !stat->ending ? ReadResidency(pid) : std::nullopt;
     const uint64_t held = Sum(living_[pid].residency.rss);
-    const uint64_t lost = Excess(held, now ? Sum(now->rss) : 0);
-    counted_twice += std::min(lost, Excess(Sum(shares.pss), shares.uss));
+    const uint64_t lost = SaturatingSub(held, now ? Sum(now->rss) : 0);
+    counted_twice += std::min(lost, SaturatingSub(Sum(shares.pss), shares.uss));
     // One that mapped shared pages took a share from those that were read before it.
-    if (now) counted_twice += Excess(now->rss[kShared], living_[pid].residency.rss[kShared]);
+    if (now) counted_twice += SaturatingSub(now->rss[kShared], living_[pid].residency.rss[kShared]);
     if (now) after.emplace(pid, *now);
   }
   sweep_cost_ = ThreadTime() - began;
@@ -213,7 +215,7 @@ void TreeMeter::Sweep() {
     if (Sum(rss) < member.largest_swept) continue;
     member.largest_swept = Sum(rss);
     const auto others = [&](size_t kind) {
-      return Excess(std::min(rss[kind], earlier[kind]), member.shares.pss[kind]);
+      return SaturatingSub(std::min(rss[kind], earlier[kind]), member.shares.pss[kind]);
     };
     member.record.others_file = others(kFile);
     member.record.others_shared = others(kShared);

@@ -134,7 +134,7 @@ void TreeMonitor::Bury(bool may_be_killed) {
     // ended is for Finish to see.
     std::ranges::sort(fresh, std::greater(), [](const auto* record) { return record->last.rss; });
     const uint64_t kills = CountOomKills();
-    const uint64_t new_kills = Excess(kills, std::exchange(kills_seen_, kills));
+    const uint64_t new_kills = SaturatingSub(kills, std::exchange(kills_seen_, kills));
     for (size_t i = 0; i < std::min(new_kills, fresh.size()); ++i) fresh[i]->oom_killed = 1;
     tree_.oom_kills += new_kills;
   }

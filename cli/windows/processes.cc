@@ -124,7 +124,7 @@ platform::MemoryLimit TightestLimit() {
   MEMORYSTATUSEX status{.dwLength = sizeof status};
   if (GlobalMemoryStatusEx(&status) == 0) return {};
   return {.limit = status.ullTotalPageFile,
-          .used = Excess(status.ullTotalPageFile, status.ullAvailPageFile)};
+          .used = SaturatingSub(status.ullTotalPageFile, status.ullAvailPageFile)};
 }
 
 uint64_t CountOomKills() { return 0; }

@@ -123,7 +123,7 @@ void handlers::CopyBatch3d(Call& call) {
 void handlers::Fill(Call& call) {
   if (!call.Succeeded()) return;
   const uint64_t element = call.Has('u') ? 4 : call.Has('w') ? 2 : 1;
-  const uint64_t size = (Excess(call['y'], 1) * call['t']) + (call['n'] * element);
+  const uint64_t size = (SaturatingSub(call['y'], 1) * call['t']) + (call['n'] * element);
   Wrote(call, size, [&](Tracker& t, Devices&) { t.OnCopy(call['d'], 0, size); });
 }
 

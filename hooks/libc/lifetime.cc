@@ -12,7 +12,7 @@
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/memory.h"
-#include "tracker/job/crowd_log.h"
+#include "tracker/job/object_groups.h"
 
 namespace whoholds::hooks {
 namespace {
@@ -36,7 +36,7 @@ void Resting(Nanoseconds duration, const void* caller) {
   Observe([&](Tracker& t) {
     t.OnRest(std::min(duration, kLongestRest));
     t.job().Look();
-    t.job().crowds().LookAtOwnCopies(false);
+    t.job().groups().LookAtOwnCopies(false);
   });
 }
 
@@ -54,7 +54,7 @@ void RestingUntilDeadline(Nanoseconds duration, const void* caller) {
   Resting(duration, caller);
   Observe([&](Tracker& t) {
     tracker::Clock& clock = t.context().clock;
-    clock.Refund(std::min(Excess(clock.paused(), before), duration));
+    clock.Refund(std::min(SaturatingSub(clock.paused(), before), duration));
   });
 }
 
@@ -95,7 +95,7 @@ WHOHOLDS_HOOK("clock_nanosleep", int, ClockNanosleep,
     }
   } else if ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) &&
              clock_gettime(clock, &now) == 0) {
-    const Nanoseconds duration = Excess(Length(time), (now.tv_sec * kSecond) + now.tv_nsec);
+    const Nanoseconds duration = SaturatingSub(Length(time), (now.tv_sec * kSecond) + now.tv_nsec);
     const auto look = [&] { RestingUntilDeadline(duration, caller); };
     if (IsRest(duration) && (python::IsOwnSleep(caller) ? MustInterpreterRetry(Length(time), look)
                                                         : IsInterruptedDuring(look))) {
@@ -132,7 +132,7 @@ WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
       t.job().Look();
     });
   } else {
-    Observe([&](Tracker& t) { t.job().crowds().BeforeKill(target); });
+    Observe([&](Tracker& t) { t.job().groups().BeforeKill(target); });
   }
   return real::kill(target, signal);
 }
@@ -142,15 +142,15 @@ WHOHOLDS_HOOK("fork", pid_t, Fork, ()) {
   if (!python::MayReadObjects(__builtin_return_address(0))) return real::fork();
   Observe([](Tracker& t) { python::CountBeforeFork(t); });
   const pid_t child = real::fork();
-  if (child == 0) Observe([](Tracker& t) { t.job().crowds().AfterForkInChild(); });
-  if (child > 0) Observe([&](Tracker& t) { t.job().crowds().AfterForkInParent(child); });
+  if (child == 0) Observe([](Tracker& t) { t.job().groups().AfterForkInChild(); });
+  if (child > 0) Observe([&](Tracker& t) { t.job().groups().AfterForkInParent(child); });
   return child;
 }
 
 WHOHOLDS_HOOK("_exit", void, Exit, (int status)) {
   if (tracker::OwnsRecording()) {
     // Not at a normal exit, where the interpreter's teardown has touched every object.
-    Observe([](Tracker& t) { t.job().crowds().LookAtOwnCopies(true); });
+    Observe([](Tracker& t) { t.job().groups().LookAtOwnCopies(true); });
     python::BeforeExit(__builtin_return_address(0));
   }
   Ending(recording::Ending::kExit);

@@ -52,7 +52,8 @@ std::string Names::OfPointer(const Pointer& pointer) {
   const Type& type = TypeOf(from);
   if (type.mangled.empty()) return "[+" + std::to_string(offset) + "]";
   return Request(NameKind::kField, type.vtable,
-                 from.type->is_in_place ? Excess(offset, type.HeaderSize()) : offset, type.mangled);
+                 from.type->is_in_place ? SaturatingSub(offset, type.HeaderSize()) : offset,
+                 type.mangled);
 }
 
 std::string Names::OfRoot(const Pointer& root) {

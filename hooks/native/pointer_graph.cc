@@ -37,7 +37,7 @@ bool MayHoldPointers(const tracker::Block& block) {
 void ReadCounts(Node& node, std::span<const uint64_t> words) {
   if (node.type->counts == Type::kInts && words.size() >= 2) {
     node.owners = words[1] & INT32_MAX;
-    node.references = node.owners + Excess((words[1] >> 32) & INT32_MAX, 1);
+    node.references = node.owners + SaturatingSub((words[1] >> 32) & INT32_MAX, 1);
   } else if (node.type->counts == Type::kLongs && words.size() >= 3) {
     node.owners = words[1] + 1;
     node.references = node.owners + words[2];

@@ -57,7 +57,7 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
     if (WantsPaths()) paths = DescribePaths(graph, names, tracker.holders());
     NoteCoverage(tracker, others.complete(), graph.has_gaps());
     // Inside an allocation, the new block is nowhere yet.
-    if (moment != Moment::kRest && moment != Moment::kTeardown) return;
+    if (moment != Moment::kSleep && moment != Moment::kTeardown) return;
     RecordGarbage(graph, names, tracker,
                   {.id = ++last_scan,
                    .certain = others.complete() && !is_moving && !graph.has_gaps(),
@@ -121,8 +121,8 @@ void BeforeFree() {
 void BeforeSleep() {
   if (!WantsPaths()) return;
   ScanIf([](Tracker& t) {
-    return t.holders().schedule().Wants(Moment::kRest) ? std::optional(Moment::kRest)
-                                                       : std::nullopt;
+    return t.holders().schedule().Wants(Moment::kSleep) ? std::optional(Moment::kSleep)
+                                                        : std::nullopt;
   });
 }
 
@@ -131,7 +131,7 @@ void ScanPaths() {
 }
 
 bool ScanNow() {
-  if (AreFollowed()) ScanIf([](Tracker&) { return Moment::kRest; });
+  if (AreFollowed()) ScanIf([](Tracker&) { return Moment::kSleep; });
   return AreFollowed();
 }
 

@@ -5,13 +5,13 @@
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
 #include "platform/private_heap.h"
-#include "tracker/job/crowd_log.h"
+#include "tracker/job/object_groups.h"
 
 namespace whoholds::hooks::python {
 namespace {
 
-using tracker::Crowd;
 using tracker::Nanoseconds;
+using tracker::ObjectGroup;
 using Kind = Objects::Kind;
 
 constexpr size_t kDeepestName = 10;
@@ -24,7 +24,7 @@ constexpr uint64_t kTensorOverhead = 300;
 
 enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
 
-// Paths that differ only in an index lead to parts of one crowd.
+// Paths that differ only in an index lead to parts of one group.
 std::string WithoutIndices(std::string_view path) {
   std::string plain;
   for (const char c : path) {
@@ -34,10 +34,10 @@ std::string WithoutIndices(std::string_view path) {
 }
 
 // It goes by name through the few objects near the roots. Below one with many references it only
-// counts. What no object below claims as a crowd is left to the one above.
+// counts. What no object below claims as a group is left to the one above.
 class Census {
  public:
-  Census(tracker::Tracker& tracker, Nanoseconds deadline, std::vector<Crowd>& out)
+  Census(tracker::Tracker& tracker, Nanoseconds deadline, std::vector<ObjectGroup>& out)
       : tracker_(tracker),
         options_(tracker.context().options),
         objects_(tracker.holders(), options_.min_size),
@@ -188,7 +188,8 @@ class Census {
   void Name(const Object* object, bool is_attributes) {
     marks_.Set(AddressOf(object), kSeen);
     const Kind kind = objects_.KindOf(object);
-    const Crowd before{.path = {}, .objects = open_.objects, .bytes = open_.bytes, .pages = {}};
+    const ObjectGroup before{
+        .path = {}, .objects = open_.objects, .bytes = open_.bytes, .pages = {}};
     const size_t first_page = open_.pages.size();
     Count(object, kind);
     if (trail_.size() < kDeepestName && HasFewReferences(object, kind)) {
@@ -199,10 +200,10 @@ class Census {
     const uint64_t objects = open_.objects - before.objects;
     const uint64_t bytes = open_.bytes - before.bytes;
     if (objects < kFewestObjects || bytes < options_.min_finding / 16) return;
-    Crowd& crowd = CrowdAt(object);
-    crowd.objects += objects;
-    crowd.bytes += bytes;
-    crowd.pages.insert(crowd.pages.end(), open_.pages.begin() + static_cast<ptrdiff_t>(first_page),
+    ObjectGroup& group = GroupAt(object);
+    group.objects += objects;
+    group.bytes += bytes;
+    group.pages.insert(group.pages.end(), open_.pages.begin() + static_cast<ptrdiff_t>(first_page),
                        open_.pages.end());
     open_.objects = before.objects;
     open_.bytes = before.bytes;
@@ -226,7 +227,7 @@ class Census {
     }
   }
 
-  // Labels are spelt out only for the few paths that end in a crowd.
+  // Labels are spelt out only for the few paths that end in a group.
   std::string PathText(const Object* end) {
     std::string path = root_;
     bool unnamed = false;  // The step before led to an instance's __dict__.
@@ -244,12 +245,12 @@ class Census {
     return path + " -> " + name.substr(0, name.find(" ["));
   }
 
-  Crowd& CrowdAt(const Object* object) {
+  ObjectGroup& GroupAt(const Object* object) {
     const std::string path = PathText(object);
     const auto [index, is_new] = indices_.try_emplace(WithoutIndices(path), out_.size());
     if (!is_new) return out_[index->second];
-    Crowd& crowd = out_.emplace_back();
-    crowd.path = path;
+    ObjectGroup& group = out_.emplace_back();
+    group.path = path;
     const Kind kind = objects_.KindOf(object);
     const uint64_t storage = kind == Kind::kList    ? Field<uint64_t>(object, 24)
                              : kind == Kind::kDict  ? Field<uint64_t>(object, 32)
@@ -257,8 +258,8 @@ class Census {
                              : kind == Kind::kArray ? objects_.ViewOf(object).begin
                                                     : AddressOf(object);
     if (const tracker::Block* block = tracker_.holders().HeldBlockAt(storage))
-      crowd.container = block->stack;
-    return crowd;
+      group.container = block->stack;
+    return group;
   }
 
   struct Step {
@@ -271,11 +272,11 @@ class Census {
   const recording::Options& options_;
   Objects objects_;
   Nanoseconds deadline_;
-  std::vector<Crowd>& out_;
+  std::vector<ObjectGroup>& out_;
   absl::flat_hash_map<std::string, size_t> indices_;
   ObjectMarks marks_;
   ObjectMarks pages_;
-  Crowd open_;  // Counted, but in no crowd yet.
+  ObjectGroup open_;  // Counted, but in no group yet.
   std::string root_;
   std::vector<Step> trail_;
   uint64_t last_page_ = 0;
@@ -286,7 +287,7 @@ class Census {
 };
 
 auto CensusOf(tracker::Tracker& tracker) {
-  return [&tracker](Nanoseconds deadline, std::vector<Crowd>& out) {
+  return [&tracker](Nanoseconds deadline, std::vector<ObjectGroup>& out) {
     return std::make_unique<Census>(tracker, deadline, out)->Run();
   };
 }
@@ -294,14 +295,14 @@ auto CensusOf(tracker::Tracker& tracker) {
 }  // namespace
 
 void CountBeforeFork(tracker::Tracker& tracker) {
-  tracker.job().crowds().BeforeFork(tracker.CaptureStack(), CensusOf(tracker));
+  tracker.job().groups().BeforeFork(tracker.CaptureStack(), CensusOf(tracker));
 }
 
-bool WantsCensus(tracker::Tracker& tracker) { return tracker.job().crowds().WantsCensus(); }
+bool WantsCensus(tracker::Tracker& tracker) { return tracker.job().groups().WantsCensus(); }
 
 void CountIfWanted(tracker::Tracker& tracker) {
   if (!WantsCensus(tracker)) return;
-  tracker.job().crowds().CountGrowth(CensusOf(tracker));
+  tracker.job().groups().CountGrowth(CensusOf(tracker));
   platform::TrimPrivateHeap();
 }
 

@@ -166,7 +166,7 @@ void Linger() {
   lingering_calls = waited ? 0 : lingering_calls - 1;
   if (lingering_calls > 0) return;
   Observe([&](Tracker& t) {
-    const Moment moment = waited ? Moment::kRest : Moment::kPlateau;
+    const Moment moment = waited ? Moment::kSleep : Moment::kPlateau;
     if (t.holders().schedule().WantsFollowUp() && t.holders().schedule().Wants(moment))
       TakeSnapshot(t, moment);
   });
@@ -235,11 +235,11 @@ bool IsOwnSleep(const void* caller) {
 void BeforeSleep(const void* caller) {
   if (!IsOwnSleep(caller)) return;
   bool wanted = false;
-  Observe([&](Tracker& t) { wanted = t.holders().schedule().Wants(Moment::kRest); });
+  Observe([&](Tracker& t) { wanted = t.holders().schedule().Wants(Moment::kSleep); });
   if (!wanted) return;
   const int saved_errno = errno;
   const int held = py.PyGILState_Ensure();
-  TakeSnapshotIfWanted(Moment::kRest);
+  TakeSnapshotIfWanted(Moment::kSleep);
   py.PyGILState_Release(held);
   errno = saved_errno;
 }
@@ -277,7 +277,7 @@ int AtSafePoint(absl::FunctionRef<void(Tracker&)> look) {
 }
 
 int SnapshotNow() {
-  return AtSafePoint([](Tracker& t) { TakeSnapshot(t, Moment::kRest); });
+  return AtSafePoint([](Tracker& t) { TakeSnapshot(t, Moment::kSleep); });
 }
 
 }  // namespace whoholds::hooks::python

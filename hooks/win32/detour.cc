@@ -36,7 +36,7 @@ void WriteFarJump(uint8_t* code, const void* target) {
 
 // A page that a short jump from there can reach.
 uint8_t* PageNear(uint64_t address) {
-  const uint64_t lowest = std::max(Excess(address, kGiB), kGranule);
+  const uint64_t lowest = std::max(SaturatingSub(address, kGiB), kGranule);
   for (uint64_t at = RoundDown(address + kGiB, kGranule); at >= lowest; at -= kGranule) {
     void* page = reinterpret_cast<void*>(at);
     size_t size = kPageSize;

@@ -198,7 +198,7 @@ std::optional<FileIdentity> IdentifyFile(int descriptor) {
   return FileIdentity{.device = volume[2],
                       .inode = index ? (*index)[0] : 0,
                       .size = (*sizes)[1],
-                      .modified = times ? Excess((*times)[2], kTicksTo1970) * 100 : 0};
+                      .modified = times ? SaturatingSub((*times)[2], kTicksTo1970) * 100 : 0};
 }
 
 std::optional<FileIdentity> IdentifyFile(const std::string& path) {

@@ -21,7 +21,7 @@ std::vector<std::string> VariablesUpTo(size_t length) {
     const size_t before = block.size();
     block.resize(before + (piece.size() / sizeof(wchar_t)));
     if (!ReadMemory(piece, &block[before])) break;
-    end = block.find(std::wstring_view(L"\0\0", 2), Excess(before, 1));
+    end = block.find(std::wstring_view(L"\0\0", 2), SaturatingSub(before, 1));
     at = piece.end;
   }
   std::vector<std::string> variables;

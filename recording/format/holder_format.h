@@ -10,7 +10,7 @@ namespace whoholds::recording {
 enum class Moment : uint8_t {
   kGrowth,      // Just after a large allocation, perhaps in the middle of something.
   kPlateau,     // A while after one.
-  kRest,        // The program sleeps.
+  kSleep,       // The program sleeps.
   kTeardown,    // The last moment at which its globals are alive.
   kCollection,  // Only the garbage of one collection.
 };

@@ -24,8 +24,8 @@ struct ForkRecord {
   uint32_t reserved = 0;
 };
 
-// Where the objects of a crowd were made, as far as blocks show it.
-struct CrowdLines {
+// Where the objects of a group were made, as far as blocks show it.
+struct GroupLines {
   struct Share {
     StackId stack{};  // Of the interpreter's arenas.
     uint32_t pages = 0;
@@ -37,30 +37,30 @@ struct CrowdLines {
 
 // The many small objects that one container leads to. Tail: a sample of its pages' addresses, then
 // the path to it.
-struct Crowd {
+struct ObjectGroup {
   uint64_t time = 0;
   uint64_t objects = 0;
   uint64_t bytes = 0;
   uint64_t pages = 0;  // Those that hold a reference count.
-  CrowdLines lines{};
+  GroupLines lines{};
 };
 
-inline constexpr size_t kMostCrowds = 16;
-// For each inherited crowd, how many of its sampled pages the child no longer shares.
-using CopiedSamples = std::array<uint16_t, kMostCrowds>;
+inline constexpr size_t kMostGroups = 16;
+// For each inherited group, how many of its sampled pages the child no longer shares.
+using CopiedSamples = std::array<uint16_t, kMostGroups>;
 
 // One that this process inherited through a fork. `copied` is updated in place.
-struct InheritedCrowdRecord {
+struct InheritedGroupRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 4;
-  Crowd crowd;
+  ObjectGroup group;
   uint32_t sample_count = 0;
   uint32_t copied = 0;
 };
 
 // One of this process's own, while its memory grew. It has no samples.
-struct CountedCrowdRecord {
+struct CountedGroupRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 5;
-  Crowd crowd;
+  ObjectGroup group;
 };
 
 // What a parent saw just before it sent its child a fatal signal. The slots are reused.

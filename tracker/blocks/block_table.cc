@@ -62,7 +62,7 @@ void BlockTable::Lift(Block& block) {
 
 void BlockTable::Land(Block& block, Range addresses) {
   if (block.record != nullptr)
-    SiteOf(block.stack).total_bytes += Excess(addresses.size(), block.size);
+    SiteOf(block.stack).total_bytes += SaturatingSub(addresses.size(), block.size);
   block.address = addresses.begin;
   block.size = addresses.size();
   block.moving = false;

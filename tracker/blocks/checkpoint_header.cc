@@ -119,7 +119,7 @@ class GgufCursor {
   }
 
   void Skip(uint64_t size) {
-    ok_ = ok_ && size <= Excess(kLargestGgufHeader, position_);
+    ok_ = ok_ && size <= SaturatingSub(kLargestGgufHeader, position_);
     if (ok_) position_ += size;
   }
 

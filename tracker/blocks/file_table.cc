@@ -167,7 +167,7 @@ void FileTable::Scan(File& file) {
 void FileTable::ScanPart(Block& mapping, Range offsets) {
   File& file = *mapping.file;
   // Databases map far more than their file holds, and may extend it later.
-  offsets = offsets.Clip({0, Excess((2 * file.size) + kGiB, mapping.file_offset)});
+  offsets = offsets.Clip({0, SaturatingSub((2 * file.size) + kGiB, mapping.file_offset)});
   for (uint64_t at = offsets.begin; at < offsets.end; at += kScanStep) {
     const Residency pages(mapping.AddressesOf(offsets.Clip(Range::Of(at, kScanStep))),
                           Residency::Probe::kMapped);

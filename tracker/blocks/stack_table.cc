@@ -43,15 +43,15 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     return known->second;
   }
 
-  const bool crowded = by_addresses_.size() >= kMostFullStacks;
-  if (crowded) native = native.first(std::min(native.size(), kShortStack));
+  const bool grouped = by_addresses_.size() >= kMostFullStacks;
+  if (grouped) native = native.first(std::min(native.size(), kShortStack));
   std::string tail;
   for (const uint64_t pc : native) {
     const recording::NativeFrame frame = Describe(pc, notice);
     tail += recording::BytesOf(&frame, 1);
   }
   if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
-  if (crowded) script = script.first(std::min(script.size(), kShortStack));
+  if (grouped) script = script.first(std::min(script.size(), kShortStack));
   for (const auto& each : script) {
     const recording::PythonFrame frame = Describe(each);
     tail += recording::BytesOf(&frame, 1);
@@ -66,7 +66,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     if (!scopes.empty())
       context_.writer.Append(recording::StackScopesRecord{entry->second}, scopes);
   }
-  if (!crowded) by_addresses_[key(script)] = entry->second;
+  if (!grouped) by_addresses_[key(script)] = entry->second;
   return entry->second;
 }
 

@@ -139,7 +139,7 @@ class Comparer {
     want(0, kWindow);
     const uint64_t step = std::max(whole.end / SampleCount(whole.end), kWindow);
     for (uint64_t at = 0; at < whole.end; at += step) want(at + dice_.Below(step), kWindow);
-    want(Excess(whole.end, kWindow), kWindow);
+    want(SaturatingSub(whole.end, kWindow), kWindow);
     CompareWanted();
     passed_sample_ = !different_;
     if (depth == Depth::kInPlace && !IsOver() && CompareInPlace()) return;
@@ -175,7 +175,7 @@ class Comparer {
     const uint64_t side = across_ == 0 ? 32 : 4;
     for (uint64_t sample = 0; sample < samples && !IsOver(); ++sample) {
       for (size_t i = 0; i < index.size(); ++i) {
-        const uint64_t last = Excess(dimensions[i].size, i == 0 || i == across_ ? side : 1);
+        const uint64_t last = SaturatingSub(dimensions[i].size, i == 0 || i == across_ ? side : 1);
         index[i] = sample < 2 ? sample * last : dice_.Below(last + 1);
       }
       Tile(layout, index, side);

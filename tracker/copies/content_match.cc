@@ -125,8 +125,8 @@ CopyEdge ContentEdge(Segment source, Segment copy) {
 Run ExtendMatch(Place source, Place copy, uint64_t min_size) {
   const uint64_t at = copy.offset;
   const Range free = FreeAround(*copy.block, at);
-  const Range room =
-      free.Clip({Excess(at, source.offset), at + Excess(source.block->size, source.offset)});
+  const Range room = free.Clip(
+      {SaturatingSub(at, source.offset), at + SaturatingSub(source.block->size, source.offset)});
   if (!room.Contains(Range::Of(at, kProbe))) return {};
   const auto equal = [&](uint64_t position) {
     std::array<char, kProbe> a;  // NOLINT(cppcoreguidelines-pro-type-member-init)

@@ -32,7 +32,8 @@ bool IsYoung(const Block& block, Nanoseconds horizon) {
 bool IsFilled(Block& block) {
   std::array<char, 1024> end{};
   std::array<char, 1> byte{};
-  return ReadResident({&block, Excess(block.size, end.size())}, end) && end != decltype(end){} &&
+  return ReadResident({&block, SaturatingSub(block.size, end.size())}, end) &&
+         end != decltype(end){} &&
          std::ranges::all_of(std::array{1, 4, 8, 12, 15}, [&](uint64_t sixteenths) {
            return ReadResident({&block, block.size / 16 * sixteenths}, byte);
          });

@@ -134,7 +134,7 @@ Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
   const recording::CopySiteRecord& state = edge.site->state;
   const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
                                    state.open_bytes + state.at_peak.bytes, edge.Bytes()});
-  const uint64_t seconds = Excess(now, context_.writer.header().started) / kSecond;
+  const uint64_t seconds = SaturatingSub(now, context_.writer.header().started) / kSecond;
   uint64_t& checked = thoroughly_checked_[Lasted(edge, now) ? 1 : 0];
   const bool is_repeat =
       edge.site->equal_in_a_row >= kRoutineFrom &&
@@ -186,7 +186,7 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
 
   recording::CopySiteRecord& state = site.state;
-  const Nanoseconds lasted = Excess(now, edge.since);
+  const Nanoseconds lasted = SaturatingSub(now, edge.since);
   state.evidence |= evidence;
   edge.destination->counted_until = now;
   site.history.Add(context_, state, edge.opened, now, result.bytes);

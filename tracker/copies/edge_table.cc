@@ -39,7 +39,7 @@ CopyEdge* EdgeTable::Add(CopyEdge edge) {
       Continues(*std::prev(next)->second, edge, context_.options.min_size)) {
     const CopyEdge last = Take(*std::prev(next)->second);
     const double weight = static_cast<double>(last.Bytes()) / (last.Bytes() + edge.Bytes());
-    edge.since -= static_cast<Nanoseconds>(weight * Excess(edge.since, last.since));
+    edge.since -= static_cast<Nanoseconds>(weight * SaturatingSub(edge.since, last.since));
     edge.from.begin = last.from.begin;
     edge.to.begin = last.to.begin;
   }

@@ -25,7 +25,7 @@ constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType:
 // The part of a block that can hold elements.
 Range Payload(const Block& block) {
   if (block.file != nullptr) {
-    return block.Whole().Clip({0, Excess(block.file->size, block.file_offset)});
+    return block.Whole().Clip({0, SaturatingSub(block.file->size, block.file_offset)});
   }
   return block.Whole();
 }

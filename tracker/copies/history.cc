@@ -44,8 +44,8 @@ void CopyHistory::Add(Context& context, const recording::CopySiteRecord& site, N
                                      .origin = std::min(context.writer.header().started, begin),
                                      .interval = kMillisecond});
   }
-  const Nanoseconds from = Excess(begin, record_->origin);
-  const Nanoseconds to = Excess(end, record_->origin);
+  const Nanoseconds from = SaturatingSub(begin, record_->origin);
+  const Nanoseconds to = SaturatingSub(end, record_->origin);
   while (to / record_->interval >= record_->bytes.size()) Thin(*record_);
   const Nanoseconds interval = record_->interval;
   for (uint64_t i = (from + interval - 1) / interval; i * interval < to; ++i) {

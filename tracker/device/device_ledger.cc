@@ -247,7 +247,7 @@ bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {
     if (taken) GiveToTorch(*span.allocation);
     const uint64_t part = span.range.Clip(addresses).size();
     bytes.split_up -= span.SplitUp();
-    span.in_tensors = taken ? span.in_tensors + part : Excess(span.in_tensors, part);
+    span.in_tensors = taken ? span.in_tensors + part : SaturatingSub(span.in_tensors, part);
     bytes.split_up += span.SplitUp();
     placed = true;
   }

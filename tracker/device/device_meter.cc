@@ -88,14 +88,14 @@ void DeviceMeter::AddToTimeline(DeviceRecord& record) {
 uint64_t DeviceMeter::OnFailure(recording::StackId stack, int device, uint64_t requested) {
   if (failure_ == nullptr) failure_ = context_.writer.Append(recording::FailureRecord{});
   const recording::DeviceBytes& bytes = Of(device).now;
-  const uint64_t cached = Excess(bytes.torch_reserved, bytes.in_tensors);
+  const uint64_t cached = SaturatingSub(bytes.torch_reserved, bytes.in_tensors);
   failures_in_a_row_ = failure_->stack == stack ? failures_in_a_row_ + 1 : 1;
   *failure_ = {.stack = stack,
                .device = device,
                .count = failure_->count + 1,
                .time = context_.clock.Now(),
                .requested = requested,
-               .in_use = Excess(bytes.total, cached),
+               .in_use = SaturatingSub(bytes.total, cached),
                .cached = cached};
   for (const auto& [key, site] : sites_) site->at_failure = site->live;
   return failure_->count;

@@ -47,7 +47,7 @@ uint64_t Devices::PrimaryEndedBy(int device, bool reset) const {
 
 void Devices::OnPrimaryReleased(int device) {
   uint64_t& retains = primaries_[device].retains;
-  retains = Excess(retains, 1);
+  retains = SaturatingSub(retains, 1);
 }
 
 std::optional<Devices::Pool> Devices::PoolOf(uint64_t handle) const {

@@ -133,7 +133,8 @@ void GraphLog::Unpin(Segment& segment) {
   Site* site = std::exchange(segment.pinned_for, nullptr);
   const Nanoseconds now = context_.clock.Now();
   if (site == nullptr || now < segment.pinned_since + kLasting || segment.tensors.empty()) return;
-  site->pinned.Add(segment.pinned_since, now, Excess(segment.range.size(), segment.in_tensors),
+  site->pinned.Add(segment.pinned_since, now,
+                   SaturatingSub(segment.range.size(), segment.in_tensors),
                    now - segment.pinned_since);
   if (site->pinned.Best().bytes <= site->record->pinned.bytes) return;
   site->record->pinned = site->pinned.Best();

@@ -46,11 +46,12 @@ void SnapshotSchedule::OnRemoved(recording::StackId stack, uint64_t bytes, Nanos
   site.live -= bytes;
   growth_ += site.Growth();
   live_ -= bytes;
-  if (born > last_) unseen_ = Excess(unseen_, bytes);
+  if (born > last_) unseen_ = SaturatingSub(unseen_, bytes);
 }
 
 bool SnapshotSchedule::IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const {
-  return taken < kFreeSnapshots || now >= last + std::max(kLasting, Excess(now, started_) / 4);
+  return taken < kFreeSnapshots ||
+         now >= last + std::max(kLasting, SaturatingSub(now, started_) / 4);
 }
 
 bool SnapshotSchedule::Afford(Moment moment) {
@@ -74,7 +75,7 @@ bool SnapshotSchedule::IsNearLimit() {
     limit = limits_->Tightest(platform::ReadKernelFile);
   });
   const uint64_t mark = std::min(limit.limit / 5, room_at_snapshot_ / 2);
-  const uint64_t margin = limit.limit == 0 ? 64 * kGiB : Excess(limit.Room(), mark);
+  const uint64_t margin = limit.limit == 0 ? 64 * kGiB : SaturatingSub(limit.Room(), mark);
   live_at_limit_look_ = live_ + std::max(margin / 2, kMiB);
   // Memory fills at about a byte a nanosecond.
   next_limit_look_ = platform::Now() + std::clamp(margin, 50 * kMillisecond, 2 * kSecond);
@@ -106,15 +107,15 @@ std::optional<Moment> SnapshotSchedule::Due() {
 bool SnapshotSchedule::Wants(Moment moment) {
   if (!IsWorthWatching() || live_ == 0) return false;
   const bool is_news =
-      moment != Moment::kRest || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
+      moment != Moment::kSleep || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
   return is_news && Afford(moment);
 }
 
 bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_doubts) {
-  const uint64_t missing = Excess(live_, reached + beyond_reach_);
+  const uint64_t missing = SaturatingSub(live_, reached + beyond_reach_);
   // A whole walk takes memory of its own, which must not be what calls the killer.
   if (pressure_) return missing >= live_ / 4 && pressure_->Room() >= 32 * kMiB;
-  if (moment == Moment::kRest || moment == Moment::kTeardown) {
+  if (moment == Moment::kSleep || moment == Moment::kTeardown) {
     return has_doubts || missing >= context_.options.min_finding / 2 ||
            (moment == Moment::kTeardown && beyond_reach_ > 0);
   }
@@ -152,16 +153,16 @@ void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, 
                                std::to_string(pressure_->limit / kMiB) + " MiB");
     pressure_.reset();
   }
-  if (moment == Moment::kRest) {
+  if (moment == Moment::kSleep) {
     ++rest_count_;
     last_rest_ = last_;
   }
   if (whole_heap) {
     ++whole_count_;
     last_whole_ = last_;
-    beyond_reach_ = Excess(live_, reached);
+    beyond_reach_ = SaturatingSub(live_, reached);
   }
-  beyond_reach_ = std::min(beyond_reach_, Excess(live_, reached));
+  beyond_reach_ = std::min(beyond_reach_, SaturatingSub(live_, reached));
   high_mark_ = std::max(high_mark_, live_);
   for (auto& [stack, site] : sites_) site.most_seen = std::max(site.most_seen, site.live);
   unseen_ = growth_ = 0;

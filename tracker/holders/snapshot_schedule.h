@@ -39,7 +39,7 @@ class SnapshotSchedule {
     uint64_t live = 0;
     uint64_t most_seen = 0;  // By any snapshot.
 
-    uint64_t Growth() const { return Excess(live, most_seen); }
+    uint64_t Growth() const { return SaturatingSub(live, most_seen); }
   };
 
   bool Afford(recording::Moment moment);

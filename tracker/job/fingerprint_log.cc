@@ -136,7 +136,7 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
   const FingerprintRecord old = *entry.record;
   FingerprintRecord fresh{.offset = source.file_offset,
                           .size = source.offsets.size(),
-                          .born = Excess(platform::Now(), Excess(now, block.born)),
+                          .born = SaturatingSub(platform::Now(), SaturatingSub(now, block.born)),
                           .stack = block.stack,
                           .filled_by = block.filled_by,
                           .file = source.file != nullptr ? source.file->id : recording::FileId{},

@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "platform/kernel_files.h"
-#include "tracker/job/crowd_log.h"
 #include "tracker/job/fingerprint_log.h"
+#include "tracker/job/object_groups.h"
 #include "tracker/job/segment_log.h"
 
 namespace whoholds::tracker {
@@ -28,7 +28,7 @@ struct JobLog::Parts {
       : context(context),
         fingerprints(context, blocks, files),
         segments(context),
-        crowds(context, blocks) {}
+        groups(context, blocks) {}
 
   void NoteRank() {
     const std::vector<std::string> variables = platform::ReadVariables();
@@ -47,7 +47,7 @@ struct JobLog::Parts {
   Context& context;
   FingerprintLog fingerprints;
   SegmentLog segments;
-  CrowdLog crowds;
+  ObjectGroups groups;
   recording::RankRecord* rank = nullptr;
   Nanoseconds started = 0;
   Nanoseconds next_look = 0;
@@ -66,7 +66,7 @@ void JobLog::OnOpened() {
   Parts& parts = *parts_;
   parts.fingerprints.OnOpened();
   parts.segments.OnOpened();
-  parts.crowds.OnOpened();
+  parts.groups.OnOpened();
   parts.rank = nullptr;
   parts.started = platform::Now();
   parts.next_look = parts.started + kLasting;
@@ -112,7 +112,7 @@ void JobLog::Poll() {
   if (now < parts.next_look) return parts.fingerprints.LookAtLoads();
   parts.next_look = now + std::clamp((now - parts.started) / 16, kLasting, 5 * kSecond);
   parts.fingerprints.LookAtAll(FingerprintLog::Occasion::kTime);
-  parts.crowds.LookAtGrowth();
+  parts.groups.LookAtGrowth();
 }
 
 void JobLog::Look() {
@@ -124,7 +124,7 @@ void JobLog::Look() {
     parts_->next_rank_look = 0;
 }
 
-CrowdLog& JobLog::crowds() { return parts_->crowds; }
+ObjectGroups& JobLog::groups() { return parts_->groups; }
 
 void JobLog::LeaveWordOfTornFork() const {
   static std::atomic<bool> done{false};

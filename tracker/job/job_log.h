@@ -8,7 +8,7 @@
 
 namespace whoholds::tracker {
 
-class CrowdLog;
+class ObjectGroups;
 
 class JobLog {
  public:
@@ -27,7 +27,7 @@ class JobLog {
   // The program is about to sleep or to end.
   void Look();
 
-  CrowdLog& crowds();
+  ObjectGroups& groups();
 
   // In a forked child that cannot be watched: leaves a recording that says so. It changes nothing
   // of the tracker's, and needs no lock.

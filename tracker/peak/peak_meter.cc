@@ -79,7 +79,7 @@ uint64_t PeakMeter::VacantBytes() {
       continue;
     }
     for (const auto& part : blocks_.HeapBlocksIn(range)) {
-      resident = Excess(resident, part.range.size());
+      resident = SaturatingSub(resident, part.range.size());
     }
     bytes += resident;
   }
@@ -89,8 +89,8 @@ uint64_t PeakMeter::VacantBytes() {
 // Libraries' pages that have come in since the peak. Torch's destructors alone can touch over
 // 100 MiB of them, which must not hide what the program held.
 uint64_t PeakMeter::NewCodeBytes(uint64_t file_bytes) const {
-  const uint64_t growth = most_in_use_ != 0 ? Excess(file_bytes, file_at_peak_) : 0;
-  return growth >= context_.options.min_finding ? Excess(growth, files_.MappedBytes()) : 0;
+  const uint64_t growth = most_in_use_ != 0 ? SaturatingSub(file_bytes, file_at_peak_) : 0;
+  return growth >= context_.options.min_finding ? SaturatingSub(growth, files_.MappedBytes()) : 0;
 }
 
 std::optional<PeakMeter::Reading> PeakMeter::Measure() {
@@ -113,18 +113,18 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure() {
   recording::PeakState& peak = context_.writer.header().peak;
   peak.high_water = std::max(peak.high_water, memory->high_water);
   const uint64_t resident = memory->Total();
-  const uint64_t in_use = Excess(resident, vacant);
+  const uint64_t in_use = SaturatingSub(resident, vacant);
   const uint64_t code = NewCodeBytes(memory->file);
-  const uint64_t rise = Excess(resident, Sum(peak.kernel));
+  const uint64_t rise = SaturatingSub(resident, Sum(peak.kernel));
   if (rise > 0) peak.kernel = kernel;
-  if (rise == 0 || Excess(in_use, code) <= most_in_use_) {
+  if (rise == 0 || SaturatingSub(in_use, code) <= most_in_use_) {
     // The peak and its floor rise together, as if that code had been resident all along.
-    const uint64_t lift = std::min(rise, Excess(code, lifted_));
+    const uint64_t lift = std::min(rise, SaturatingSub(code, lifted_));
     lifted_ += lift;
     peak.without_passing_copies += lift;
-    if (Excess(in_use, code) + kLevel < most_in_use_) level_for_ = 0;
+    if (SaturatingSub(in_use, code) + kLevel < most_in_use_) level_for_ = 0;
     if (level_for_ != 0) peak.time = measured_at_;
-    return Reading{Excess(in_use, Excess(code, lifted_)), false};
+    return Reading{SaturatingSub(in_use, SaturatingSub(code, lifted_)), false};
   }
 
   if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
@@ -152,7 +152,7 @@ uint64_t PeakMeter::UpdateBlocks(uint64_t resident, Nanoseconds born_after) {
     if (block->memory < Memory::kPinned)
       attributed += block->resident.own + block->resident.written;
   }
-  return Excess(resident, attributed);
+  return SaturatingSub(resident, attributed);
 }
 
 void PeakMeter::Attribute(uint64_t resident, bool in_haste) {

@@ -17,7 +17,7 @@ class PeakMeter {
 
   // Whether to measure before releasing this many bytes.
   bool DueBeforeRelease(uint64_t bytes);
-  void Released(uint64_t bytes) { level_for_ = Excess(level_for_, bytes); }
+  void Released(uint64_t bytes) { level_for_ = SaturatingSub(level_for_, bytes); }
   // Whether the timeline wants another sample.
   bool DueByTime();
 

@@ -23,7 +23,7 @@ struct UnwindHead {
 
 template <typename T>
 std::vector<T> PeFunctions::ReadArray(uint64_t position, size_t count) {
-  std::vector<T> items(std::min<size_t>(count, Excess(size_, position) / sizeof(T)));
+  std::vector<T> items(std::min<size_t>(count, SaturatingSub(size_, position) / sizeof(T)));
   file_.seekg(static_cast<std::streamoff>(std::min(position, size_)));
   file_.read(reinterpret_cast<char*>(items.data()),
              static_cast<std::streamsize>(items.size() * sizeof(T)));

@@ -1,4 +1,4 @@
-#include "analysis/detectors/crowd_lines.h"
+#include "analysis/detectors/group_lines.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -73,7 +73,7 @@ std::vector<Site> SitesByName(const std::string& name, const std::vector<std::st
 
 }  // namespace
 
-bool IsFromImport(Graph& graph, const Recording& image, const recording::CrowdLines& lines) {
+bool IsFromImport(Graph& graph, const Recording& image, const recording::GroupLines& lines) {
   if (lines.container != recording::StackId{})
     return graph.LineOf({&image, lines.container}).importing;
   uint64_t pages = 0;
@@ -84,8 +84,8 @@ bool IsFromImport(Graph& graph, const Recording& image, const recording::CrowdLi
   return pages > lines.sampled_pages * 3 / 4;
 }
 
-std::vector<Site> SitesOfCrowd(Graph& graph, const Recording& image,
-                               const recording::CrowdLines& lines, const std::string& path,
+std::vector<Site> SitesOfGroup(Graph& graph, const Recording& image,
+                               const recording::GroupLines& lines, const std::string& path,
                                const std::vector<std::string>& sources) {
   std::map<decltype(Line().Key()), std::pair<uint64_t, recording::StackId>> by_line;
   for (const auto& [stack, pages] : lines.arenas) {

@@ -1,4 +1,4 @@
-// Crowds of small objects, which no block shows: what forked children copy of them, and how they
+// Groups of small objects, which no block shows: what forked children copy of them, and how they
 // grow.
 #pragma once
 
@@ -14,27 +14,27 @@
 namespace whoholds::tracker {
 
 // As an interpreter's hook finds it.
-struct Crowd {
+struct ObjectGroup {
   std::string path;
   uint64_t objects = 0;
   uint64_t bytes = 0;
-  std::vector<uint64_t> pages;  // Addresses. No page is in two crowds.
+  std::vector<uint64_t> pages;  // Addresses. No page is in two groups.
   StackId container{};
 };
 
-class CrowdLog {
+class ObjectGroups {
  public:
   // Walks the objects until the deadline, and says whether it got through them.
-  using Census = absl::FunctionRef<bool(Nanoseconds deadline, std::vector<Crowd>& out)>;
+  using Census = absl::FunctionRef<bool(Nanoseconds deadline, std::vector<ObjectGroup>& out)>;
 
-  CrowdLog(Context& context, BlockTable& blocks);
+  ObjectGroups(Context& context, BlockTable& blocks);
 
   void OnOpened();
 
   void BeforeFork(StackId stack, Census census);
   void AfterForkInParent(int64_t child);
   void AfterForkInChild();
-  // Counts what this process has copied of its parent's crowds.
+  // Counts what this process has copied of its parent's groups.
   void LookAtOwnCopies(bool ending);
   void BeforeKill(int64_t child);
 
@@ -44,30 +44,30 @@ class CrowdLog {
 
  private:
   struct Sampled {
-    recording::Crowd crowd;
+    recording::ObjectGroup group;
     std::vector<uint64_t> samples;
     std::string path;
   };
-  using Crowds = std::shared_ptr<const std::vector<Sampled>>;
+  using Groups = std::shared_ptr<const std::vector<Sampled>>;
 
-  Crowds Take(Census census, Budget& budget, Nanoseconds longest);
-  Sampled Sample(Crowd crowd) const;
+  Groups Take(Census census, Budget& budget, Nanoseconds longest);
+  Sampled Sample(ObjectGroup group) const;
   int64_t OutsideBlocks(uint64_t private_bytes) const;
 
   Context& context_;
   BlockTable& blocks_;
 
   StackId fork_stack_{};
-  Crowds at_fork_;
+  Groups at_fork_;
   Nanoseconds counted_at_ = 0;
   uint64_t private_at_count_ = 0;
   Budget fork_budget_;
-  std::deque<std::pair<int64_t, Crowds>> children_;  // The latest.
+  std::deque<std::pair<int64_t, Groups>> children_;  // The latest.
   std::vector<recording::KilledChildRecord*> killed_;
   size_t kills_ = 0;
 
-  Crowds inherited_;
-  std::vector<recording::InheritedCrowdRecord*> inherited_records_;
+  Groups inherited_;
+  std::vector<recording::InheritedGroupRecord*> inherited_records_;
   Budget copy_budget_{10 * kMillisecond, 0.001};
 
   bool wants_census_ = false;
@@ -76,7 +76,7 @@ class CrowdLog {
   Nanoseconds grown_at_ = 0;
   uint64_t private_at_growth_ = 0;
   int64_t outside_at_growth_ = 0;
-  uint64_t largest_crowd_ = 0;
+  uint64_t largest_group_ = 0;
   Budget growth_budget_;
 };
 

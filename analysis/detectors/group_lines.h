@@ -1,4 +1,4 @@
-// The lines that made a crowd of small objects.
+// The lines that made a group of small objects.
 #pragma once
 
 #include <string>
@@ -10,12 +10,12 @@
 namespace whoholds::analysis {
 
 // Whether a library made most of it while being imported.
-bool IsFromImport(Graph& graph, const Recording& image, const recording::CrowdLines& lines);
+bool IsFromImport(Graph& graph, const Recording& image, const recording::GroupLines& lines);
 
 // Where the container grew, and where the interpreter took new arenas for its objects. Without
 // either, the lines in `sources` that assign or add to the last name in `path`.
-std::vector<Site> SitesOfCrowd(Graph& graph, const Recording& image,
-                               const recording::CrowdLines& lines, const std::string& path,
+std::vector<Site> SitesOfGroup(Graph& graph, const Recording& image,
+                               const recording::GroupLines& lines, const std::string& path,
                                const std::vector<std::string>& sources);
 
 }  // namespace whoholds::analysis
