@@ -13,6 +13,10 @@ inline constexpr uint32_t kVersion = 1;
 inline constexpr uint32_t kLargestRecord = uint32_t{64} << 20;
 inline constexpr int kMostDimensions = 8;
 
+// Nanoseconds. Records keep what lived at least this long apart from what was brief, so the value
+// is part of the format.
+inline constexpr uint64_t kLasting = 100'000'000;
+
 // Zero is "none". A forked child goes on from its parent's numbers.
 enum class StackId : uint32_t {};
 enum class FileId : uint32_t {};
