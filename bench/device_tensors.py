@@ -1,6 +1,6 @@
 """Prints what whoholds adds to making and dropping one device tensor, with its stack.
 
-Without a GPU, run it on the doubles: env $(python tests/cuda_rig.py) python bench/device_tensors.py
+Without a GPU, run it on the fakes: env $(python tests/cuda_rig.py) python bench/device_tensors.py
 """
 
 import argparse

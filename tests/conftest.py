@@ -45,7 +45,7 @@ def whoholds(command, tmp_path):
 @pytest.fixture(scope="session")
 def copier(tmp_path_factory):
     """A native program that holds 32 MiB twice, then exits with the status in its argument."""
-    return compile_program(TESTS / "programs/copier.c", tmp_path_factory.mktemp("copier"))
+    return compile_program(TESTS / "programs/native/copier.c", tmp_path_factory.mktemp("copier"))
 
 
 @pytest.fixture(scope="session")

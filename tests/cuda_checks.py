@@ -1,4 +1,4 @@
-"""What the reports on programs/cuda_* must say. The tests on the doubles and gpu/run.py share it.
+"""What the reports on programs/cuda_* must say. The tests on the fakes and gpu/run.py share it.
 
 A faulty line ends in a model-labelled mark: "# KIND N MiB", then perhaps "suspected", "if verified",
 "unless verified", "held by TEXT" or "of FILE". A function whose name starts with "clean" has none.

@@ -1,4 +1,4 @@
-"""Builds the doubles in cuda/ on the headers of NVIDIA's wheels.
+"""Builds the fakes in cuda/ on the headers of NVIDIA's wheels.
 
 As a script it prints the variables that put a program on them: env $(python tests/cuda_rig.py) PROGRAM
 """
@@ -17,13 +17,13 @@ from pathlib import Path
 
 import pytest
 
-DOUBLES = Path(__file__).resolve().parent / "cuda"
+FAKES = Path(__file__).resolve().parent / "cuda"
 TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
 INCLUDE = TOOLKIT / "include"
 LIBRARIES = {
-    "libcuda.so.1": sorted(path.name for path in DOUBLES.glob("driver_*.cpp")),
-    "libcupti-double.so": ["cupti.cpp"],
-    "libcudart-double.so": ["runtime.cpp"],
+    "libcuda.so.1": sorted(path.name for path in FAKES.glob("driver_*.cpp")),
+    "libcupti-fake.so": ["cupti.cpp"],
+    "libcudart-fake.so": ["runtime.cpp"],
     "libnvidia-ml.so.1": ["nvml.cpp"],
 }
 
@@ -58,11 +58,11 @@ class Rig:
     @property
     def environment(self):
         """For a program that calls the driver."""
-        return {"LD_LIBRARY_PATH": self.folder, "WHOHOLDS_CUPTI": self.folder / "libcupti-double.so"}
+        return {"LD_LIBRARY_PATH": self.folder, "WHOHOLDS_CUPTI": self.folder / "libcupti-fake.so"}
 
     @property
     def torch_environment(self):
-        preload = f"{self.folder}/libcudart-double.so:{self.folder}/libcupti-double.so"
+        preload = f"{self.folder}/libcudart-fake.so:{self.folder}/libcupti-fake.so"
         return {**self.environment, "LD_PRELOAD": preload}
 
     @property
@@ -76,7 +76,7 @@ def build(folder):
 
     def link(name):
         flags = ["-std=c++20", "-shared", "-fPIC", "-w", f"-I{INCLUDE}", f"-I{folder}"]
-        sources = [DOUBLES / source for source in LIBRARIES[name]]
+        sources = [FAKES / source for source in LIBRARIES[name]]
         subprocess.run(["c++", *flags, *sources, f"-Wl,-Bsymbolic,-soname,{name}", "-o", folder / name], check=True)
 
     with ThreadPoolExecutor(2) as pool:
@@ -87,11 +87,11 @@ def make_rig():
     """Kept between runs, by the hash of what it is made of."""
     headers = [INCLUDE / name for name in ("cuda.h", "cupti_callbacks.h", "nvml.h", "crt/host_defines.h")]
     if not all(header.exists() for header in headers):
-        pytest.skip("the doubles need the CUDA 13 wheels that tests/requirements.txt installs")
+        pytest.skip("the fakes need the CUDA 13 wheels that tests/requirements.txt installs")
     digest = hashlib.sha256(
-        b"".join(path.read_bytes() for path in [Path(__file__), *headers, *sorted(DOUBLES.glob("*.*"))])
+        b"".join(path.read_bytes() for path in [Path(__file__), *headers, *sorted(FAKES.glob("*.*"))])
     )
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "whoholds/doubles")
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "whoholds/fakes")
     folder = cache / digest.hexdigest()[:16]
     if not folder.exists():
         draft = cache / f"draft-{os.getpid()}"

@@ -1,4 +1,4 @@
-// A double of CUPTI's callback interface, with its one slot for a subscriber.
+// A fake of CUPTI's callback interface, with its one slot for a subscriber.
 
 #include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
@@ -26,7 +26,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc fu
                            void* data) {
   if (callback != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  reinterpret_cast<void (*)(decltype(&Trace))>(dlsym(driver, "double_set_tracer"))(Trace);
+  reinterpret_cast<void (*)(decltype(&Trace))>(dlsym(driver, "fake_set_tracer"))(Trace);
   callback = function;
   user_data = data;
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&callback);

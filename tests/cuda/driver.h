@@ -1,4 +1,4 @@
-// A double of the CUDA driver, over host memory. Types, callback ids and parameter structures all
+// A fake of the CUDA driver, over host memory. Types, callback ids and parameter structures all
 // come from NVIDIA's headers. It aborts on what a tool must never do.
 #pragma once
 

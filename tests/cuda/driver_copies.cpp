@@ -1,4 +1,4 @@
-// The double's copies and fills, each of which comes down to one node.
+// The fake's copies and fills, each of which comes down to one node.
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-// The double's start and end, its resolver, devices and contexts.
+// The fake's start and end, its resolver, devices and contexts.
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -89,7 +89,7 @@ CUresult Destroy(CUcontext context) {
 }  // namespace
 
 void Violation(const char* what) {
-  std::fprintf(stderr, "the driver double: %s\n", what);
+  std::fprintf(stderr, "the fake driver: %s\n", what);
   std::abort();
 }
 
@@ -117,10 +117,10 @@ CUresult Dispatch(CUpti_driver_api_trace_cbid id, const char* name, void* parame
   return result;
 }
 
-extern "C" void double_set_tracer(Tracer function) { tracer = function; }
+extern "C" void fake_set_tracer(Tracer function) { tracer = function; }
 
 // What a look-up stored, and the symbol that it meant. Null past the last.
-extern "C" const char* double_lookup(size_t index, void** stored) {
+extern "C" const char* fake_lookup(size_t index, void** stored) {
   if (index >= lookups.size()) return nullptr;
   *stored = *lookups[index].slot;
   return lookups[index].symbol;
@@ -136,11 +136,11 @@ API(cuGetProcAddress_v2, {
   }
   return kOk;
 })
-API(cuGetErrorString, { return *p.pStr = "an error of the driver double", kOk; })
+API(cuGetErrorString, { return *p.pStr = "an error of the fake driver", kOk; })
 
 API(cuDeviceGet, { return *p.device = p.ordinal, p.ordinal < kDevices ? kOk : kInvalid; })
 API(cuDeviceGetCount, { return *p.count = kDevices, kOk; })
-API(cuDeviceGetName, { return std::snprintf(p.name, p.len, "Double"), kOk; })
+API(cuDeviceGetName, { return std::snprintf(p.name, p.len, "Fake"), kOk; })
 API(cuDeviceGetUuid_v2, { return std::memset(p.uuid, 0xa0 + p.dev, sizeof *p.uuid), kOk; })
 API(cuDeviceGetAttribute, {
   *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;

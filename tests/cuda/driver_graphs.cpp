@@ -1,4 +1,4 @@
-// The double's streams, captures, kernels and graphs. Every kernel adds one to the word that its
+// The fake's streams, captures, kernels and graphs. Every kernel adds one to the word that its
 // first parameter points to.
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-// The double's memory: plain, pooled, virtual, pinned, arrays and imports.
+// The fake's memory: plain, pooled, virtual, pinned, arrays and imports.
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -43,7 +43,7 @@ size_t used[kDevices];
 CUmemPoolHandle_st default_pools[kDevices] = {{0}, {1}};
 
 size_t Capacity() {
-  const char* text = std::getenv("DOUBLE_CAPACITY_MIB");
+  const char* text = std::getenv("FAKE_CAPACITY_MIB");
   return size_t(text != nullptr ? std::atoi(text) : 4096) << 20;
 }
 
@@ -53,12 +53,12 @@ CUdeviceptr Arena() {
   return (reinterpret_cast<CUdeviceptr>(start) + kGranule - 1) / kGranule * kGranule;
 }
 
-// For the double of NVML, which lives in another process.
+// For the fake of NVML, which lives in another process.
 bool Charge(int device, int64_t change) {
   if (device == kNoDevice) return true;
   if (change > 0 && used[device] + change > Capacity()) return false;
   used[device] += change;
-  if (const char* folder = std::getenv("DOUBLE_STATE")) {
+  if (const char* folder = std::getenv("FAKE_STATE")) {
     const std::string path = std::string(folder) + "/" + std::to_string(getpid());
     FILE* file = std::fopen((path + "~").c_str(), "w");
     std::fprintf(file, "%zu %zu", used[0], used[1]);

@@ -1,4 +1,4 @@
-// A double of NVML, which reads what each process's driver double has written.
+// A fake of NVML, which reads what each process's fake driver has written.
 
 #include <nvml.h>
 
@@ -18,7 +18,7 @@ size_t IndexOf(nvmlDevice_t device) { return reinterpret_cast<size_t>(device) - 
 
 std::vector<nvmlProcessInfo_t> ProcessesOn(nvmlDevice_t device) {
   std::vector<nvmlProcessInfo_t> processes;
-  for (const auto& file : std::filesystem::directory_iterator(std::getenv("DOUBLE_STATE"))) {
+  for (const auto& file : std::filesystem::directory_iterator(std::getenv("FAKE_STATE"))) {
     size_t used[2] = {};
     std::ifstream(file.path()) >> used[0] >> used[1];
     const int pid = std::atoi(file.path().filename().c_str());
@@ -36,7 +36,7 @@ nvmlReturn_t nvmlInit_v2() { return NVML_SUCCESS; }
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
-  return *count = std::getenv("DOUBLE_STATE") ? 2 : 0, NVML_SUCCESS;
+  return *count = std::getenv("FAKE_STATE") ? 2 : 0, NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
@@ -66,16 +66,16 @@ extern "C" nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t dev
                                                                 nvmlProcessInfo_t* out) {
   *count = 0;
   for (nvmlProcessInfo_t process : ProcessesOn(device)) {
-    if (std::getenv("DOUBLE_IN_CONTAINER")) process.usedGpuMemory = NVML_VALUE_NOT_AVAILABLE;
+    if (std::getenv("FAKE_IN_CONTAINER")) process.usedGpuMemory = NVML_VALUE_NOT_AVAILABLE;
     out[(*count)++] = process;
   }
   return NVML_SUCCESS;
 }
 
 // Torch insists on finding these, and does without their answers.
-#define ACCEPT(name)                             \
-  extern "C" int name##_double() __asm__(#name); \
-  int name##_double() { return NVML_SUCCESS; }
+#define ACCEPT(name)                           \
+  extern "C" int name##_fake() __asm__(#name); \
+  int name##_fake() { return NVML_SUCCESS; }
 ACCEPT(nvmlDeviceGetHandleByPciBusId_v2)
 ACCEPT(nvmlDeviceGetNvLinkRemoteDeviceType)
 ACCEPT(nvmlDeviceGetNvLinkRemotePciInfo_v2)

@@ -1,4 +1,4 @@
-// A double of the CUDA runtime and of a little of cuBLAS, on which PyPI's torch runs unchanged,
+// A fake of the CUDA runtime and of a little of cuBLAS, on which PyPI's torch runs unchanged,
 // with its own allocators, graphs and autograd. It finds the driver as the real runtime does.
 // Kernels do nothing, so only what is copied has meaningful values.
 
@@ -29,9 +29,9 @@ void* Find(const char* name, unsigned version = CUDA_VERSION) {
     return static_cast<cudaError_t>(function(__VA_ARGS__));              \
   }()
 #define DRIVER(name, ...) Remember((Enter(), RAW(name, __VA_ARGS__)))
-#define ACCEPT(name)                             \
-  extern "C" int name##_double() __asm__(#name); \
-  int name##_double() { return 0; }
+#define ACCEPT(name)                           \
+  extern "C" int name##_fake() __asm__(#name); \
+  int name##_fake() { return 0; }
 
 thread_local int device = 0;
 thread_local int entered = -1;
@@ -118,7 +118,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int) {
-  *out = {.name = "Double"};
+  *out = {.name = "Fake"};
   size_t free = 0;
   cudaMemGetInfo(&free, &out->totalGlobalMem);
   out->major = 9;

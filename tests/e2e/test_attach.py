@@ -24,7 +24,7 @@ from harness import (
     started,
 )
 
-NATIVE = TESTS / "programs/attach_host.c"
+NATIVE = TESTS / "programs/native/attach_host.c"
 SCRIPT = TESTS / "programs/attach_host.py"
 NOBODY = 65534
 PTRACE_SEIZE = 0x4206

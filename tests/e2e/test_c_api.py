@@ -7,7 +7,7 @@ import pytest
 from example_checks import pkg_config, succeed
 from harness import CHECKOUT, TESTS, Whoholds, execute, read_report
 
-SOURCE = TESTS / "programs/api_calls.cpp"
+SOURCE = TESTS / "programs/native/api_calls.cpp"
 SCENARIOS = re.findall(r"^SCENARIO\((\w+)\)", SOURCE.read_text(), re.M)
 HEADERS = {"libwhoholds.so": "whoholds.h", "libwhoholds_allocators.so": "heap.h"}
 

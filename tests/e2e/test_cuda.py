@@ -1,4 +1,4 @@
-"""CUDA through the driver, on its double: the ledger, both back ends, copies, graphs, leaks and NVML."""
+"""CUDA through the driver, on its fake: the ledger, both back ends, copies, graphs, leaks and NVML."""
 
 import functools
 import json
@@ -9,7 +9,7 @@ from harness import MIB, TESTS, Whoholds, compile_program, execute, gaps, read_r
 
 pytest_plugins = ["cuda_rig"]
 FAULTS = PROGRAMS / "cuda_faults.py"
-NATIVE = PROGRAMS / "cuda_native.c"
+NATIVE = PROGRAMS / "native/cuda_native.c"
 # The back end, how the program finds the driver's functions, and whether bytes are compared.
 WAYS = [("wrappers", "per_thread", False), ("cupti", "resolver", True), ("both", "dlsym", True)]
 
@@ -35,7 +35,7 @@ def test_random_calls_match_the_model(whoholds, python, rig, mode, route):
     check_ledger(*walk(whoholds, python, rig, mode, route, seed, "1500", *LEDGER_GROUPS, "context_end"))
 
 
-def test_the_double_answers_as_the_gpus_did(whoholds, python, rig):
+def test_the_fake_answers_as_the_gpus_did(whoholds, python, rig):
     traces = sorted((TESTS / "gpu/traces").glob("*.json"))
     if not traces:
         pytest.skip("no trace from a GPU has been kept in tests/gpu/traces")
@@ -105,7 +105,7 @@ def test_leak(whoholds, rig, native, mode, ending, leaks):
 
 
 def test_a_leak_through_the_runtime_is_only_suspected(whoholds, rig, tmp_path):
-    program = compile_program(TESTS / "gpu/runtime_program.cpp", tmp_path, *rig.link_flags, "-l:libcudart-double.so")
+    program = compile_program(TESTS / "gpu/runtime_program.cpp", tmp_path, *rig.link_flags, "-l:libcudart-fake.so")
     done = whoholds.run(program, env=rig.environment)
     report = read_report(whoholds.out)
     assert report["devices"][0]["by_kind"] == json.loads(done.stdout)
@@ -149,16 +149,16 @@ def test_a_refused_request_opens_the_summary(whoholds, rig, native):
 def test_nvml_shows_the_remainder(whoholds, python, rig, tmp_path, in_container):
     state = tmp_path / "state"
     state.mkdir()
-    environment = {**rig.environment, "DOUBLE_STATE": state, "PYTHONPATH": PROGRAMS}
+    environment = {**rig.environment, "FAKE_STATE": state, "PYTHONPATH": PROGRAMS}
     if in_container:
-        environment["DOUBLE_IN_CONTAINER"] = 1
+        environment["FAKE_IN_CONTAINER"] = 1
     script = (
         "from cuda_api import *; import time; time.sleep(1); start(1); made(cu.MemAlloc_v2, 64 * MIB); time.sleep(1)"
     )
     (device,) = whoholds.watch(python, "-c", script, env=environment)["devices"]
     others = 100 * MIB * in_container
     nvml = device["nvml"]
-    assert (device["name"], device["model"], nvml["whole_device"]) == ("cuda:1", "Double", in_container)
+    assert (device["name"], device["model"], nvml["whole_device"]) == ("cuda:1", "Fake", in_container)
     assert (nvml["base"], nvml["peak"], nvml["remainder"]) == (others, others + 364 * MIB, 300 * MIB)
     assert 0 < nvml["mean_utilisation"] < nvml["peak_utilisation"] == 0.8
     assert whoholds("report", whoholds.out).returncode == 0

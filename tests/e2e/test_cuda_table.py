@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from cuda_rig import DOUBLES, INCLUDE, TOOLKIT, callback_ids, versions
+from cuda_rig import FAKES, INCLUDE, TOOLKIT, callback_ids, versions
 from harness import CHECKOUT
 
 pytest_plugins = ["cuda_rig"]
@@ -52,7 +52,7 @@ def test_no_twin_or_newer_form_is_left_out():
 @pytest.mark.usefixtures("rig")
 def test_structures_are_laid_out_as_in_the_headers():
     flags = ["-std=c++20", "-fsyntax-only", f"-I{INCLUDE}", f"-I{CHECKOUT}"]
-    done = subprocess.run(["c++", *flags, DOUBLES / "layouts.cpp"], capture_output=True, text=True)
+    done = subprocess.run(["c++", *flags, FAKES / "layouts.cpp"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -60,11 +60,11 @@ LOOKUPS = """
 import ctypes, itertools, json, sys
 driver, stored, given = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64(), {}
 assert ctypes.CDLL(sys.argv[1]).cudaMalloc(ctypes.byref(stored), 1) != 0  # It needs the driver's private tables.
-driver.double_lookup.restype = ctypes.c_char_p
+driver.fake_lookup.restype = ctypes.c_char_p
 class Info(ctypes.Structure):
     _fields_ = [("file", ctypes.c_char_p), ("rest", ctypes.c_uint64 * 3)]
 for index in itertools.count():
-    if not (symbol := driver.double_lookup(index, ctypes.byref(stored))):
+    if not (symbol := driver.fake_lookup(index, ctypes.byref(stored))):
         break
     info, export = Info(), ctypes.cast(getattr(driver, symbol.decode(), None), ctypes.c_void_p).value
     ctypes.CDLL(None).dladdr(stored, ctypes.byref(info))

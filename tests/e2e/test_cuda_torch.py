@@ -1,4 +1,4 @@
-"""PyPI's torch, with its own allocators and graphs, on doubles of the CUDA runtime and driver."""
+"""PyPI's torch, with its own allocators and graphs, on fakes of the CUDA runtime and driver."""
 
 import functools
 

@@ -89,7 +89,7 @@ def test_libtorch_under_the_launcher(serve, prefix, tmp_path):
     assert {"second_copy", "cycle", "retained"} == {finding["kind"] for finding in report["findings"]}
 
 
-def test_cuda_on_the_driver_double(prefix, tmp_path):
+def test_cuda_on_the_fake_driver(prefix, tmp_path):
     rig, source, program = make_rig(), EXAMPLES / "cuda/upload.cpp", tmp_path / "upload"
     succeed("c++", "-g", source, *pkg_config(prefix, "whoholds"), *rig.link_flags, "-o", program)
     report = report_of(program, status=1, folder=tmp_path, env=rig.environment)

@@ -163,7 +163,7 @@ def test_cpython_suite_gives_the_same_results(whoholds, python, suite):
 def test_unsupported_interpreter_is_left_alone(whoholds, tmp_path):
     source = tmp_path / "future.c"
     source.write_text(
-        '#include <stdlib.h>\nconst char *Py_GetVersion(void) { return "3.99.0 (a double)"; }\n'
+        '#include <stdlib.h>\nconst char *Py_GetVersion(void) { return "3.99.0 (a fake)"; }\n'
         "int main(void) { void *volatile block = malloc(1 << 20); free(block); }\n"
     )
     assert execute(["cc", "-rdynamic", source, "-o", tmp_path / "future"]).returncode == 0

@@ -29,7 +29,7 @@ def recorded_blocks(path):
 
 
 def test_kill_at_any_moment_leaves_every_live_block(whoholds, tmp_path):
-    program = compile_program(TESTS / "programs/block_ledger.c", tmp_path)
+    program = compile_program(TESTS / "programs/native/block_ledger.c", tmp_path)
     moments = random.Random(6)
     counts = set()
     for attempt in range(100):

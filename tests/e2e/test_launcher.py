@@ -17,7 +17,7 @@ SIGNAL_LOG = TESTS / "programs/signal_log.py"
 
 @pytest.fixture(scope="module")
 def inheritance(tmp_path_factory):
-    return compile_program(TESTS / "programs/inheritance.c", tmp_path_factory.mktemp("inheritance"))
+    return compile_program(TESTS / "programs/native/inheritance.c", tmp_path_factory.mktemp("inheritance"))
 
 
 def start(whoholds, *program, **popen):
@@ -169,7 +169,7 @@ def assert_ran_unwatched(whoholds, program, reason):
     [("-static", "statically linked"), ("-static-pie", "statically linked"), ("-fsanitize=address", "Sanitizer")],
 )
 def test_program_that_takes_no_preload_still_runs(whoholds, tmp_path, flag, reason):
-    assert_ran_unwatched(whoholds, compile_program(TESTS / "programs/inheritance.c", tmp_path, flag), reason)
+    assert_ran_unwatched(whoholds, compile_program(TESTS / "programs/native/inheritance.c", tmp_path, flag), reason)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")

@@ -8,7 +8,7 @@ import pytest
 from harness import MIB, TESTS, compile_program, execute, gaps, read_report
 
 pytest_plugins = ["cuda_rig"]
-SOURCE = TESTS / "programs/native_holders.cpp"
+SOURCE = TESTS / "programs/native/native_holders.cpp"
 NATIVE = ["--native-holders"]
 
 
@@ -86,7 +86,7 @@ def test_tensors_in_intrusive_and_shared_loops(whoholds, python):
     ask = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
     torch = Path(execute([python, "-c", ask]).stdout.strip())
     symbols = execute(["nm", "-D", torch / "lib/libc10.so"]).stdout
-    source = TESTS / "programs/native_tensors.cpp"
+    source = TESTS / "programs/native/native_tensors.cpp"
     flags = ["-std=c++20", f"-D_GLIBCXX_USE_CXX11_ABI={int('__cxx11' in symbols)}", "-isystem", torch / "include"]
     program = compile_program(source, whoholds.cwd, *flags, f"-L{torch}/lib", "-lc10", f"-Wl,-rpath,{torch}/lib")
     report = whoholds.watch(program, options=NATIVE)
@@ -96,7 +96,7 @@ def test_tensors_in_intrusive_and_shared_loops(whoholds, python):
 
 
 def test_device_memory_in_a_cycle_is_reported_once(whoholds, rig):
-    source = TESTS / "programs/native_device.cpp"
+    source = TESTS / "programs/native/native_device.cpp"
     program = compile_program(source, whoholds.cwd, *rig.link_flags)
     report = whoholds.watch(program, options=NATIVE, env=rig.environment)
     assert blamed(report, source) == marks(source)["main"]

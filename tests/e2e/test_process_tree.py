@@ -35,7 +35,7 @@ def test_peak_is_the_kernels_summed_pss(whoholds, python, method, count):
     assert ("peak PSS" in done.stderr) or count == 0
 
 
-def test_peak_between_two_looks_is_kept(whoholds, python):
+def test_peak_between_two_samples_is_kept(whoholds, python):
     spike = "import time; time.sleep(0.1); b'x' * (64 << 20); time.sleep(0.1)"
     report = whoholds.watch("sh", "-c", 'sleep 0.5 & "$0" -c "$1"; wait', python, spike)
     assert 64 * MIB < report["peak"]["private"] < 80 * MIB
@@ -58,7 +58,7 @@ def test_without_the_launcher_the_sum_is_an_estimate(whoholds, python):
 
 
 def test_child_with_a_half_changed_library_is_listed(whoholds, tmp_path):
-    done = whoholds.run(compile_program(TESTS / "programs/torn_forks.c", tmp_path))
+    done = whoholds.run(compile_program(TESTS / "programs/native/torn_forks.c", tmp_path))
     assert done.returncode == 0, done.stderr
     report = read_report(whoholds.out)
     assert {int(pid) for pid in done.stdout.split()} <= {process["pid"] for process in report["processes"]}

@@ -10,7 +10,7 @@ from harness import CHECKOUT, TESTS, Whoholds, execute, read_report
 
 SOURCE = TESTS / "programs/python_api.py"
 SCENARIOS = re.findall(r"^def scenario_(\w+)", SOURCE.read_text(), re.M)
-# Torch comes last, since it makes each look at the heap slower.
+# Torch comes last, since it makes each walk of the heap slower.
 SCENARIOS.sort(key=lambda name: "torch" in name)
 
 

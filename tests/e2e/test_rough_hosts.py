@@ -12,9 +12,9 @@ import termios
 import pytest
 from harness import DEADLINE_S, MIB, TESTS, compile_program, execute, gaps, marked_lines, read_report, started
 
-NATIVE = TESTS / "programs/rough_hosts.c"
+NATIVE = TESTS / "programs/native/rough_hosts.c"
 PYTHON = TESTS / "programs/rough_hosts.py"
-COPIER = TESTS / "programs/copier.c"
+COPIER = TESTS / "programs/native/copier.c"
 UNAVAILABLE = 77
 
 
@@ -119,7 +119,7 @@ def test_launcher_under_a_filter_that_kills(whoholds, native):
 
 
 def test_existing_preload_sees_the_same_calls(whoholds, copier, tmp_path):
-    env = {"LD_PRELOAD": compile_program(TESTS / "programs/counting_malloc.c", tmp_path, "-shared", "-fPIC")}
+    env = {"LD_PRELOAD": compile_program(TESTS / "programs/native/counting_malloc.c", tmp_path, "-shared", "-fPIC")}
     assert execute([copier], env=env).stdout == "equal\n2 large blocks\n"
     the_copy(watch_unchanged(whoholds, "sh", "-c", f"'{copier}'; true", env=env), COPIER)
 
@@ -128,7 +128,7 @@ def sanitized(compiler, sanitizer, folder):
     program = folder / "sanitized"
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
-    source = TESTS / "programs/copier_with_thread.c"
+    source = TESTS / "programs/native/copier_with_thread.c"
     built = execute([compiler, "-O1", "-g", "-pthread", f"-fsanitize={sanitizer}", source, "-o", program])
     if built.returncode or execute([program]).returncode:
         pytest.skip(f"{compiler}'s {sanitizer} sanitizer does not work here")
@@ -169,7 +169,7 @@ def test_deleted_output_folder(whoholds, python, then, status):
 
 @pytest.mark.parametrize("installed", ["sigaction", "signal", "sysv_signal", "directly", "cancel"])
 def test_handler_that_jumps_out(whoholds, tmp_path, installed):
-    source = TESTS / "programs/jumping_handler.c"
+    source = TESTS / "programs/native/jumping_handler.c"
     the_copy(watch_unchanged(whoholds, compile_program(source, tmp_path, "-fno-builtin"), installed), source)
 
 
@@ -177,11 +177,11 @@ def test_interpreters_handler_runs_during_events(whoholds, python):
     the_copy(watch_unchanged(whoholds, python, PYTHON, "ticking"), PYTHON)
 
 
-def test_signal_during_the_look_before_a_sleep_ends_that_sleep(whoholds, native):
+def test_signal_during_the_snapshot_before_a_sleep_ends_that_sleep(whoholds, native):
     assert whoholds.run(native, "alarms").stdout == "interrupted\n" * 4
 
 
-def test_signal_during_the_look_before_a_sleep_reaches_the_interpreter(whoholds, python):
+def test_signal_during_the_snapshot_before_a_sleep_reaches_the_interpreter(whoholds, python):
     if execute([python, "-c", "import sys; exit(sys.version_info < (3, 11))"]).returncode:
         pytest.skip("before 3.11, a signal that another thread takes is missed")
     done = whoholds.run(python, PYTHON, "alarm")

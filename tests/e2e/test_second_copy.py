@@ -13,7 +13,7 @@ from marked import PROGRAMS, SharedRun, assert_marked, scenarios
 
 NUMPY = PROGRAMS / "numpy_copies.py"
 TORCH = PROGRAMS / "torch_copies.py"
-NATIVE = PROGRAMS / "native_copies.cpp"
+NATIVE = PROGRAMS / "native/native_copies.cpp"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_verify_full_compares_everything(whoholds, python, name):
 
 @pytest.mark.parametrize("how, found", [("equal", [32]), ("changed", []), ("forbidden", [32])])
 def test_verify_full_misses_no_byte_and_leaves_no_signal_or_child(whoholds, tmp_path, how, found):
-    done = whoholds.run(compile_program(PROGRAMS / "guarded_copy.c", tmp_path), how, options=["--verify=full"])
+    done = whoholds.run(compile_program(PROGRAMS / "native/guarded_copy.c", tmp_path), how, options=["--verify=full"])
     assert (done.returncode, done.stdout) == (0, "-1\n")
     assert [round(finding["bytes"] / MIB) for finding in read_report(whoholds.out)["findings"]] == found
 
@@ -126,9 +126,9 @@ command = "'{native}' inlined; echo $0 $#; /usr/bin/env | /usr/bin/sort | /usr/b
     ],
 )
 def test_says_when_it_cannot_follow_a_torch(whoholds, tmp_path, library, flags, problem):
-    source = PROGRAMS / "torch_double.cpp"
+    source = PROGRAMS / "native/fake_torch.cpp"
     subprocess.run(["c++", "-shared", "-fPIC", source, *flags, "-o", tmp_path / library], check=True)
-    report = whoholds.watch(compile_program(source, tmp_path, "-DDOUBLE_MAIN", tmp_path / library))
+    report = whoholds.watch(compile_program(source, tmp_path, "-DFAKE_MAIN", tmp_path / library))
     assert re.search(f"torch: this torch cannot be followed: .*{problem}", gaps(report))
     assert [finding["bytes"] for finding in report["findings"]] == [32 * MIB]
 

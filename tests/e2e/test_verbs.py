@@ -30,7 +30,7 @@ def test_run_prints_a_summary_and_writes_private_reports(whoholds, copier, tmp_p
 
     (finding,) = report["findings"]
     assert finding["bytes"] == pytest.approx(32 * MIB, rel=0.01)
-    (line,) = marked_lines(TESTS / "programs/copier.c", "// culprit")
+    (line,) = marked_lines(TESTS / "programs/native/copier.c", "// culprit")
     assert re.search(rf"\n   copy +copier.c:{line}  memcpy\(copy, original", done.stderr)
     assert done.stderr.endswith(f"Report: {folder.name}/report.html\n")
 
@@ -64,7 +64,7 @@ def test_variables_set_options_and_flags_override_them(whoholds, copier, tmp_pat
 
 def test_suppressions_hold_until_others_are_given(whoholds, copier, tmp_path):
     rules = tmp_path / "rules"
-    rules.write_bytes(b"\xef\xbb\xbf# known\r\nsecond_copy: programs/copier.c\r\n")
+    rules.write_bytes(b"\xef\xbb\xbf# known\r\nsecond_copy: programs/native/copier.c\r\n")
     report = whoholds.watch(copier, options=["--suppressions", rules, "--fail-over", "0"])
     assert (report["findings"], report["suppressed"]) == ([], 1)
 

@@ -29,7 +29,7 @@ from wine_rig import (  # noqa: F401
 # The fixtures are imported, and then named as parameters.
 # ruff: noqa: F811
 
-VIEW = TESTS / "programs/windows_view.cpp"
+VIEW = TESTS / "windows/viewer.cpp"
 SIZE = 32 * MIB
 COPIER = """\
 import json, os, time
@@ -54,9 +54,9 @@ def viewer(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def doubled(viewer, tmp_path_factory):
+def copied(viewer, tmp_path_factory):
     """A run that copied its view, and what that printed."""
-    whoholds = WindowsWhoholds(tmp_path_factory.mktemp("doubled é 日本 🐍"))
+    whoholds = WindowsWhoholds(tmp_path_factory.mktemp("copied é 日本 🐍"))
     done = whoholds.run(*viewer, "copy")
     assert done.returncode == 0, done.stderr
     return whoholds, done.stderr
@@ -71,7 +71,7 @@ def moved_command(windows, *files):
 def called(windows, python, mode, tail):
     """The output and exit code that a Windows program sees of `whoholds run ... -- TAIL`."""
     line = f'"{to_windows(COMMAND)}" run -o "{to_windows(windows.out)}" -- {tail}'
-    done = wine([python, TESTS / "programs/windows_caller.py", mode, line], cwd=windows.cwd)
+    done = wine([python, TESTS / "windows/caller.py", mode, line], cwd=windows.cwd)
     assert done.returncode == 0, done.stderr
     return *json.loads(done.stdout), done.stderr
 
@@ -134,13 +134,13 @@ def test_batch_file_is_found_on_path_and_followed(windows, viewer):
     done = windows.run("launch", "a b", viewer[1], env={"WINEPATH": folder})
     assert (done.returncode, done.stdout) == (3, "[a b]\n"), done.stderr
     report = read_report(windows.out)
-    assert [process["label"] for process in report["processes"]] == ["main", "windows_view.exe"]
+    assert [process["label"] for process in report["processes"]] == ["main", "viewer.exe"]
     assert report["findings"][0]["bytes"] == pytest.approx(SIZE, rel=0.02)
 
 
 def test_default_folder_is_never_an_earlier_runs(windows, viewer):
     for pid in range(4, 4096, 4):
-        (windows.cwd / f"whoholds-windows_view.exe-{pid}").touch()
+        (windows.cwd / f"whoholds-viewer.exe-{pid}").touch()
     assert windows("run", "--", *viewer).returncode == 0
     (folder,) = (path for path in windows.cwd.iterdir() if path.is_dir())
     assert folder.name.endswith(f"-{read_report(folder)['processes'][0]['pid']}.2")
@@ -222,8 +222,8 @@ def test_missing_library_is_refused_and_a_damaged_one_leaves_the_program_unwatch
     assert "whoholds.dll is damaged" in gaps(read_report(moved.out))
 
 
-def test_native_lines_and_inlined_frames(doubled):
-    (finding,) = read_report(doubled[0].out)["findings"]
+def test_native_lines_and_inlined_frames(copied):
+    (finding,) = read_report(copied[0].out)["findings"]
     sites = {site["role"]: site for site in finding["sites"]}
     assert (from_windows(sites["copy"]["file"]), sites["copy"]["line"]) == (VIEW, line_of("copies"))
     assert sites["original"]["source"].endswith("// maps")
@@ -241,8 +241,8 @@ def test_functions_are_named_without_debug_information(windows, viewer):
     assert "BaseThreadInitThunk" in [frame["function"] for frame in site["stack"]]
 
 
-def test_commit_charge_of_a_view_and_its_copy(doubled):
-    whoholds, summary = doubled
+def test_commit_charge_of_a_view_and_its_copy(copied):
+    whoholds, summary = copied
     report = read_report(whoholds.out)
     commit = report["commit"]
     assert (commit["copy_on_write"], commit["from_system"]) == (SIZE, False)
@@ -255,16 +255,16 @@ def test_commit_charge_of_a_view_and_its_copy(doubled):
     assert "the copy-on-write view is charged 32.0 MiB" in summary
 
 
-def test_page_shows_commit_charge(doubled):
-    with chromium() as browser, opened(browser, doubled[0].out / "report.html") as page:
+def test_page_shows_commit_charge(copied):
+    with chromium() as browser, opened(browser, copied[0].out / "report.html") as page:
         assert "Copy-on-write views 32.0 MiB" in page.locator("#peak").text_content()
         assert "is charged 32.0 MiB" in page.locator("#finding-1").text_content()
-        assert f"windows_view.cpp:{line_of('maps')}" in page.locator("#commit").text_content()
+        assert f"viewer.cpp:{line_of('maps')}" in page.locator("#commit").text_content()
 
 
-def test_report_diff_and_export(windows, viewer, doubled):
-    before = doubled[0].out
-    (windows.cwd / "rules").write_text("second_copy:programs\\windows_v[a-z]*.cpp\r\n")
+def test_report_diff_and_export(windows, viewer, copied):
+    before = copied[0].out
+    (windows.cwd / "rules").write_text("second_copy:windows\\v[a-z]*.cpp\r\n")
     assert windows("report", "-o", "again", "--fail-over", "1M", before).returncode == 23
     assert read_report(windows.cwd / "again") == read_report(before)
     assert windows("report", "-o", "again", "--suppressions", "rules", before).returncode == 0
@@ -284,9 +284,9 @@ def essentials(report):
     return findings, report["peak"], report["exit"], report["commit"] and report["commit"]["peak"]
 
 
-def test_windows_recording_opens_on_linux(whoholds, windows, windows_python, doubled):
-    assert whoholds("report", "-o", "native", doubled[0].out).returncode == 0
-    assert essentials(read_report(whoholds.cwd / "native")) == essentials(read_report(doubled[0].out))
+def test_windows_recording_opens_on_linux(whoholds, windows, windows_python, copied):
+    assert whoholds("report", "-o", "native", copied[0].out).returncode == 0
+    assert essentials(read_report(whoholds.cwd / "native")) == essentials(read_report(copied[0].out))
 
     (windows.cwd / "app.py").write_text(COPIER)
     there = windows.watch(windows_python, "app.py")
@@ -313,8 +313,8 @@ def test_linux_recording_opens_on_windows(whoholds, windows, python):
 
 
 def test_nvml_is_polled(windows, viewer):
-    double = compile_for_windows(TESTS / "programs/windows_nvml.c", windows.cwd, "-shared", suffix=".dll")
-    double.rename(windows.cwd / "nvml.dll")
+    fake = compile_for_windows(TESTS / "windows/nvml.c", windows.cwd, "-shared", suffix=".dll")
+    fake.rename(windows.cwd / "nvml.dll")
     moved_command(windows, COMMAND, LIBRARY).watch(*viewer)
     (readings,) = windows.out.glob("*.nvml")
     device = json.loads(readings.read_text())["devices"]["GPU-1"]

@@ -1,7 +1,7 @@
 """Runs the checks that need a real GPU, offline and in under eight minutes.
 
 It needs whoholds, torch and, for one check, nvcc. It exits with 0 if none failed, 1 if one did, and
-77 if all were skipped. Copy RESULTS/traces into tests/gpu/traces to have them replayed on the double.
+77 if all were skipped. Copy RESULTS/traces into tests/gpu/traces to have them replayed on the fake.
 """
 
 import argparse
@@ -114,7 +114,7 @@ def runtime_program(runner, name, flags):
 
 
 def scenarios(runner, name, source, mode):
-    names = [each for each in checks.scenarios(source) if "double" not in each and "two_devices" not in each]
+    names = [each for each in checks.scenarios(source) if "fake" not in each and "two_devices" not in each]
     report, output = runner.watch(name, source, *names, mode=mode, WHOHOLDS_VERIFY_DEVICE="1")
     failures = []
     for each in names:

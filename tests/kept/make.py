@@ -47,7 +47,7 @@ def record(name, words):
     environment = {"PATH": "/usr/bin:/bin", "PYTHONHOME": "/usr", "PYTHONPATH": HOME / "lib/python3/site-packages"}
     if name == "device":
         (HOME / "gpu").mkdir()
-        environment.update(LD_LIBRARY_PATH=HOME / "lib", DOUBLE_STATE=HOME / "gpu")
+        environment.update(LD_LIBRARY_PATH=HOME / "lib", FAKE_STATE=HOME / "gpu")
     neutral = 'hostname kept && mount -t tmpfs none /dev/shm && "$@"'
     apart = ["unshare", "--map-root-user", "--uts", "--mount", "sh", "-c", neutral, "sh"]
     subprocess.run([*apart, "bin/whoholds", "run", "-o", f"runs/{name}", *words], check=True, cwd=HOME, env=environment)

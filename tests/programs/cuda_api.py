@@ -1,4 +1,4 @@
-"""The CUDA driver through ctypes, so that one program runs on the double and on a GPU.
+"""The CUDA driver through ctypes, so that one program runs on the fake and on a GPU.
 
 CUDA_ROUTE says how functions are found: by `dlsym`, through the `resolver`, or as its `per_thread` forms.
 """
@@ -67,8 +67,8 @@ class Driver:
         return version.value
 
     @property
-    def is_double(self):
-        return hasattr(ctypes.CDLL("libcuda.so.1"), "double_set_tracer")
+    def is_fake(self):
+        return hasattr(ctypes.CDLL("libcuda.so.1"), "fake_set_tracer")
 
 
 cu = Driver()

@@ -22,7 +22,7 @@ from cuda_api import (
     start,
     words,
 )
-from scenarios import rest
+from scenarios import sleep
 
 N = 8 * MIB
 ROW, ROWS = 4096, N // 4096
@@ -72,10 +72,10 @@ def every_form_of_copy():
     cu.MemcpyDtoH_v2(address_of(hosts[2]), source, N)  # second_copy 8 MiB if verified
     cu.MemcpyDtoHAsync_v2(address_of(hosts[3]), source, N, stream)  # second_copy 8 MiB if verified
     cu.StreamSynchronize(stream)
-    rest()
+    sleep()
 
 
-def forms_that_only_the_double_allows():
+def forms_that_only_the_fake_allows():
     """No GPU has an array of one row this long, and an older driver lacks the newest calls."""
     start()
     source, host, stream = filled(N), [noise(N), noise(N)], made(cu.StreamCreate, 0)
@@ -87,7 +87,7 @@ def forms_that_only_the_double_allows():
     cu.MemcpyHtoAAsync_v2(arrays[3], 0, address_of(host[1]), N, stream)  # second_copy 8 MiB suspected
     cu.MemcpyWithAttributesAsync(empty(), source, N, words(1, 0, 0), stream)  # second_copy 8 MiB
     cu.Memcpy3DWithAttributesAsync(batch_box(empty(), source), 0, stream)  # second_copy 8 MiB
-    rest()
+    sleep()
 
 
 def clean_every_form_of_fill():
@@ -103,7 +103,7 @@ def clean_every_form_of_fill():
         }.items():
             cu.MemcpyDtoD_v2(copy := empty(), source, N)
             getattr(cu, name)(copy, *arguments)
-    rest()
+    sleep()
 
 
 def file_to_host_to_pinned_to_device():
@@ -117,7 +117,7 @@ def file_to_host_to_pinned_to_device():
         cu.Memcpy(staging, at(address_of(host), offset), MIB)
         cu.MemcpyHtoD_v2(at(weights, offset), staging, MIB)  # second_copy 16 MiB of weights.bin
     cu.MemFreeHost(staging)
-    rest()
+    sleep()
 
 
 def uploaded_twice():
@@ -126,7 +126,7 @@ def uploaded_twice():
     cu.MemcpyHtoD_v2(empty(), address_of(host), N)
     cu.MemcpyHtoD_v2(empty(), address_of(host), N)  # second_copy 8 MiB
     del host
-    rest()
+    sleep()
 
 
 def clean_streamed_through_a_staging_buffer():
@@ -136,7 +136,7 @@ def clean_streamed_through_a_staging_buffer():
         cu.Memcpy(staging, address_of(piece := noise(N)), N)
         del piece
         cu.MemcpyHtoD_v2(at(weights, offset), staging, N)
-    rest()
+    sleep()
 
 
 def clean_move():
@@ -144,14 +144,14 @@ def clean_move():
     source = filled(N)
     cu.MemcpyDtoD_v2(empty(), source, N)
     cu.MemFree_v2(source)
-    rest()
+    sleep()
 
 
 def changed_by_a_kernel():
     start()
     source, copy, kernel = filled(N), empty(), load_kernel()
     cu.MemcpyDtoD_v2(copy, source, N)  # second_copy 8 MiB unless verified
-    rest()
+    sleep()
     bump(kernel, at(copy, 3 * MIB))
     cu.CtxSynchronize()
 
@@ -161,7 +161,7 @@ def clean_on_two_devices():
     source = filled(N)
     start(1)
     cu.Memcpy(empty(), source, N)
-    rest()
+    sleep()
 
 
 def clean_captured_copies_that_never_run():
@@ -176,7 +176,7 @@ def clean_captured_copies_that_never_run():
     cu.EventRecord(event, side)
     cu.StreamWaitEvent(stream, event, 0)
     finish_capture(stream)
-    rest()
+    sleep()
 
 
 def copied_after_a_failed_capture():
@@ -187,7 +187,7 @@ def copied_after_a_failed_capture():
         with contextlib.suppress(CudaError):
             call()
     cu.MemcpyDtoDAsync_v2(copy, source, N, stream)  # second_copy 8 MiB
-    rest()
+    sleep()
 
 
 def clean_captures_race_with_comparisons():
@@ -198,7 +198,7 @@ def clean_captures_race_with_comparisons():
     for copy in copies:
         cu.MemcpyDtoD_v2(copy, source, 64 << 10)
     cu.MemsetD32_v2(counter, 0, 1)
-    rest()
+    sleep()
 
     def free_all():
         cu.CtxSetCurrent(context)
@@ -291,7 +291,7 @@ def superseded_but_never_evicted():
         executable = finish_capture(stream)
         for _ in range(3):
             cu.GraphLaunch(executable, stream)
-    rest()
+    sleep()
 
 
 def multiplying_with_every_shape():
@@ -314,7 +314,7 @@ def clean_captured_ahead_and_one_per_layer():
         graphs.append(finish_capture(stream))
         cu.GraphLaunch(graphs[-1], stream)
     for _ in range(2):
-        rest()
+        sleep()
         for executable in graphs[-3:]:
             cu.GraphLaunch(executable, stream)
 

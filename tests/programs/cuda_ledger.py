@@ -137,7 +137,7 @@ class Walk:
             self.add("array", 64 * 64 + 32 * 32 + 16 * 16, lambda: cu.MipmappedArrayDestroy(array))
 
     def imported(self):
-        """Only the double lets a process open its own memory."""
+        """Only the fake lets a process open its own memory."""
 
         class Handle(Structure):
             _fields_ = (("bytes", c_char * 64),)

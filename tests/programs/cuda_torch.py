@@ -4,7 +4,7 @@ import gc
 
 import scenarios
 import torch
-from scenarios import MIB, rest
+from scenarios import MIB, sleep
 
 
 def tensor(mib):
@@ -35,7 +35,7 @@ def clean_cycle_that_only_points_at_weights():
     node.itself, node.weights = node, weights
     del node
     gc.collect()
-    rest()
+    sleep()
 
 
 def retained_by_a_traceback():
@@ -48,7 +48,7 @@ def retained_by_a_traceback():
         step()
     except ValueError as error:
         errors.append(error)
-    rest()
+    sleep()
     errors.clear()
 
 
@@ -56,7 +56,7 @@ def retained_by_a_graph():
     weight, losses = torch.empty(MIB, device="cuda", requires_grad=True), []
     for _ in range(4):
         losses.append(weight.tanh().sum())  # retained 16 MiB held by losses
-    rest()
+    sleep()
 
 
 def clean_training_steps():
@@ -64,7 +64,7 @@ def clean_training_steps():
     optimizer, data, losses = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9), torch.randn(8, 4096, 512), []
     for batch in data:
         loss = model(batch.pin_memory().cuda(non_blocking=True)).square().mean()
-        rest()
+        sleep()
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -73,52 +73,52 @@ def clean_training_steps():
 
 def small_view_of_a_large_tensor():
     first = torch.empty(64, 64 << 10, device="cuda")[:1]  # oversized_view 16 MiB held by first
-    rest()
+    sleep()
     return first
 
 
 def clean_views_that_cover_it():
     halves = tensor(16).chunk(2)
-    rest()
+    sleep()
     return halves
 
 
 def clone_beside_its_original():
     weights = torch.randn(4 * MIB).cuda()
     backup = weights.clone()  # second_copy 16 MiB held by backup
-    rest()
+    sleep()
     return backup
 
 
 def host_copy_kept_after_the_upload():
     state = {"weight": torch.randn(4 * MIB)}
     on_device = state["weight"].cuda()  # second_copy 16 MiB held by state
-    rest()
+    sleep()
     return on_device
 
 
 def host_copy_counts_once_for_several_uploads():
     template = torch.randn(4 * MIB)
     layers = [template.cuda() for _ in range(3)]  # second_copy 16 MiB held by template
-    rest()
+    sleep()
     del layers
 
 
 def pinned_copy_kept_after_the_upload():
     pinned = torch.randn(4 * MIB).pin_memory()
     on_device = pinned.cuda(non_blocking=True)  # second_copy 16 MiB held by pinned
-    rest()
+    sleep()
     return on_device
 
 
 def clean_upload_through_the_pinned_cache():
     on_device = torch.randn(4 * MIB).pin_memory().cuda(non_blocking=True)
-    rest()
+    sleep()
     return on_device
 
 
 def work(weights, shape):
-    """A copy, which both a GPU and the double see as a node with addresses."""
+    """A copy, which both a GPU and the fake see as a node with addresses."""
     scratch = torch.empty(4 * MIB, device="cuda")
     scratch[:shape].copy_(weights[:shape])
     return scratch[:shape].clone()
@@ -141,7 +141,7 @@ def graphs_kept_by_weight_version():
             cache[version] = (graph, work(weights, 1024))
         for _ in range(3):
             graph.replay()
-    rest()
+    sleep()
 
 
 def clean_cache_by_shape_that_evicts():
@@ -156,7 +156,7 @@ def clean_cache_by_shape_that_evicts():
                     cache[shape] = (graph, work(weights, shape))
                 del graph
             cache[shape][0].replay()
-        rest()
+        sleep()
 
 
 def output_pins_the_pool_of_a_destroyed_graph():
@@ -168,7 +168,7 @@ def output_pins_the_pool_of_a_destroyed_graph():
     graph.replay()
     del graph
     torch.cuda.empty_cache()
-    rest()
+    sleep()
 
 
 def clean_output_cloned_before_the_graph_goes():
@@ -180,7 +180,7 @@ def clean_output_cloned_before_the_graph_goes():
     graph.replay()
     output = output.clone()
     del graph
-    rest()
+    sleep()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ A line that ends in "# N MiB twice" must be blamed for that much. Nothing else m
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from scenarios import main, rest
+from scenarios import main, sleep
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 NAME = "distilbert/distilgpt2"
@@ -20,7 +20,7 @@ PROMPT = AutoTokenizer.from_pretrained(NAME)("Memory is", return_tensors="pt")
 
 def generate(model):
     model.eval().generate(**PROMPT, max_new_tokens=4, do_sample=False, pad_token_id=CONFIG.eos_token_id)
-    rest()
+    sleep()
 
 
 def pretrained():

@@ -21,7 +21,7 @@ import sys
 import threading
 import weakref
 
-from scenarios import MIB, main, rest, work
+from scenarios import MIB, main, sleep, work
 
 KEPT = []
 
@@ -140,7 +140,7 @@ def retry_inside_the_handler():
     try:
         fail(bytearray(16 * MIB))  # 16 MiB retained: exception being handled
     except ValueError:
-        rest()
+        sleep()
 
 
 def exception_held_twice():
@@ -148,7 +148,7 @@ def exception_held_twice():
         fail(bytearray(16 * MIB))  # 16 MiB retained: local second
     except ValueError as error:
         first, second = error, [error]
-    rest()
+    sleep()
 
 
 def exception_in_a_thread_local():
@@ -157,7 +157,7 @@ def exception_in_a_thread_local():
         fail(bytearray(16 * MIB))  # 16 MiB retained: local state
     except ValueError as error:
         state.last = error
-    rest()
+    sleep()
 
 
 def exception_in_a_task():
@@ -168,7 +168,7 @@ def exception_in_a_task():
         return await asyncio.gather(attempt(), return_exceptions=True)
 
     results = asyncio.run(run_all())
-    rest()
+    sleep()
 
 
 def exception_kept_until_teardown():
@@ -189,7 +189,7 @@ def method_cache_keeps_instances():
 
     for _ in range(4):
         Model().size()
-    rest()
+    sleep()
 
 
 def idle_thread_on_a_simple_queue():
@@ -200,13 +200,13 @@ def idle_thread_on_a_simple_queue():
     inbox = queue.SimpleQueue()
     threading.Thread(target=serve, args=(inbox,), name="server", daemon=True).start()
     inbox.put(bytearray(16 * MIB))  # 16 MiB suspected: thread 'server' serve() local job
-    rest()
-    rest()
+    sleep()
+    sleep()
 
 
 def memoryview_of_a_header():
     headers = [memoryview(os.urandom(8 * MIB))[:64] for _ in range(2)]  # 16 MiB oversized_view: local headers
-    rest()
+    sleep()
 
 
 def one_view_and_then_only_computing():
@@ -226,7 +226,7 @@ def exception_at_the_end_of_a_long_chain():
         chain = [error]
     for _ in range(200_000):
         chain = [chain]
-    rest()
+    sleep()
 
 
 def clean_cycle_beside_a_live_reference():
@@ -235,7 +235,7 @@ def clean_cycle_beside_a_live_reference():
     box.me = box
     del box
     gc.collect()
-    rest()
+    sleep()
 
 
 def clean_resurrected_cycle():
@@ -265,7 +265,7 @@ def clean_exception_handled_at_once():
     for _ in range(4):
         with contextlib.suppress(ValueError):
             fail(bytearray(16 * MIB))
-    rest()
+    sleep()
 
 
 def clean_traceback_beside_an_owner():
@@ -274,7 +274,7 @@ def clean_traceback_beside_an_owner():
         fail(data)
     except ValueError as error:
         kept = error
-    rest()
+    sleep()
     del kept
 
 
@@ -287,7 +287,7 @@ def clean_cached_results_and_weak_keys():
     recent = collections.OrderedDict(first=bytearray(8 * MIB))
     dead = weakref.proxy(Box())
     table = weakref.WeakKeyDictionary({Box(data=bytearray(8 * MIB)): 1})
-    rest()
+    sleep()
 
 
 def clean_producer_waiting_to_hand_over():
@@ -298,8 +298,8 @@ def clean_producer_waiting_to_hand_over():
 
     outbox = queue.Queue(1)
     threading.Thread(target=produce, args=(outbox,), daemon=True).start()
-    rest()
-    rest()
+    sleep()
+    sleep()
 
 
 def clean_threads_that_come_and_go():
@@ -312,7 +312,7 @@ def clean_threads_that_come_and_go():
     for thread in threads:
         thread.start()
     for thread in threads:
-        rest()
+        sleep()
         thread.join()
 
 

@@ -12,7 +12,7 @@ import traceback
 MIB = 1 << 20
 
 
-def rest():
+def sleep():
     """Long enough for an overlap to count as lasting."""
     time.sleep(0.15)
 

@@ -11,7 +11,7 @@ import gc
 
 import numpy as np
 import torch
-from scenarios import main, rest, work
+from scenarios import main, sleep, work
 from torch import nn
 
 torch.set_num_threads(1)
@@ -69,7 +69,7 @@ def running_total_of_losses():
     model, total = network(), 0
     for _ in range(8):
         total = total + model(torch.randn(1024, 1).expand(-1, 16)).mean()  # 32 MiB retained: local total
-    rest()
+    sleep()
 
 
 def losses_kept_in_a_busy_program():
@@ -85,7 +85,7 @@ def evaluation_losses_beside_training():
         model(torch.randn(1024, 16)).mean().backward()
         history.append(model(torch.randn(1024, 1).expand(-1, 16)).mean())  # 16 MiB retained: local history
     model(torch.randn(1024, 16)).mean().backward()
-    rest()
+    sleep()
 
 
 def saved_by_a_custom_function():
@@ -96,13 +96,13 @@ def saved_by_a_custom_function():
             return value * 2
 
     result = Scale.apply(torch.ones(1, requires_grad=True))
-    rest()
+    sleep()
 
 
 def saved_in_a_list_of_indices():
     weights = torch.randn(8, requires_grad=True)
     total = weights[torch.randint(8, (2 << 20,))].sum()  # 16 MiB retained: IndexBackward0.indices[0]
-    rest()
+    sleep()
 
 
 def tensor_hook_collects_gradients():
@@ -114,40 +114,40 @@ def tensor_hook_collects_gradients():
     watch(weights)
     for _ in range(4):
         (weights * torch.randn(1024, 1024)).sum().backward()
-    rest()
+    sleep()
 
 
 def last_row_of_each_tensor():
     rows = [torch.randn(1024, 1024)[-1] for _ in range(4)]  # 16 MiB oversized_view: local rows
-    rest()
+    sleep()
 
 
 def column_of_an_array():
     labels = np.random.default_rng(0).random((2048, 1024))[:, 0]  # 16 MiB oversized_view: local labels
-    rest()
+    sleep()
 
 
 def array_over_a_tensor_slice():
     first = torch.randn(2048, 2048)[0].numpy()  # 16 MiB oversized_view: local first
-    rest()
+    sleep()
 
 
 def clean_small_view_beside_its_base():
     tensor, array = torch.randn(2048, 2048), np.random.default_rng(0).random((2048, 1024))
     views = tensor[0], array[0], torch.from_numpy(array[1])
-    rest()
+    sleep()
 
 
 def clean_graph_kept_for_a_second_backward():
     loss = network()(torch.randn(4096, 16)).mean()
-    rest()
+    sleep()
     loss.backward(retain_graph=True)
-    rest()
+    sleep()
 
 
 def clean_leaf_that_only_the_graph_holds():
     loss = torch.randn(2048, 2048, requires_grad=True).sum()
-    rest()
+    sleep()
     loss.backward()
 
 
@@ -156,7 +156,7 @@ def clean_hook_that_keeps_the_latest():
     model[1].register_forward_hook(lambda module, inputs, output: latest.update(output=output))
     with torch.no_grad():
         model(torch.randn(4096, 16))
-    rest()
+    sleep()
 
 
 def clean_unusual_tensors():
@@ -171,7 +171,7 @@ def clean_unusual_tensors():
     sparse = torch.sparse_coo_tensor(torch.arange(2 << 20)[None], torch.randn(2 << 20))
     loud = torch.Tensor._make_subclass(Loud, torch.randn(2048, 2048))
     deep = torch.randn(2, 2, 2, 2, 2, 2, 65536)
-    rest()
+    sleep()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ void FindsItsOwnCopy() {
 
   const char* const options[] = {"findings-only", nullptr};
   whoholds_answer* answer = nullptr;
-  Rest(view);
+  SleepHolding(view);
   CHECK(whoholds_report(options, &answer) == WHOHOLDS_OK);
   CHECK(answer->count == 1 && answer->bytes == 12 * kMiB && Has(answer->json, "second_copy"));
   whoholds_answer_free(answer);
@@ -62,7 +62,7 @@ SCENARIO(view_from_before_the_start) {
   char* view = View();
   const whoholds::Watch watch;
   std::vector<char> copy(view, view + kSize);
-  Rest(view, copy.data());
+  SleepHolding(view, copy.data());
   CHECK(whoholds::Report({"findings-only"}).bytes() == kSize);
 }
 

@@ -21,7 +21,7 @@ void Touch(const volatile char* view) {
 
 void Hold(char* copy, char* original) {
   std::memcpy(copy, original, kSize);
-  Rest(copy, original);
+  SleepHolding(copy, original);
 }
 
 }  // namespace
@@ -30,14 +30,14 @@ SCENARIO(view_and_copy) {
   char* view = View();
   char* copy = Block();
   std::memcpy(copy, view, kSize);  // 16 MiB twice
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(copy_on_write_view_from_an_offset) {
   char* view = View(FILE_MAP_COPY, 4 * kMiB);
   char* copy = Pages();
   std::memmove(copy, view, 12 * kMiB);  // 12 MiB twice
-  Rest(view, copy);
+  SleepHolding(view, copy);
   CHECK(UnmapViewOfFile(view + 4096));
 }
 
@@ -49,19 +49,19 @@ SCENARIO(view_of_a_file_that_is_shared_with_nobody) {
                                                          0, 0, PAGE_READONLY, nullptr, 0);
   char* copy = Block();
   std::memcpy(copy, view, kSize);  // 16 MiB twice
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(clean_view) {
   char* view = View();
   Touch(view);
-  Rest(view);
+  SleepHolding(view);
 }
 
 SCENARIO(clean_copy_on_write_view) {
   char* view = View(FILE_MAP_COPY);
   Touch(view);
-  Rest(view);
+  SleepHolding(view);
 }
 
 SCENARIO(clean_view_copied_and_dropped_in_pieces) {
@@ -72,7 +72,7 @@ SCENARIO(clean_view_copied_and_dropped_in_pieces) {
     std::memcpy(copy + at, view, kMiB);
     UnmapViewOfFile(view);
   }
-  Rest(copy);
+  SleepHolding(copy);
 }
 
 SCENARIO(shared_memory) {
@@ -81,7 +81,7 @@ SCENARIO(shared_memory) {
   char* original = Fill(MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0));
   char* copy = Block();
   std::memcpy(copy, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(read_twice) {
@@ -92,7 +92,7 @@ SCENARIO(read_twice) {
   OVERLAPPED start{};
   ReadFile(file, first, kSize, &count, nullptr);
   ReadFile(file, second, kSize, &count, &start);  // 16 MiB twice
-  Rest(first, second);
+  SleepHolding(first, second);
 }
 
 SCENARIO(overlapped_read_beside_a_view) {
@@ -105,7 +105,7 @@ SCENARIO(overlapped_read_beside_a_view) {
   Touch(view);
   ReadFile(file, copy, kSize, nullptr, &request);  // 16 MiB twice
   CHECK(GetOverlappedResult(file, &request, &count, TRUE) && count == kSize);
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(fread_and_copy) {
@@ -115,7 +115,7 @@ SCENARIO(fread_and_copy) {
   CHECK(std::fread(original, 1, kSize, stream) == kSize);
   char* copy = static_cast<char*>(_aligned_malloc(kSize, 4096));
   memcpy_s(copy, kSize, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(both_runtimes) {
@@ -123,7 +123,7 @@ SCENARIO(both_runtimes) {
   void* copy = Find<void*(size_t)>("ucrtbase", "malloc")(kSize);
   auto* move = Find<CopyFunction>("ucrtbase", "memmove");
   move(copy, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
   Find<void(void*)>("ucrtbase", "free")(copy);
   std::free(original);
 }
@@ -134,7 +134,7 @@ SCENARIO(heaps_by_look_up) {
       Find<void*(HANDLE, DWORD, size_t)>("kernel32", "HeapAlloc")(GetProcessHeap(), 0, kSize);
   auto* move = Find<CopyFunction>("ntdll", "RtlMoveMemory");
   move(copy, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(copy_survives_realloc) {
@@ -142,7 +142,7 @@ SCENARIO(copy_survives_realloc) {
   char* copy = Block();
   std::memcpy(copy, original, kSize);  // 16 MiB twice
   copy = static_cast<char*>(std::realloc(copy, 3 * kSize));
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(pages_by_look_up) {
@@ -152,7 +152,7 @@ SCENARIO(pages_by_look_up) {
   void* copy = Find<Allocate>("kernelbase", "VirtualAlloc2")(
       GetCurrentProcess(), nullptr, kSize, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE, nullptr, 0);
   std::memcpy(copy, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(commit_in_a_reservation) {
@@ -161,7 +161,7 @@ SCENARIO(commit_in_a_reservation) {
   char* copy = Pages(MEM_COMMIT, kSize, space + (4 * kSize));
   std::memcpy(copy, original, kSize);  // 16 MiB twice
   Pages(MEM_COMMIT, kSize, copy);      // Again, which changes nothing.
-  Rest(original, copy);
+  SleepHolding(original, copy);
   CHECK(!VirtualFree(space, kSize, MEM_DECOMMIT | MEM_RELEASE));
   CHECK(VirtualFree(space, 0, MEM_RELEASE));
 }
@@ -172,7 +172,7 @@ static void CopyAndDrop(char* original, Drop drop) {
   char* copy = Block();
   std::memcpy(copy, Fill(original), kSize);
   drop();
-  Rest(copy, Fill(std::malloc(3 * kSize), 3 * kSize));
+  SleepHolding(copy, Fill(std::malloc(3 * kSize), 3 * kSize));
 }
 
 SCENARIO(clean_original_decommitted) {
@@ -200,19 +200,19 @@ SCENARIO(block_from_a_late_librarys_start) {
   char* original = Fill(Find<void*()>("plugin", "MadeAtStart")());
   char* copy = Block();
   std::memcpy(copy, original, kSize);  // 16 MiB twice
-  Rest(original, copy);
+  SleepHolding(original, copy);
 }
 
 SCENARIO(delay_loaded_copy) {
   char* original = Fill(Block());
-  Rest(original, Find<void*(const void*, size_t)>("plugin", "Duplicate")(original, kSize));
+  SleepHolding(original, Find<void*(const void*, size_t)>("plugin", "Duplicate")(original, kSize));
 }
 
 SCENARIO(terminated) {
   char* view = View();
   char* copy = Block();
   std::memcpy(copy, view, kSize);  // the last copy
-  Rest(view, copy);
+  SleepHolding(view, copy);
   SetEvent(OpenEventA(EVENT_MODIFY_STATE, FALSE, "copied"));
   Sleep(INFINITE);
 }

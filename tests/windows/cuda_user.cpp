@@ -23,6 +23,6 @@ int main() {
   status |= resolved(&address, 3 * kSize);                      // leaks 48 MiB
   status |= resolved(&address, 4 * kSize);
   status |= cuMemFree_v2(address);
-  Rest();
+  SleepHolding();
   return status;
 }

@@ -31,11 +31,11 @@ void WINAPI ChurnAtTheBottom(void* main_fiber) {
   ULONG_PTR bottom = 0;
   ULONG_PTR top = 0;
   Find<void(ULONG_PTR*, ULONG_PTR*)>("kernel32", "GetCurrentThreadStackLimits")(&bottom, &top);
-  const uint64_t floor = bottom + (64 << 10);
-  Keep(__builtin_alloca(reinterpret_cast<uint64_t>(&top) - floor - (6 << 10)));
+  const uint64_t limit = bottom + (64 << 10);
+  Keep(__builtin_alloca(reinterpret_cast<uint64_t>(&top) - limit - (6 << 10)));
   DWORD before = 0;
-  CHECK(VirtualAlloc(reinterpret_cast<void*>(floor - 4096), 4096, MEM_COMMIT, PAGE_READWRITE) &&
-        VirtualProtect(reinterpret_cast<void*>(floor - 4096), 4096, PAGE_NOACCESS, &before));
+  CHECK(VirtualAlloc(reinterpret_cast<void*>(limit - 4096), 4096, MEM_COMMIT, PAGE_READWRITE) &&
+        VirtualProtect(reinterpret_cast<void*>(limit - 4096), 4096, PAGE_NOACCESS, &before));
   Churn();
   SwitchToFiber(main_fiber);
 }
@@ -84,7 +84,7 @@ SCENARIO(last_error_and_errno) {
   char* pages = Pages();
   CHECK(ReadFile(file, block, kSize, &count, nullptr));
   std::memcpy(pages, block, kSize);
-  Rest(pages, block);
+  SleepHolding(pages, block);
   HeapFree(GetProcessHeap(), 0, block);
   VirtualFree(pages, 0, MEM_RELEASE);
   CHECK(GetLastError() == 1234 && errno == 56);
@@ -105,14 +105,14 @@ SCENARIO(guard_pages_stay_armed) {
   DWORD before = 0;
   CHECK(VirtualProtect(copy, kSize, PAGE_READWRITE | PAGE_GUARD, &before));
   CHECK(VirtualProtect(original, kSize / 2, PAGE_NOACCESS, &before));
-  Rest(original, copy);
+  SleepHolding(original, copy);
   VirtualFree(original, 0, MEM_RELEASE);
   MEMORY_BASIC_INFORMATION region{};
   VirtualQuery(copy, &region, sizeof region);
   CHECK(exceptions == 0 && region.RegionSize == kSize && (region.Protect & PAGE_GUARD) != 0);
 }
 
-SCENARIO(protection_changes_during_a_look) {
+SCENARIO(protection_changes_during_a_search) {
   char* original = Fill(Pages());
   std::atomic<bool> done{false};
   std::vector<char*> copies(12);
@@ -120,7 +120,7 @@ SCENARIO(protection_changes_during_a_look) {
   std::thread toggler([&] {
     for (DWORD before = PAGE_NOACCESS; !done;) VirtualProtect(original, kSize, before, &before);
   });
-  Rest(original);
+  SleepHolding(original);
   for (char* copy : copies) VirtualFree(copy, 0, MEM_RELEASE);
   done = true;
   toggler.join();

@@ -1,4 +1,4 @@
-/* A small double of the CUDA driver: one device, whose addresses stand for nothing. */
+/* A small fake of the CUDA driver: one device, whose addresses stand for nothing. */
 #include <stdint.h>
 #include <string.h>
 
@@ -17,7 +17,7 @@ API cuCtxGetCurrent(void** out) {
 API cuCtxGetDevice(int* out) { return *out = 0; }
 
 API cuDeviceGetName(char* out, int size, int device) {
-  strncpy(out, "A double", size);
+  strncpy(out, "A fake", size);
   return device;
 }
 

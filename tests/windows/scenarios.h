@@ -34,7 +34,7 @@ void Keep(Pointers*... kept) {
 
 // Long enough for an overlap to count as lasting.
 template <typename... Pointers>
-void Rest(Pointers*... kept) {
+void SleepHolding(Pointers*... kept) {
   Keep(kept...);
   Sleep(150);
   Keep(kept...);
@@ -75,7 +75,7 @@ inline HANDLE OpenData(DWORD sharing = FILE_SHARE_READ, DWORD flags = 0) {
                      nullptr);
 }
 
-// Both handles are closed before anything looks at the view.
+// Both handles are closed before anything reads the view.
 inline char* View(DWORD access = FILE_MAP_READ, DWORD offset = 0) {
   HANDLE file = OpenData();
   HANDLE section = CreateFileMappingW(file, nullptr, PAGE_WRITECOPY, 0, 0, nullptr);

@@ -41,7 +41,7 @@ T* Use(T* block, size_t size) {
   return block;
 }
 
-void Rest() { usleep(30'000); }
+void SleepBriefly() { usleep(30'000); }
 
 namespace app {
 
@@ -237,8 +237,8 @@ SCENARIO(clean_held_in_registers) {
       asm volatile("" : : "r"(block));
     }).detach();
   }
-  while (ready < 2) Rest();
-  Rest();
+  while (ready < 2) SleepBriefly();
+  SleepBriefly();
 }
 
 SCENARIO(clean_threads_pass_blocks_round) {
@@ -250,7 +250,7 @@ SCENARIO(clean_threads_pass_blocks_round) {
       }
     }).detach();
   }
-  for (int i = 0; i < 5; ++i) Rest();
+  for (int i = 0; i < 5; ++i) SleepBriefly();
 }
 
 SCENARIO(clean_named_holders) {
@@ -258,7 +258,7 @@ SCENARIO(clean_named_holders) {
   app::loaded->weights.resize(24 * kMiB);
   std::vector<char> batch(10 * kMiB);
   Use(batch.data(), batch.size());
-  Rest();
+  SleepBriefly();
   Use(batch.data(), 1);
 }
 

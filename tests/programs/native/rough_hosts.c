@@ -81,7 +81,7 @@ static void Forbid(unsigned call, unsigned action, int as_libseccomp) {
 
 static void Ignore(int number) { (void)number; }
 
-// Each signal is due while whoholds looks at these blocks. It may also come just before the sleep,
+// Each signal is due while whoholds examines these blocks. It may also come just before the sleep,
 // as on a busy machine, so each way of sleeping has several tries.
 static void SleepThroughAlarms(void) {
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = Ignore}, NULL);

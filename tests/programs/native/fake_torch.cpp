@@ -1,5 +1,5 @@
 // Stands in for LibTorch: the two functions that the shim hooks, and callers of them in the same
-// library. With DOUBLE_MAIN it is the program that uses that library.
+// library. With FAKE_MAIN it is the program that uses that library.
 
 #include <unistd.h>
 
@@ -22,7 +22,7 @@ Tensor Empty();
 void Copy(Tensor& to, const Tensor& from);
 }  // namespace at
 
-#ifdef DOUBLE_MAIN
+#ifdef FAKE_MAIN
 
 int main() {
   at::Tensor original = at::Empty();

@@ -39,7 +39,7 @@ void Check(bool ok) {
 
 // Keeps the compiler from dropping what nothing reads.
 template <typename... Pointers>
-void Rest(Pointers*... kept) {
+void SleepHolding(Pointers*... kept) {
   const void* all[] = {kept..., nullptr};
   asm volatile("" : : "r"(all) : "memory");
   usleep(150'000);
@@ -85,21 +85,21 @@ SCENARIO(inlined) {
     return copy;
   };
   char* data = Fill(new char[kSize]);
-  Rest(data, duplicate(data));
+  SleepHolding(data, duplicate(data));
 }
 
 SCENARIO(vector_by_value) {
   std::vector<float> data(kSize / 4);
   Fill(data.data());
   const std::vector<float> copy = data;  // 32 MiB twice
-  Rest(data.data(), copy.data());
+  SleepHolding(data.data(), copy.data());
 }
 
 SCENARIO(vector_widened) {
   std::vector<int16_t> data(kSize / 4);
   Fill(data.data(), kSize / 2);
   const std::vector<float> copy(data.begin(), data.end());  // 32 MiB twice
-  Rest(data.data(), copy.data());
+  SleepHolding(data.data(), copy.data());
 }
 
 SCENARIO(row_by_row) {
@@ -107,14 +107,14 @@ SCENARIO(row_by_row) {
   char* copy = static_cast<char*>(std::aligned_alloc(64, kSize));  // 32 MiB twice
   const size_t row = unknown_size / 8192;
   for (size_t at = 0; at < kSize; at += row) std::memcpy(copy + at, data + at, row);
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(checked_memcpy) {
   char* data = Fill(std::malloc(kSize));
   void* copy = std::malloc(kSize);
   std::memcpy(copy, data, unknown_size);  // 32 MiB twice
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(checked_fread) {
@@ -122,7 +122,7 @@ SCENARIO(checked_fread) {
   char* data = ReadData(fd);
   void* copy = std::malloc(kSize);
   Check(std::fread(copy, 1, unknown_size, fdopen(fd, "r")) == kSize);  // 32 MiB twice
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(checked_pread) {
@@ -130,7 +130,7 @@ SCENARIO(checked_pread) {
   char* data = ReadData(fd);
   void* copy = std::malloc(kSize);
   Check(pread(fd, copy, unknown_size, 0) == kSize);  // 32 MiB twice
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(readv) {
@@ -138,20 +138,20 @@ SCENARIO(readv) {
   char* data = ReadData(fd);
   const iovec halves[] = {{std::malloc(kSize / 2), kSize / 2}, {Map(kSize / 2), kSize / 2}};
   Check(readv(fd, halves, 2) == kSize);  // 32 MiB twice
-  Rest(data, halves);
+  SleepHolding(data, halves);
 }
 
 SCENARIO(stream) {
   char* data = ReadData(OpenData());
   std::string copy(kSize, '\0');
   std::ifstream("data.bin").read(copy.data(), kSize);  // 32 MiB twice
-  Rest(data, copy.data());
+  SleepHolding(data, copy.data());
 }
 
 SCENARIO(moved_by_mremap) {
   char* data = Fill(Map());
   void* copy = std::memcpy(Map(), data, unknown_size);  // 32 MiB twice
-  Rest(data, mremap(copy, kSize, 2 * kSize, MREMAP_MAYMOVE | MREMAP_FIXED, Map(2 * kSize)));
+  SleepHolding(data, mremap(copy, kSize, 2 * kSize, MREMAP_MAYMOVE | MREMAP_FIXED, Map(2 * kSize)));
 }
 
 SCENARIO(half_unmapped) {
@@ -159,21 +159,21 @@ SCENARIO(half_unmapped) {
   char* data = Fill(Map());
   void* copy = std::memcpy(Map(), data, unknown_size);  // 16 MiB twice
   munmap(data + (8 * kMiB), 16 * kMiB);
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(half_replaced) {
   RaisePeak();
   char* data = Fill(Map());
   void* copy = std::memcpy(Map(), data, unknown_size);  // 16 MiB twice
-  Rest(Fill(Map(16 * kMiB, data), 16 * kMiB), copy);
+  SleepHolding(Fill(Map(16 * kMiB, data), 16 * kMiB), copy);
 }
 
 SCENARIO(in_a_thread) {
   char* data = Fill(new char[kSize]);
   char* copy = new char[kSize];
   std::thread([=] {
-    Rest(std::memmove(copy, data, unknown_size));  // 32 MiB twice
+    SleepHolding(std::memmove(copy, data, unknown_size));  // 32 MiB twice
   }).join();
 }
 
@@ -186,7 +186,7 @@ SCENARIO(killed_by_itself) {
 
 SCENARIO(killed_while_waiting) {
   char* data = Fill(Map());
-  Rest(std::memcpy(Map(), data, unknown_size));  // 32 MiB twice
+  SleepHolding(std::memcpy(Map(), data, unknown_size));  // 32 MiB twice
   std::printf("%d\n", getpid());
   std::fflush(stdout);
   std::getchar();
@@ -199,7 +199,7 @@ SCENARIO(file_partly_reclaimed) {
   void* view = mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE, OpenData(), 0);
   void* copy = std::memcpy(Map(), view, unknown_size);  // 32 MiB twice
   Reclaim(view);
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(shared_memory_partly_reclaimed) {
@@ -207,7 +207,7 @@ SCENARIO(shared_memory_partly_reclaimed) {
       Fill(mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   void* copy = std::memcpy(Map(), view, unknown_size);  // 32 MiB twice
   Reclaim(view);
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(clean_source_discarded) {
@@ -215,7 +215,7 @@ SCENARIO(clean_source_discarded) {
   char* data = Fill(Map());
   void* copy = std::memcpy(Map(), data, unknown_size);
   madvise(data, kSize, MADV_DONTNEED);
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 SCENARIO(clean_file_discarded_as_it_is_copied) {
@@ -225,13 +225,13 @@ SCENARIO(clean_file_discarded_as_it_is_copied) {
     std::memcpy(copy + at, view + at, unknown_size / 16);
     madvise(view + at, 2 * kMiB, MADV_DONTNEED);
   }
-  Rest(view, copy);
+  SleepHolding(view, copy);
 }
 
 SCENARIO(clean_untouched_source) {
   void* zeros = std::calloc(1, kSize);
-  Rest(zeros);
-  Rest(zeros, std::memcpy(Map(), zeros, unknown_size));
+  SleepHolding(zeros);
+  SleepHolding(zeros, std::memcpy(Map(), zeros, unknown_size));
 }
 
 SCENARIO(clean_grown_by_realloc) {
@@ -240,25 +240,25 @@ SCENARIO(clean_grown_by_realloc) {
     data = static_cast<char*>(std::realloc(data, size + kMiB));
     Fill(data + size, kMiB);
   }
-  Rest(data);
+  SleepHolding(data);
 }
 
 SCENARIO(clean_vector_grown) {
   std::vector<uint64_t> numbers;
   for (uint64_t i = 0; i < 60 * kMiB / 8; ++i) numbers.push_back(i * 0x9e3779b97f4a7c15U);
-  Rest(numbers.data());
+  SleepHolding(numbers.data());
 }
 
 SCENARIO(clean_shifted_in_place) {
   char* data = Fill(Map(2 * kSize), 2 * kSize);
-  Rest(std::memmove(data, data + kSize, unknown_size));
+  SleepHolding(std::memmove(data, data + kSize, unknown_size));
 }
 
 SCENARIO(clean_source_made_unreadable_and_copy_changed) {
   char* data = Fill(Map());
   char* copy = Fill(std::memcpy(Map(), data, unknown_size));
   mprotect(data, kSize, PROT_NONE);
-  Rest(data, copy);
+  SleepHolding(data, copy);
 }
 
 }  // namespace

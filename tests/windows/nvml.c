@@ -1,4 +1,4 @@
-// A double of nvml.dll: one GPU of 8 GiB with 1 GiB in use.
+// A fake of nvml.dll: one GPU of 8 GiB with 1 GiB in use.
 
 #include <stdint.h>
 #include <string.h>
