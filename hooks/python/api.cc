@@ -1,21 +1,9 @@
 #include "hooks/python/api.h"
 
-#include <array>
+#include <cstddef>
 
 namespace whoholds::hooks::python {
 namespace {
-
-constexpr int kFirstMinor = 10;
-// clang-format off
-constexpr std::array<ObjectLayout, 5> kObjectLayouts = {{
-    // code  frame        gen  type  thread               tuple  collector
-    {72,     352, 56, 48, 0,   872,  144, 152, 176, 240,  24,    80, 176},
-    {96,     72,  24, 8,  80,  872,  120, 128, 152, 224,  24,    80, 176},
-    {96,     72,  40, 24, 72,  880,  104, 112, 136, 208,  24,    80, 176},
-    {96,     72,  40, 24, 72,  880,  120, 128, 152, 208,  24,    80, 176},
-    {96,     80,  40, 24, 72,  880,  120, 128, 152, 208,  32,    72, 168},
-}};
-// clang-format on
 
 // On Windows the functions that make built-in modules are not exported, but their table is.
 void* AddressOfExport(const platform::Module& module, const char* symbol) {
@@ -23,6 +11,8 @@ void* AddressOfExport(const platform::Module& module, const char* symbol) {
     const char* name;
     void* make;
   };
+  static_assert(sizeof(BuiltIn) == size_of::kBuiltinModule &&
+                offsetof(BuiltIn, make) == offset::kBuiltinModuleMake);
   constexpr std::string_view kPrefix = "PyInit_";
   void* exported = platform::FindExport(module, symbol);
   if (exported != nullptr || !std::string_view(symbol).starts_with(kPrefix)) return exported;
@@ -43,11 +33,7 @@ bool LoadApi(const Interpreter& interpreter) {
   complete = complete && py.name != nullptr;
   WHOHOLDS_PYTHON_SYMBOLS(WHOHOLDS_FIND)
 #undef WHOHOLDS_FIND
-  py.minor = interpreter.layout.minor;
-  py.frames = interpreter.layout;
-  py.at = kObjectLayouts[py.minor - kFirstMinor];
-  // A thread's id is a long, and shares its word with a neighbour where that has 32 bits.
-  py.at.thread_context -= 2 * (8 - sizeof(Long));
+  py.layout = interpreter.layout;
   return complete;
 }
 
@@ -63,7 +49,7 @@ const Object* ItemNamed(const Object* dict, std::string_view name) {
 
 bool IsCollectable(const Object* object) {
   if (!Is(object, kCollectable)) return false;
-  const auto test = Field<int (*)(const Object*)>(TypeOf(object), 328);
+  const auto test = Field<int (*)(const Object*)>(TypeOf(object), offset::kTypeIsCollectable);
   return test == nullptr || test(object) != 0;
 }
 

@@ -1,6 +1,7 @@
-// The parts of CPython that snapshots need: a few functions, and where objects keep their fields.
+// The parts of CPython that snapshots need: a few functions, and readers of common fields.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -8,26 +9,6 @@
 #include "hooks/python/interpreter.h"
 
 namespace whoholds::hooks::python {
-
-// C's long, which has 32 bits on Windows.
-using Long = long;
-
-// Byte offsets in one minor version's structures; zero where it has no such field.
-struct ObjectLayout {
-  uint16_t code_names;  // Of all locals; in 3.10, of the plain ones.
-  uint16_t frame_variables;
-  uint16_t frame_locals;
-  uint16_t frame_globals;
-  uint16_t generator_frame;
-  uint16_t type_shared_keys;
-  uint16_t thread_exception;
-  uint16_t thread_dict;
-  uint16_t thread_id;
-  uint16_t thread_context;
-  uint16_t tuple_items;
-  uint16_t frozen_list;  // This one and the next are from the youngest generation's list.
-  uint16_t collecting;
-};
 
 // clang-format off
 #define WHOHOLDS_PYTHON_SYMBOLS(X) \
@@ -71,9 +52,7 @@ struct Api {
   WHOHOLDS_PYTHON_SYMBOLS(WHOHOLDS_DECLARE)
 #undef WHOHOLDS_DECLARE
   // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
-  int minor = 0;
-  Layout frames{};
-  ObjectLayout at{};
+  Layout layout{};
 };
 
 [[gnu::visibility("hidden")]] inline constinit Api py;
@@ -81,37 +60,27 @@ struct Api {
 // Fills `py`. False if the interpreter lacks something.
 bool LoadApi(const Interpreter& interpreter);
 
-// Py_TPFLAGS_*
-inline constexpr uint64_t kInlineValues = 1U << 2;
-inline constexpr uint64_t kManagedDict = 1U << 4;
-inline constexpr uint64_t kImmutableType = 1U << 8;
-inline constexpr uint64_t kHeapType = 1U << 9;
-inline constexpr uint64_t kCollectable = 1U << 14;
-inline constexpr uint64_t kIntFamily = 1U << 24;
-inline constexpr uint64_t kListFamily = 1U << 25;
-inline constexpr uint64_t kTupleFamily = 1U << 26;
-inline constexpr uint64_t kBytesFamily = 1U << 27;
-inline constexpr uint64_t kTextFamily = 1U << 28;
-inline constexpr uint64_t kDictFamily = 1U << 29;
-inline constexpr uint64_t kExceptionFamily = 1U << 30;
-inline constexpr uint64_t kTypeFamily = 1U << 31;
-
 inline const Object* Member(const void* base, size_t offset) {
   return Field<const Object*>(base, offset);
 }
-inline uint64_t FlagsOf(const Object* type) { return Field<uint32_t>(type, 168); }
+inline uint64_t FlagsOf(const Object* type) { return Field<uint32_t>(type, offset::kTypeFlags); }
 inline bool Is(const Object* object, uint64_t family) {
   return (FlagsOf(TypeOf(object)) & family) != 0;
 }
-inline const Object* BaseOf(const Object* type) { return Member(type, 256); }
-inline std::string_view NameOfType(const Object* type) { return Field<const char*>(type, 24); }
-inline uint64_t BasicSizeOf(const Object* type) { return Field<uint64_t>(type, 32); }
-inline uint64_t ReferenceCount(const Object* object) { return Field<uint32_t>(object, 0); }
-inline uint64_t LengthOf(const Object* object) { return Field<uint64_t>(object, 16); }
+inline const Object* BaseOf(const Object* type) { return Member(type, offset::kTypeBase); }
+inline std::string_view NameOfType(const Object* type) {
+  return Field<const char*>(type, offset::kTypeName);
+}
+inline uint64_t BasicSizeOf(const Object* type) {
+  return Field<uint64_t>(type, offset::kTypeBasicSize);
+}
+inline uint64_t ReferenceCount(const Object* object) {
+  return Field<uint32_t>(object, offset::kObjectReferences);
+}
 
 inline std::span<const Object* const> ItemsOfTuple(const Object* tuple) {
   return {reinterpret_cast<const Object* const*>(reinterpret_cast<const char*>(tuple) +
-                                                 py.at.tuple_items),
+                                                 py.layout.tuple_items),
           LengthOf(tuple)};
 }
 
@@ -130,10 +99,12 @@ struct Link {
   uint64_t next;
   uint64_t previous;
 
-  const Link* Next() const { return reinterpret_cast<const Link*>(next & ~uint64_t{3}); }
+  const Link* Next() const { return reinterpret_cast<const Link*>(next & ~kLinkFlagBits); }
+  const Link* Previous() const { return reinterpret_cast<const Link*>(previous & ~kLinkFlagBits); }
   const Object* object() const { return reinterpret_cast<const Object*>(this + 1); }
   static const Link* Of(const Object* object) { return reinterpret_cast<const Link*>(object) - 1; }
 };
+static_assert(sizeof(Link) == size_of::kLink && offsetof(Link, previous) == offset::kLinkPrevious);
 
 // Whether the object has such a header, and so can be traversed.
 bool IsCollectable(const Object* object);
@@ -141,7 +112,8 @@ bool IsCollectable(const Object* object);
 // tp_traverse, which stops at the first visit that returns nonzero, and returns that.
 using Visitor = int (*)(const Object* referent, void* argument);
 inline int Traverse(const Object* object, Visitor visit, void* argument) {
-  const auto traverse = Field<int (*)(const Object*, Visitor, void*)>(TypeOf(object), 184);
+  const auto traverse =
+      Field<int (*)(const Object*, Visitor, void*)>(TypeOf(object), offset::kTypeTraverse);
   return traverse != nullptr ? traverse(object, visit, argument) : 0;
 }
 

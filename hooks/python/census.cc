@@ -1,5 +1,6 @@
 #include "hooks/python/census.h"
 
+#include "hooks/python/array.h"
 #include "hooks/python/labels.h"
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
@@ -18,7 +19,7 @@ constexpr size_t kDeepestName = 10;
 constexpr size_t kMostNamedItems = 8;
 constexpr size_t kMostNamedReferences = 128;
 constexpr uint64_t kFewestObjects = 200;
-// Reading a tensor takes system calls, so one stands for this many.
+// Reading a tensor takes system calls, so only one in this many is read.
 constexpr uint64_t kTensorSampling = 32;
 constexpr uint64_t kTensorOverhead = 300;
 
@@ -33,8 +34,8 @@ std::string WithoutIndices(std::string_view path) {
   return plain;
 }
 
-// It goes by name through the few objects near the roots. Below one with many references it only
-// counts. What no object below claims as a group is left to the one above.
+// Near the roots it remembers the path to each object. Below an object with many references it only
+// counts. An object becomes a group if it leads to enough objects that are in no deeper group.
 class Census {
  public:
   Census(tracker::Tracker& tracker, Nanoseconds deadline, std::vector<ObjectGroup>& out)
@@ -95,7 +96,7 @@ class Census {
     if (kind == Kind::kList || kind == Kind::kTuple) more = 8 * LengthOf(object);
     if (kind == Kind::kDict) more = 64 + (32 * LengthOf(object));
     // A view's bytes are its base's.
-    if (kind == Kind::kArray && Member(object, 48) == nullptr)
+    if (kind == Kind::kArray && Array(object).Base() == nullptr)
       more = objects_.ViewOf(object).size();
     if (kind == Kind::kTensor) {
       if (tensors_++ % kTensorSampling == 0) {
@@ -145,18 +146,11 @@ class Census {
   // Of a numpy array of objects, such as a column of strings.
   template <typename Visit>
   void ForEachElement(const Object* array, Visit& visit) {
-    constexpr int kOwnsData = 4;
-    if (const Object* base = Member(array, 48)) return visit(base);
-    const Object* dtype = Member(array, 56);
-    if (dtype == nullptr || Field<char>(dtype, 24) != 'O' ||
-        (Field<int>(array, 64) & kOwnsData) == 0)
-      return;
-    const Range data = objects_.ViewOf(array);
-    for (uint64_t at = data.begin; at != 0 && at < data.end; at += 8)
-      visit(*reinterpret_cast<const Object* const*>(at));
+    if (const Object* base = Array(array).Base()) return visit(base);
+    for (const Object* element : Array(array).OwnedObjects()) visit(element);
   }
 
-  void Flood(const Object* start, Kind start_kind) {
+  void CountAllBelow(const Object* start, Kind start_kind) {
     std::vector<const Object*> waiting;
     const auto visit = [&](const Object* object) {
       if (late_ || !Take(object)) return;
@@ -195,7 +189,7 @@ class Census {
     if (trail_.size() < kDeepestName && HasFewReferences(object, kind)) {
       NameReferents(object, kind, is_attributes);
     } else {
-      Flood(object, kind);
+      CountAllBelow(object, kind);
     }
     const uint64_t objects = open_.objects - before.objects;
     const uint64_t bytes = open_.bytes - before.bytes;
@@ -251,12 +245,7 @@ class Census {
     if (!is_new) return out_[index->second];
     ObjectGroup& group = out_.emplace_back();
     group.path = path;
-    const Kind kind = objects_.KindOf(object);
-    const uint64_t storage = kind == Kind::kList    ? Field<uint64_t>(object, 24)
-                             : kind == Kind::kDict  ? Field<uint64_t>(object, 32)
-                             : kind == Kind::kSet   ? Field<uint64_t>(object, 40)
-                             : kind == Kind::kArray ? objects_.ViewOf(object).begin
-                                                    : AddressOf(object);
+    const uint64_t storage = objects_.ItemsAddressOf(object);
     if (const tracker::Block* block = tracker_.holders().HeldBlockAt(storage))
       group.container = block->stack;
     return group;

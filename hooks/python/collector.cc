@@ -1,6 +1,7 @@
 #include "hooks/python/collector.h"
 
 #include <atomic>
+#include <cstddef>
 #include <utility>
 
 #include "platform/memory.h"
@@ -13,26 +14,24 @@ struct Generation {
   int threshold;
   int count;
 };
-
-// PyCFunctionObject
-constexpr size_t kSelf = 24;
-constexpr size_t kCall = 48;
+static_assert(sizeof(Generation) == size_of::kGeneration &&
+              offsetof(Generation, count) == offset::kGenerationCount);
 
 Generation* generations = nullptr;
 OnCollection on_collection = nullptr;
 Object* callback = nullptr;
-Object* canary = nullptr;  // Only its own reference keeps it alive.
-Object* watcher = nullptr;
-Object* spent_watcher = nullptr;  // Dropped any sooner, it would count as collected.
+Object* canary = nullptr;       // Only its own reference keeps it alive.
+Object* watcher = nullptr;      // A weak reference to the canary.
+Object* old_watcher = nullptr;  // Dropped any sooner, it would count as collected.
 std::atomic<uint64_t> last_frozen{0};
 
 template <typename T>
-T& At(void* base, size_t offset) {
-  return *reinterpret_cast<T*>(static_cast<char*>(base) + offset);
+T& At(void* base, size_t at) {
+  return *reinterpret_cast<T*>(static_cast<char*>(base) + at);
 }
 
-Link& FrozenList() { return At<Link>(generations, py.at.frozen_list); }
-int& Collecting() { return At<int>(generations, py.at.collecting); }
+Link& FrozenList() { return At<Link>(generations, py.layout.frozen_list); }
+int& Collecting() { return At<int>(generations, py.layout.collecting); }
 
 const Object* DoNothing(const Object* /*self*/, const Object* /*argument*/) { return NewNone(); }
 
@@ -43,21 +42,24 @@ Object* NewBuiltin() {
     int flags;
     const char* documentation;
   };
-  constexpr int kAnyArguments = 1;
-  static constexpr Definition kDefinition{"whoholds", DoNothing, kAnyArguments, nullptr};
+  static_assert(sizeof(Definition) == size_of::kMethod &&
+                offsetof(Definition, function) == offset::kMethodFunction &&
+                offsetof(Definition, flags) == offset::kMethodFlags);
+  static constexpr Definition kDefinition{"whoholds", DoNothing, kTakesArguments, nullptr};
   return py.PyCMethod_New(&kDefinition, nullptr, nullptr, nullptr);
 }
 
-void Hatch() {
+void MakeCanary() {
   canary = NewBuiltin();
   watcher = canary != nullptr ? py.PyWeakref_NewRef(canary, callback) : nullptr;
   if (watcher == nullptr) py.PyErr_Clear();
-  if (canary != nullptr) At<Object*>(canary, kSelf) = canary;
+  if (canary != nullptr) At<Object*>(canary, offset::kBuiltinFunctionSelf) = canary;
   last_frozen = FrozenList().previous;
 }
 
 void Release(Object* old_canary) {
-  if (old_canary != nullptr) py.Py_DecRef(std::exchange(At<Object*>(old_canary, kSelf), nullptr));
+  if (old_canary != nullptr)
+    py.Py_DecRef(std::exchange(At<Object*>(old_canary, offset::kBuiltinFunctionSelf), nullptr));
 }
 
 // The list's own head is the one link that is no object. It lies in the collector's stack frame.
@@ -68,7 +70,7 @@ const Link* HeadOfList(const Object* member) {
   const Link* before = start;
   const Link* after = start;
   do {
-    before = reinterpret_cast<const Link*>(before->previous & ~uint64_t{3});
+    before = before->Previous();
     after = after->Next();
     for (const Link* link : {before, after}) {
       if (reinterpret_cast<uint64_t>(link) - here < 64 * kKiB) return link;
@@ -77,13 +79,13 @@ const Link* HeadOfList(const Object* member) {
   return nullptr;
 }
 
-// Before 3.14, a full collection waits for enough survivors of the middle generation. Our two weak
-// references were among them.
+// A full collection starts once enough objects have survived the middle generation. Take our two
+// weak references out of that count, so that it starts when it would have without us.
 void UncountSurvivors() {
-  constexpr size_t kPendingAfterCollecting = 32;
-  auto& pending = At<int64_t>(generations, py.at.collecting + kPendingAfterCollecting);
+  if (!py.layout.survivors) return;
+  auto& pending = At<int64_t>(generations, *py.layout.survivors);
   const bool was_middle = generations[1].count == 0 && generations[2].count > 0;
-  if (py.minor < 14 && was_middle && pending >= 2) pending -= 2;
+  if (was_middle && pending >= 2) pending -= 2;
 }
 
 const Object* CanaryDied(const Object* /*self*/, const Object* const* arguments, size_t /*count*/,
@@ -93,8 +95,8 @@ const Object* CanaryDied(const Object* /*self*/, const Object* const* arguments,
   if (on_collection != nullptr) on_collection(HeadOfList(dead), &Collecting());
   UncountSurvivors();
   const UncountedAllocations uncounted;
-  py.Py_DecRef(std::exchange(spent_watcher, std::exchange(watcher, nullptr)));
-  if (on_collection != nullptr) Hatch();
+  py.Py_DecRef(std::exchange(old_watcher, std::exchange(watcher, nullptr)));
+  if (on_collection != nullptr) MakeCanary();
   Release(dead);
   return NewNone();
 }
@@ -108,7 +110,7 @@ const Object* NewNone() {
 
 Object* NewFunction(RawFunction function) {
   Object* made = NewBuiltin();
-  if (made != nullptr) At<RawFunction>(made, kCall) = function;
+  if (made != nullptr) At<RawFunction>(made, offset::kBuiltinFunctionCall) = function;
   return made;
 }
 
@@ -136,13 +138,12 @@ bool ArmCanary(OnCollection on_each) {
   --generations[0].count;
   for (const Link* list : CollectorLists()) {
     const bool is_list =
-        platform::IsReadable(list->next & ~uint64_t{3}) &&
-        (list->Next()->previous & ~uint64_t{3}) == reinterpret_cast<uint64_t>(list);
+        platform::IsReadable(list->next & ~kLinkFlagBits) && list->Next()->Previous() == list;
     if (!is_list) return false;
   }
   const UncountedAllocations uncounted;
   on_collection = on_each;
-  Hatch();
+  MakeCanary();
   return true;
 }
 
@@ -165,14 +166,14 @@ void RenewCanary() {
   const OnCollection on_each = on_collection;
   DisarmCanary();
   const UncountedAllocations uncounted;
-  py.Py_DecRef(std::exchange(spent_watcher, nullptr));
+  py.Py_DecRef(std::exchange(old_watcher, nullptr));
   on_collection = on_each;
-  Hatch();
+  MakeCanary();
 }
 
 bool IsCollecting() { return Collecting() != 0; }
 
-std::array<const Link*, 4> CollectorLists() {
+std::array<const Link*, kGenerations + 1> CollectorLists() {
   return {&generations[0].list, &generations[1].list, &generations[2].list, &FrozenList()};
 }
 

@@ -1,7 +1,8 @@
 // Hears of every collection without an entry in gc.callbacks, and borrows its list of garbage.
 //
-// A canary that refers to itself is garbage in every collection. Its weak reference's callback runs
-// before any finalizer, while all the garbage is intact and on one list with it.
+// The canary is an object of ours that only refers to itself, and so is garbage in every
+// collection. Its weak reference's callback runs before any finalizer, while all the garbage is
+// intact and on one list with it.
 #pragma once
 
 #include <array>
@@ -18,13 +19,13 @@ using OnCollection = void (*)(const Link* garbage, const int* collecting);
 bool ArmCanary(OnCollection callback);
 void DisarmCanary();
 
-// gc.freeze() carries the canary off. The first needs no GIL.
+// After gc.freeze() the canary is never collected, so a new one is needed. The test needs no GIL.
 bool CanaryMayBeFrozen();
 void RenewCanary();
 
 bool IsCollecting();
 // The lists that hold every tracked object between collections.
-std::array<const Link*, 4> CollectorLists();
+std::array<const Link*, kGenerations + 1> CollectorLists();
 
 // A Python function that calls `function`, past the checks that could raise RecursionError.
 using RawFunction = const Object* (*)(const Object* self, const Object* const* arguments,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hooks/python/array.h"
 #include "hooks/python/collector.h"
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
@@ -14,13 +15,12 @@ namespace {
 using Kind = Objects::Kind;
 
 Range BufferOfObject(Objects& objects, const Object* object) {
-  constexpr size_t kArrayFlags = 64;
-  constexpr int kOwnsData = 4;
   switch (objects.KindOf(object)) {
     case Kind::kArray:
-      return (Field<int>(object, kArrayFlags) & kOwnsData) != 0 ? objects.ViewOf(object) : Range{};
+      return Array(object).OwnsData() ? objects.ViewOf(object) : Range{};
     case Kind::kByteArray:
-      return Range::Of(Field<uint64_t>(object, 32), Field<uint64_t>(object, 24));
+      return Range::Of(Field<uint64_t>(object, offset::kByteArrayData),
+                       Field<uint64_t>(object, offset::kByteArrayCapacity));
     case Kind::kText:
       // A subclass's instance may have a header in front of it.
       return Is(object, kBytesFamily) && !Is(object, kHeapType)

@@ -9,32 +9,28 @@
 namespace whoholds::hooks::python {
 namespace {
 
-constexpr uint8_t kOwnedByC = 3;  // And above: a marker where C called the evaluation loop.
-constexpr size_t kIsEntry311 = 68;
-constexpr size_t kBytesData = 32;
-
 const Object* FileOf(const Object* code, const Layout& layout) {
   return Field<const Object*>(code, layout.code_file);
 }
 const Object* NameOf(const Object* code, const Layout& layout) {
-  return Field<const Object*>(code, layout.code_file + 8);
+  return Field<const Object*>(code, layout.code_name);
 }
 
 // By content, since a code object's address is reused as soon as it is freed.
 [[gnu::noinline]] uint64_t HashOf(const Object* code, const Layout& layout) {
   const auto* lines = Field<const char*>(code, layout.code_lines);
-  const auto size = Field<size_t>(lines, 16);
+  const auto size = Field<size_t>(lines, offset::kObjectLength);
   uint64_t key = Field<uint32_t>(code, layout.code_first_line) | (size << 32);
   for (const std::string_view part :
        {RawText(FileOf(code, layout)).first, RawText(NameOf(code, layout)).first,
-        std::string_view(lines + kBytesData, std::min<size_t>(size, 240))}) {
+        std::string_view(lines + offset::kBytesData, std::min<size_t>(size, 240))}) {
     key = XXH3_64bits_withSeed(part.data(), std::min<size_t>(part.size(), 4096), key);
   }
   return key;
 }
 
-// The hash holds for as long as the function's parts are where they were and its file's name ends
-// as it did. That end is where generated functions differ.
+// Hashing is slow, so a hash is reused while the function's parts have the same addresses and its
+// file's name has the same ending. Generated functions often differ only in that ending.
 uint64_t KeyOf(const Object* code, const Layout& layout) {
   struct Known {
     std::array<uint64_t, 6> marks;
@@ -43,11 +39,11 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
   static constinit std::array<Known, 256> known{};
   const auto* lines = Field<const char*>(code, layout.code_lines);
   const std::string_view file = RawText(FileOf(code, layout)).first;
-  std::array<uint64_t, 6> marks = {
-      reinterpret_cast<uint64_t>(lines),
-      reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
-      reinterpret_cast<uint64_t>(NameOf(code, layout)),
-      Field<uint32_t>(code, layout.code_first_line) | (Field<uint64_t>(lines, 16) << 32)};
+  std::array<uint64_t, 6> marks = {reinterpret_cast<uint64_t>(lines),
+                                   reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
+                                   reinterpret_cast<uint64_t>(NameOf(code, layout)),
+                                   Field<uint32_t>(code, layout.code_first_line) |
+                                       (Field<uint64_t>(lines, offset::kObjectLength) << 32)};
   if (file.size() < 16) return HashOf(code, layout);
   __builtin_memcpy(&marks[4], file.data() + file.size() - 16, 16);
   Known& slot = known[(reinterpret_cast<uint64_t>(code) * 0x9e3779b97f4a7c15U) >> 56];
@@ -64,31 +60,30 @@ class PythonFrames final : public tracker::ScriptFrames {
     // Once finalisation begins, other threads' states are freed under them.
     if (python == nullptr || python->is_initialized() == 0) return 0;
     const Layout& layout = python->layout;
-    const void* frame = python->this_thread_state();
-    if (frame != nullptr) frame = Field<const void*>(frame, layout.thread_frame);
-    if (frame != nullptr && layout.cframe_frame >= 0)
-      frame = Field<const void*>(frame, layout.cframe_frame);
+    const void* thread = python->this_thread_state();
+    const void* frame = thread != nullptr ? InnermostFrame(thread, layout) : nullptr;
     size_t depth = 0;
     for (; frame != nullptr && depth < out.size();
          frame = Field<const void*>(frame, layout.frame_previous)) {
-      if (layout.minor >= 12 && Field<uint8_t>(frame, layout.frame_owner) >= kOwnedByC) {
+      if (IsMarkerFrame(frame, layout)) {
         if (depth > 0) out[depth - 1].entry = true;
         continue;
       }
-      const auto* code =
-          reinterpret_cast<const Object*>(Field<uint64_t>(frame, layout.frame_code) & ~uint64_t{7});
+      const Object* code = CodeOfFrame(frame, layout);
       if (code == nullptr || TypeOf(code) != python->code_type) break;
-      // The interpreter's own trampoline around __init__.
-      if (layout.minor >= 13 && FileOf(code, layout) == NameOf(code, layout)) continue;
+      // The frame that the interpreter puts around __init__ has one str as its name and its file.
+      if (layout.has_init_frames && FileOf(code, layout) == NameOf(code, layout)) continue;
       const uint64_t position =
-          layout.minor == 10 ? 2 * int64_t{Field<int32_t>(frame, layout.frame_position)}
-                             : Field<uint64_t>(frame, layout.frame_position) -
-                                   reinterpret_cast<uint64_t>(code) - layout.code_instructions;
+          layout.position_is_index
+              ? size_of::kInstruction * Field<int32_t>(frame, layout.frame_position)
+              : Field<uint64_t>(frame, layout.frame_position) - reinterpret_cast<uint64_t>(code) -
+                    *layout.code_instructions;
       out[depth++] = {
           .code = code,
           .code_key = KeyOf(code, layout),
           .position = static_cast<uint32_t>(position),
-          .entry = layout.minor == 10 || (layout.minor == 11 && Field<bool>(frame, kIsEntry311))};
+          .entry = layout.frames_are_objects ||
+                   (layout.frame_is_entry && Field<bool>(frame, *layout.frame_is_entry))};
     }
     return depth;
   }

@@ -1,24 +1,15 @@
 #include "hooks/python/interpreter.h"
 
-#include <array>
 #include <atomic>
+#include <bit>
 #include <charconv>
+
+#include "hooks/python/layouts/versions.h"
 
 namespace whoholds::hooks::python {
 namespace {
 
-// clang-format off
-constexpr std::array<Layout, 5> kLayouts = {{
-    // minor  thread   frame            code                text
-    {10,      24, -1,  24, 32, 96, 0,   40, 104, 120, 0,    48, 72},
-    {11,      56, 8,   48, 32, 56, 69,  72, 112, 136, 184,  48, 72},
-    {12,      56, 0,   8,  0,  56, 70,  68, 112, 136, 192,  40, 56},
-    {13,      72, -1,  8,  0,  56, 70,  68, 112, 136, 200,  40, 56},
-    {14,      72, -1,  8,  0,  56, 74,  68, 112, 136, 208,  40, 56},
-}};
-// clang-format on
-
-Interpreter found;
+constinit Interpreter found{};
 std::atomic<const Interpreter*> interpreter{nullptr};
 
 template <typename T>
@@ -55,19 +46,20 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   int minor = 0;
   if (version.starts_with("3."))
     std::from_chars(version.data() + 2, version.data() + version.size(), minor);
-  const auto layout = std::ranges::find(kLayouts, minor, &Layout::minor);
+  const Layout* layout = LayoutOf(minor);
   // Free-threaded builds, and those that trace references, have a longer object header.
-  const bool usual_header =
-      platform::FindExport(module, "_Py_DecRefShared") == nullptr &&
-      (minor >= 13 || platform::FindExport(module, "_Py_ForgetReference") == nullptr);
-  if (layout == kLayouts.end() || !usual_header || !Find(module, "PyCode_Type", found.code_type) ||
+  const bool usual_header = platform::FindExport(module, "_Py_DecRefShared") == nullptr &&
+                            (layout == nullptr || !layout->tracing_moves_fields ||
+                             platform::FindExport(module, "_Py_ForgetReference") == nullptr);
+  if (layout == nullptr || !usual_header || !Find(module, "PyCode_Type", found.code_type) ||
       !Find(module, "Py_IsInitialized", found.is_initialized) ||
       !Find(module, "PyGILState_GetThisThreadState", found.this_thread_state) ||
       !Find(module, "PyCode_Addr2Line", found.line_at)) {
-    tracker.Note(
-        "python", false,
-        "Python " + std::string(version) + (usual_header ? "" : " in a special build") +
-            " is not supported (CPython 3.10 to 3.14 with the GIL are), so stacks are native only");
+    tracker.Note("python", false,
+                 "Python " + std::string(version) + (usual_header ? "" : " in a special build") +
+                     " is not supported (CPython 3." + std::to_string(kLayouts.front().minor) +
+                     " to 3." + std::to_string(kLayouts.back().minor) +
+                     " with the GIL are), so stacks are native only");
     return;
   }
   found.module = module;
@@ -77,11 +69,11 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
 }
 
 std::pair<std::string_view, int> RawText(const Object* text) {
-  const auto length = Field<size_t>(text, 16);
-  const auto state = Field<uint32_t>(text, 32);
-  const int width = static_cast<int>((state >> 2) & 7);
-  const bool compact = (state & 32) != 0;
-  const bool ascii = (state & 64) != 0;
+  const size_t length = LengthOf(text);
+  const auto state = Field<uint32_t>(text, offset::kTextState);
+  const int width = static_cast<int>((state & kTextWidthBits) >> std::countr_zero(kTextWidthBits));
+  const bool compact = (state & kTextIsCompact) != 0;
+  const bool ascii = (state & kTextIsAscii) != 0;
   const char* data = reinterpret_cast<const char*>(text) +
                      (compact && ascii ? found.layout.ascii_text : found.layout.wide_text);
   if (!compact) data = Field<const char*>(data, 0);

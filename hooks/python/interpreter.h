@@ -5,6 +5,8 @@
 #include <cstring>
 #include <string>
 
+#include "hooks/python/layouts/common.h"
+#include "hooks/python/layouts/layout.h"
 #include "platform/modules.h"
 #include "tracker/tracker.h"
 
@@ -20,23 +22,6 @@ T Field(const void* base, size_t offset) {
   return value;
 }
 
-// Byte offsets in one minor version's structures.
-struct Layout {
-  int minor;
-  uint16_t thread_frame;  // The current frame, or the C frame that points to it.
-  int16_t cframe_frame;   // Negative without C frames.
-  uint16_t frame_previous;
-  uint16_t frame_code;
-  uint16_t frame_position;
-  uint16_t frame_owner;
-  uint16_t code_first_line;
-  uint16_t code_file;  // Its name follows.
-  uint16_t code_lines;
-  uint16_t code_instructions;
-  uint16_t ascii_text;
-  uint16_t wide_text;
-};
-
 struct Interpreter {
   platform::Module module;
   Layout layout;
@@ -51,7 +36,30 @@ const Interpreter* TheInterpreter();
 
 void NoticeModule(tracker::Tracker& tracker, const platform::Module& module);
 
-inline const Object* TypeOf(const Object* object) { return Field<const Object*>(object, 8); }
+inline const Object* TypeOf(const Object* object) {
+  return Field<const Object*>(object, offset::kObjectType);
+}
+inline uint64_t LengthOf(const Object* object) {
+  return Field<uint64_t>(object, offset::kObjectLength);
+}
+
+// Null if the thread runs no Python code.
+inline const void* InnermostFrame(const void* thread, const Layout& layout) {
+  const void* frame = Field<const void*>(thread, layout.thread_frame);
+  return frame != nullptr && layout.cframe_frame ? Field<const void*>(frame, *layout.cframe_frame)
+                                                 : frame;
+}
+
+// Whether the frame runs no code, and only marks where C called the next one.
+inline bool IsMarkerFrame(const void* frame, const Layout& layout) {
+  return layout.first_marker_owner &&
+         Field<uint8_t>(frame, *layout.frame_owner) >= *layout.first_marker_owner;
+}
+
+inline const Object* CodeOfFrame(const void* frame, const Layout& layout) {
+  return reinterpret_cast<const Object*>(Field<uint64_t>(frame, layout.frame_code) &
+                                         ~kReferenceTagBits);
+}
 
 // The characters of a str as they lie in memory, and the width of each.
 std::pair<std::string_view, int> RawText(const Object* text);

@@ -10,10 +10,6 @@ namespace {
 // Reports hold no values, and a longer key or a larger number is more likely one.
 constexpr size_t kLongestKey = 64;
 constexpr int64_t kLargestKey = 99'999;
-constexpr size_t kFreeNames310 = 80;
-constexpr size_t kCellNames310 = 88;
-constexpr size_t kFunctionCode = 48;
-constexpr size_t kFunctionClosure = 72;
 
 std::string Indexed(uint64_t index) { return "[" + std::to_string(index) + "]"; }
 
@@ -32,134 +28,128 @@ std::string KeyText(const Object* key) {
 
 // The frame that a frame object, generator or coroutine keeps, or null.
 const void* FrameIn(const Object* object) {
+  const Layout& layout = py.layout;
   const Object* type = TypeOf(object);
-  if (type == py.PyFrame_Type) return py.minor == 10 ? object : Member(object, 24);
+  if (type == py.PyFrame_Type)
+    return layout.frames_are_objects ? object : Member(object, *layout.frame_object_frame);
   const bool is_generator =
       type == py.PyGen_Type || type == py.PyCoro_Type || type == py.PyAsyncGen_Type;
-  return is_generator && py.minor > 10
-             ? reinterpret_cast<const char*>(object) + py.at.generator_frame
-             : nullptr;
+  if (!is_generator || !layout.generator_frame) return nullptr;
+  // A finished generator's frame still has its old pointers, but nothing refers through them.
+  if (Field<int8_t>(object, *layout.generator_state) >= kFirstFinishedState) return nullptr;
+  return reinterpret_cast<const char*>(object) + *layout.generator_frame;
 }
 
-// A finished generator's frame still has its old pointers, but nothing refers through them.
-bool IsFinishedGenerator(const Object* object) {
-  return TypeOf(object) != py.PyFrame_Type && Field<int8_t>(object, py.at.generator_frame - 5) > 0;
-}
-
-// From 3.11 on, an instance keeps its attributes in an array until somebody asks for its __dict__.
-const Object* const* AttributeValues(const Object* object) {
+// The PyDictValues of an instance that keeps its attributes without a __dict__, or null.
+const char* AttributeValues(const Object* object) {
+  const Layout& layout = py.layout;
   const uint64_t flags = FlagsOf(TypeOf(object));
   const auto* bytes = reinterpret_cast<const char*>(object);
-  if (py.minor == 10 || (flags & kManagedDict) == 0) return nullptr;
-  if (py.minor == 11) return Field<const Object* const*>(bytes - 32, 0);
-  if (py.minor == 12) {
-    const auto tagged = Field<uint64_t>(bytes - 24, 0);
-    return (tagged & 1) != 0 ? reinterpret_cast<const Object* const*>(tagged + 1) : nullptr;
+  if ((flags & kManagedDict) == 0) return nullptr;
+  if (layout.values_pointer) {
+    const auto* values = Field<const char*>(bytes - *layout.values_pointer, 0);
+    if (!layout.values_pointer_is_tagged) return values;
+    return (reinterpret_cast<uint64_t>(values) & 1) != 0 ? values + 1 : nullptr;
   }
+  if (!layout.inline_values_valid || (flags & kInlineValues) == 0) return nullptr;
   const char* values = bytes + BasicSizeOf(TypeOf(object));
-  const bool valid = (flags & kInlineValues) != 0 && values[3] != 0;
-  return valid ? reinterpret_cast<const Object* const*>(values + 8) : nullptr;
+  return values[*layout.inline_values_valid] != 0 ? values : nullptr;
 }
 
 void ForEachAttribute(const Object* object, LabelVisitor visit) {
-  const Object* const* values = AttributeValues(object);
+  const char* values = AttributeValues(object);
   if (values == nullptr) return;
-  const auto* keys = Field<const char*>(TypeOf(object), py.at.type_shared_keys);
+  const auto* keys = Field<const char*>(TypeOf(object), *py.layout.type_shared_keys);
   if (keys == nullptr) return;
-  const char* entries = keys + 32 + (size_t{1} << Field<uint8_t>(keys, 9));
-  for (size_t i = 0; i < Field<size_t>(keys, 24); ++i) {
-    visit(values[i], EdgeKind::kReference,
-          [&] { return "." + TextOf(Member(entries, 16 * i), kLongestKey); });
+  const char* entries =
+      keys + offset::kKeysIndex + (size_t{1} << Field<uint8_t>(keys, offset::kKeysLog2IndexBytes));
+  for (size_t i = 0; i < Field<size_t>(keys, offset::kKeysCount); ++i) {
+    const char* entry = entries + (size_of::kKeyEntry * i);
+    visit(Member(values, *py.layout.values_items + (8 * i)), EdgeKind::kReference,
+          [&] { return "." + TextOf(Member(entry, offset::kKeyEntryName), kLongestKey); });
   }
 }
 
 // Slots, and the fields that C types declare.
 void ForEachMember(const Object* object, LabelVisitor visit) {
-  constexpr size_t kMemberSize = 40;
-  constexpr int kObject = 6;
-  constexpr int kRequiredObject = 16;
   for (const Object* type = TypeOf(object); type != nullptr; type = BaseOf(type)) {
-    for (const char* each = Field<const char*>(type, 240);
-         each != nullptr && Field<const char*>(each, 0) != nullptr; each += kMemberSize) {
-      const int sort = Field<int>(each, 8);
-      const auto offset = Field<uint64_t>(each, 16);
-      if ((sort != kObject && sort != kRequiredObject) || offset + 8 > BasicSizeOf(type)) continue;
-      visit(Member(object, offset), EdgeKind::kReference,
-            [&] { return std::string(".") + Field<const char*>(each, 0); });
+    for (const char* each = Field<const char*>(type, offset::kTypeMembers);
+         each != nullptr && Field<const char*>(each, offset::kMemberName) != nullptr;
+         each += size_of::kMember) {
+      const int sort = Field<int>(each, offset::kMemberType);
+      const auto at = Field<uint64_t>(each, offset::kMemberOffset);
+      if ((sort != kObjectMember && sort != kRequiredObjectMember) || at + 8 > BasicSizeOf(type))
+        continue;
+      visit(Member(object, at), EdgeKind::kReference,
+            [&] { return std::string(".") + Field<const char*>(each, offset::kMemberName); });
     }
   }
 }
 
 void ForEachBuiltinField(const Object* object, LabelVisitor visit) {
-  const auto field = [&](size_t offset, const char* label, EdgeKind kind = EdgeKind::kReference) {
-    visit(Member(object, offset), kind, [&] { return std::string(label); });
+  const auto field = [&](size_t at, const char* label, EdgeKind kind = EdgeKind::kReference) {
+    visit(Member(object, at), kind, [&] { return std::string(label); });
   };
   const Object* type = TypeOf(object);
   if (Is(object, kExceptionFamily)) {
-    const size_t traceback = py.minor == 10 ? 32 : 40;
-    field(24, ".args");
-    field(traceback, ".__traceback__");
-    field(traceback + 8, ".__context__");
-    field(traceback + 16, ".__cause__");
+    field(offset::kExceptionArguments, ".args");
+    field(py.layout.exception_traceback, ".__traceback__");
+    field(py.layout.exception_context, ".__context__");
+    field(py.layout.exception_cause, ".__cause__");
   } else if (type == py.PyTraceBack_Type) {
-    field(16, ".tb_next");
-    field(24, ".tb_frame", EdgeKind::kFrame);
+    field(offset::kTracebackNext, ".tb_next");
+    field(offset::kTracebackFrame, ".tb_frame", EdgeKind::kFrame);
   } else if (type == py.PyFunction_Type) {
-    field(56, ".__defaults__");
-    field(64, ".__kwdefaults__");
-    field(kFunctionClosure, "", EdgeKind::kClosure);
+    field(offset::kFunctionDefaults, ".__defaults__");
+    field(offset::kFunctionKeywordDefaults, ".__kwdefaults__");
+    field(offset::kFunctionClosure, "", EdgeKind::kClosure);
   } else if (type == py.PyFrame_Type) {
-    field(py.minor == 10 ? 24 : 16, ".f_back");
+    field(py.layout.frame_object_back, ".f_back");
   } else if (type == py.PyCell_Type) {
-    field(16, "");
+    field(offset::kCellContents, "");
   }
 }
 
 }  // namespace
 
-const Object* CodeOfFrame(const void* frame) {
-  return reinterpret_cast<const Object*>(Field<uint64_t>(frame, py.frames.frame_code) &
-                                         ~uint64_t{7});
-}
-
 std::string NameOfCode(const Object* code) {
-  return TextOf(Member(code, py.frames.code_file + 8), kLongestKey);
+  return TextOf(Member(code, py.layout.code_name), kLongestKey);
 }
 
 void ForEachVariable(const void* frame,
                      absl::FunctionRef<void(const Object*, const Object*, bool)> visit) {
   const Object* code = CodeOfFrame(frame);
-  size_t offset = py.at.frame_variables;
+  size_t at = py.layout.frame_variables;
   const auto visit_all = [&](size_t names) {
     for (const Object* name : ItemsOfTuple(Member(code, names))) {
-      // In 3.14 the lowest bit marks a borrowed reference, and both low bits a small integer.
-      const auto bits = Field<uint64_t>(frame, std::exchange(offset, offset + 8));
-      if (bits > 1 && (bits & 3) != 3)
-        visit(reinterpret_cast<const Object*>(bits & ~uint64_t{1}), name, (bits & 1) == 0);
+      const auto bits = Field<uint64_t>(frame, std::exchange(at, at + 8));
+      const auto* value = reinterpret_cast<const Object*>(bits & ~kBorrowedTag);
+      if (value != nullptr && (bits & kReferenceTagBits) != kIntegerTag)
+        visit(value, name, (bits & kBorrowedTag) == 0);
     }
   };
-  visit_all(py.at.code_names);
-  if (py.minor > 10) return;
-  visit_all(kCellNames310);
-  visit_all(kFreeNames310);
+  visit_all(py.layout.code_variable_names);
+  if (py.layout.code_cell_names) visit_all(*py.layout.code_cell_names);
+  if (py.layout.code_free_names) visit_all(*py.layout.code_free_names);
 }
 
 void ForEachCell(const Object* function,
                  absl::FunctionRef<void(const Object*, const Object*)> visit) {
-  const Object* closure = Member(function, kFunctionClosure);
+  const Object* closure = Member(function, offset::kFunctionClosure);
   if (closure == nullptr) return;
   const std::span cells = ItemsOfTuple(closure);
-  const std::span names = ItemsOfTuple(
-      Member(Member(function, kFunctionCode), py.minor == 10 ? kFreeNames310 : py.at.code_names));
+  const std::span names =
+      ItemsOfTuple(Member(Member(function, offset::kFunctionCode),
+                          py.layout.code_free_names.value_or(py.layout.code_variable_names)));
   for (size_t i = 0; i < cells.size() && cells.size() <= names.size(); ++i)
     visit(cells[i], names.last(cells.size())[i]);
 }
 
 std::string NameOfCodeHolder(const Object* object) {
   if (TypeOf(object) == py.PyFunction_Type)
-    return "function " + NameOfCode(Member(object, kFunctionCode)) + "()";
+    return "function " + NameOfCode(Member(object, offset::kFunctionCode)) + "()";
   const void* frame = FrameIn(object);
-  if (frame == nullptr || (py.minor > 10 && IsFinishedGenerator(object))) return "";
+  if (frame == nullptr) return "";
   return (TypeOf(object) == py.PyFrame_Type ? "frame" : std::string(NameOfType(TypeOf(object)))) +
          " " + NameOfCode(CodeOfFrame(frame)) + "()";
 }
@@ -177,11 +167,10 @@ void ForEachLabel(const Object* object, LabelVisitor visit) {
     const std::span items =
         Is(object, kTupleFamily)
             ? ItemsOfTuple(object)
-            : std::span(Field<const Object* const*>(object, 24), LengthOf(object));
+            : std::span(Field<const Object* const*>(object, offset::kListItems), LengthOf(object));
     for (size_t i = 0; i < items.size(); ++i)
       visit(items[i], EdgeKind::kReference, [&] { return Indexed(i); });
-  } else if (const void* frame = FrameIn(object);
-             frame != nullptr && (py.minor == 10 || !IsFinishedGenerator(object))) {
+  } else if (const void* frame = FrameIn(object); frame != nullptr) {
     ForEachVariable(frame, [&](const Object* value, const Object* name, bool /*counted*/) {
       visit(value, EdgeKind::kReference, [&] { return "local " + TextOf(name, kLongestKey); });
     });

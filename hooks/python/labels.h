@@ -28,7 +28,7 @@ void ForEachCell(const Object* function,
 // "function load()", "frame of step()", "generator batches()"; empty for other objects.
 std::string NameOfCodeHolder(const Object* object);
 
-const Object* CodeOfFrame(const void* frame);
+inline const Object* CodeOfFrame(const void* frame) { return CodeOfFrame(frame, py.layout); }
 std::string NameOfCode(const Object* code);
 
 }  // namespace whoholds::hooks::python

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hooks/python/array.h"
 #include "platform/memory.h"
 
 namespace whoholds::hooks::python {
@@ -12,32 +13,7 @@ using torch::LooksLikePointer;
 using torch::Words;
 
 constexpr size_t kMostOpaqueWords = 48;
-constexpr int kMostChased = 16;  // Objects of one type, in one walk.
-
-// numpy's PyArrayObject and the start of its dtype, the same in versions 1 and 2.
-struct Array {
-  std::array<uint64_t, 2> header;
-  uint64_t data;
-  int dimensions;
-  const uint64_t* shape;
-  const int64_t* strides;
-  const Object* base;
-  const Object* dtype;
-  int flags;
-
-  bool OwnsData() const { return (flags & 4) != 0; }
-  char Letter() const { return Field<char>(dtype, 24); }
-  uint64_t Elements() const {
-    uint64_t count = 1;
-    for (const uint64_t size : std::span(shape, dimensions)) count *= size;
-    return count;
-  }
-  // Version 1 has the size and the alignment where version 2 has 32 bits of flags and 32 zeros.
-  uint64_t ElementSize() const {
-    return Field<uint32_t>(dtype, 36) != 0 ? Field<uint32_t>(dtype, 32)
-                                           : Field<uint64_t>(dtype, 40);
-  }
-};
+constexpr int kMostFollowed = 16;  // Opaque objects of one type whose pointers one walk follows.
 
 // The words of the C structure at the bottom of an object's class.
 std::span<const uint64_t> OwnWords(const Object* object) {
@@ -46,15 +22,13 @@ std::span<const uint64_t> OwnWords(const Object* object) {
   return {reinterpret_cast<const uint64_t*>(object), BasicSizeOf(type) / 8};
 }
 
-const Array& AsArray(const Object* object) { return *reinterpret_cast<const Array*>(object); }
-
 // Calls `visit` with the name of each of a type's computed attributes.
 template <typename Visit>
 void ForEachGetter(const Object* type, Visit visit) {
-  constexpr size_t kGetterSize = 40;
-  for (const char* each = Field<const char*>(type, 248);
-       each != nullptr && Field<const char*>(each, 0) != nullptr; each += kGetterSize) {
-    visit(std::string_view(Field<const char*>(each, 0)));
+  for (const char* each = Field<const char*>(type, offset::kTypeGetters);
+       each != nullptr && Field<const char*>(each, offset::kGetterName) != nullptr;
+       each += size_of::kGetter) {
+    visit(std::string_view(Field<const char*>(each, offset::kGetterName)));
   }
 }
 
@@ -83,27 +57,28 @@ std::optional<Kind> KindOfNativeType(const Object* type) {
   return is_node ? std::optional(Kind::kNode) : std::nullopt;
 }
 
+// For an address that may not be readable.
+uint64_t TypeWordOf(uint64_t object) { return Words<2>(object)[offset::kObjectType / 8]; }
+
 // Any memory may have the address of `type` as its second word. Only a class also heads its own
 // method resolution order.
 bool IsLiveType(uint64_t type) {
-  constexpr size_t kFlags = 168;
-  constexpr size_t kOrder = 344;
   const auto is = [](uint64_t object, uint64_t family) {
-    return (Words<1>(Words<2>(object)[1] + kFlags)[0] & family) != 0;
+    return (Words<1>(TypeWordOf(object) + offset::kTypeFlags)[0] & family) != 0;
   };
   uint64_t meta = type;
   for (int depth = 0; depth < 4 && meta != reinterpret_cast<uint64_t>(py.PyType_Type); ++depth)
-    meta = Words<2>(meta)[1];
+    meta = TypeWordOf(meta);
   if (meta != reinterpret_cast<uint64_t>(py.PyType_Type) || !is(type, kTypeFamily)) return false;
-  const uint64_t order = Words<1>(type + kOrder)[0];
-  return is(order, kTupleFamily) && Words<1>(order + py.at.tuple_items)[0] == type;
+  const uint64_t order = Words<1>(type + offset::kTypeResolutionOrder)[0];
+  return is(order, kTupleFamily) && Words<1>(order + py.layout.tuple_items)[0] == type;
 }
 
 // What pytest holds for its reports is not a test's fault, and its names are too common to go by.
 bool IsOfPytest(const Object* type) {
-  constexpr size_t kDict = 264;
-  const Object* module =
-      (FlagsOf(type) & kHeapType) != 0 ? ItemNamed(Member(type, kDict), "__module__") : nullptr;
+  const Object* module = (FlagsOf(type) & kHeapType) != 0
+                             ? ItemNamed(Member(type, offset::kTypeDict), "__module__")
+                             : nullptr;
   return module != nullptr && Is(module, kTextFamily) &&
          RawText(module).first.starts_with("_pytest.");
 }
@@ -115,9 +90,9 @@ bool IsOpaqueType(const Object* type) {
       "decimal.", "numpy.",       "ast.",       "torch.dtype", "torch.device"};
   const std::string_view name = NameOfType(type);
   return (name.find('.') != std::string_view::npos || name.starts_with("pybind11_")) &&
-         BasicSizeOf(type) > 16 && std::ranges::none_of(kHarmless, [&](const char* prefix) {
-           return name.starts_with(prefix);
-         });
+         BasicSizeOf(type) > size_of::kObject &&
+         std::ranges::none_of(kHarmless,
+                              [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 }  // namespace
@@ -149,13 +124,15 @@ uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
     case Kind::kTuple:
       return when(LengthOf(object) * 8, self);
     case Kind::kByteArray:
-      return Field<uint64_t>(object, 32);
+      return Field<uint64_t>(object, offset::kByteArrayData);
     case Kind::kList:
-      return when(Field<uint64_t>(object, 32) * 8, Field<uint64_t>(object, 24));
+      return when(Field<uint64_t>(object, offset::kListCapacity) * 8,
+                  Field<uint64_t>(object, offset::kListItems));
     case Kind::kDict:
-      return when(LengthOf(object) * 64, Field<uint64_t>(object, 32));
+      return when(LengthOf(object) * 64, Field<uint64_t>(object, offset::kDictKeys));
     case Kind::kSet:
-      return when(Field<uint64_t>(object, 32) * 16, Field<uint64_t>(object, 40));
+      return when(Field<uint64_t>(object, offset::kSetMask) * size_of::kSetEntry,
+                  Field<uint64_t>(object, offset::kSetTable));
     default:
       return 0;
   }
@@ -213,32 +190,31 @@ void Objects::AddHiddenReferences(const Object* object, std::vector<Reference>& 
 }
 
 void Objects::AddArrayReferences(const Object* object, std::vector<Reference>& out) {
-  const Array& array = AsArray(object);
-  if (array.base != nullptr && MayLeadToBlock(array.base))
-    out.push_back({{Ref::kPython, array.base}, EdgeKind::kBase, ".base"});
+  const Array array(object);
+  const Object* base = array.Base();
+  if (base != nullptr && MayLeadToBlock(base))
+    out.push_back({{Ref::kPython, base}, EdgeKind::kBase, ".base"});
   // A capsule or the like hides what a borrowed buffer belongs to.
-  const bool is_explained = array.base != nullptr && KindOf(array.base) != Kind::kAtom &&
-                            KindOf(array.base) != Kind::kPlain &&
-                            KindOf(array.base) != Kind::kOpaque;
+  const bool is_explained = base != nullptr && KindOf(base) != Kind::kAtom &&
+                            KindOf(base) != Kind::kPlain && KindOf(base) != Kind::kOpaque;
   if (!is_explained)
-    AddBlockAt(array.data, array.OwnsData() ? EdgeKind::kOwns : EdgeKind::kPointsInto, out);
-  if (!array.OwnsData() || array.dtype == nullptr || array.data == 0 || array.Letter() != 'O')
-    return;
-  const std::span items(reinterpret_cast<const Object* const*>(array.data), array.Elements());
+    AddBlockAt(array.Data(), array.OwnsData() ? EdgeKind::kOwns : EdgeKind::kPointsInto, out);
+  const std::span items = array.OwnedObjects();
   for (size_t i = 0; i < items.size(); ++i) {
     if (items[i] == nullptr || !MayLeadToBlock(items[i])) continue;
     out.push_back({{Ref::kPython, items[i]},
                    EdgeKind::kReference,
-                   (array.dimensions == 1 ? "[" : ".flat[") + std::to_string(i) + "]"});
+                   (array.Shape().size() == 1 ? "[" : ".flat[") + std::to_string(i) + "]"});
   }
 }
 
-// An extension's fields are unknown, so a word that points at the start of a block is taken at face
-// value. One step further finds the mapping of a reader that keeps its state behind a pointer.
+// An extension's fields are unknown, so any word that points at the start of a block counts as a
+// reference. Its other pointers are followed one step, to find the mapped file of a reader that
+// keeps its state behind a pointer.
 void Objects::AddOpaqueReferences(const Object* object, Kind kind, std::vector<Reference>& out) {
   const auto words = std::span(reinterpret_cast<const uint64_t*>(object),
                                std::min(BasicSizeOf(TypeOf(object)) / 8, kMostOpaqueWords))
-                         .subspan(2);
+                         .subspan(size_of::kObject / 8);
   const auto start_of_block = [&](uint64_t word) {
     const tracker::Block* block = LooksLikePointer(word) ? log_.HeldBlockAt(word) : nullptr;
     return block != nullptr && block->address == word ? block : nullptr;
@@ -250,22 +226,22 @@ void Objects::AddOpaqueReferences(const Object* object, Kind kind, std::vector<R
     }
   }
   if (kind == Kind::kBuffer || Is(object, kCollectable)) return;
-  if (!chased_.contains(object)) {
-    if (++chased_of_type_[TypeOf(object)] > kMostChased) return;
+  if (!followed_.contains(object)) {
+    if (++followed_of_type_[TypeOf(object)] > kMostFollowed) return;
   }
-  const auto [chased, is_new] = chased_.try_emplace(object);
+  const auto [followed, is_new] = followed_.try_emplace(object);
   for (const uint64_t word : is_new ? words : std::span<const uint64_t>()) {
     for (const uint64_t inner : Words<6>(word)) {
       const Ref storage = Unwrap(inner);
       const tracker::Block* block =
           start_of_block(storage.kind() == Ref::kStorage ? Words<3>(storage.address())[2] : inner);
       if (block == nullptr || block->file == nullptr) continue;
-      chased->second.push_back(storage.kind() == Ref::kStorage
-                                   ? Reference{{Ref::kPython, inner}}
-                                   : Reference{{Ref::kBlock, block}, EdgeKind::kPointsInto});
+      followed->second.push_back(storage.kind() == Ref::kStorage
+                                     ? Reference{{Ref::kPython, inner}}
+                                     : Reference{{Ref::kBlock, block}, EdgeKind::kPointsInto});
     }
   }
-  std::ranges::copy(chased->second, std::back_inserter(out));
+  std::ranges::copy(followed->second, std::back_inserter(out));
 }
 
 bool Objects::IsLiveObject(uint64_t word) {
@@ -293,7 +269,9 @@ std::vector<std::string> Objects::SavedNames(const std::string& node) {
   if (saved_names_.empty()) {
     // Each kind of node has a Python type there, with one attribute for each tensor that it saves.
     const auto dict_of = [](const Object* module) {
-      return module != nullptr && TypeOf(module) == py.PyModule_Type ? Member(module, 16) : nullptr;
+      return module != nullptr && TypeOf(module) == py.PyModule_Type
+                 ? Member(module, offset::kModuleDict)
+                 : nullptr;
     };
     const Object* types = dict_of(
         ItemNamed(dict_of(ItemNamed(py.PyImport_GetModuleDict(), "torch._C")), "_functions"));
@@ -314,10 +292,26 @@ std::vector<std::string> Objects::SavedNames(const std::string& node) {
 
 Range Objects::ViewOf(const Object* object) {
   if (KindOf(object) == Kind::kMemoryView)
-    return Range::Of(Field<uint64_t>(object, 56), Field<uint64_t>(object, 72));
-  if (KindOf(object) != Kind::kArray || AsArray(object).dtype == nullptr) return {};
-  const Array& array = AsArray(object);
-  return Range::Of(array.data, array.Elements() * array.ElementSize());
+    return Range::Of(Field<uint64_t>(object, offset::kMemoryViewData),
+                     Field<uint64_t>(object, offset::kMemoryViewLength));
+  if (KindOf(object) != Kind::kArray || Array(object).Dtype() == nullptr) return {};
+  const Array array(object);
+  return Range::Of(array.Data(), array.Elements() * array.ElementSize());
+}
+
+uint64_t Objects::ItemsAddressOf(const Object* object) {
+  switch (KindOf(object)) {
+    case Kind::kList:
+      return Field<uint64_t>(object, offset::kListItems);
+    case Kind::kDict:
+      return Field<uint64_t>(object, offset::kDictKeys);
+    case Kind::kSet:
+      return Field<uint64_t>(object, offset::kSetTable);
+    case Kind::kArray:
+      return ViewOf(object).begin;
+    default:
+      return reinterpret_cast<uint64_t>(object);
+  }
 }
 
 std::string Objects::NameOf(const Object* object) {
@@ -328,12 +322,12 @@ std::string Objects::NameOf(const Object* object) {
     name = name.substr(name.rfind('.') + 1);
   std::string text = is_type ? "class " : IsOfPytest(type) ? "pytest." : "";
   text += name.substr(0, 80);
-  if (KindOf(object) != Kind::kArray || AsArray(object).dtype == nullptr) return text;
-  const Array& array = AsArray(object);
+  if (KindOf(object) != Kind::kArray || Array(object).Dtype() == nullptr) return text;
+  const Array array(object);
   const bool is_number = std::string_view("fiuc").find(array.Letter()) != std::string_view::npos;
   text += " " + (is_number ? array.Letter() + std::to_string(8 * array.ElementSize()) : "") + "[";
-  for (int i = 0; i < array.dimensions; ++i)
-    text += (i > 0 ? ", " : "") + std::to_string(array.shape[i]);
+  for (size_t i = 0; i < array.Shape().size(); ++i)
+    text += (i > 0 ? ", " : "") + std::to_string(array.Shape()[i]);
   return text + "]";
 }
 

@@ -51,7 +51,7 @@ class Objects final : public torch::PythonSide {
     return kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_);
   }
 
-  // Whether it has references of the second sort, or may have.
+  // Whether it may have references that the collector cannot see.
   bool MayHoldMemory(const Object* object) {
     const Kind kind = KindOf(object);
     return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
@@ -63,6 +63,8 @@ class Objects final : public torch::PythonSide {
 
   // For an array or a memoryview: its first element and its own bytes.
   Range ViewOf(const Object* object);
+  // Where a container keeps its items. For other objects, their own address.
+  uint64_t ItemsAddressOf(const Object* object);
   std::string NameOf(const Object* object);
 
   torch::NativeObjects& native() { return native_; }
@@ -85,8 +87,8 @@ class Objects final : public torch::PythonSide {
   torch::NativeObjects native_;
   std::array<std::pair<const Object*, Kind>, 256> kinds_{};
   absl::node_hash_map<std::string, std::vector<std::string>> saved_names_;
-  absl::node_hash_map<const Object*, std::vector<Reference>> chased_;
-  absl::flat_hash_map<const Object*, int> chased_of_type_;
+  absl::node_hash_map<const Object*, std::vector<Reference>> followed_;
+  absl::flat_hash_map<const Object*, int> followed_of_type_;
 };
 
 }  // namespace whoholds::hooks::python

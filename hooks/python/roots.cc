@@ -8,10 +8,6 @@
 namespace whoholds::hooks::python {
 namespace {
 
-constexpr uint8_t kOwnedByGenerator = 1;
-constexpr uint8_t kFrameOwnedByC = 3;
-constexpr size_t kStackTop = 64;
-
 template <typename Visit>
 void ForEachThread(Visit visit) {
   for (const void* thread = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Main());
@@ -23,11 +19,9 @@ void ForEachThread(Visit visit) {
 // Innermost first.
 template <typename Visit>
 void ForEachFrame(const void* thread, Visit visit) {
-  const void* frame = Field<const void*>(thread, py.frames.thread_frame);
-  if (frame != nullptr && py.frames.cframe_frame >= 0)
-    frame = Field<const void*>(frame, py.frames.cframe_frame);
-  for (; frame != nullptr; frame = Field<const void*>(frame, py.frames.frame_previous)) {
-    if (py.minor >= 12 && Field<uint8_t>(frame, py.frames.frame_owner) >= kFrameOwnedByC) continue;
+  for (const void* frame = InnermostFrame(thread, py.layout); frame != nullptr;
+       frame = Field<const void*>(frame, py.layout.frame_previous)) {
+    if (IsMarkerFrame(frame, py.layout)) continue;
     const Object* code = CodeOfFrame(frame);
     if (code != nullptr && TypeOf(code) == TheInterpreter()->code_type) visit(frame);
   }
@@ -35,13 +29,13 @@ void ForEachFrame(const void* thread, Visit visit) {
 
 bool IsModule(const Object* object) {
   for (const Object* type = TypeOf(object); type != nullptr; type = BaseOf(type)) {
-    if (type == py.PyModule_Type) return Member(object, 16) != nullptr;
+    if (type == py.PyModule_Type) return Member(object, offset::kModuleDict) != nullptr;
   }
   return false;
 }
 
 const Object* GlobalsOf(const Object* module) {
-  return module != nullptr && IsModule(module) ? Member(module, 16) : nullptr;
+  return module != nullptr && IsModule(module) ? Member(module, offset::kModuleDict) : nullptr;
 }
 
 bool IsUserFile(const Object* path) {
@@ -92,7 +86,7 @@ std::string PrefixOf(Objects& objects, const void* thread) {
     ForEachItem(active, [&](const Object* id, const Object* value) {
       int overflow = 0;
       if (Is(id, kIntFamily) &&
-          py.PyLong_AsLongAndOverflow(id, &overflow) == Field<Long>(thread, py.at.thread_id)) {
+          py.PyLong_AsLongAndOverflow(id, &overflow) == Field<Long>(thread, py.layout.thread_id)) {
         name = AttributeOf(objects, value, "_name");
       }
     });
@@ -114,7 +108,7 @@ bool WaitsForWork(Objects& objects, const void* thread) {
   ForEachFrame(thread, [&](const void* frame) {
     const Object* code = CodeOfFrame(frame);
     const std::string name = NameOfCode(code);
-    const Object* file = Member(code, py.frames.code_file);
+    const Object* file = Member(code, py.layout.code_file);
     below_user =
         below_user && !IsUserFile(file) && !recording::IsInInstalledPackage(RawText(file).first);
     waits |= below_user && std::ranges::find(kWaits, name) != kWaits.end();
@@ -144,15 +138,16 @@ class RootLister {
     const std::string prefix = PrefixOf(objects_, thread);
     const bool idle = WaitsForWork(objects_, thread);
     ForEachFrame(thread, [&](const void* frame) { Frame(frame, prefix, idle); });
-    Root(Member(thread, py.at.thread_dict), EdgeKind::kLibraryRoot, true,
+    Root(Member(thread, py.layout.thread_dict), EdgeKind::kLibraryRoot, true,
          [&] { return prefix + "thread-locals"; });
-    Root(Member(thread, py.at.thread_context), EdgeKind::kLibraryRoot, true,
+    Root(Member(thread, py.layout.thread_context), EdgeKind::kLibraryRoot, true,
          [&] { return prefix + "context variables"; });
     const auto handled = [&] { return prefix + "exception being handled"; };
-    for (const void* item = Field<const void*>(thread, py.at.thread_exception); item != nullptr;
-         item = Field<const void*>(item, py.minor == 10 ? 24 : 8)) {
-      Root(Member(item, py.minor == 10 ? 8 : 0), EdgeKind::kExceptionRoot, true, handled);
-      if (py.minor == 10) Root(Member(item, 16), EdgeKind::kExceptionRoot, true, handled);
+    for (const void* item = Field<const void*>(thread, py.layout.thread_exception); item != nullptr;
+         item = Field<const void*>(item, py.layout.handled_previous)) {
+      Root(Member(item, py.layout.handled_value), EdgeKind::kExceptionRoot, true, handled);
+      if (py.layout.handled_traceback)
+        Root(Member(item, *py.layout.handled_traceback), EdgeKind::kExceptionRoot, true, handled);
     }
   }
 
@@ -164,7 +159,7 @@ class RootLister {
   void Frame(const void* frame, const std::string& prefix, bool idle) {
     const Object* code = CodeOfFrame(frame);
     EdgeKind kind = idle ? EdgeKind::kIdleRoot : EdgeKind::kUserRoot;
-    if (!IsUserFile(Member(code, py.frames.code_file))) kind = EdgeKind::kLibraryRoot;
+    if (!IsUserFile(Member(code, py.layout.code_file))) kind = EdgeKind::kLibraryRoot;
     const auto named = [&](const std::string& what) {
       return prefix + NameOfCode(code) + "() " + what;
     };
@@ -176,23 +171,24 @@ class RootLister {
     ForEachVariable(frame, [&](const Object* value, const Object* name, bool counted) {
       checked(value, kind, counted, [&] { return named("local " + TextOf(name, 64)); });
     });
-    if (py.minor >= 11 && py.minor <= 13) {
+    if (py.layout.frame_stack_top) {
       // Only a frame that is calling another says how deep its stack is.
-      const uint64_t count = LengthOf(Member(code, py.at.code_names));
-      for (auto i = static_cast<int64_t>(count); i < Field<int32_t>(frame, kStackTop); ++i) {
-        checked(Member(frame, py.at.frame_variables + (8 * i)), EdgeKind::kLibraryRoot, true,
+      const uint64_t count = LengthOf(Member(code, py.layout.code_variable_names));
+      for (auto i = static_cast<int64_t>(count);
+           i < Field<int32_t>(frame, *py.layout.frame_stack_top); ++i) {
+        checked(Member(frame, py.layout.frame_variables + (8 * i)), EdgeKind::kLibraryRoot, true,
                 [&] { return named("temporary"); });
       }
     }
-    if (py.minor >= 11) {
+    if (py.layout.frame_function) {
       const auto* function = reinterpret_cast<const Object*>(
-          Field<uint64_t>(frame, py.minor == 11 ? 0 : 16) & ~uint64_t{1});
+          Field<uint64_t>(frame, *py.layout.frame_function) & ~kBorrowedTag);
       checked(function, EdgeKind::kLibraryRoot, true, [&] { return named("itself"); });
     }
-    for (const size_t names : {py.at.frame_locals, py.at.frame_globals}) {
-      const bool counted = names == py.at.frame_locals || py.minor == 10;
+    for (const size_t names : {py.layout.frame_locals, py.layout.frame_globals}) {
+      const bool counted = names == py.layout.frame_locals || py.layout.frames_are_objects;
       checked(Member(frame, names), kind, counted,
-              [&] { return named(names == py.at.frame_locals ? "locals" : "globals"); });
+              [&] { return named(names == py.layout.frame_locals ? "locals" : "globals"); });
     }
   }
 
@@ -212,10 +208,10 @@ void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit) {
   ForEachThread([&](const void* thread) {
     ForEachFrame(thread, [&](const void* frame) {
       const auto* bytes = static_cast<const char*>(frame);
-      if (py.minor == 10) {
+      if (py.layout.frames_are_objects) {
         visit(static_cast<const Object*>(frame));
-      } else if (Field<uint8_t>(frame, py.frames.frame_owner) == kOwnedByGenerator) {
-        visit(reinterpret_cast<const Object*>(bytes - py.at.generator_frame));
+      } else if (Field<uint8_t>(frame, *py.layout.frame_owner) == kOwnedByGenerator) {
+        visit(reinterpret_cast<const Object*>(bytes - *py.layout.generator_frame));
       }
     });
   });

@@ -89,19 +89,18 @@ const Object* AtExit(const Object* /*self*/, const Object* const* /*arguments*/,
 
 // Through the module's table of functions, so that nothing is imported.
 void RegisterAtExit() {
-  constexpr size_t kMethods = 64;
-  constexpr int kArgumentsAndKeywords = 3;
   has_teardown_callback = true;
   const UncountedAllocations uncounted;
-  const void* first = Field<const void*>(py.PyInit_atexit(), kMethods);
-  if (std::string_view(Field<const char*>(first, 0)) != "register" ||
-      Field<int>(first, 16) != kArgumentsAndKeywords)
+  const void* first = Field<const void*>(py.PyInit_atexit(), offset::kModuleDefinitionMethods);
+  if (std::string_view(Field<const char*>(first, offset::kMethodName)) != "register" ||
+      Field<int>(first, offset::kMethodFlags) != (kTakesArguments | kTakesKeywords))
     return;
   const Object* function = NewFunction(AtExit);
   const Object* arguments = function != nullptr ? py.PyTuple_Pack(1, function) : nullptr;
   using Register = const Object* (*)(const Object*, const Object*, const Object*);
-  const Object* result =
-      arguments != nullptr ? Field<Register>(first, 8)(nullptr, arguments, nullptr) : nullptr;
+  const Object* result = arguments != nullptr ? Field<Register>(first, offset::kMethodFunction)(
+                                                    nullptr, arguments, nullptr)
+                                              : nullptr;
   if (result == nullptr) py.PyErr_Clear();
   for (const Object* each : {function, arguments, result}) py.Py_DecRef(each);
 }

@@ -13,7 +13,7 @@ using recording::NodeKind;
 using tracker::HolderGraph;
 using Kind = Objects::Kind;
 
-enum Mark : uint8_t { kNew, kOpen, kBarren, kLeadsToBlock };
+enum Mark : uint8_t { kNew, kOpen, kLeadsNowhere, kLeadsToBlock };
 
 template <typename Visit>
 void ForEachIn(const Link* list, Visit visit) {
@@ -28,10 +28,12 @@ class Walk {
  public:
   Walk(tracker::Tracker& tracker, Objects& objects) : tracker_(tracker), objects_(objects) {}
 
-  void Exclude(const Object* object) { marks_.Set(Ref(Ref::kPython, object).address(), kBarren); }
+  void Exclude(const Object* object) {
+    marks_.Set(Ref(Ref::kPython, object).address(), kLeadsNowhere);
+  }
 
-  // From an instance or a subclass, that is: most classes are a library's, with thousands of
-  // objects behind them.
+  // Does not follow an instance to its class, nor a class to its bases: most classes are a
+  // library's, with thousands of objects behind them.
   void SkipClasses() { skips_classes_ = true; }
 
   // From then on, the walk enters no other object that the collector tracks.
@@ -178,7 +180,7 @@ class Walk {
   }
 
   void Settle(Ref object, bool leads_to_block) {
-    marks_.Set(object.address(), leads_to_block ? kLeadsToBlock : kBarren);
+    marks_.Set(object.address(), leads_to_block ? kLeadsToBlock : kLeadsNowhere);
     if (!leads_to_block) return;
     kept_.push_back(object);
     if (!components_.empty()) components_.back().leads_to_block = true;
@@ -278,7 +280,7 @@ bool MayHoldMemory(Objects& objects, const Link* list) {
     Objects& objects;
     std::vector<const Object*> untracked;  // Tuples and dicts that the collector has let go of.
   } scan{objects, {}};
-  const Visitor look = [](const Object* referent, void* argument) {
+  const Visitor check = [](const Object* referent, void* argument) {
     Scan& scan = *static_cast<Scan*>(argument);
     if (referent == nullptr || Is(referent, kTypeFamily)) return 0;
     const bool is_container = Is(referent, kCollectable);
@@ -289,12 +291,12 @@ bool MayHoldMemory(Objects& objects, const Link* list) {
   // The same one may be met many times; past this many, a full walk is the cheaper way.
   size_t untracked_left = 1'000'000;
   for (const Link* link = list->Next(); link != list; link = link->Next()) {
-    if (objects.MayHoldMemory(link->object()) || Traverse(link->object(), look, &scan) != 0)
+    if (objects.MayHoldMemory(link->object()) || Traverse(link->object(), check, &scan) != 0)
       return true;
     for (; !scan.untracked.empty(); --untracked_left) {
       const Object* next = scan.untracked.back();
       scan.untracked.pop_back();
-      if (untracked_left == 0 || Traverse(next, look, &scan) != 0) return true;
+      if (untracked_left == 0 || Traverse(next, check, &scan) != 0) return true;
     }
   }
   return false;

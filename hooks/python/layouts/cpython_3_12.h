@@ -1,0 +1,59 @@
+// Where CPython 3.12 keeps things.
+#pragma once
+
+#include "hooks/python/layouts/layout.h"
+
+namespace whoholds::hooks::python {
+
+inline constexpr Layout kCPython312 = {
+    .minor = 12,
+    .tracing_moves_fields = true,
+
+    .thread_frame = 56,
+    .cframe_frame = 0,
+    .thread_exception = 104,
+    .thread_dict = 112,
+    .thread_id = 136,
+    .thread_context = 208 - kSavedByShortLong,
+    .handled_value = 0,
+    .handled_previous = 8,
+
+    .frame_previous = 8,
+    .frame_code = 0,
+    .frame_function = 16,
+    .frame_globals = 24,
+    .frame_locals = 40,
+    .frame_position = 56,
+    .frame_stack_top = 64,
+    .frame_owner = 70,
+    .frame_variables = 72,
+    .first_marker_owner = 3,
+    .frame_object_back = 16,
+    .frame_object_frame = 24,
+    .generator_state = 67,
+    .generator_frame = 72,
+
+    .code_first_line = 68,
+    .code_variable_names = 96,
+    .code_file = 112,
+    .code_name = 120,
+    .code_lines = 136,
+    .code_instructions = 192,
+
+    .ascii_text = 40,
+    .wide_text = 56,
+    .tuple_items = 24,
+    .exception_traceback = 40,
+    .exception_context = 48,
+    .exception_cause = 56,
+    .type_shared_keys = 880,
+    .values_pointer = 24,
+    .values_pointer_is_tagged = true,
+    .values_items = 0,
+
+    .frozen_list = 80,
+    .collecting = 176,
+    .survivors = 208,
+};
+
+}  // namespace whoholds::hooks::python
