@@ -38,7 +38,7 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
   };
   static constinit std::array<Known, 256> known{};
   const auto* lines = Field<const char*>(code, layout.code_lines);
-  const std::string_view file = RawText(FileOf(code, layout)).first;
+  const std::string_view file = RawText(FileOf(code, layout), layout).first;
   std::array<uint64_t, 6> marks = {reinterpret_cast<uint64_t>(lines),
                                    reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
                                    reinterpret_cast<uint64_t>(NameOf(code, layout)),

@@ -1,7 +1,6 @@
 #include "hooks/python/interpreter.h"
 
 #include <atomic>
-#include <bit>
 #include <charconv>
 
 #include "hooks/python/layouts/versions.h"
@@ -68,18 +67,7 @@ void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   tracker.Note("python", true, "stacks of CPython " + std::string(version));
 }
 
-std::pair<std::string_view, int> RawText(const Object* text) {
-  const size_t length = LengthOf(text);
-  const auto state = Field<uint32_t>(text, offset::kTextState);
-  const int width = static_cast<int>((state & kTextWidthBits) >> std::countr_zero(kTextWidthBits));
-  const bool compact = (state & kTextIsCompact) != 0;
-  const bool ascii = (state & kTextIsAscii) != 0;
-  const char* data = reinterpret_cast<const char*>(text) +
-                     (compact && ascii ? found.layout.ascii_text : found.layout.wide_text);
-  if (!compact) data = Field<const char*>(data, 0);
-  if (data == nullptr || width == 0) return {"", 1};
-  return {{data, length * width}, width};
-}
+std::pair<std::string_view, int> RawText(const Object* text) { return RawText(text, found.layout); }
 
 std::string TextOf(const Object* text, size_t most_characters) {
   const auto [raw, width] = RawText(text);

@@ -1,9 +1,12 @@
 // The CPython in this process, found by its exported symbols, and where it keeps things.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "hooks/python/layouts/common.h"
 #include "hooks/python/layouts/layout.h"
@@ -63,6 +66,20 @@ inline const Object* CodeOfFrame(const void* frame, const Layout& layout) {
 
 // The characters of a str as they lie in memory, and the width of each.
 std::pair<std::string_view, int> RawText(const Object* text);
+// The same, inline: a stack walk needs it for every frame.
+inline std::pair<std::string_view, int> RawText(const Object* text, const Layout& layout) {
+  const size_t length = LengthOf(text);
+  const auto state = Field<uint32_t>(text, offset::kTextState);
+  const int width = static_cast<int>((state & kTextWidthBits) >> std::countr_zero(kTextWidthBits));
+  const bool compact = (state & kTextIsCompact) != 0;
+  const bool ascii = (state & kTextIsAscii) != 0;
+  const char* data = reinterpret_cast<const char*>(text) +
+                     (compact && ascii ? layout.ascii_text : layout.wide_text);
+  if (!compact) data = Field<const char*>(data, 0);
+  if (data == nullptr || width == 0) return {"", 1};
+  return {{data, length * width}, width};
+}
+
 // As UTF-8, with the bytes that a file name could not decode put back.
 std::string TextOf(const Object* text, size_t most_characters = 4096);
 
