@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/terms.h"
+
 namespace whoholds::analysis {
 
 struct Frame {
@@ -22,7 +24,7 @@ struct Frame {
 
 // The user's own line for one role, with the stack it was picked from.
 struct Site {
-  std::string role;  // "allocated", "copy" or "original"
+  SiteRole role{};
   std::string file;
   int line = 0;
   std::string function;
@@ -52,28 +54,70 @@ struct Drawing {
   std::vector<Edge> edges;
 };
 
+// What the sentences of a finding are made from, beyond its other fields.
+struct Facts {
+  // The largest copy of a second_copy.
+  struct Copy {
+    uint8_t relation = 0;
+    recording::DType source_type{};
+    recording::DType destination_type{};
+    bool is_tensor = false;
+    bool touches_device = false;
+    bool compared_whole = false;
+    bool open = false;  // The process never reached the end of it.
+
+    bool Is(recording::Relation what) const { return (relation & what) != 0; }
+  } copy;
+
+  std::string outlived_scope;
+  uint64_t extrapolated_bytes = 0;   // In blocks that came after the snapshot.
+  bool has_several_holders = false;  // No one of them is enough to drop.
+  double bytes_per_second = 0;       // Of growth.
+  uint64_t collections = 0;          // Those that freed a cycle's blocks.
+  bool has_uncollected = false;
+  bool scanned_at_end = false;      // The scan for pointers was the one at the program's end.
+  bool has_sampled_stacks = false;  // Small blocks were shared out among lines by samples.
+  uint64_t launches = 0;            // Of a graph, after its memory was freed.
+  bool graph_lost_memory = false;
+  uint64_t processes = 0;  // Those that hold a fork_copy, in one rank or host.
+
+  // These are added to what any detector found.
+  uint64_t merged_count = 0;       // The part of `count` that came from merging other findings.
+  std::string scope;               // The innermost around its first site.
+  std::vector<std::string> hosts;  // Those that it was found on.
+  uint64_t job_ranks = 0;          // How many the whole job has.
+  uint64_t job_hosts = 0;
+};
+
+struct Words {
+  std::string detail;  // A short phrase for the headline: "8 tensors, cast from f32 to bf16".
+  std::string evidence;
+  std::string advice;
+};
+
 struct Finding {
-  std::string kind;    // "second_copy", "cycle", "retained", ...
-  std::string level;   // "confirmed" or "suspected"
-  std::string memory;  // "private", "file", "shared", "pinned" or "device"
+  Kind kind{};
+  Cause cause{};
+  Level level{};
+  Memory memory{};
   uint64_t bytes = 0;
   uint64_t count = 0;  // How many buffers, or how many repeats of a cycle.
   double seconds = 0;  // How long the bytes were held.
   bool at_peak = false;
-  std::string detail;  // A short phrase for the headline: "8 tensors, cast from f32 to bf16".
   std::vector<Site> sites;
   std::vector<std::string> holders;
   std::vector<std::string> files;
   std::vector<std::string> tensors;  // A few of them: "layers.0.qkv bf16[12288, 4096]".
   std::vector<int64_t> pids;
-  std::string evidence;
-  std::string advice;
   std::string cut;  // The one reference to drop, if there is one.
   uint64_t freed_by_cut = 0;
   Drawing drawing;
   std::string device;          // "cuda:0", if the memory is a device's.
   std::vector<int64_t> ranks;  // Those that it was found in.
   uint64_t view_commit = 0;    // What Windows charges for the copy-on-write view that was copied.
+  Facts facts;
+  // A finding read back from report.json has its sentences, in place of a cause and facts.
+  std::optional<Words> saved_words;
 };
 
 // Resident bytes. `unattributed` is the part of the other figures that no followed block explains.
@@ -89,7 +133,7 @@ struct Peak {
 };
 
 struct SnapshotCost {
-  std::string moment;  // "growth", "plateau", "rest" or "teardown"
+  Moment moment{};
   bool whole_heap = false;
   uint64_t objects = 0;
   double seconds = 0;
@@ -115,7 +159,7 @@ struct Process {
   std::optional<int64_t> rank;
   std::vector<std::string> command;
   uint64_t blocks_seen = 0;
-  std::string ending;  // "exit", "exec", or "unknown" if it was killed or still runs.
+  Ending ending{};  // Unknown if it was killed or still runs.
   Peak peak;
   uint64_t shim_bytes = 0;  // The shim's own resident private memory, at its most.
   std::vector<SnapshotCost> snapshots;
@@ -129,18 +173,18 @@ struct Process {
 
 struct Holder {
   uint64_t bytes = 0;
-  std::string memory;
+  Memory memory{};
   std::vector<Site> sites;
   std::vector<std::string> holders;
-  uint64_t count = 0;              // Of blocks; zero for a row that no snapshot saw.
-  std::string role;                // "weights", "gradients", "optimizer state", ... or empty
+  uint64_t count = 0;  // Of blocks; zero for a row that no snapshot saw.
+  HolderRole role{};
   uint64_t freed_by_dropping = 0;  // The variable that the path starts at.
 };
 
 struct FileUse {
   std::string path;
   std::string format;  // "safetensors", "gguf", "zip", ... or empty
-  std::string access;  // "viewed", "copied", "viewed and copied" or "streamed"
+  Access access{};
   uint64_t size = 0;
   uint64_t used = 0;
   uint64_t mapped = 0;
@@ -178,6 +222,8 @@ struct Exit {
   std::optional<int> signal;
 };
 
+using BytesByKind = std::vector<std::pair<recording::DeviceKind, uint64_t>>;
+
 // Bytes of one GPU.
 struct Device {
   std::string name;  // "cuda:0"
@@ -189,9 +235,9 @@ struct Device {
   uint64_t cached = 0;    // Free in torch's pool.
   uint64_t split_up = 0;  // The part of `cached` that shares a segment with a live tensor.
   uint64_t workspaces = 0;
-  std::vector<std::pair<std::string, uint64_t>> by_kind;  // "plain", "pooled", "managed", ...
+  BytesByKind by_kind;
   uint64_t last = 0;
-  std::vector<std::pair<std::string, uint64_t>> last_by_kind;
+  BytesByKind last_by_kind;
   std::string uuid;  // As NVML spells it.
 
   // What the driver says through NVML.
@@ -256,7 +302,7 @@ struct Unfinished {
   int64_t pid = 0;
   std::string host;
   std::string label;
-  std::string state;   // "oom_killed", "killed", or "unseen" if it may still run.
+  ProcessState state{};
   uint64_t limit = 0;  // The memory limit that it was near, if any.
   uint64_t live_blocks = 0;
   uint64_t live_bytes = 0;

@@ -1,7 +1,6 @@
 #include "analysis/suppressions.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -15,11 +14,8 @@
 namespace whoholds::analysis {
 namespace {
 
-constexpr std::array<const char*, 8> kKinds = {
-    "second_copy", "cycle", "retained", "oversized_view", "fork_copy", "stale_graph", "leak", "*"};
-
 // Undoes what editors and web pages do to plain text: byte order marks, other line endings, and
-// spaces that only look like spaces.
+// no-break and zero-width spaces.
 std::string PlainLines(std::string_view text) {
   return absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"},
                                                  {"\r", "\n"},
@@ -43,15 +39,14 @@ absl::StatusOr<Suppression> ParseRule(const std::string& line) {
     return absl::InvalidArgumentError(
         "has no colon: write kind:pattern, as in second_copy:load.py");
   }
-  Suppression rule{line.substr(0, colon), line.substr(colon + 1)};
-  absl::StripAsciiWhitespace(&rule.kind);
-  absl::StripAsciiWhitespace(&rule.pattern);
-
+  std::string kind(absl::StripAsciiWhitespace(line.substr(0, colon)));
   // The summary spells the kind "second copy".
-  rule.kind = absl::StrReplaceAll(absl::AsciiStrToLower(rule.kind), {{" ", "_"}, {"-", "_"}});
-  if (std::ranges::find(kKinds, rule.kind) == kKinds.end()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("does not start with one of the kinds ", absl::StrJoin(kKinds, ", ")));
+  kind = absl::StrReplaceAll(absl::AsciiStrToLower(kind), {{" ", "_"}, {"-", "_"}});
+  Suppression rule{Named<Kind>(kind), line.substr(colon + 1)};
+  absl::StripAsciiWhitespace(&rule.pattern);
+  if (!rule.kind && kind != "*") {
+    return absl::InvalidArgumentError(absl::StrCat("does not start with one of the kinds ",
+                                                   absl::StrJoin(NamesOf(Kind{}), ", "), ", *"));
   }
 
   std::string& pattern = rule.pattern;
@@ -77,7 +72,7 @@ bool MatchesPath(const std::string& pattern, const std::string& path) {
 }
 
 bool Matches(const Suppression& rule, const Finding& finding) {
-  if (rule.kind != "*" && rule.kind != finding.kind) return false;
+  if (rule.kind && rule.kind != finding.kind) return false;
   const auto matches_path = [&](const std::string& path) {
     return MatchesPath(rule.pattern, path);
   };

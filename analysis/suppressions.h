@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@
 namespace whoholds::analysis {
 
 struct Suppression {
-  std::string kind;  // A kind of finding, or "*".
+  std::optional<Kind> kind;  // Empty for "*".
   // A glob for a site's file, file:line or function, or for a data file. A path also matches by
   // its last components.
   std::string pattern;

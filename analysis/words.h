@@ -1,22 +1,15 @@
-// Small pieces of the text of findings.
+// Small helpers for the texts, times and lists of a report.
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "recording/format/format.h"
 
 namespace whoholds::analysis {
-
-inline std::string NameOf(recording::Memory memory) {
-  constexpr std::array kNames = {"private", "file", "shared", "pinned", "device"};
-  const auto index = static_cast<size_t>(memory);
-  return kNames[index < kNames.size() ? index : 0];
-}
 
 // "1 tensor", "8 tensors"
 inline std::string Counted(uint64_t count, std::string_view noun) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "report/finding_words.h"
 
 namespace whoholds::report {
 namespace {
@@ -101,6 +102,10 @@ std::string ShellWord(const std::string& word) {
 
 }  // namespace
 
+const char* NameOfStage(const std::optional<analysis::Memory>& memory) {
+  return memory ? NameOf(*memory) : "disk";
+}
+
 std::string FormatBytes(uint64_t bytes) {
   const Unit unit = UnitFor(bytes);
   return absl::StrCat(InUnit(bytes, unit), " ", unit.name);
@@ -134,14 +139,15 @@ std::string DescribeFindingCount(uint64_t findings, uint64_t suppressed) {
 }
 
 std::string DescribeKind(const analysis::Finding& finding) {
-  return absl::StrReplaceAll(finding.kind, {{"_", " "}});
+  return absl::StrReplaceAll(NameOf(finding.kind), {{"_", " "}});
 }
 
 std::string DescribeCircumstances(const analysis::Finding& finding) {
   std::vector<std::string> parts;
-  if (!finding.detail.empty()) parts.push_back(finding.detail);
-  if (!finding.memory.empty() && finding.memory != "private") {
-    parts.push_back(finding.device.empty() ? absl::StrCat("in ", finding.memory, " memory")
+  if (std::string detail = WordsOf(finding).detail; !detail.empty())
+    parts.push_back(std::move(detail));
+  if (finding.memory != analysis::Memory::kPrivate) {
+    parts.push_back(finding.device.empty() ? absl::StrCat("in ", NameOf(finding.memory), " memory")
                                            : "on " + finding.device);
   }
   if (finding.seconds > 0) parts.push_back("for " + FormatSeconds(finding.seconds));

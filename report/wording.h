@@ -2,12 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "analysis/model.h"
 
 namespace whoholds::report {
+
+using analysis::NameOf;
+
+// "file", or "disk" for the file itself.
+const char* NameOfStage(const std::optional<analysis::Memory>& memory);
 
 // "512 B", "64.0 MiB", "310 MiB"
 std::string FormatBytes(uint64_t bytes);

@@ -1,17 +1,18 @@
+// `fork_copy`: the pages of objects that forked children copied by touching reference counts.
+
 #include <algorithm>
 #include <map>
 
-#include "analysis/detectors/fork_copy.h"
-#include "analysis/detectors/group_lines.h"
+#include "analysis/detect.h"
+#include "analysis/detectors/shared/group_lines.h"
+#include "analysis/most_at_once.h"
+#include "analysis/policy.h"
 #include "analysis/words.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::copied_pages {
 namespace {
 
 using recording::InheritedGroupRecord;
-
-// Fewer may be the child's own new objects, in gaps between the group's.
-constexpr uint32_t kFewestCopiedSamples = 8;
 
 // What one child copied of one group.
 struct CopiedPart {
@@ -19,16 +20,17 @@ struct CopiedPart {
   recording::ObjectGroup group;
   std::string path;
   uint64_t bytes;
-  Range lifetime;
+  Range overlap;  // The child's lifetime.
 };
 
-// The child, its parent and the launcher may each have had the last look.
-recording::CopiedSamples SeenByOthers(const Graph& graph, const Trees& trees,
-                                      const Recording& child, uint64_t& end) {
+// The child, its parent and the launcher each count the copied pages, and any may have counted
+// last.
+recording::CopiedSamples SeenByOthers(const Run& run, const Trees& trees, const Recording& child,
+                                      uint64_t& end) {
   const Member* member = trees.MemberOf(child);
   recording::CopiedSamples most{};
   if (member != nullptr && member->images.front() == &child) most = member->record.copied;
-  const Recording* parent = graph.ParentOf(child);
+  const Recording* parent = run.ParentOf(child);
   if (parent == nullptr) return most;
   for (const auto& [killed, tail] : parent->All<recording::KilledChildRecord>()) {
     if (killed.pid != child.header.pid) continue;
@@ -38,102 +40,78 @@ recording::CopiedSamples SeenByOthers(const Graph& graph, const Trees& trees,
   return most;
 }
 
-std::vector<CopiedPart> PartsOf(Graph& graph, const Trees& trees, const Recording& child,
+std::vector<CopiedPart> PartsOf(Run& run, const Trees& trees, const Recording& child,
                                 uint64_t min_finding) {
   const auto groups = child.All<InheritedGroupRecord>();
   if (groups.empty()) return {};
   Range lifetime{child.header.started, trees.EndOf(child)};
-  const recording::CopiedSamples seen = SeenByOthers(graph, trees, child, lifetime.end);
+  const recording::CopiedSamples seen = SeenByOthers(run, trees, child, lifetime.end);
   std::vector<CopiedPart> parts;
   for (size_t i = 0; i < std::min(groups.size(), seen.size()); ++i) {
     const auto& [record, tail] = groups[i];
     const uint64_t samples = record.sample_count;
     const uint64_t copied = std::max<uint64_t>(record.copied, seen[i]);
-    if (copied < kFewestCopiedSamples || copied > samples || tail.size() < 8 * samples) continue;
-    // Pages that it only has a few objects on would have been copied for the others.
-    const uint64_t whole = std::min(record.group.pages * kPageSize, 4 * record.group.bytes);
+    if (copied < policy::kFewestCopiedSamples || copied > samples || tail.size() < 8 * samples)
+      continue;
+    const uint64_t whole =
+        std::min(record.group.pages * kPageSize, policy::kMostPagesPerByte * record.group.bytes);
     const uint64_t bytes = RoundDown(whole / samples * copied, kPageSize);
-    if (bytes < min_finding / 8 || IsFromImport(graph, child, record.group.lines)) continue;
+    if (bytes < policy::kSmallestPart.Of(min_finding) ||
+        IsFromImport(run, child, record.group.lines))
+      continue;
     parts.push_back({&child, record.group, std::string(tail.substr(8 * samples)), bytes, lifetime});
   }
   return parts;
 }
 
-// Each epoch's workers copy the same pages again, which costs nothing more.
-std::vector<CopiedPart> CopiedAtOnce(const std::vector<CopiedPart>& parts) {
-  const auto alive_at = [](uint64_t time) {
-    return [time](const CopiedPart& part) {
-      return part.lifetime.begin <= time && time <= part.lifetime.end;
-    };
-  };
-  uint64_t most = 0;
-  uint64_t moment = 0;
-  for (const CopiedPart& newest : parts) {
-    uint64_t bytes = 0;
-    for (const CopiedPart& part : parts)
-      bytes += alive_at(newest.lifetime.begin)(part) ? part.bytes : 0;
-    if (bytes > most) std::tie(most, moment) = std::pair(bytes, newest.lifetime.begin);
-  }
-  std::vector<CopiedPart> best;
-  std::ranges::copy_if(parts, std::back_inserter(best), alive_at(moment));
-  std::ranges::stable_sort(best, std::greater(), &CopiedPart::bytes);
-  return best;
-}
-
-Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<CopiedPart>& parts) {
+Finding ToFinding(Run& run, const Trees& trees, const std::vector<CopiedPart>& parts) {
   const CopiedPart& largest = parts.front();
   const Recording& child = *largest.child;
-  Finding finding{
-      .kind = "fork_copy",
-      .level = "confirmed",
-      .memory = "private",
-      .count = largest.group.objects,
-      .seconds = Seconds(largest.lifetime.size()),
-      .sites =
-          SitesOfGroup(graph, child, largest.group.lines, largest.path, graph.UserSourcesOf(child)),
-      .evidence =
-          "sampled pages of these objects were shared at the fork, and later private to each child",
-      .advice =
-          "Reading a Python object writes its reference count, which copies its page. Keep the "
-          "data in a few large buffers (a numpy array, a tensor, an Arrow table, or pickled "
-          "records in one byte array), and make objects only as they are needed."};
+  Finding finding{.cause = Cause::kCopiedPages,
+                  .level = Level::kConfirmed,
+                  .memory = Memory::kPrivate,
+                  .count = largest.group.objects,
+                  .seconds = Seconds(largest.overlap.size()),
+                  .sites = SitesOfGroup(run, child, largest.group.lines, largest.path,
+                                        run.UserSourcesOf(child))};
   for (const CopiedPart& part : parts) {
     finding.bytes += part.bytes;
-    finding.at_peak |= part.lifetime.Contains(trees.TreeOf(child).PeakTime());
+    finding.at_peak |= part.overlap.Contains(trees.TreeOf(child).PeakTime());
     AddOnce(finding.pids, part.child->header.pid, SIZE_MAX);
     AddOnce(finding.holders, part.path, 4);
   }
-  finding.detail = absl::StrCat("pages of ", Counted(finding.count, "object"), ", copied by ",
-                                Counted(finding.pids.size(), "forked worker"));
+  finding.facts.processes = finding.pids.size();
   for (const auto& [fork, tail] : child.All<recording::ForkRecord>())
-    graph.AddSite(finding.sites, {&child, fork.stack}, "forked");
+    run.AddSite(finding.sites, {&child, fork.stack}, SiteRole::kForked);
   return finding;
 }
 
 }  // namespace
 
-std::vector<Finding> FindCopiedPages(Graph& graph, const Trees& trees, uint64_t min_finding) {
+std::vector<Finding> Find(Inquiry& inquiry) {
+  Run& run = inquiry.run;
   // Groups that one line made are one fault.
-  std::map<std::pair<decltype(Line().Key()), std::string>, std::vector<CopiedPart>> by_line;
-  for (const Recording* image : graph.images()) {
-    for (CopiedPart& part : PartsOf(graph, trees, *image, min_finding)) {
+  std::map<std::pair<LineKey, std::string>, std::vector<CopiedPart>> by_line;
+  for (const Recording* image : inquiry.images) {
+    for (CopiedPart& part : PartsOf(run, inquiry.trees, *image, inquiry.min_finding)) {
       const recording::GroupLines& lines = part.group.lines;
       const bool has_container = lines.container != recording::StackId{};
       const Line& line =
-          graph.LineOf({image, has_container ? lines.container : lines.arenas[0].stack});
-      const bool is_known = has_container || lines.arenas[0].pages >= lines.sampled_pages / 8;
+          run.LineOf({image, has_container ? lines.container : lines.arenas[0].stack});
+      const bool is_known =
+          has_container || lines.arenas[0].pages >= policy::kMadeByLine.Of(lines.sampled_pages);
       by_line[{line.Key(), is_known ? "" : part.path}].push_back(std::move(part));
     }
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
-    const std::vector<CopiedPart> together = CopiedAtOnce(parts);
+    // Each epoch's workers copy the same pages again, which costs nothing more.
+    const std::vector<CopiedPart> together = MostAtOnce(parts, &CopiedPart::bytes);
     uint64_t bytes = 0;
     for (const CopiedPart& part : together) bytes += part.bytes;
-    if (bytes >= std::max<uint64_t>(min_finding, 1))
-      findings.push_back(ToFinding(graph, trees, together));
+    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));
   }
   return findings;
 }
 
-}  // namespace whoholds::analysis
+}  // namespace whoholds::analysis::copied_pages

@@ -1,16 +1,16 @@
-#include "analysis/detectors/cycle.h"
+// `cycle`: blocks that only unreachable Python objects held.
 
 #include <algorithm>
 #include <map>
 
+#include "analysis/detect.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
+#include "analysis/policy.h"
 #include "analysis/words.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::cycle {
 namespace {
-
-using recording::Moment;
 
 constexpr size_t kMostRings = 3;
 constexpr size_t kMostCycleSites = 5;
@@ -28,7 +28,7 @@ struct GarbagePart {
   std::vector<Ring> rings;
 };
 
-void AddCollected(Graph& graph, const Recording& image, std::vector<GarbagePart>& parts) {
+void AddCollected(Run& run, const Recording& image, std::vector<GarbagePart>& parts) {
   for (const recording::CollectedRecord& record : image.collected) {
     GarbagePart& part =
         parts.emplace_back(GarbagePart{{&image, record.stack},
@@ -38,7 +38,7 @@ void AddCollected(Graph& graph, const Recording& image, std::vector<GarbagePart>
                                        record.collections,
                                        record.oldest,
                                        record.peak_serial == image.header.peak.serial});
-    for (const Heap& heap : graph.HeapsOf(image)) {
+    for (const Heap& heap : run.HeapsOf(image)) {
       if (heap.record().id != record.snapshot) continue;
       part.heap = &heap;
       const auto block = std::ranges::find(heap.blocks(), record.block, &HeldBlock::id);
@@ -53,10 +53,10 @@ void AddCollected(Graph& graph, const Recording& image, std::vector<GarbagePart>
   }
 }
 
-// What the last look at the whole heap found unreachable, and no collection freed after it.
-void AddUncollected(Graph& graph, const Recording& image, std::vector<GarbagePart>& parts) {
+// What the last snapshot of the whole heap found unreachable, and no collection freed after it.
+void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& parts) {
   const Heap* last = nullptr;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     if (heap.record().whole_heap != 0) last = &heap;
   }
   if (last == nullptr) return;
@@ -88,19 +88,21 @@ void AddUncollected(Graph& graph, const Recording& image, std::vector<GarbagePar
   }
 }
 
-// Snapshots may have seen only most of a stack's blocks, and the rest then went the same way.
-void SubtractClaimed(Graph& graph, const Recording& image, const Claimed& claimed,
+// What was retained first often ends as a cycle, and is reported once, as retained.
+void SubtractClaimed(Run& run, const Recording& image, const Claimed& claimed,
                      std::vector<GarbagePart>& parts) {
   std::map<recording::BlockId, const HeldBlock*> blocks;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     for (const HeldBlock& block : heap.blocks()) {
       if (claimed.contains({&image, block.id})) blocks[block.id] = &block;
     }
   }
   std::map<StackRef, uint64_t> bytes;
   for (const auto& [id, block] : blocks) bytes[{&image, block->stack}] += HeldBytes(*block);
-  for (GarbagePart& part : parts)
-    part.bytes = 2 * bytes[part.stack] >= part.bytes ? 0 : part.bytes - bytes[part.stack];
+  for (GarbagePart& part : parts) {
+    const uint64_t taken = bytes[part.stack];
+    part.bytes = taken >= policy::kClaimedOfGarbage.Of(part.bytes) ? 0 : part.bytes - taken;
+  }
 }
 
 std::string CutText(const Heap& heap, const Ring& ring) {
@@ -113,64 +115,36 @@ std::string CutText(const Heap& heap, const Ring& ring) {
                        Path(through_dict || in_closure ? std::prev(cut) : cut, std::next(cut)));
 }
 
-std::string AdviceFor(const Heap& heap, const Ring& ring, const std::string& cut) {
+Cause CauseOf(const Heap& heap, const Ring& ring) {
   const auto has = [&](EdgeKind kind) {
     return std::ranges::find(ring.loop, kind, &GraphEdge::kind) != ring.loop.end();
   };
-  if (has(EdgeKind::kFrame)) {
-    return absl::StrCat(
-        "The exception's traceback holds the frame that holds the exception: clear ", cut,
-        " in a finally block, or keep only its message.");
-  }
-  if (has(EdgeKind::kGradFn)) {
-    return absl::StrCat("The tensor's own autograd node holds it, through ", cut,
-                        ": use ctx.save_for_backward, or keep a detached tensor.");
-  }
-  if (has(EdgeKind::kClosure) && heap.LabelOf(*ring.cut).starts_with("closure ")) {
-    return absl::StrCat(
-        "Cut ", cut,
-        ": move the inner function out and pass it what it needs, or delete it after use.");
-  }
-  return absl::StrCat("Cut ", cut,
-                      ": make it a weak reference, or clear it when the object is done with.");
+  if (has(EdgeKind::kFrame)) return Cause::kTracebackCycle;
+  if (has(EdgeKind::kGradFn)) return Cause::kAutogradCycle;
+  const bool cuts_closure =
+      has(EdgeKind::kClosure) && heap.LabelOf(*ring.cut).starts_with("closure ");
+  return cuts_closure ? Cause::kClosureCycle : Cause::kObjectCycle;
 }
 
-std::string EvidenceOf(const std::vector<const GarbagePart*>& parts) {
-  uint64_t collections = 0;
-  bool uncollected = false;
-  for (const GarbagePart* part : parts) {
-    collections = std::max(collections, part->collections);
-    uncollected |= part->collections == 0;
-  }
-  std::string left = "unreachable, and not collected before the program ended";
-  if (collections == 0) return left;
-  return absl::StrCat("freed only by the collector, in ", Counted(collections, "collection"),
-                      uncollected ? "; the rest was " + left : "");
-}
-
-Finding ToFinding(Graph& graph, std::vector<const GarbagePart*> parts) {
+Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
   std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
-  Finding finding{.kind = "cycle",
-                  .level = "confirmed",
-                  .memory = NameOf(parts[0]->memory),
-                  .evidence = EvidenceOf(parts)};
+  Finding finding{
+      .cause = Cause::kCycleWithoutPath, .level = Level::kConfirmed, .memory = parts[0]->memory};
   for (const GarbagePart* part : parts) {
     finding.bytes += part->bytes;
     finding.count += part->count;
     finding.seconds = std::max(finding.seconds, Seconds(part->oldest));
     finding.at_peak |= part->at_peak;
+    finding.facts.collections = std::max(finding.facts.collections, part->collections);
+    finding.facts.has_uncollected |= part->collections == 0;
     AddOnce(finding.pids, part->stack.recording->header.pid, SIZE_MAX);
     if (finding.sites.size() < kMostCycleSites)
-      graph.AddSite(finding.sites, part->stack, "allocated");
+      run.AddSite(finding.sites, part->stack, SiteRole::kAllocated);
   }
-  finding.detail = Counted(finding.count, "block");
+
   const auto shown =
       std::ranges::find_if(parts, [](const GarbagePart* part) { return !part->rings.empty(); });
-  if (shown == parts.end()) {
-    finding.advice =
-        "No path was seen. Look for an object that refers back to whatever holds this memory.";
-    return finding;
-  }
+  if (shown == parts.end()) return finding;
   const Heap& heap = *(*shown)->heap;
   const Ring& first = (*shown)->rings[0];
   for (const Ring& ring : (*shown)->rings)
@@ -180,32 +154,32 @@ Finding ToFinding(Graph& graph, std::vector<const GarbagePart*> parts) {
     finding.holders.push_back(PathText(heap, first.to_goal));
   finding.cut = CutText(heap, first);
   finding.freed_by_cut = (*shown)->rings.size() == 1 ? finding.bytes : 0;
-  finding.advice = AdviceFor(heap, first, finding.cut);
+  finding.cause = CauseOf(heap, first);
   Draw(heap, std::array{first.loop, first.to_goal}, first.cut, finding.drawing);
   return finding;
 }
 
 }  // namespace
 
-std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garbage,
-                                const Claimed& claimed) {
+std::vector<Finding> Find(Inquiry& inquiry) {
+  Run& run = inquiry.run;
   std::vector<GarbagePart> parts;
-  for (const Recording* image : graph.images()) {
-    AddCollected(graph, *image, parts);
-    if (garbage == Garbage::kAll) AddUncollected(graph, *image, parts);
-    SubtractClaimed(graph, *image, claimed, parts);
+  for (const Recording* image : inquiry.images) {
+    AddCollected(run, *image, parts);
+    if (!inquiry.only_collected) AddUncollected(run, *image, parts);
+    SubtractClaimed(run, *image, inquiry.claimed, parts);
   }
   // What a library leaves behind as it is imported is nothing that its user can mend.
   std::erase_if(parts, [&](const GarbagePart& part) {
-    return part.bytes == 0 || graph.LineOf(part.stack).importing;
+    return part.bytes == 0 || run.LineOf(part.stack).importing;
   });
   std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
   // One finding for a line, and for all the lines whose blocks hang from one shape of cycle.
   std::vector<std::vector<const GarbagePart*>> groups;
-  std::map<decltype(Line().Key()), size_t> by_line;
+  std::map<LineKey, size_t> by_line;
   std::map<std::pair<const Recording*, std::string>, size_t> by_shape;
   for (const GarbagePart& part : parts) {
-    const auto [line, is_new] = by_line.try_emplace(graph.LineOf(part.stack).Key(), groups.size());
+    const auto [line, is_new] = by_line.try_emplace(run.LineOf(part.stack).Key(), groups.size());
     if (is_new && !part.rings.empty()) {
       const std::string shape = WithoutIndices(PathText(*part.heap, part.rings[0].loop));
       line->second =
@@ -218,9 +192,9 @@ std::vector<Finding> FindCycles(Graph& graph, uint64_t min_finding, Garbage garb
   for (const auto& group : groups) {
     uint64_t bytes = 0;
     for (const GarbagePart* part : group) bytes += part->bytes;
-    if (bytes >= std::max<uint64_t>(min_finding, 1)) findings.push_back(ToFinding(graph, group));
+    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, group));
   }
   return findings;
 }
 
-}  // namespace whoholds::analysis
+}  // namespace whoholds::analysis::cycle

@@ -1,25 +1,27 @@
-#include "analysis/detectors/device_leak.h"
+// `leak`: device or pinned memory that a native program allocated and never freed.
 
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/match.h"
-#include "analysis/detectors/native_garbage.h"
+#include "analysis/detect.h"
+#include "analysis/detectors/shared/native_garbage.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/words.h"
+#include "recording/known_libraries.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::device_leak {
 namespace {
 
-// Once the runtime has unloaded, it turns a cudaFree away without a word to the driver.
+// Once the runtime has unloaded, it drops a cudaFree without telling the driver. Memory from the
+// runtime may therefore have been freed by a global's destructor, unseen.
 bool IsRuntime(const Frame& frame) {
-  return absl::StrContains(frame.module, "/libcudart") ||
-         frame.function.starts_with("cudaMalloc") || frame.function.starts_with("cudaHostAlloc");
+  return known::LibraryIs(frame.module, known::kCudaRuntime) ||
+         known::IsOneOf(known::WithoutParameters(frame.function), known::kCudaRuntimeAllocators);
 }
 
 // Under --native-holders, the last snapshot explains a block by a path or by a cycle.
-uint64_t ExplainedBytes(Graph& graph, const Recording& image, recording::StackId stack) {
-  const auto& heaps = graph.HeapsOf(image);
+uint64_t ExplainedBytes(Run& run, const Recording& image, recording::StackId stack) {
+  const auto& heaps = run.HeapsOf(image);
   uint64_t bytes = BytesInNativeCycles(image, stack);
   if (heaps.empty() || heaps.back().record().moment != recording::Moment::kTeardown) return bytes;
   for (const HeldBlock& block : heaps.back().blocks()) {
@@ -38,9 +40,10 @@ uint64_t ClaimedBytes(const Recording& image, recording::StackId stack, const Cl
 
 }  // namespace
 
-std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const Claimed& claimed) {
-  std::map<std::pair<decltype(Line().Key()), bool>, Finding> lines;
-  for (const Recording* image : graph.images()) {
+std::vector<Finding> Find(Inquiry& inquiry) {
+  Run& run = inquiry.run;
+  std::map<std::pair<LineKey, bool>, Finding> lines;
+  for (const Recording* image : inquiry.images) {
     // A process that was killed may have been about to free it.
     const bool ended = image->header.ending == recording::Ending::kExit;
     for (const recording::DeviceSiteRecord& site : DeviceSites(*image)) {
@@ -50,45 +53,32 @@ std::vector<Finding> FindDeviceLeaks(Graph& graph, uint64_t min_finding, const C
         continue;
       }
       const StackRef stack{image, site.stack};
-      const uint64_t bytes = SaturatingSub(left.bytes + site.abandoned.bytes,
-                                           std::max(ExplainedBytes(graph, *image, site.stack),
-                                                    ClaimedBytes(*image, site.stack, claimed)));
-      const std::vector<Frame> frames = graph.SiteOf(stack, "").stack;
+      const uint64_t bytes =
+          SaturatingSub(left.bytes + site.abandoned.bytes,
+                        std::max(ExplainedBytes(run, *image, site.stack),
+                                 ClaimedBytes(*image, site.stack, inquiry.claimed)));
+      const std::vector<Frame> frames = run.SiteOf(stack).stack;
       // An interpreter leaves objects alive at its end, and no snapshot sees a plain address.
       if (bytes == 0 || std::ranges::any_of(frames, &Frame::python)) continue;
       const bool on_host = site.device == recording::kHost;
-      Finding& finding = lines[{graph.LineOf(stack).Key(), on_host}];
-      finding.memory = on_host ? "pinned" : "device";
+      const Finding first{.cause = Cause::kNeverFreed, .level = Level::kConfirmed};
+      Finding& finding = lines.try_emplace({run.LineOf(stack).Key(), on_host}, first).first->second;
+      finding.memory = on_host ? Memory::kPinned : Memory::kDevice;
       finding.device = on_host ? "" : DeviceName(site.device);
       finding.bytes += bytes;
-      if (std::ranges::any_of(frames, IsRuntime) && graph.HeapsOf(*image).empty())
-        finding.level = "suspected";
+      if (std::ranges::any_of(frames, IsRuntime) && run.HeapsOf(*image).empty())
+        finding.level = Level::kSuspected;
       finding.count += left.count + site.abandoned.count;
       finding.at_peak |= site.at_peak.bytes > 0;
-      graph.AddSite(finding.sites, stack, "allocated");
+      run.AddSite(finding.sites, stack, SiteRole::kAllocated);
       AddOnce(finding.pids, image->header.pid, SIZE_MAX);
     }
   }
   std::vector<Finding> findings;
   for (auto& [key, finding] : lines) {
-    if (finding.bytes < min_finding) continue;
-    finding.kind = "leak";
-
-    finding.detail = Counted(finding.count, "allocation");
-    finding.evidence = "no call freed it before its context or the program ended";
-    if (finding.level.empty()) {
-      finding.level = "confirmed";
-    } else {
-      finding.evidence +=
-          ", unless a global's destructor tried after the runtime had unloaded; --native-holders "
-          "tells";
-    }
-    finding.advice =
-        "Free it when it is done with, or give it an owner that does, such as a std::unique_ptr "
-        "with a deleter.";
-    findings.push_back(std::move(finding));
+    if (inquiry.IsLargeEnough(finding.bytes)) findings.push_back(std::move(finding));
   }
   return findings;
 }
 
-}  // namespace whoholds::analysis
+}  // namespace whoholds::analysis::device_leak

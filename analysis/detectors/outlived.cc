@@ -1,18 +1,20 @@
-#include "analysis/detectors/outlived.h"
+// `retained`: blocks that were alive when the program expected their scope to have left nothing.
+// The program asked, so they are findings whatever their size.
 
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "analysis/detect.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/user_code.h"
 #include "analysis/words.h"
 #include "recording/format/api_format.h"
+#include "recording/known_libraries.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::outlived {
 namespace {
 
 using recording::Allocator;
@@ -30,23 +32,14 @@ struct Survivor {
   Path path;                        // Past everything of pytest's; empty for garbage.
 };
 
-const Heap* HeapBetween(Graph& graph, const Recording& image, uint64_t begin, uint64_t end) {
-  for (const Heap& heap : graph.HeapsOf(image)) {
-    const recording::SnapshotRecord& record = heap.record();
-    if (record.moment != recording::Moment::kCollection && record.whole_heap != 0 &&
-        begin <= record.time && record.time <= end)
-      return &heap;
-  }
-  return nullptr;
-}
-
 // A test runner keeps arguments, logs, warnings and failures for its reports, which is no fault of
 // the test.
 bool IsRunners(const Heap& heap, const GraphEdge& edge) {
   const std::string& label = heap.LabelOf(edge);
-  return heap.NameOf(edge.to).starts_with("pytest.") || heap.NameOf(edge.to) == "WarningMessage" ||
-         (edge.from == Heap::kRoot &&
-          (label.starts_with("global _pytest.") || label.starts_with("global sys.last_")));
+  return heap.NameOf(edge.to).starts_with(known::kPytestTypes) ||
+         heap.NameOf(edge.to) == known::kRecordedWarningType ||
+         (edge.from == Heap::kRoot && (label.starts_with(known::kPytestRoots) ||
+                                       label.starts_with(known::kLastExceptionRoots)));
 }
 
 // For each node, the last edge of a shortest path that is not the runner's.
@@ -79,28 +72,22 @@ Path PathPastRunner(const Heap& heap, const std::vector<const GraphEdge*>& last,
 
 // A dictionary or a list that outgrows its table takes a new one, in whichever scope that happens.
 bool IsTableOfContainer(const Heap& heap, const HeldBlock& block) {
-  constexpr std::array kContainers = {"dict", "list", "set", "defaultdict", "OrderedDict"};
   return std::ranges::any_of(heap.Into(block.node), [&](const GraphEdge* edge) {
-    return std::ranges::find(kContainers, heap.NameOf(edge->from)) != kContainers.end();
+    const std::string& type = heap.NameOf(edge->from);
+    return known::IsOneOf(type, known::kDictionaryTypes) ||
+           known::IsOneOf(type, known::kOtherContainerTypes);
   });
 }
 
-bool IsRuntimeFrame(std::string_view module) {
-  const std::string_view name = module.substr(module.rfind('/') + 1);
-  return name.starts_with("libc.so") || name.starts_with("libstdc++") ||
-         name.starts_with("libc++") || name.starts_with("libcudart") ||
-         name.starts_with("libcuda.so") || name.starts_with("libcupti");
-}
-
 // Libraries set up workspaces and tables on first use, and keep them on purpose.
-bool IsProgramsOwn(Graph& graph, const Recording& image, const Survivor& survivor) {
+bool IsProgramsOwn(Run& run, const Recording& image, const Survivor& survivor) {
   const SurvivorRecord& record = survivor.record;
   const StackRef stack{&image, record.stack};
-  if (graph.LineOf(stack).importing) return false;
+  if (run.LineOf(stack).importing) return false;
   if (record.allocator == Allocator::kDeclared || !survivor.label.empty() ||
       !survivor.owner.empty())
     return true;
-  const std::vector<Frame> frames = graph.FramesOf(stack, false);
+  const std::vector<Frame> frames = run.FramesOf(stack, false);
   if (survivor.held != nullptr && survivor.heap->IsOwned(*survivor.held) &&
       std::ranges::any_of(frames, &Frame::python)) {
     return record.size >= image.header.min_finding ||
@@ -109,22 +96,20 @@ bool IsProgramsOwn(Graph& graph, const Recording& image, const Survivor& survivo
   if (record.memory == recording::Memory::kFile || record.allocator == Allocator::kTorchMmap)
     return true;
   if (record.allocator == Allocator::kTorch) {
-    return record.memory == recording::Memory::kPrivate ||
-           std::ranges::none_of(graph.FramesOf(stack, true), [](const Frame& frame) {
-             return absl::StrContains(frame.function, "orkspace");
-           });
+    return record.memory == Memory::kPrivate || !IsWorkspace(run.SiteOf(stack));
   }
-  const auto caller = std::ranges::find_if(
-      frames, [](const Frame& frame) { return !IsRuntimeFrame(frame.module); });
+  const auto caller = std::ranges::find_if(frames, [](const Frame& frame) {
+    return !known::LibraryIs(frame.module, known::kRuntime | known::kDriver);
+  });
   return caller != frames.end() && std::ranges::none_of(frames, &Frame::python) &&
          !IsLibraryModule(caller->module);
 }
 
-// Those of one check that are the program's fault; none if the check lets that many bytes pass.
-std::vector<Survivor> FaultyOf(Graph& graph, const Recording& image,
-                               std::vector<Survivor> survivors) {
+// The survivors of one check that are the program's fault; none if the check allows that many
+// bytes.
+std::vector<Survivor> FaultyOf(Run& run, const Recording& image, std::vector<Survivor> survivors) {
   const SurvivorRecord first = survivors[0].record;
-  const Heap* heap = HeapBetween(graph, image, first.check, first.time);
+  const Heap* heap = run.WholeHeapBetween(image, first.check, first.time);
   std::map<recording::BlockId, const HeldBlock*> held;
   std::vector<const GraphEdge*> last;
   if (heap != nullptr) {
@@ -140,7 +125,7 @@ std::vector<Survivor> FaultyOf(Graph& graph, const Recording& image,
       survivor.path = PathPastRunner(*heap, last, survivor.held->node);
       if (survivor.path.empty()) continue;
     }
-    if (!IsProgramsOwn(graph, image, survivor)) continue;
+    if (!IsProgramsOwn(run, image, survivor)) continue;
     bytes += survivor.record.size;
     faulty.push_back(std::move(survivor));
   }
@@ -148,50 +133,38 @@ std::vector<Survivor> FaultyOf(Graph& graph, const Recording& image,
   return faulty;
 }
 
-std::vector<std::string> RingsRound(const Heap& heap, Node node) {
-  std::vector<std::string> paths;
-  for (const Ring& ring : FindRings(heap, node, 1)) {
-    paths.push_back(PathText(heap, ring.loop));
-    paths.push_back(PathText(heap, ring.to_goal));
-  }
-  return paths;
-}
-
 void AddHolders(const Survivor& survivor, Finding& finding) {
   if (survivor.held == nullptr) return;
   const Heap& heap = *survivor.heap;
   if (survivor.path.empty()) {
-    finding.holders = RingsRound(heap, survivor.held->node);
-    if (!finding.holders.empty())
-      finding.advice = "Only a cycle holds it: make one of its references weak, or clear it.";
+    finding.holders = RingTexts(heap, survivor.held->node);
+    if (!finding.holders.empty()) finding.cause = Cause::kOutlivedInCycle;
     return;
   }
   // Other paths are listed only where none of them can be the runner's.
-  const bool has_runner = std::ranges::any_of(
-      heap.by_distance(), [&](Node node) { return heap.NameOf(node).starts_with("pytest."); });
+  const bool has_runner = std::ranges::any_of(heap.by_distance(), [&](Node node) {
+    return heap.NameOf(node).starts_with(known::kPytestTypes);
+  });
   finding.holders =
       has_runner ? std::vector{PathText(heap, survivor.path)} : AllHolders(heap, *survivor.held);
   Draw(heap, {&survivor.path, 1}, nullptr, finding.drawing);
 }
 
-Finding ToFinding(Graph& graph, const Recording& image, std::vector<Survivor>& survivors) {
+Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survivors) {
   std::ranges::stable_sort(survivors, std::greater(),
                            [](const Survivor& each) { return each.record.size; });
   const Survivor& largest = survivors[0];
-  Finding finding{
-      .kind = "retained",
-      .level = "confirmed",
-      .memory = NameOf(largest.record.memory),
-      .count = survivors.size(),
-      .detail = Counted(survivors.size(), "block") + ", outlived '" + largest.scope + "'",
-      .sites = {graph.SiteOf({&image, largest.record.stack}, "allocated")},
-      .pids = {image.header.pid},
-      .evidence = "still allocated where the program expected everything from the scope to be gone",
-      .advice = "Drop the reference before the scope ends, or make the block outside the scope."};
+  Finding finding{.cause = Cause::kOutlivedScope,
+                  .level = Level::kConfirmed,
+                  .memory = largest.record.memory,
+                  .count = survivors.size(),
+                  .sites = {run.SiteOf({&image, largest.record.stack}, SiteRole::kAllocated)},
+                  .pids = {image.header.pid},
+                  .facts = {.outlived_scope = largest.scope}};
   if (largest.record.memory == recording::Memory::kDevice)
     finding.device = DeviceName(largest.record.device);
   AddHolders(largest, finding);
-  // Those are of all the stack's blocks, and here each block's own are known.
+  // A site has the names of all its stack's blocks. Keep only those of the survivors.
   finding.sites[0].labels.clear();
   finding.sites[0].owners.clear();
   for (const Survivor& survivor : survivors) {
@@ -220,34 +193,24 @@ std::map<uint64_t, std::vector<Survivor>> ChecksOf(const Recording& image) {
 
 }  // namespace
 
-std::vector<Finding> FindOutlived(Graph& graph, Claimed& claimed, std::optional<uint64_t> check) {
+std::vector<Finding> Find(Inquiry& inquiry) {
+  Run& run = inquiry.run;
   std::vector<Finding> findings;
-  for (const Recording* image : graph.images()) {
-    std::map<std::tuple<decltype(Line().Key()), std::string, recording::Memory>,
-             std::vector<Survivor>>
-        by_line;
+  for (const Recording* image : inquiry.images) {
+    std::map<std::tuple<LineKey, std::string, recording::Memory>, std::vector<Survivor>> by_line;
     for (auto& [began, survivors] : ChecksOf(*image)) {
-      if (check && began != *check) continue;
-      for (Survivor& survivor : FaultyOf(graph, *image, std::move(survivors))) {
+      if (inquiry.check && began != *inquiry.check) continue;
+      for (Survivor& survivor : FaultyOf(run, *image, std::move(survivors))) {
         const SurvivorRecord& record = survivor.record;
-        if (!claimed.emplace(image, record.block).second) continue;
-        by_line[{graph.LineOf({image, record.stack}).Key(), survivor.scope, record.memory}]
-            .push_back(std::move(survivor));
+        if (!inquiry.claimed.emplace(image, record.block).second) continue;
+        by_line[{run.LineOf({image, record.stack}).Key(), survivor.scope, record.memory}].push_back(
+            std::move(survivor));
       }
     }
-    for (auto& [key, survivors] : by_line) findings.push_back(ToFinding(graph, *image, survivors));
+    for (auto& [key, survivors] : by_line) findings.push_back(ToFinding(run, *image, survivors));
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::bytes);
   return findings;
 }
 
-std::vector<std::string> HoldersOf(Graph& graph, const Recording& image, recording::BlockId block,
-                                   uint64_t since) {
-  const Heap* heap = HeapBetween(graph, image, since, UINT64_MAX);
-  if (heap == nullptr) return {};
-  const auto held = std::ranges::find(heap->blocks(), block, &HeldBlock::id);
-  if (held == heap->blocks().end()) return {};
-  return heap->IsAlive(held->node) ? AllHolders(*heap, *held) : RingsRound(*heap, held->node);
-}
-
-}  // namespace whoholds::analysis
+}  // namespace whoholds::analysis::outlived

@@ -1,16 +1,14 @@
-#include "analysis/detectors/oversized_view.h"
+// `oversized_view`: storages that are alive only for the sake of views on a small part of them.
 
 #include <set>
 
 #include "absl/container/flat_hash_set.h"
+#include "analysis/detect.h"
+#include "analysis/detectors/shared/suspects.h"
+#include "analysis/policy.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::oversized_view {
 namespace {
-
-constexpr Shape kView{
-    "oversized_view", "kept whole by small views",
-    "the live views cover at most a quarter of their storage",
-    "Copy the part that you keep (.clone() or .copy()), so that the rest can be freed."};
 
 // The bytes that the program can still get at: those of every view that something other than
 // another view refers to. Empty if that includes the owner of the whole.
@@ -36,9 +34,7 @@ std::optional<uint64_t> BytesInUse(const Heap& heap, const HeldBlock& block) {
   return bytes;
 }
 
-}  // namespace
-
-std::vector<Suspect> JudgeViews(const Recording& /*image*/, const Heap& heap) {
+std::vector<Suspect> JudgeSnapshot(const Recording& /*image*/, const Heap& heap) {
   // A view that only autograd holds is there for a backward pass.
   std::vector<bool> programs_own;
   heap.Reach(
@@ -51,11 +47,16 @@ std::vector<Suspect> JudgeViews(const Recording& /*image*/, const Heap& heap) {
         !heap.IsOwned(block))
       continue;
     const std::optional<uint64_t> used = BytesInUse(heap, block);
-    // Likewise the untouched end of a buffer that was reserved generously.
+    // Only resident bytes count, since the untouched end of a large buffer costs nothing either.
     const uint64_t resident = recording::Sum(block.resident);
-    if (used && *used <= resident / 4) suspects.push_back({&block, &kView, resident - *used, true});
+    if (used && *used <= policy::kLargestSmallView.Of(resident))
+      suspects.push_back({&block, Cause::kSmallViews, resident - *used, true});
   }
   return suspects;
 }
 
-}  // namespace whoholds::analysis
+}  // namespace
+
+std::vector<Finding> Find(Inquiry& inquiry) { return FindSuspects(inquiry, JudgeSnapshot); }
+
+}  // namespace whoholds::analysis::oversized_view

@@ -1,22 +1,24 @@
+// `fork_copy`: the same bytes, loaded by several processes of one host.
+
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "analysis/detectors/fork_copy.h"
-#include "analysis/detectors/most_at_once.h"
+#include "analysis/detect.h"
+#include "analysis/most_at_once.h"
+#include "analysis/policy.h"
 #include "analysis/tables/files.h"
 #include "analysis/tables/holders.h"
 #include "analysis/words.h"
 #include "recording/format/job_format.h"
+#include "recording/known_libraries.h"
 
-namespace whoholds::analysis {
+namespace whoholds::analysis::repeated_loads {
 namespace {
 
 using recording::FingerprintRecord;
 
-constexpr uint64_t kLastingOverlap = 100'000'000;
 constexpr size_t kMostLoadNames = 6;
 // Of earlier copies, the ones that a later one is compared with.
 constexpr size_t kMostCompared = 20'000;
@@ -42,28 +44,72 @@ struct LoadPart {
   Way way;
 };
 
-// Compressed and parsed files reach their buffers by ways that no hook sees. Equal bytes alone
-// are no fault: ranks that start from one seed have equal weights.
-Way WayOf(Graph& graph, const Load& load) {
-  if (load.file != nullptr) return Way::kFile;
-  const StackRef stack{load.image, load.record.stack};
-  if (graph.LineOf(stack).importing) return Way::kUnknown;
+// What libraries were doing below the user's innermost line of a stack.
+struct Call {
+  std::optional<std::pair<std::string, int>> line;  // The user's, if the stack has one.
+  bool is_direct = true;                            // No Python function lies below it.
   Way way = Way::kUnknown;
-  for (const Frame& frame : graph.PythonFramesOf(stack)) {
-    if (frame.user) {
-      const std::string source = graph.SourceOf(frame);
-      const bool loads = absl::StrContains(source, ".load(") || absl::StrContains(source, ".read(");
-      return loads ? Way::kReader : way;
-    }
-    const std::string name = frame.function.substr(frame.function.starts_with('_') ? 1 : 0);
-    if (frame.function == "_main" && frame.file.ends_with("/multiprocessing/spawn.py"))
-      return Way::kArgument;
-    if (name.starts_with("read") || name.starts_with("load") || name == "genfromtxt")
-      way = Way::kReader;
-    if (name.starts_with("recv")) return Way::kUnknown;
+};
+
+Call CallOf(const Run& run, StackRef stack) {
+  Call call;
+  for (const Frame& frame : run.PythonFramesOf(stack)) {
+    if (frame.user) return {std::pair(frame.file, frame.line), call.is_direct, call.way};
+    call.is_direct = false;
+    const std::string_view name =
+        std::string_view(frame.function).substr(frame.function.starts_with('_') ? 1 : 0);
+    if (known::kSpawnedMain.Is(frame.file, frame.function))
+      return {.is_direct = false, .way = Way::kArgument};
+    // Neither a message from another process nor an import is a load.
+    if (known::StartsWithWord(name, known::kReceiverWords) ||
+        frame.file.starts_with(known::kImportMachinery))
+      break;
+    if (known::StartsWithWord(name, known::kReaderWords)) call.way = Way::kReader;
   }
-  return Way::kUnknown;
+  return {.is_direct = false};
 }
+
+// Tells how a block got its bytes. Equal bytes alone are no fault, since ranks that start from one
+// seed have equal weights, so the recording must show that they were read.
+class Ways {
+ public:
+  explicit Ways(const Run& run) : run_(run) {}
+
+  Way Of(const Load& load) {
+    if (load.file != nullptr) return Way::kFile;
+    // Compressed and parsed files reach their buffers by ways that no hook sees.
+    const Call call = CallOf(run_, {load.image, load.record.stack});
+    // A function in C, such as pickle.load, has no frame. It is a reader if its line read
+    // something.
+    const bool is_unseen_reader =
+        call.is_direct && call.line && ReadingLines(*load.image).contains(*call.line);
+    return is_unseen_reader ? Way::kReader : call.way;
+  }
+
+ private:
+  using Lines = std::set<std::pair<std::string, int>>;
+
+  // The user's lines under which a library's reader allocated, or a block was filled from a file.
+  const Lines& ReadingLines(const Recording& image) {
+    const auto [entry, is_new] = reading_lines_.try_emplace(&image);
+    Lines& lines = entry->second;
+    if (!is_new) return lines;
+    for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
+      const Call call = CallOf(run_, {&image, site.stack});
+      if (call.line && call.way == Way::kReader) lines.insert(*call.line);
+    }
+    for (const auto& [record, tail] : image.All<FingerprintRecord>()) {
+      const recording::File* file = run_.FileOf(image, record.file);
+      if (file == nullptr || IsNoise(*file)) continue;
+      if (const Call call = CallOf(run_, {&image, record.stack}); call.line)
+        lines.insert(*call.line);
+    }
+    return lines;
+  }
+
+  const Run& run_;
+  std::map<const Recording*, Lines> reading_lines_;
+};
 
 bool AreEqual(const FingerprintRecord& a, const FingerprintRecord& b) {
   if ((a.exact == 0 || b.exact == 0) && (a.offset != b.offset || a.size != b.size)) return false;
@@ -93,20 +139,22 @@ bool IsWorthComparing(const FingerprintRecord& record, bool has_file) {
     distinct.insert(record.hashes[windows]);
     absent += record.hashes[windows] == 0 ? 1 : 0;
   }
-  return absent <= windows / 8 && (has_file || distinct.size() > windows / 2);
+  return absent <= policy::kMostAbsentWindows.Of(windows) &&
+         (has_file || distinct.size() > policy::kDistinctWindows.Of(windows));
 }
 
 using Peers = std::map<std::tuple<std::string, std::string, uint64_t>, std::vector<Load>>;
 
 // By host, and by file or else by size.
-Peers GroupLoads(const Graph& graph, const Trees& trees) {
+Peers GroupLoads(const Inquiry& inquiry) {
   Peers peers;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : inquiry.images) {
     for (const auto& [record, tail] : image->All<FingerprintRecord>()) {
-      const recording::File* file = graph.FileOf(*image, record.file);
+      const recording::File* file = inquiry.run.FileOf(*image, record.file);
       if (!IsWorthComparing(record, file != nullptr) || (file != nullptr && IsNoise(*file)))
         continue;
-      const Range lifetime{record.born, record.died != 0 ? record.died : trees.EndOf(*image)};
+      const Range lifetime{record.born,
+                           record.died != 0 ? record.died : inquiry.trees.EndOf(*image)};
       peers[{image->host, file != nullptr ? file->path : "", file != nullptr ? 0 : record.size}]
           .push_back({image, record, file, lifetime});
     }
@@ -116,18 +164,17 @@ Peers GroupLoads(const Graph& graph, const Trees& trees) {
   return peers;
 }
 
-std::optional<LoadPart> MatchWithOlder(Graph& graph, const Load& copy,
-                                       std::span<const Load> older) {
+std::optional<LoadPart> MatchWithOlder(Ways& ways, const Load& copy, std::span<const Load> older) {
   // Of the file, the parts that are matched already.
   std::vector<Range> unmatched = {copy.range()};
   std::optional<LoadPart> part;
   for (const Load& other : older.first(std::min(older.size(), kMostCompared))) {
     const Range overlap = copy.lifetime.Clip(other.lifetime);
-    if (other.image->header.pid == copy.image->header.pid || overlap.size() < kLastingOverlap ||
+    if (other.image->header.pid == copy.image->header.pid || overlap.size() < policy::kLasting ||
         !copy.range().Overlaps(other.range()) || !AreEqual(copy.record, other.record)) {
       continue;
     }
-    if (!part) part = LoadPart{&copy, &other, 0, overlap, WayOf(graph, copy)};
+    if (!part) part = LoadPart{&copy, &other, 0, overlap, ways.Of(copy)};
     part->overlap.end = std::max(part->overlap.end, overlap.end);
     for (const Range rest : std::exchange(unmatched, {})) {
       part->bytes += rest.Clip(other.range()).size();
@@ -141,17 +188,17 @@ std::optional<LoadPart> MatchWithOlder(Graph& graph, const Load& copy,
 }
 
 // The line that filled it, unless only the allocation has one of the user's.
-StackRef StackOf(Graph& graph, const Load& load) {
+StackRef StackOf(Run& run, const Load& load) {
   const StackRef filled{load.image, load.record.filled_by};
-  return graph.LineOf(filled).user ? filled : StackRef{load.image, load.record.stack};
+  return run.LineOf(filled).user ? filled : StackRef{load.image, load.record.stack};
 }
 
 // A reader's file, if it is the only one that both processes passed through a buffer.
-std::string CommonFile(const Graph& graph, const LoadPart& part) {
+std::string CommonFile(const Run& run, const LoadPart& part) {
   std::map<std::string, int> readers;
   for (const Recording* image : {part.copy->image, part.original->image}) {
     for (const recording::FileUseRecord& use : image->file_uses) {
-      const recording::File* file = graph.FileOf(*image, use.file);
+      const recording::File* file = run.FileOf(*image, use.file);
       if (file != nullptr && !IsNoise(*file) && use.most_mapped == 0) ++readers[file->path];
     }
   }
@@ -159,10 +206,10 @@ std::string CommonFile(const Graph& graph, const LoadPart& part) {
   return readers.size() == 1 ? readers.begin()->first : "";
 }
 
-void NameFile(const Graph& graph, const LoadPart& part, Finding& finding) {
+void NameFile(const Run& run, const LoadPart& part, Finding& finding) {
   const recording::File* file = part.copy->file;
   if (file == nullptr) {
-    const std::string path = part.way == Way::kReader ? CommonFile(graph, part) : "";
+    const std::string path = part.way == Way::kReader ? CommonFile(run, part) : "";
     if (!path.empty()) AddOnce(finding.files, FriendlyPath(path), kMostLoadNames);
     return;
   }
@@ -172,66 +219,56 @@ void NameFile(const Graph& graph, const LoadPart& part, Finding& finding) {
   if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, kMostLoadNames);
 }
 
-Finding ToFinding(Graph& graph, const Trees& trees, const std::vector<LoadPart>& parts) {
+Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& parts) {
   const LoadPart& largest = parts.front();
-  // A reader's buffer also changes while it is being filled.
+  // Bytes that changed after a load may be each process's own. A reader's buffer is not held to
+  // that, since it also changes while it is being filled.
   const bool changed = largest.copy->record.changed != 0 && largest.way == Way::kFile;
-  Finding finding{.kind = "fork_copy",
-                  .level = changed ? "suspected" : "confirmed",
-                  .memory = "private",
-                  .count = parts.size()};
+  Finding finding{
+      .cause = largest.way == Way::kArgument ? Cause::kPickledArgument : Cause::kRepeatedLoad,
+      .level = ConfirmedIf(!changed),
+      .memory = Memory::kPrivate,
+      .count = parts.size()};
   for (const LoadPart& part : parts) {
     finding.bytes += part.bytes;
     finding.seconds = std::max(finding.seconds, Seconds(part.overlap.size()));
     finding.at_peak |= part.overlap.Contains(trees.TreeOf(*part.copy->image).PeakTime());
     for (const Load* load : {part.original, part.copy})
       AddOnce(finding.pids, load->image->header.pid, SIZE_MAX);
-    NameFile(graph, part, finding);
+    NameFile(run, part, finding);
   }
-  graph.AddSite(finding.sites, StackOf(graph, *largest.copy), "copy");
+  run.AddSite(finding.sites, StackOf(run, *largest.copy), SiteRole::kCopy);
   for (const auto& [stack, role] :
-       {std::pair(StackRef{largest.copy->image, largest.copy->record.stack}, "allocated"),
-        std::pair(StackOf(graph, *largest.original), "original")}) {
-    const Line& line = graph.LineOf(stack);
+       {std::pair(StackRef{largest.copy->image, largest.copy->record.stack}, SiteRole::kAllocated),
+        std::pair(StackOf(run, *largest.original), SiteRole::kOriginal)}) {
+    const Line& line = run.LineOf(stack);
     if (line.file != finding.sites[0].file || line.line != finding.sites[0].line)
-      graph.AddSite(finding.sites, stack, role);
+      run.AddSite(finding.sites, stack, role);
   }
   // A worker may have been killed before its first snapshot.
   for (size_t i = 0; i < std::min(parts.size(), kMostLoadNames) && finding.holders.empty(); ++i) {
     for (const Load* load : {parts[i].copy, parts[i].original}) {
-      for (std::string& path : HoldersOfBothSides(graph, *load->image, load->record.stack, {}))
+      for (std::string& path : HoldersOfBothSides(run, *load->image, load->record.stack, {}))
         AddOnce(finding.holders, std::move(path), kMostLoadNames);
     }
   }
-  const std::string processes = absl::StrCat(finding.pids.size(), " processes");
-  finding.evidence = absl::StrCat("sampled bytes equal in ", processes, " at the last look",
-                                  changed ? ", though changed since they were loaded" : "");
-  if (largest.way == Way::kArgument) {
-    finding.detail = "pickled to each worker, and held by " + processes;
-    finding.advice =
-        "A spawned worker gets its own copy of its arguments. Put the data in shared memory "
-        "(tensor.share_memory_(), multiprocessing.shared_memory), or map it from a file.";
-  } else {
-    finding.detail = "loaded privately by " + processes;
-    finding.advice =
-        "Map the file so that its pages are shared (np.load(mmap_mode='r'), "
-        "torch.load(mmap=True)), or load it once, before forking or into shared memory.";
-  }
+  finding.facts.processes = finding.pids.size();
   return finding;
 }
 
 }  // namespace
 
-std::vector<Finding> FindRepeatedLoads(Graph& graph, const Trees& trees, uint64_t min_finding) {
-  if (graph.images().size() < 2) return {};
-  const Peers peers = GroupLoads(graph, trees);
-  std::map<std::pair<std::string, decltype(Line().Key())>, std::vector<LoadPart>> by_line;
+std::vector<Finding> Find(Inquiry& inquiry) {
+  if (inquiry.images.size() < 2) return {};
+  Run& run = inquiry.run;
+  const Peers peers = GroupLoads(inquiry);
+  Ways ways(run);
+  std::map<std::pair<std::string, LineKey>, std::vector<LoadPart>> by_line;
   for (const auto& [key, loads] : peers) {
     for (size_t i = 1; i < loads.size(); ++i) {
-      const auto part = MatchWithOlder(graph, loads[i], std::span(loads).first(i));
+      const auto part = MatchWithOlder(ways, loads[i], std::span(loads).first(i));
       if (!part) continue;
-      by_line[{loads[i].image->host, graph.LineOf(StackOf(graph, loads[i])).Key()}].push_back(
-          *part);
+      by_line[{loads[i].image->host, run.LineOf(StackOf(run, loads[i])).Key()}].push_back(*part);
     }
   }
   std::vector<Finding> findings;
@@ -239,10 +276,9 @@ std::vector<Finding> FindRepeatedLoads(Graph& graph, const Trees& trees, uint64_
     const std::vector<LoadPart> together = MostAtOnce(parts, &LoadPart::bytes);
     uint64_t bytes = 0;
     for (const LoadPart& part : together) bytes += part.bytes;
-    if (bytes >= std::max<uint64_t>(min_finding, 1))
-      findings.push_back(ToFinding(graph, trees, together));
+    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));
   }
   return findings;
 }
 
-}  // namespace whoholds::analysis
+}  // namespace whoholds::analysis::repeated_loads

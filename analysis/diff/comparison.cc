@@ -1,45 +1,43 @@
 #include "analysis/diff/comparison.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/diff/finding_match.h"
+#include "analysis/most_at_once.h"
+#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
-
-constexpr std::array<std::string_view, 5> kStatuses = {"new", "grown", "fixed", "shrunk",
-                                                       "unchanged"};
 
 std::string_view LastComponent(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 uint64_t BytesOf(const std::optional<Finding>& finding) { return finding ? finding->bytes : 0; }
 
 uint64_t ConfirmedBytesOf(const std::optional<Finding>& finding) {
-  return finding && finding->level == "confirmed" ? finding->bytes : 0;
+  return finding && finding->level == Level::kConfirmed ? finding->bytes : 0;
 }
 
-// Two runs of one program differ by a few percent.
-bool ClearlyAbove(uint64_t bytes, uint64_t other) { return bytes > other + (other / 20); }
+bool ClearlyAbove(uint64_t bytes, uint64_t other) {
+  return bytes > other + policy::kRunToRunNoise.Of(other);
+}
 
-std::string StatusOf(const Paired<Finding>& pair) {
-  if (!pair.before || !pair.after) return pair.after ? "new" : "fixed";
-  if (ClearlyAbove(pair.after->bytes, pair.before->bytes)) return "grown";
-  return ClearlyAbove(pair.before->bytes, pair.after->bytes) ? "shrunk" : "unchanged";
+Status StatusOf(const Paired<Finding>& pair) {
+  if (!pair.before || !pair.after) return pair.after ? Status::kNew : Status::kFixed;
+  if (ClearlyAbove(pair.after->bytes, pair.before->bytes)) return Status::kGrown;
+  return ClearlyAbove(pair.before->bytes, pair.after->bytes) ? Status::kShrunk : Status::kUnchanged;
 }
 
 std::vector<FindingChange> CompareFindings(const Report& before, const Report& after) {
   std::vector<FindingChange> changes;
   for (Paired<Finding>& pair : MatchFindings(before.findings, after.findings)) {
-    std::string status = StatusOf(pair);
-    changes.push_back({std::move(pair), std::move(status)});
+    const Status status = StatusOf(pair);
+    changes.push_back({std::move(pair), status});
   }
   std::ranges::stable_sort(changes, {}, [](const FindingChange& change) {
-    return std::pair(std::ranges::find(kStatuses, change.status),
-                     ~std::max(BytesOf(change.before), BytesOf(change.after)));
+    return std::pair(change.status, ~std::max(BytesOf(change.before), BytesOf(change.after)));
   });
   return changes;
 }
@@ -79,30 +77,32 @@ std::string GroupLabel(const Process& process) {
 }
 
 // A loader may start new workers for each epoch.
-uint64_t MostAtOnce(const std::vector<const Process*>& processes) {
-  std::map<std::string, std::multimap<std::pair<double, bool>, int>> hosts;
+uint64_t MostRunning(const std::vector<const Process*>& processes) {
+  struct Life {
+    struct {
+      double begin;
+      double end;
+    } overlap;
+  };
+  std::map<std::string, std::vector<Life>> hosts;
   uint64_t total = 0;
   for (const Process* process : processes) {
     if (process->timeline.empty()) {
       ++total;
       continue;
     }
-    hosts[process->host].emplace(std::pair(process->timeline.front().seconds, false), 1);
-    hosts[process->host].emplace(std::pair(process->timeline.back().seconds, true), -1);
+    hosts[process->host].push_back(
+        {{process->timeline.front().seconds, process->timeline.back().seconds}});
   }
-  for (const auto& [host, changes] : hosts) {
-    int running = 0;
-    int most = 0;
-    for (const auto& [when, change] : changes) most = std::max(most, running += change);
-    total += most;
-  }
+  for (const auto& [host, lives] : hosts)
+    total += MostAtOnce(lives, [](const Life&) { return 1; }).size();
   return total;
 }
 
 std::vector<ProcessGroup> GroupProcesses(const Report& report) {
   std::vector<std::pair<std::string, std::vector<const Process*>>> members;
   for (const Process& process : report.processes) {
-    if (process.ending == "exec") continue;  // Its next image stands for it.
+    if (process.ending == Ending::kExec) continue;  // Its next image stands for it.
     const std::string label = GroupLabel(process);
     auto group = std::ranges::find(members, label, [](const auto& each) { return each.first; });
     if (group == members.end()) group = members.insert(group, {label, {}});
@@ -119,7 +119,7 @@ std::vector<ProcessGroup> GroupProcesses(const Report& report) {
     }
     const uint64_t count = processes.size();
     groups.push_back(
-        {label, MostAtOnce(processes), {sum.rss / count, sum.uss / count, sum.pss / count}});
+        {label, MostRunning(processes), {sum.rss / count, sum.uss / count, sum.pss / count}});
   }
   return groups;
 }

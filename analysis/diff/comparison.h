@@ -20,7 +20,7 @@ struct Paired {
 };
 
 struct FindingChange : Paired<Finding> {
-  std::string status;  // "new", "grown", "fixed", "shrunk" or "unchanged"
+  Status status{};
 };
 
 // Processes that play the same part, such as a loader's workers.
@@ -37,7 +37,7 @@ struct ProcessCost {
 };
 
 struct Comparison {
-  std::vector<FindingChange> findings;  // In the order of the statuses above, then largest first.
+  std::vector<FindingChange> findings;  // In the order of Status, then largest first.
   std::vector<Paired<FileUse>> files;
   std::vector<Paired<Device>> devices;
   std::vector<Paired<ProcessGroup>> processes;

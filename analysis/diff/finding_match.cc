@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "analysis/heap/holder_paths.h"
+#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -37,7 +38,7 @@ Traits TraitsOf(const Finding& finding) {
   }
   for (const std::string& holder : finding.holders) {
     traits.holders.insert(WithoutIndices(holder));
-    if (finding.kind == "second_copy") break;  // Two different copies may have one original.
+    if (finding.kind == Kind::kSecondCopy) break;  // Two different copies may have one original.
   }
   return traits;
 }
@@ -60,10 +61,10 @@ int Likeness(const Traits& a, const Traits& b) {
   return (code ? 8 : 0) + (holder ? 4 : 0) + (function ? 2 : 0) + (file ? 1 : 0);
 }
 
-// In twentieths, so that noise leaves a tie to the next test.
+// In steps as large as the noise between runs, so that noise leaves a tie to the next test.
 uint64_t SizeGap(uint64_t a, uint64_t b) {
   const auto [less, more] = std::minmax(a, b);
-  return (more - less) / ((more / 20) + 1);
+  return (more - less) / (policy::kRunToRunNoise.Of(more) + 1);
 }
 
 // For each finding, how many of its kind come before it in its function. That survives a move.

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <queue>
 
+#include "recording/known_libraries.h"
+
 namespace whoholds::analysis {
 
 void Heap::Adjacency::Build(const std::vector<GraphEdge>& edges, size_t nodes,
@@ -69,10 +71,11 @@ uint64_t Heap::Cost(const GraphEdge& edge) const {
     default:
       break;
   }
+  const std::string_view name = AttributeName(*this, edge);
   // An optimizer lists the weights too, but they are the model's.
-  if (label.find("param_groups") != std::string::npos) return 15;
-  const bool is_silent = label.empty() || label.find("_modules") != std::string::npos ||
-                         label.find("_parameters") != std::string::npos;
+  if (name == known::kTorchOptimizerGroups) return 15;
+  const bool is_silent =
+      label.empty() || name == known::kTorchSubmodules || name == known::kTorchParameters;
   return is_silent ? 0 : 1;
 }
 
@@ -122,6 +125,12 @@ void Heap::Reach(Node start, absl::FunctionRef<bool(const GraphEdge&)> follow,
 bool Heap::IsOwned(const HeldBlock& block) const {
   return std::ranges::any_of(Into(block.node),
                              [](const GraphEdge* edge) { return edge->kind == EdgeKind::kOwns; });
+}
+
+std::string_view AttributeName(const Heap& heap, const GraphEdge& edge) {
+  const std::string_view label = heap.LabelOf(edge);
+  if (label.starts_with('.')) return label.substr(1);
+  return label.size() >= 4 && label.starts_with("['") ? label.substr(2, label.size() - 4) : "";
 }
 
 uint64_t HeldBytes(const HeldBlock& block) {

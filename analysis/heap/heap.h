@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -81,6 +82,9 @@ class Heap {
   std::vector<uint64_t> costs_;
   std::vector<Node> by_distance_;
 };
+
+// The name of an attribute, whether the edge reads ".name" or is an item of a __dict__.
+std::string_view AttributeName(const Heap& heap, const GraphEdge& edge);
 
 // What a finding counts for a block: a heap block's size, a mapping's resident pages.
 uint64_t HeldBytes(const HeldBlock& block);

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "analysis/words.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -20,9 +21,9 @@ bool IsNumber(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
 }
 
-// A torch module keeps its attributes in these.
 bool IsModuleTable(std::string_view name) {
-  return name == "_modules" || name == "_parameters" || name == "_buffers";
+  return name == known::kTorchSubmodules || name == known::kTorchParameters ||
+         name == known::kTorchBuffers;
 }
 
 std::vector<std::string> Steps(const Heap& heap, const Path& path) {
@@ -54,14 +55,7 @@ std::vector<std::string> Steps(const Heap& heap, const Path& path) {
 }
 
 std::string Join(const std::vector<std::string>& steps) {
-  std::vector<std::string> folded;
-  for (auto step = steps.begin(); step != steps.end();) {
-    const auto end =
-        std::find_if(step, steps.end(), [&](const std::string& next) { return next != *step; });
-    const bool folds = end - step > 2;
-    folded.push_back(folds ? absl::StrCat(*step, " (", end - step, " times)") : *step);
-    step = folds ? end : step + 1;
-  }
+  std::vector<std::string> folded = FoldRepeats(steps);
   if (folded.size() > kMostSteps) {
     folded[kMostSteps / 2] = absl::StrCat("(", folded.size() - kMostSteps + 1, " more steps)");
     folded.erase(folded.begin() + (kMostSteps / 2) + 1, folded.end() - (kMostSteps / 2) + 1);
@@ -71,10 +65,16 @@ std::string Join(const std::vector<std::string>& steps) {
 
 }  // namespace
 
-std::string_view AttributeName(const Heap& heap, const GraphEdge& edge) {
-  const std::string_view label = heap.LabelOf(edge);
-  if (label.starts_with('.')) return label.substr(1);
-  return label.size() >= 4 && label.starts_with("['") ? label.substr(2, label.size() - 4) : "";
+std::vector<std::string> FoldRepeats(const std::vector<std::string>& steps) {
+  std::vector<std::string> folded;
+  for (auto step = steps.begin(); step != steps.end();) {
+    const auto end =
+        std::find_if(step, steps.end(), [&](const std::string& next) { return next != *step; });
+    const bool folds = end - step > 2;
+    folded.push_back(folds ? absl::StrCat(*step, " (", end - step, " times)") : *step);
+    step = folds ? end : step + 1;
+  }
+  return folded;
 }
 
 std::string ReferenceText(const Heap& heap, const Path& path) { return Join(Steps(heap, path)); }

@@ -16,14 +16,14 @@ std::string PathText(const Heap& heap, const Path& path);
 // The same, without the name of the object that it ends at.
 std::string ReferenceText(const Heap& heap, const Path& path);
 
+// Three or more equal steps in a row become one: ".next (500 times)".
+std::vector<std::string> FoldRepeats(const std::vector<std::string>& steps);
+
 // With every index and key replaced, so that like paths compare equal.
 std::string WithoutIndices(std::string_view text);
 
 // The best path to the block, then one for each other reference that holds it too.
 std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block);
-
-// The name of an attribute, whether the edge reads ".name" or is an item of a __dict__.
-std::string_view AttributeName(const Heap& heap, const GraphEdge& edge);
 
 // Adds the path's steps to a finding's drawing.
 void Draw(const Heap& heap, std::span<const Path> paths, const GraphEdge* cut, Drawing& drawing);

@@ -112,4 +112,13 @@ std::vector<Ring> FindRings(const Heap& heap, Node goal, size_t most) {
   return rings;
 }
 
+std::vector<std::string> RingTexts(const Heap& heap, Node goal) {
+  std::vector<std::string> paths;
+  for (const Ring& ring : FindRings(heap, goal, 1)) {
+    paths.push_back(PathText(heap, ring.loop));
+    paths.push_back(PathText(heap, ring.to_goal));
+  }
+  return paths;
+}
+
 }  // namespace whoholds::analysis

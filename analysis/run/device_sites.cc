@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/match.h"
+#include "analysis/policy.h"
+#include "analysis/run/user_code.h"
 #include "analysis/words.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -13,20 +15,18 @@ using recording::DeviceSiteRecord;
 using recording::Owner;
 
 constexpr size_t kMostRows = 15;
-// Reading torch's symbols takes a second, and no workspace is smaller.
-constexpr uint64_t kSmallestWorkspace = kMiB;
 
 bool AllocatesWorkspace(const Frame& frame) {
-  constexpr std::array kFunctions = {"getCurrentCUDABlasHandle", "getNewWorkspace",
-                                     "getCUDABlasLtWorkspace", "getNewCUDABlasLtWorkspace",
-                                     "setWorkspaceForHandle"};
-  constexpr std::array kLibraries = {"/libcublas",   "/libcudnn",    "/libnccl",   "/libcufft",
-                                     "/libcusolver", "/libcusparse", "/libnvshmem"};
-  return std::ranges::any_of(
-             kFunctions,
-             [&](const char* name) { return absl::StrContains(frame.function, name); }) ||
-         std::ranges::any_of(
-             kLibraries, [&](const char* name) { return absl::StrContains(frame.module, name); });
+  if (frame.python || !IsLibraryModule(frame.module)) return false;
+  const std::string_view function = known::WithoutParameters(frame.function);
+  return known::LibraryIs(frame.module, known::kKeepsWorkspaces) ||
+         known::HasWord(function, known::kWorkspaceWords) ||
+         function.ends_with(known::kTorchBlasHandle);
+}
+
+HolderRole RoleOf(const DeviceSiteRecord& site, const Site& line) {
+  if (IsWorkspace(line)) return HolderRole::kWorkspace;
+  return site.owner == Owner::kLibrary ? HolderRole::kPool : HolderRole::kNone;
 }
 
 }  // namespace
@@ -57,20 +57,13 @@ uint64_t DevicePeak(const Recording& image) {
 
 bool IsWorkspace(const Site& site) { return std::ranges::any_of(site.stack, AllocatesWorkspace); }
 
-std::string RoleOf(const DeviceSiteRecord& site, const Site& line) {
-  if (IsWorkspace(line)) return "workspace";
-  return site.owner == Owner::kLibrary ? "pool" : "";
-}
-
-std::vector<Holder> RowsByLine(Graph& graph, const Recording& image,
+std::vector<Holder> RowsByLine(Run& run, const Recording& image,
                                recording::Tally DeviceSiteRecord::* moment,
                                std::optional<int> device, std::vector<recording::StackId>& stacks) {
   std::vector<DeviceSiteRecord> sites = DeviceSites(image);
   std::ranges::stable_sort(sites, std::greater(),
                            [&](const auto& site) { return (site.*moment).bytes; });
-  std::map<std::tuple<decltype(Line().Key()), bool, std::string>,
-           std::pair<Holder, recording::StackId>>
-      lines;
+  std::map<std::tuple<LineKey, bool, HolderRole>, std::pair<Holder, recording::StackId>> lines;
   for (const DeviceSiteRecord& site : sites) {
     const recording::Tally held = site.*moment;
     if (held.bytes == 0 || site.device != device.value_or(site.device) ||
@@ -79,10 +72,10 @@ std::vector<Holder> RowsByLine(Graph& graph, const Recording& image,
     }
     const StackRef stack{&image, site.stack};
     const bool on_host = site.device == recording::kHost;
-    const std::string role =
-        RoleOf(site, held.bytes >= kSmallestWorkspace ? graph.SiteOf(stack, "") : Site{});
-    const Holder first{.memory = on_host ? "pinned" : "device", .role = role};
-    Holder& row = lines.try_emplace({graph.LineOf(stack).Key(), on_host, role}, first, site.stack)
+    const HolderRole role =
+        RoleOf(site, held.bytes >= policy::kSmallestWorkspace ? run.SiteOf(stack) : Site{});
+    const Holder first{.memory = on_host ? Memory::kPinned : Memory::kDevice, .role = role};
+    Holder& row = lines.try_emplace({run.LineOf(stack).Key(), on_host, role}, first, site.stack)
                       .first->second.first;
     row.bytes += held.bytes;
     row.count += held.count;
@@ -93,7 +86,7 @@ std::vector<Holder> RowsByLine(Graph& graph, const Recording& image,
   for (auto& [bytes, line] : largest) {
     if (rows.size() == kMostRows) break;
     rows.push_back(std::move(line.first));
-    rows.back().sites = {graph.SiteOf({&image, line.second}, "allocated")};
+    rows.back().sites = {run.SiteOf({&image, line.second}, SiteRole::kAllocated)};
     stacks.push_back(line.second);
   }
   return rows;

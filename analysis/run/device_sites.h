@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "recording/format/device_format.h"
 
 namespace whoholds::analysis {
@@ -18,12 +18,11 @@ std::vector<recording::DeviceSiteRecord> DeviceSites(const Recording& image);
 // The most that any one device held in tensors or, without torch, in all.
 uint64_t DevicePeak(const Recording& image);
 
+// Whether a library allocated it as its scratch space.
 bool IsWorkspace(const Site& site);
-// "workspace" for a library's scratch space, "pool" for memory that one hands out itself, or "".
-std::string RoleOf(const recording::DeviceSiteRecord& site, const Site& line);
 
 // One row for each line, largest first, without holders. `stacks` gets each row's largest stack.
-std::vector<Holder> RowsByLine(Graph& graph, const Recording& image,
+std::vector<Holder> RowsByLine(Run& run, const Recording& image,
                                recording::Tally recording::DeviceSiteRecord::* moment,
                                std::optional<int> device, std::vector<recording::StackId>& stacks);
 

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "recording/format/job_format.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -15,24 +16,23 @@ struct Role {
   bool numbered = false;
 };
 
-// By the module that a child was forked from, or that its stacks pass through.
-std::string WorkerKind(const std::string& file, const std::string& function) {
-  if (file.ends_with("/utils/data/_utils/worker.py") && function == "_worker_loop")
-    return "DataLoader worker";
-  const bool in_pool = file.ends_with("/multiprocessing/pool.py") && function == "worker";
-  const bool in_executor = file.ends_with("/futures/process.py") && function == "_process_worker";
-  return in_pool || in_executor ? "pool worker" : "";
-}
-
-std::string KindOfFork(Graph& graph, const Recording& image) {
+// By the module that it was forked from, its name, or the functions that its stacks pass through.
+std::string_view KindOfWorker(Run& run, const Member* member, const Recording& image) {
   for (const auto& [fork, tail] : image.All<recording::ForkRecord>()) {
-    for (const Frame& frame : graph.PythonFramesOf({&image, fork.stack})) {
+    for (const Frame& frame : run.PythonFramesOf({&image, fork.stack})) {
       if (frame.user) break;
-      if (frame.file.ends_with("/utils/data/dataloader.py")) return "DataLoader worker";
-      if (frame.file.ends_with("/multiprocessing/pool.py") ||
-          frame.file.ends_with("/futures/process.py")) {
-        return "pool worker";
+      for (const known::Worker& worker : known::kWorkers) {
+        if (frame.file.ends_with(worker.forked_in)) return worker.label;
       }
+    }
+  }
+  for (const known::Worker& worker : known::kWorkers) {
+    if (member != nullptr && !member->name.empty() && member->name == worker.process_name)
+      return worker.label;
+  }
+  for (const auto& [id, code] : image.codes) {
+    for (const known::Worker& worker : known::kWorkers) {
+      if (worker.loop.Is(code.file, code.name)) return worker.label;
     }
   }
   return "";
@@ -43,12 +43,8 @@ bool Mentions(const Recording& image, const char* text) {
       image.command, [&](const std::string& word) { return absl::StrContains(word, text); });
 }
 
-Role RoleOf(Graph& graph, const Member* member, const Recording& image) {
-  std::string kind = KindOfFork(graph, image);
-  if (kind.empty() && member != nullptr && member->name == "pt_data_worker")
-    kind = "DataLoader worker";
-  for (auto code = image.codes.begin(); kind.empty() && code != image.codes.end(); ++code)
-    kind = WorkerKind(code->second.file, code->second.name);
+Role RoleOf(Run& run, const Member* member, const Recording& image) {
+  const std::string kind(KindOfWorker(run, member, image));
   if (!kind.empty()) return {kind, true};
   if (!image.forked_from.empty() || Mentions(image, "--multiprocessing-fork"))
     return {"worker", true};
@@ -60,10 +56,10 @@ Role RoleOf(Graph& graph, const Member* member, const Recording& image) {
 
 }  // namespace
 
-std::map<const Recording*, int64_t> RanksOf(const Graph& graph) {
+std::map<const Recording*, int64_t> RanksOf(const Run& run) {
   std::map<const Recording*, recording::Rank> found;
   uint32_t innermost = UINT32_MAX;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     const auto records = image->All<recording::RankRecord>();
     if (records.empty() || records[0].record.rank.source == 0) continue;
     found[image] = records[0].record.rank;
@@ -91,7 +87,7 @@ std::map<const Recording*, int64_t> RanksOf(const Graph& graph) {
   }
   // A child that was killed young, or that was given another environment, is its parent's.
   std::map<std::pair<std::string, int64_t>, int64_t> by_pid;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     const auto parent = by_pid.find({image->host, image->header.parent_pid});
     if (parent != by_pid.end()) ranks.try_emplace(image, parent->second);
     if (ranks.contains(image)) by_pid[{image->host, image->header.pid}] = ranks[image];
@@ -99,10 +95,10 @@ std::map<const Recording*, int64_t> RanksOf(const Graph& graph) {
   return ranks;
 }
 
-void LabelProcesses(Graph& graph, const Trees& trees, std::vector<Process>& processes) {
+void LabelProcesses(Run& run, const Trees& trees, std::vector<Process>& processes) {
   using Key = std::pair<std::string, int64_t>;
-  const std::map<const Recording*, int64_t> ranks = RanksOf(graph);
-  const size_t count = graph.images().size();
+  const std::map<const Recording*, int64_t> ranks = RanksOf(run);
+  const size_t count = run.images().size();
   std::map<Key, size_t> last_image;
   for (size_t i = 0; i < count; ++i) last_image[{processes[i].host, processes[i].pid}] = i;
   // For each parent and kind of worker, when each number is free again.
@@ -110,7 +106,7 @@ void LabelProcesses(Graph& graph, const Trees& trees, std::vector<Process>& proc
   std::map<std::pair<const Tree*, std::optional<int64_t>>, int64_t> heads;
 
   for (size_t i = 0; i < count; ++i) {
-    const Recording& image = *graph.images()[i];
+    const Recording& image = *run.images()[i];
     Process& process = processes[i];
     if (const auto rank = ranks.find(&image); rank != ranks.end()) process.rank = rank->second;
     const int64_t head =
@@ -125,7 +121,7 @@ void LabelProcesses(Graph& graph, const Trees& trees, std::vector<Process>& proc
       process.label = process.rank ? rank : ranks.empty() ? "main" : "launcher";
       continue;
     }
-    const Role role = RoleOf(graph, trees.MemberOf(image), image);
+    const Role role = RoleOf(run, trees.MemberOf(image), image);
     process.label = rank + (rank.empty() ? "" : " ") + role.name;
     if (!role.numbered) continue;
     auto& ends = numbers[{{process.host, image.header.parent_pid}, role.name}];

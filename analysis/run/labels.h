@@ -10,9 +10,9 @@
 namespace whoholds::analysis {
 
 // Only of the images that have one.
-std::map<const Recording*, int64_t> RanksOf(const Graph& graph);
+std::map<const Recording*, int64_t> RanksOf(const Run& run);
 
-// `processes` begins with those of `graph.images()`.
-void LabelProcesses(Graph& graph, const Trees& trees, std::vector<Process>& processes);
+// `processes` begins with those of `run.images()`.
+void LabelProcesses(Run& run, const Trees& trees, std::vector<Process>& processes);
 
 }  // namespace whoholds::analysis

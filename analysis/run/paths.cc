@@ -5,22 +5,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "recording/installed_paths.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
 
-// The standard library's modules that lie between a user's line and a large block.
-bool IsInStandardLibrary(const std::string& relative) {
-  constexpr std::string_view kModules =
-      " _compression _pyio _strptime _weakrefset argparse ast asyncio base64 bz2 codecs "
-      "collections "
-      "compression concurrent contextlib copy copyreg csv ctypes dataclasses email encodings enum "
-      "functools gzip hashlib heapq http importlib inspect json linecache logging lzma "
-      "multiprocessing os pathlib pickle pkgutil queue random re runpy selectors shutil socket "
-      "socketserver sqlite3 ssl subprocess tarfile tempfile threading tokenize traceback typing "
-      "unittest urllib wave weakref xml zipfile zipimport ";
-  const std::string top = " " + relative.substr(0, relative.find_first_of("/.")) + " ";
-  return kModules.find(top) != std::string_view::npos;
+bool IsInStandardLibrary(std::string_view relative) {
+  return known::IsOneOf(relative.substr(0, relative.find_first_of("/.")), known::kStandardModules);
 }
 
 // "C:/python_embeded/python313.zip", beside python313.dll.

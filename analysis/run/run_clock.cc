@@ -6,8 +6,8 @@
 
 namespace whoholds::analysis {
 
-RunClock::RunClock(const Graph& graph) : trees_(graph), clocks_(trees_) {
-  for (const Recording* image : graph.images()) {
+RunClock::RunClock(const Run& run) : trees_(run), clocks_(trees_) {
+  for (const Recording* image : run.images()) {
     std::vector<recording::LagStep>& steps = lags_[image];
     for (const auto& [record, tail] : image->All<recording::LagRecord>()) {
       steps.assign(record.steps.begin(),

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/run/clocks.h"
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "analysis/run/trees.h"
 #include "recording/format/history_format.h"
 
@@ -13,7 +13,7 @@ namespace whoholds::analysis {
 
 class RunClock {
  public:
-  explicit RunClock(const Graph& graph);
+  explicit RunClock(const Run& run);
 
   double SecondsOf(const Recording& image, uint64_t time) const;
 

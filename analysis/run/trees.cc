@@ -33,15 +33,15 @@ uint64_t Tree::PeakTime() const {
   return samples.empty() ? 0 : std::ranges::max(samples, {}, total).time;
 }
 
-Trees::Trees(const Graph& graph) {
+Trees::Trees(const Run& run) {
   std::map<std::pair<std::filesystem::path, std::string>, Tree*> by_place;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     Tree*& tree = by_place[{image->path.parent_path(), image->host}];
     if (tree == nullptr) tree = &trees_.emplace_back(Tree{.host = image->host});
     tree->images.push_back(image);
     tree_of_[image] = tree;
   }
-  for (const Recording& file : graph.all()) {
+  for (const Recording& file : run.all()) {
     const auto tree = by_place.find({file.path.parent_path(), file.host});
     if (tree != by_place.end() && tree->second->file == nullptr &&
         file.others.contains(recording::TreeRecord::kType)) {

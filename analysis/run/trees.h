@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "recording/format/tree_format.h"
 
 namespace whoholds::analysis {
@@ -37,13 +37,13 @@ struct Tree {
 
 class Trees {
  public:
-  explicit Trees(const Graph& graph);
+  explicit Trees(const Run& run);
   Trees(const Trees&) = delete;
   Trees& operator=(const Trees&) = delete;
 
   const std::deque<Tree>& all() const { return trees_; }
   const Tree& TreeOf(const Recording& image) const { return *tree_of_.at(&image); }
-  // Null for a process that no look saw.
+  // Null for a process that the launcher never saw.
   const Member* MemberOf(const Recording& image) const;
   // The last moment at which the image is known to have run.
   uint64_t EndOf(const Recording& image) const;

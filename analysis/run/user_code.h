@@ -9,7 +9,7 @@
 namespace whoholds::analysis {
 
 bool IsInWindowsFolder(std::string_view path);
-bool IsInterpreter(std::string_view module);
+
 bool IsLibraryModule(std::string_view module);
 bool IsUserCode(const Frame& frame);
 

@@ -67,8 +67,8 @@ std::map<const Charged*, uint64_t> FindPeak(std::vector<Step> steps, Commit& com
 }
 
 // Each process is taken at its own highest.
-std::vector<Holder> ListLines(Graph& graph, const std::map<const Charged*, uint64_t>& processes) {
-  std::map<std::pair<decltype(Line().Key()), bool>, std::pair<uint64_t, StackRef>> lines;
+std::vector<Holder> ListLines(Run& run, const std::map<const Charged*, uint64_t>& processes) {
+  std::map<std::pair<LineKey, bool>, std::pair<uint64_t, StackRef>> lines;
   for (const auto& [process, charge] : processes) {
     for (const auto& [site, tail] : process->image->All<CommitSiteRecord>()) {
       const auto& charges =
@@ -77,7 +77,7 @@ std::vector<Holder> ListLines(Graph& graph, const std::map<const Charged*, uint6
       for (const auto& [bytes, is_view] : {std::pair(charges.heap + charges.pages, false),
                                            std::pair(charges.copy_on_write, true)}) {
         if (bytes > 0)
-          lines.try_emplace({graph.LineOf(stack).Key(), is_view}, 0, stack).first->second.first +=
+          lines.try_emplace({run.LineOf(stack).Key(), is_view}, 0, stack).first->second.first +=
               bytes;
       }
     }
@@ -89,24 +89,24 @@ std::vector<Holder> ListLines(Graph& graph, const std::map<const Charged*, uint6
   for (const auto& [bytes, line] : largest) {
     if (rows.size() == kMostCommitLines || bytes < largest.begin()->first / 100) break;
     rows.push_back({.bytes = bytes,
-                    .memory = line.second ? "file" : "private",
-                    .sites = {graph.SiteOf(line.first, "allocated")}});
+                    .memory = line.second ? Memory::kFile : Memory::kPrivate,
+                    .sites = {run.SiteOf(line.first, SiteRole::kAllocated)}});
   }
   return rows;
 }
 
 // By the paths that the report uses.
-std::map<std::string, uint64_t> ViewsByFile(const Graph& graph, const Recording& image) {
+std::map<std::string, uint64_t> ViewsByFile(const Run& run, const Recording& image) {
   std::map<std::string, uint64_t> views;
   for (const auto& [record, tail] : image.All<CommitFileRecord>()) {
-    if (const recording::File* file = graph.FileOf(image, record.file))
+    if (const recording::File* file = run.FileOf(image, record.file))
       views[FriendlyPath(file->path)] += record.most_copy_on_write;
   }
   return views;
 }
 
 // The line of its original may map other files too, and other lines its file.
-uint64_t ViewsBehind(Graph& graph, const Recording& image,
+uint64_t ViewsBehind(Run& run, const Recording& image,
                      const std::map<std::string, uint64_t>& by_file, const Finding& finding) {
   uint64_t of_files = 0;
   for (const std::string& path : finding.files)
@@ -114,9 +114,10 @@ uint64_t ViewsBehind(Graph& graph, const Recording& image,
   uint64_t of_lines = 0;
   for (const auto& [record, tail] : image.All<CommitSiteRecord>()) {
     if (record.most.copy_on_write == 0) continue;
-    const Line& line = graph.LineOf({&image, record.stack});
+    const Line& line = run.LineOf({&image, record.stack});
     if (std::ranges::any_of(finding.sites, [&](const Site& site) {
-          return site.role == "original" && site.file == line.file && site.line == line.line;
+          return site.role == SiteRole::kOriginal && site.file == line.file &&
+                 site.line == line.line;
         })) {
       of_lines += record.most.copy_on_write;
     }
@@ -124,30 +125,30 @@ uint64_t ViewsBehind(Graph& graph, const Recording& image,
   return std::min(of_files, of_lines);
 }
 
-void AddViews(Graph& graph, const Recording& image, Report& report) {
-  const std::map<std::string, uint64_t> by_file = ViewsByFile(graph, image);
+void AddViews(Run& run, const Recording& image, Report& report) {
+  const std::map<std::string, uint64_t> by_file = ViewsByFile(run, image);
   if (by_file.empty()) return;
   for (FileUse& file : report.files) {
     if (by_file.contains(file.path))
       file.view_commit = std::max(file.view_commit, by_file.at(file.path));
   }
   for (Finding& finding : report.findings) {
-    if (finding.kind == "second_copy" && std::ranges::count(finding.pids, image.header.pid) > 0)
-      finding.view_commit += ViewsBehind(graph, image, by_file, finding);
+    if (finding.kind == Kind::kSecondCopy && std::ranges::count(finding.pids, image.header.pid) > 0)
+      finding.view_commit += ViewsBehind(run, image, by_file, finding);
   }
 }
 
 }  // namespace
 
-void AddCommitCharge(Graph& graph, const Trees& trees, Report& report) {
+void AddCommitCharge(Run& run, const Trees& trees, Report& report) {
   std::vector<Charged> processes;
-  for (size_t i = 0; i < graph.images().size(); ++i) {
-    const Recording& image = *graph.images()[i];
+  for (size_t i = 0; i < run.images().size(); ++i) {
+    const Recording& image = *run.images()[i];
     const auto records = image.All<CommitRecord>();
     if (records.empty()) continue;
     report.processes[i].commit =
         processes.emplace_back(Charged{&image, records.back().record}).Peak();
-    AddViews(graph, image, report);
+    AddViews(run, image, report);
   }
   if (processes.empty()) return;
 
@@ -160,7 +161,7 @@ void AddCommitCharge(Graph& graph, const Trees& trees, Report& report) {
   const std::map<const Charged*, uint64_t> at_peak = FindPeak(std::move(steps), commit);
   for (const auto& [process, bytes] : at_peak)
     commit.copy_on_write += std::min(bytes, process->record.at_peak.copy_on_write);
-  commit.lines = ListLines(graph, at_peak);
+  commit.lines = ListLines(run, at_peak);
 }
 
 }  // namespace whoholds::analysis

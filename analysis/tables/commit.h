@@ -1,12 +1,12 @@
 // Commit charge, for recordings from Windows: of the job, its processes, files and findings.
 #pragma once
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "analysis/run/trees.h"
 
 namespace whoholds::analysis {
 
 // The report has its processes, files and findings already.
-void AddCommitCharge(Graph& graph, const Trees& trees, Report& report);
+void AddCommitCharge(Run& run, const Trees& trees, Report& report);
 
 }  // namespace whoholds::analysis

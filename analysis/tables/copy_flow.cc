@@ -4,8 +4,9 @@
 #include <map>
 #include <set>
 
-#include "analysis/detectors/device_copies.h"
+#include "analysis/detectors/shared/device_copies.h"
 #include "analysis/heap/holder_paths.h"
+#include "analysis/policy.h"
 #include "analysis/tables/files.h"
 #include "analysis/words.h"
 #include "recording/format/dtype.h"
@@ -16,7 +17,7 @@ namespace {
 
 using recording::CopyHistoryRecord;
 using recording::CopySiteRecord;
-using recording::Memory;
+
 using recording::StackId;
 
 constexpr size_t kMostHops = 2;  // Before the original, and after the copy.
@@ -63,20 +64,19 @@ auto KeyOf(const Record& record) {
                     uint64_t{record.relation});
 }
 
-bool Explains(Graph& graph, const Recording& image, const CopySiteRecord& site,
+bool Explains(Run& run, const Recording& image, const CopySiteRecord& site,
               const Finding& finding) {
   const Site& blamed = finding.sites[0];
   const auto is_blamed = [&](StackId stack) {
-    return graph.LineOf({&image, stack}).Key() ==
+    return run.LineOf({&image, stack}).Key() ==
            Line{blamed.file, blamed.line, blamed.function}.Key();
   };
   // As in the finding, the destination's line stands in for a copy that has none of its own.
-  const bool on_line =
-      is_blamed(site.copy_stack) ||
-      (!graph.LineOf({&image, site.copy_stack}).user && is_blamed(site.destination_stack));
+  const bool on_line = is_blamed(site.copy_stack) || (!run.LineOf({&image, site.copy_stack}).user &&
+                                                      is_blamed(site.destination_stack));
   // Of an upload, it is the host's side that is redundant.
   return on_line &&
-         NameOf(IsUpload(site) ? site.source_memory : site.destination_memory) == finding.memory;
+         (IsUpload(site) ? site.source_memory : site.destination_memory) == finding.memory;
 }
 
 std::vector<Box> BoxesOf(const RunClock& clock, const Recording& image,
@@ -95,14 +95,14 @@ std::vector<Box> BoxesOf(const RunClock& clock, const Recording& image,
 }
 
 // Heaviest first.
-std::vector<Part> PartsOf(Graph& graph, const RunClock& clock, const Finding& finding) {
+std::vector<Part> PartsOf(Run& run, const RunClock& clock, const Finding& finding) {
   std::vector<Part> parts;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     if (std::ranges::find(finding.pids, image->header.pid) == finding.pids.end()) continue;
     std::map<decltype(KeyOf(CopySiteRecord())), size_t> indices;
     for (const CopySiteRecord& site : image->copy_sites) {
       std::vector<Box> boxes = BoxesOf(clock, *image, site);
-      if (boxes.empty() || !Explains(graph, *image, site, finding)) continue;
+      if (boxes.empty() || !Explains(run, *image, site, finding)) continue;
       indices[KeyOf(site)] = parts.size();
       parts.push_back({.image = image, .site = &site, .boxes = std::move(boxes)});
     }
@@ -213,7 +213,7 @@ std::vector<const CopySiteRecord*> ChainThrough(const Recording& image,
   return chain;
 }
 
-std::vector<Stage> StagesOf(Graph& graph, const RunClock& clock, const std::vector<Part>& parts,
+std::vector<Stage> StagesOf(Run& run, const RunClock& clock, const std::vector<Part>& parts,
                             const Finding& finding) {
   const Recording& image = *parts[0].image;
   const CopySiteRecord& largest = *parts[0].site;
@@ -222,16 +222,16 @@ std::vector<Stage> StagesOf(Graph& graph, const RunClock& clock, const std::vect
   for (const Part& part : parts) {
     if (part.image != &image) continue;
     copies.insert(part.site->destination_stack);
-    if (graph.LineOf({&image, part.site->source_stack}).Key() ==
-        graph.LineOf({&image, largest.source_stack}).Key()) {
+    if (run.LineOf({&image, part.site->source_stack}).Key() ==
+        run.LineOf({&image, largest.source_stack}).Key()) {
       originals.insert(part.site->source_stack);
     }
   }
   const auto stage = [&](Memory memory, StackId stack, std::string arrival, bool is_original,
                          bool is_copy) {
-    Stage made{.memory = NameOf(memory), .arrival = std::move(arrival)};
-    if (is_original || is_copy) made.role = is_copy ? "copy" : "original";
-    made.site = is_copy ? finding.sites[0] : graph.SiteOf({&image, stack}, made.role);
+    Stage made{.memory = memory, .arrival = std::move(arrival)};
+    if (is_original || is_copy) made.role = is_copy ? SiteRole::kCopy : SiteRole::kOriginal;
+    made.site = is_copy ? finding.sites[0] : run.SiteOf({&image, stack}, made.role);
     made.lifetime = LifetimeOf(clock, image,
                                is_copy       ? copies
                                : is_original ? originals
@@ -242,8 +242,8 @@ std::vector<Stage> StagesOf(Graph& graph, const RunClock& clock, const std::vect
   const std::vector<const CopySiteRecord*> chain = ChainThrough(image, largest);
   std::vector<Stage> stages;
   std::string arrival;
-  if (const recording::File* file = graph.FileOf(image, largest.file)) {
-    stages.push_back({.memory = "disk", .path = FriendlyPath(file->path)});
+  if (const recording::File* file = run.FileOf(image, largest.file)) {
+    stages.push_back({.path = FriendlyPath(file->path)});
     arrival = chain[0]->source_memory == Memory::kFile ? "mapped" : "loaded";
   }
   stages.push_back(
@@ -257,17 +257,17 @@ std::vector<Stage> StagesOf(Graph& graph, const RunClock& clock, const std::vect
 }
 
 // From the snapshot that saw the most of both sides.
-Drawing DrawHolders(Graph& graph, const Recording& image, const CopySiteRecord& site) {
+Drawing DrawHolders(Run& run, const Recording& image, const CopySiteRecord& site) {
   const Heap* best = nullptr;
   uint64_t most = 1;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     uint64_t bytes = 0;
     for (const HeldBlock& block : heap.blocks()) {
       const bool is_side =
           block.stack == site.source_stack || block.stack == site.destination_stack;
       if (is_side && heap.IsAlive(block.node)) bytes += block.size;
     }
-    if (bytes >= most - (most / 64)) best = &heap;
+    if (bytes >= most - policy::kAlikeSnapshots.Of(most)) best = &heap;
     most = std::max(most, bytes);
   }
   Drawing drawing;
@@ -276,8 +276,8 @@ Drawing DrawHolders(Graph& graph, const Recording& image, const CopySiteRecord& 
   std::vector<Path> paths;
   std::vector<std::string> roles;
   const HeldBlock* shown = nullptr;
-  for (const auto& [stack, role] :
-       {std::pair{site.destination_stack, "copy"}, std::pair{site.source_stack, "original"}}) {
+  for (const auto& [stack, role] : {std::pair{site.destination_stack, SiteRole::kCopy},
+                                    std::pair{site.source_stack, SiteRole::kOriginal}}) {
     const auto rank = [&, stack = stack](const HeldBlock& block) {
       const bool fits = block.stack == stack && &block != shown && best->IsAlive(block.node);
       return std::tuple(fits, block.size, ~best->CostOf(block.node));
@@ -285,7 +285,7 @@ Drawing DrawHolders(Graph& graph, const Recording& image, const CopySiteRecord& 
     const HeldBlock& block = *std::ranges::max_element(best->blocks(), {}, rank);
     if (!std::get<0>(rank(block))) continue;
     paths.push_back(best->PathTo(block.node));
-    roles.emplace_back(role);
+    roles.emplace_back(NameOf(role));
     shown = &block;
   }
   Draw(*best, paths, nullptr, drawing);
@@ -298,13 +298,13 @@ Drawing DrawHolders(Graph& graph, const Recording& image, const CopySiteRecord& 
 
 }  // namespace
 
-CopyFlow FlowOf(Graph& graph, const RunClock& clock, const Finding& finding) {
-  if (finding.kind != "second_copy" || finding.sites.empty()) return {};
-  const std::vector<Part> parts = PartsOf(graph, clock, finding);
+CopyFlow FlowOf(Run& run, const RunClock& clock, const Finding& finding) {
+  if (finding.kind != Kind::kSecondCopy || finding.sites.empty()) return {};
+  const std::vector<Part> parts = PartsOf(run, clock, finding);
   if (parts.empty()) return {};
-  return {.stages = StagesOf(graph, clock, parts, finding),
+  return {.stages = StagesOf(run, clock, parts, finding),
           .held_twice = HeldTwice(parts),
-          .holders = DrawHolders(graph, *parts[0].image, *parts[0].site)};
+          .holders = DrawHolders(run, *parts[0].image, *parts[0].site)};
 }
 
 }  // namespace whoholds::analysis

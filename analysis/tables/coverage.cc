@@ -47,7 +47,7 @@ std::string WhyStopped(const recording::Header& header) {
   }
 }
 
-void AddProcessRows(const Recording& image, Rows& rows) {
+void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   const recording::Header& header = image.header;
   for (const auto& [what, note] : image.notes) rows.Add(what, note.observed, note.why);
   if (header.stop_cause != recording::StopCause::kNone) {
@@ -55,10 +55,11 @@ void AddProcessRows(const Recording& image, Rows& rows) {
              absl::StrCat("process ", header.pid, " was watched only for its first ",
                           SaturatingSub(header.last_event, header.started) / 1'000'000,
                           " ms: ", WhyStopped(header)));
-  } else if (header.ending == recording::Ending::kUnknown && image.damage.empty()) {
-    rows.Add("ending", false,
-             absl::StrCat("process ", header.pid,
-                          " was killed or still runs, so its figures are from the last look"));
+  } else if (header.ending == recording::Ending::kUnknown && image.damage.empty() && !is_asker) {
+    rows.Add(
+        "ending", false,
+        absl::StrCat("process ", header.pid,
+                     " was killed or still runs, so its figures are from the last measurement"));
   }
   if (header.unsearched_bytes >= std::max<uint64_t>(header.min_finding, 1)) {
     rows.Add(
@@ -85,16 +86,16 @@ void AddOptionRows(const recording::Options& options, Rows& rows) {
 
 }  // namespace
 
-std::vector<Coverage> ListCoverage(const Graph& graph) {
+std::vector<Coverage> ListCoverage(const Run& run) {
   Rows rows;
-  for (const Recording& recording : graph.all()) {
+  for (const Recording& recording : run.all()) {
     if (recording.damage.empty()) continue;
     rows.Add(
         "recording", false,
         recording.path.filename().string() + " could not be read to its end: " + recording.damage);
   }
-  for (const Recording* image : graph.images()) AddProcessRows(*image, rows);
-  const Recording* largest = LargestImage(graph);
+  for (const Recording* image : run.images()) AddProcessRows(*image, run.IsAsker(*image), rows);
+  const Recording* largest = LargestImage(run);
   if (largest == nullptr) return rows.Take();
 
   AddOptionRows(largest->options, rows);

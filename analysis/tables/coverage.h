@@ -3,10 +3,10 @@
 
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
-std::vector<Coverage> ListCoverage(const Graph& graph);
+std::vector<Coverage> ListCoverage(const Run& run);
 
 }  // namespace whoholds::analysis

@@ -14,9 +14,9 @@ constexpr size_t kMostLevels = 512;
 // The level from each time on.
 using Levels = std::map<double, uint64_t>;
 
-Levels LevelsOf(const Graph& graph, std::span<const DeviceUse> uses) {
+Levels LevelsOf(const Run& run, std::span<const DeviceUse> uses) {
   if (uses.empty()) return {};
-  const Trees trees(graph);
+  const Trees trees(run);
   const Clocks clocks(trees);
   std::map<double, uint64_t> changes;  // Falls wrap round.
   for (const auto& [image, record] : uses) {
@@ -105,17 +105,17 @@ std::vector<DeviceUse> UsesBy(const Recording* image, std::span<const DeviceUse>
 
 }  // namespace
 
-uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses) {
-  return Most(LevelsOf(graph, uses));
+uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses) {
+  return Most(LevelsOf(run, uses));
 }
 
-void AddToTimelines(const Graph& graph, std::span<const DeviceUse> devices,
+void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,
                     std::span<const DeviceUse> pinned, Report& report) {
-  Add(LevelsOf(graph, devices), LevelsOf(graph, pinned), report.timeline, report.peak);
-  for (size_t i = 0; i < graph.images().size(); ++i) {
-    const Recording* image = graph.images()[i];
+  Add(LevelsOf(run, devices), LevelsOf(run, pinned), report.timeline, report.peak);
+  for (size_t i = 0; i < run.images().size(); ++i) {
+    const Recording* image = run.images()[i];
     Process& process = report.processes[i];
-    Add(LevelsOf(graph, UsesBy(image, devices)), LevelsOf(graph, UsesBy(image, pinned)),
+    Add(LevelsOf(run, UsesBy(image, devices)), LevelsOf(run, UsesBy(image, pinned)),
         process.timeline, process.peak);
   }
 }

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "recording/format/device_format.h"
 
 namespace whoholds::analysis {
@@ -14,10 +14,10 @@ struct DeviceUse {
   recording::DeviceRecord record;
 };
 
-uint64_t MostTogether(const Graph& graph, std::span<const DeviceUse> uses);
+uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses);
 
 // To the samples and the peak of the run and of each process.
-void AddToTimelines(const Graph& graph, std::span<const DeviceUse> devices,
+void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,
                     std::span<const DeviceUse> pinned, Report& report);
 
 }  // namespace whoholds::analysis

@@ -18,18 +18,13 @@ using recording::DeviceRecord;
 using recording::DeviceSiteRecord;
 
 constexpr size_t kMostDeviceHolders = 20;
-constexpr std::array<const char*, recording::kDeviceKinds> kKindNames = {
-    "plain", "pitched",  "managed", "pooled",     "virtual", "array",
-    "graph", "unplaced", "pinned",  "registered", "imported"};
 
-void AddKinds(const recording::DeviceBytes& bytes,
-              std::vector<std::pair<std::string, uint64_t>>& kinds) {
-  for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
-    if (bytes.by_kind[kind] == 0) continue;
-    const auto same = std::ranges::find_if(
-        kinds, [&](const auto& each) { return each.first == kKindNames[kind]; });
-    (same != kinds.end() ? *same : kinds.emplace_back(kKindNames[kind], 0)).second +=
-        bytes.by_kind[kind];
+void AddKinds(const recording::DeviceBytes& bytes, BytesByKind& kinds) {
+  for (size_t index = 0; index < recording::kDeviceKinds; ++index) {
+    if (bytes.by_kind[index] == 0) continue;
+    const auto kind = static_cast<recording::DeviceKind>(index);
+    const auto same = std::ranges::find(kinds, kind, &BytesByKind::value_type::first);
+    (same != kinds.end() ? *same : kinds.emplace_back(kind, 0)).second += bytes.by_kind[index];
   }
 }
 
@@ -43,30 +38,30 @@ std::string UuidText(const std::array<uint8_t, 16>& uuid) {
   return text;
 }
 
-uint64_t WorkspaceBytes(Graph& graph, const DeviceUse& use) {
+uint64_t WorkspaceBytes(Run& run, const DeviceUse& use) {
   uint64_t bytes = 0;
   std::vector<recording::StackId> stacks;
   for (const Holder& row :
-       RowsByLine(graph, *use.image, &DeviceSiteRecord::at_peak, use.record.device, stacks)) {
-    if (row.role == "workspace") bytes += row.bytes;
+       RowsByLine(run, *use.image, &DeviceSiteRecord::at_peak, use.record.device, stacks)) {
+    if (row.role == HolderRole::kWorkspace) bytes += row.bytes;
   }
   return bytes;
 }
 
 // Where several processes share a GPU, the parts are each one's at its own peak.
-Device Describe(Graph& graph, const std::vector<DeviceUse>& uses) {
+Device Describe(Run& run, const std::vector<DeviceUse>& uses) {
   const DeviceRecord& first = uses[0].record;
   Device device{.name = DeviceName(first.device),
                 .host = uses[0].image->host,
                 .model = std::string(first.model.begin(), std::ranges::find(first.model, '\0')),
-                .peak = MostTogether(graph, uses),
+                .peak = MostTogether(run, uses),
                 .uuid = UuidText(first.uuid)};
   for (const DeviceUse& use : uses) {
     const recording::DeviceBytes& bytes = use.record.at_peak;
     device.in_tensors += bytes.in_tensors;
     device.cached += SaturatingSub(bytes.torch_reserved, bytes.in_tensors);
     device.split_up += bytes.split_up;
-    device.workspaces += WorkspaceBytes(graph, use);
+    device.workspaces += WorkspaceBytes(run, use);
     device.last += use.record.now.total;
     AddKinds(bytes, device.by_kind);
     AddKinds(use.record.now, device.last_by_kind);
@@ -74,41 +69,42 @@ Device Describe(Graph& graph, const std::vector<DeviceUse>& uses) {
   return device;
 }
 
-void AddHolders(Graph& graph, Report& report) {
+void AddHolders(Run& run, Report& report) {
   const Recording* image =
-      std::ranges::max(graph.images(), {}, [](const Recording* each) { return DevicePeak(*each); });
+      std::ranges::max(run.images(), {}, [](const Recording* each) { return DevicePeak(*each); });
   std::vector<Holder>& rows = report.holders;
   const auto is_the_drivers = [](const Holder& row) {
-    return row.memory == "device" || row.memory == "pinned";
+    return row.memory == Memory::kDevice || row.memory == Memory::kPinned;
   };
-  if (image != LargestImage(graph)) {
+  if (image != LargestImage(run)) {
     std::erase_if(rows, is_the_drivers);
-    std::ranges::copy_if(HoldersAtPeak(graph, *image), std::back_inserter(rows), is_the_drivers);
+    std::ranges::copy_if(HoldersAtPeak(run, *image), std::back_inserter(rows), is_the_drivers);
   }
   // Rows that no snapshot saw are from the host's peak, and the device has its own.
   std::erase_if(rows, [&](const Holder& row) { return is_the_drivers(row) && row.count == 0; });
   std::vector<recording::StackId> stacks;
-  for (Holder& row : RowsByLine(graph, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks)) {
+  for (Holder& row : RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks)) {
     const auto is_named = [&](const Holder& other) {
       return other.memory == row.memory && std::ranges::any_of(other.sites, [&](const Site& site) {
                return site.file == row.sites[0].file && site.line == row.sites[0].line;
              });
     };
-    if (row.role == "workspace" || std::ranges::none_of(rows, is_named))
+    if (row.role == HolderRole::kWorkspace || std::ranges::none_of(rows, is_named))
       rows.push_back(std::move(row));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   rows.resize(std::min(rows.size(), kMostDeviceHolders));
 }
 
-void AddGraphs(Graph& graph, Report& report) {
-  std::map<std::pair<decltype(Line().Key()), int>, GraphSite> lines;
-  for (const Recording* image : graph.images()) {
+void AddGraphs(Run& run, Report& report) {
+  std::map<std::pair<LineKey, int>, GraphSite> lines;
+  for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::GraphSiteRecord>()) {
       if (record.captures == 0) continue;
       const StackRef stack{image, record.stack};
-      GraphSite& row = lines[{graph.LineOf(stack).Key(), record.device}];
-      if (row.captures == 0) row = {graph.SiteOf(stack, "captured"), DeviceName(record.device)};
+      GraphSite& row = lines[{run.LineOf(stack).Key(), record.device}];
+      if (row.captures == 0)
+        row = {run.SiteOf(stack, SiteRole::kCaptured), DeviceName(record.device)};
       row.captures += record.captures;
       row.live += record.live;
       row.most_live += record.most_live;
@@ -121,29 +117,12 @@ void AddGraphs(Graph& graph, Report& report) {
   std::ranges::stable_sort(report.cuda_graphs, std::greater(), &GraphSite::pool_bytes);
 }
 
-// Detectors that serve all kinds of memory know only that it is some device's.
-void NameDevice(Graph& graph, Finding& finding) {
-  for (const Recording* image : graph.images()) {
-    if (std::ranges::count(finding.pids, image->header.pid) == 0) continue;
-    for (const DeviceSiteRecord& site : DeviceSites(*image)) {
-      const Line& line = graph.LineOf({image, site.stack});
-      if (site.device != recording::kHost &&
-          std::ranges::any_of(finding.sites, [&](const Site& each) {
-            return each.file == line.file && each.line == line.line;
-          })) {
-        finding.device = DeviceName(site.device);
-        return;
-      }
-    }
-  }
-}
-
-void AddDeviceCoverage(const Graph& graph, std::vector<Coverage>& coverage) {
+void AddDeviceCoverage(const Run& run, std::vector<Coverage>& coverage) {
   recording::WitnessRecord seen;
   bool has_pools = false;
   bool has_unplaced = false;
   bool has_unchecked = false;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::WitnessRecord>()) {
       seen = {seen.only_wrappers + record.only_wrappers, seen.only_cupti + record.only_cupti,
               seen.both + record.both, seen.alone + record.alone};
@@ -185,13 +164,13 @@ void AddDeviceCoverage(const Graph& graph, std::vector<Coverage>& coverage) {
 
 }  // namespace
 
-void DescribeDevices(Graph& graph, Report& report) {
+void DescribeDevices(Run& run, Report& report) {
   // Each process numbers the GPUs in its own way.
   std::map<std::pair<std::string, std::string>, std::vector<DeviceUse>> by_device;
   std::vector<DeviceUse> on_devices;
   std::vector<DeviceUse> pinned;
   bool used_driver = false;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     used_driver |= !image->All<recording::WitnessRecord>().empty();
     for (const auto& [record, tail] : image->All<DeviceRecord>()) {
       if (record.peak_serial == 0) continue;
@@ -203,18 +182,15 @@ void DescribeDevices(Graph& graph, Report& report) {
     }
   }
   if (!used_driver && on_devices.empty()) return;
-  for (const auto& [key, uses] : by_device) report.devices.push_back(Describe(graph, uses));
+  for (const auto& [key, uses] : by_device) report.devices.push_back(Describe(run, uses));
   std::ranges::stable_sort(report.devices, {},
                            [](const Device& each) { return std::tie(each.host, each.name); });
-  if (!pinned.empty()) report.pinned = Describe(graph, pinned);
-  AddToTimelines(graph, on_devices, pinned, report);
-  AddHolders(graph, report);
-  AddGraphs(graph, report);
-  report.out_of_memory = FindOutOfMemory(graph);
-  for (Finding& finding : report.findings) {
-    if (finding.memory == "device" && finding.device.empty()) NameDevice(graph, finding);
-  }
-  AddDeviceCoverage(graph, report.coverage);
+  if (!pinned.empty()) report.pinned = Describe(run, pinned);
+  AddToTimelines(run, on_devices, pinned, report);
+  AddHolders(run, report);
+  AddGraphs(run, report);
+  report.out_of_memory = FindOutOfMemory(run);
+  AddDeviceCoverage(run, report.coverage);
 }
 
 }  // namespace whoholds::analysis

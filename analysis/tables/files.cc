@@ -4,18 +4,22 @@
 #include <filesystem>
 #include <map>
 
+#include "analysis/policy.h"
 #include "analysis/run/paths.h"
 #include "analysis/run/user_code.h"
 #include "analysis/words.h"
 #include "recording/installed_paths.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
 
-std::string AccessOf(const FileUse& use) {
-  const bool viewed = use.mapped > use.used / 20;
-  if (viewed) return use.copied > use.used / 20 ? "viewed and copied" : "viewed";
-  return use.copied >= use.used / 2 && use.copied > 0 ? "copied" : "streamed";
+Access AccessOf(const FileUse& use) {
+  const uint64_t incidental = policy::kIncidentalOfFile.Of(use.used);
+  if (use.mapped > incidental)
+    return use.copied > incidental ? Access::kViewedAndCopied : Access::kViewed;
+  const bool is_copied = use.copied >= policy::kCopiedOfFile.Of(use.used) && use.copied > 0;
+  return is_copied ? Access::kCopied : Access::kStreamed;
 }
 
 std::vector<std::string> NotesOn(const FileUse& use, const recording::File& file,
@@ -31,11 +35,11 @@ std::vector<std::string> NotesOn(const FileUse& use, const recording::File& file
                                  Counted(file.tensors.size(), "tensor"),
                                  small == 1 ? " is" : " are", " that small"));
   }
-  if (small_reads > use.used / 20) {
+  if (small_reads > policy::kIncidentalOfFile.Of(use.used)) {
     notes.push_back(absl::StrCat("about ", small_reads * 100 / std::max(use.used, small_reads),
                                  "% was read in pieces below --min-size; their copies, and those "
                                  "made through decompression, were not counted"));
-  } else if (use.access == "streamed" && !file.compressed) {
+  } else if (use.access == Access::kStreamed && !file.compressed) {
     notes.emplace_back(
         "it passed through a buffer; copies from there below --min-size, or through decompression "
         "or parsing, were not counted");
@@ -47,10 +51,9 @@ std::vector<std::string> NotesOn(const FileUse& use, const recording::File& file
 
 bool IsNoise(const recording::File& file) {
   const std::string& path = file.path;
-  return file.format.empty() &&
-         (recording::IsInstalledPython(path) || IsInWindowsFolder(path) ||
-          path.starts_with("/usr/lib") || path.starts_with("/usr/share/") ||
-          path.starts_with("/etc/") || path.starts_with("/proc/") || path.starts_with("/sys/"));
+  return file.format.empty() && (recording::IsInstalledPython(path) || IsInWindowsFolder(path) ||
+                                 known::StartsWithOneOf(path, known::kSystemLibraryFolders) ||
+                                 known::StartsWithOneOf(path, known::kSystemDataFolders));
 }
 
 std::string FriendlyPath(const std::string& path) {
@@ -68,11 +71,11 @@ std::string FriendlyPath(const std::string& path) {
 }
 
 // Where several processes used a file, the row is that of the one it cost most.
-std::vector<FileUse> ListFiles(const Graph& graph) {
+std::vector<FileUse> ListFiles(const Run& run) {
   std::map<std::string, std::pair<uint64_t, FileUse>> rows;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     for (const recording::FileUseRecord& record : image->file_uses) {
-      const recording::File* file = graph.FileOf(*image, record.file);
+      const recording::File* file = run.FileOf(*image, record.file);
       if (file == nullptr || IsNoise(*file)) continue;
       FileUse use{.path = FriendlyPath(file->path),
                   .format = file->format,

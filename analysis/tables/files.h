@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
-std::vector<FileUse> ListFiles(const Graph& graph);
+std::vector<FileUse> ListFiles(const Run& run);
 
 // Code and system data, which nobody loads on purpose.
 bool IsNoise(const recording::File& file);

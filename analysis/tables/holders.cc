@@ -6,35 +6,42 @@
 
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
+#include "analysis/heap/rings.h"
+#include "analysis/policy.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
-
-using recording::Moment;
 
 constexpr size_t kMostRows = 15;
 constexpr size_t kMostSites = 3;
 constexpr size_t kMostPaths = 4;  // For each side of a copy.
 
-// Blocks share a row if they hang from the same variable and play the same part under it.
-std::string RowKey(const Heap& heap, const Path& path, std::string& role) {
+HolderRole RoleOf(const Heap& heap, const Path& path) {
+  HolderRole role = HolderRole::kNone;
   bool in_state = false;
   for (const GraphEdge* edge : std::span(path).first(std::min<size_t>(path.size(), 200))) {
     const std::string_view name = AttributeName(heap, *edge);
-    if (edge->kind == EdgeKind::kGradFn)
-      return heap.LabelOf(*path[0]) + (role = "saved for backward");
-    if (name == "grad") return role = "gradients";
-    if (in_state && !name.empty()) return heap.LabelOf(*path[0]) + (role = "optimizer state");
-    if (name == "_buffers") role = "buffers";
-    if (heap.NameOf(edge->to).starts_with("Parameter")) role = "weights";
-    in_state = heap.LabelOf(*edge) == "[<Parameter>]";
+    if (edge->kind == EdgeKind::kGradFn) return HolderRole::kSavedForBackward;
+    if (name == known::kTorchGradient) return HolderRole::kGradients;
+    if (in_state && !name.empty()) return HolderRole::kOptimizerState;
+    if (name == known::kTorchBuffers) role = HolderRole::kBuffers;
+    if (heap.NameOf(edge->to).starts_with(known::kTorchParameterType)) role = HolderRole::kWeights;
+    in_state = heap.LabelOf(*edge) == known::kTorchParameterKey;
   }
-  return role.empty() ? WithoutIndices(ReferenceText(heap, path)) : heap.LabelOf(*path[0]) + role;
+  return role;
 }
 
-std::vector<Holder> RowsOf(Graph& graph, const Recording& image, const Heap& heap) {
+// Blocks share a row if they hang from the same variable and play the same part under it.
+std::string RowKey(const Heap& heap, const Path& path, HolderRole role) {
+  if (role == HolderRole::kNone) return WithoutIndices(ReferenceText(heap, path));
+  if (role == HolderRole::kGradients || role == HolderRole::kUnreachable) return NameOf(role);
+  return heap.LabelOf(*path[0]) + NameOf(role);
+}
+
+std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
   struct Row {
     Holder holder;
     const HeldBlock* largest = nullptr;
@@ -42,15 +49,17 @@ std::vector<Holder> RowsOf(Graph& graph, const Recording& image, const Heap& hea
   };
   std::map<std::pair<std::string, int>, Row> by_key;
   for (const HeldBlock& block : heap.blocks()) {
-    std::string role = heap.IsAlive(block.node) ? "" : "unreachable";
-    const std::string key = role.empty() ? RowKey(heap, heap.PathTo(block.node), role) : role;
+    const Path path = heap.PathTo(block.node);
+    const HolderRole role =
+        heap.IsAlive(block.node) ? RoleOf(heap, path) : HolderRole::kUnreachable;
+    const std::string key = RowKey(heap, path, role);
     for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
       if (block.resident[kind] == 0) continue;
       Row& row = by_key[{key, kind}];
       row.holder.bytes += block.resident[kind];
       ++row.holder.count;
       row.holder.role = role;
-      row.holder.memory = NameOf(static_cast<recording::Memory>(kind));
+      row.holder.memory = static_cast<recording::Memory>(kind);
       row.stacks[block.stack] += block.resident[kind];
       if (row.largest == nullptr || block.size > row.largest->size) row.largest = &block;
     }
@@ -66,7 +75,7 @@ std::vector<Holder> RowsOf(Graph& graph, const Recording& image, const Heap& hea
     for (const auto& [stack, share] : row->stacks) stacks.emplace(share, stack);
     for (const auto& [share, stack] : stacks) {
       if (row->holder.sites.size() < kMostSites)
-        graph.AddSite(row->holder.sites, {&image, stack}, "allocated");
+        run.AddSite(row->holder.sites, {&image, stack}, SiteRole::kAllocated);
     }
     if (const Path path = heap.PathTo(row->largest->node); !path.empty()) {
       row->holder.holders = {PathText(heap, path)};
@@ -77,16 +86,16 @@ std::vector<Holder> RowsOf(Graph& graph, const Recording& image, const Heap& hea
   return rows;
 }
 
-// The snapshot with the highest score; the later of two that are alike, since more has settled.
+// The snapshot with the highest score, or a later one that is alike.
 template <typename Score>
-const Heap* BestHeap(Graph& graph, const Recording& image, Score score) {
+const Heap* BestHeap(Run& run, const Recording& image, Score score) {
   const Heap* best = nullptr;
   uint64_t most = 1;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     if (heap.record().moment == Moment::kCollection) continue;
     uint64_t total = 0;
     for (const HeldBlock& block : heap.blocks()) total += score(heap, block);
-    if (total >= most - (most / 64)) best = &heap;
+    if (total >= most - policy::kAlikeSnapshots.Of(most)) best = &heap;
     most = std::max(most, total);
   }
   return best;
@@ -94,18 +103,18 @@ const Heap* BestHeap(Graph& graph, const Recording& image, Score score) {
 
 }  // namespace
 
-std::vector<Holder> HoldersAtPeak(Graph& graph, const Recording& image) {
-  const Heap* heap = BestHeap(graph, image, [](const Heap&, const HeldBlock& block) {
+std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
+  const Heap* heap = BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
     return recording::Sum(block.resident);
   });
-  if (heap == nullptr) return LargestAllocationSites(graph, image);
-  std::vector<Holder> rows = RowsOf(graph, image, *heap);
+  if (heap == nullptr) return LargestAllocationSites(run, image);
+  std::vector<Holder> rows = RowsOf(run, image, *heap);
   std::set<std::pair<std::string, int>> seen;
   for (const HeldBlock& block : heap->blocks()) {
-    const Line& line = graph.LineOf({&image, block.stack});
+    const Line& line = run.LineOf({&image, block.stack});
     seen.emplace(line.file, line.line);
   }
-  for (Holder& row : LargestAllocationSites(graph, image)) {
+  for (Holder& row : LargestAllocationSites(run, image)) {
     if (!seen.contains({row.sites[0].file, row.sites[0].line})) rows.push_back(std::move(row));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
@@ -114,20 +123,20 @@ std::vector<Holder> HoldersAtPeak(Graph& graph, const Recording& image) {
   return rows;
 }
 
-std::vector<Holder> HoldersAtTeardown(Graph& graph, const Recording& image) {
-  const auto& heaps = graph.HeapsOf(image);
+std::vector<Holder> HoldersAtTeardown(Run& run, const Recording& image) {
+  const auto& heaps = run.HeapsOf(image);
   const auto last = std::ranges::find(heaps, Moment::kTeardown,
                                       [](const Heap& heap) { return heap.record().moment; });
-  return last != heaps.end() ? RowsOf(graph, image, *last) : std::vector<Holder>();
+  return last != heaps.end() ? RowsOf(run, image, *last) : std::vector<Holder>();
 }
 
-std::vector<Holder> HoldersIn(Graph& graph, const Recording& image, const Heap& heap) {
-  return RowsOf(graph, image, heap);
+std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap) {
+  return RowsOf(run, image, heap);
 }
 
-std::vector<std::string> HoldersOfBothSides(Graph& graph, const Recording& image,
+std::vector<std::string> HoldersOfBothSides(Run& run, const Recording& image,
                                             recording::StackId copy, recording::StackId original) {
-  const Heap* heap = BestHeap(graph, image, [&](const Heap& each, const HeldBlock& block) {
+  const Heap* heap = BestHeap(run, image, [&](const Heap& each, const HeldBlock& block) {
     return (block.stack == copy || block.stack == original) && each.IsAlive(block.node) ? block.size
                                                                                         : 0;
   });
@@ -147,6 +156,15 @@ std::vector<std::string> HoldersOfBothSides(Graph& graph, const Recording& image
     shown = &block;
   }
   return paths;
+}
+
+std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,
+                                   uint64_t since) {
+  const Heap* heap = run.WholeHeapBetween(image, since, UINT64_MAX);
+  if (heap == nullptr) return {};
+  const auto held = std::ranges::find(heap->blocks(), block, &HeldBlock::id);
+  if (held == heap->blocks().end()) return {};
+  return heap->IsAlive(held->node) ? AllHolders(*heap, *held) : RingTexts(*heap, held->node);
 }
 
 }  // namespace whoholds::analysis

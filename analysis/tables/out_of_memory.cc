@@ -9,12 +9,12 @@ namespace {
 
 // No snapshot can be taken inside torch's allocator. The bytes are exact; the path is from the
 // nearest snapshot that saw a block of that stack which was alive at the failure, or else any.
-std::vector<std::string> HoldersNear(Graph& graph, const Recording& image, recording::StackId stack,
+std::vector<std::string> HoldersNear(Run& run, const Recording& image, recording::StackId stack,
                                      uint64_t time) {
   const Heap* best_heap = nullptr;
   const HeldBlock* best = nullptr;
   std::tuple<bool, bool, uint64_t, uint64_t> best_rank;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     if (heap.record().moment == recording::Moment::kCollection) continue;
     const uint64_t distance =
         std::max(heap.record().time, time) - std::min(heap.record().time, time);
@@ -32,11 +32,11 @@ std::vector<std::string> HoldersNear(Graph& graph, const Recording& image, recor
 
 }  // namespace
 
-std::optional<OutOfMemory> FindOutOfMemory(Graph& graph) {
+std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
   const Recording* image = nullptr;
   recording::FailureRecord last;
   uint64_t count = 0;
-  for (const Recording* each : graph.images()) {
+  for (const Recording* each : run.images()) {
     for (const auto& [failure, tail] : each->All<recording::FailureRecord>()) {
       count += failure.count;
       if (failure.count > 0 && failure.time >= last.time)
@@ -47,16 +47,16 @@ std::optional<OutOfMemory> FindOutOfMemory(Graph& graph) {
   std::vector<recording::StackId> stacks;
   OutOfMemory failure{.device = DeviceName(last.device),
                       .pid = image->header.pid,
-                      .seconds = RunClock(graph).SecondsOf(*image, last.time),
+                      .seconds = RunClock(run).SecondsOf(*image, last.time),
                       .requested = last.requested,
                       .in_use = last.in_use,
                       .cached = last.cached,
                       .count = count,
-                      .site = graph.SiteOf({image, last.stack}, "allocated"),
-                      .holders = RowsByLine(graph, *image, &recording::DeviceSiteRecord::at_failure,
+                      .site = run.SiteOf({image, last.stack}, SiteRole::kAllocated),
+                      .holders = RowsByLine(run, *image, &recording::DeviceSiteRecord::at_failure,
                                             last.device, stacks)};
   for (size_t i = 0; i < stacks.size(); ++i)
-    failure.holders[i].holders = HoldersNear(graph, *image, stacks[i], last.time);
+    failure.holders[i].holders = HoldersNear(run, *image, stacks[i], last.time);
   return failure;
 }
 

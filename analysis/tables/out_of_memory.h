@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
-std::optional<OutOfMemory> FindOutOfMemory(Graph& graph);
+std::optional<OutOfMemory> FindOutOfMemory(Run& run);
 
 }  // namespace whoholds::analysis

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/policy.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -18,7 +19,9 @@ uint64_t Measured(const recording::PeakState& state) {
 
 uint64_t MissedBytes(const recording::PeakState& state) {
   const uint64_t missed = SaturatingSub(state.high_water, Measured(state));
-  return missed > std::max(5 * kMiB, Measured(state) / 100) ? missed : 0;
+  return missed > std::max(policy::kCounterNoise, policy::kCounterNoiseOfPeak.Of(Measured(state)))
+             ? missed
+             : 0;
 }
 
 uint64_t RaisedByPassingCopies(const recording::PeakState& state) {
@@ -41,29 +44,29 @@ Peak PeakOf(const recording::PeakState& state) {
   return peak;
 }
 
-const Recording* LargestImage(const Graph& graph) {
+const Recording* LargestImage(const Run& run) {
   const auto total = [&](const Recording* image) {
     // What a forked child inherited is held by its parent's objects, and only that has their paths.
-    const bool inherits = graph.ParentOf(*image) != nullptr && !image->timeline.empty();
+    const bool inherits = run.ParentOf(*image) != nullptr && !image->timeline.empty();
     return SaturatingSub(PeakOf(image->header.peak).HostTotal(),
                          inherits ? image->timeline.front().kernel[0] : 0);
   };
-  return graph.images().empty() ? nullptr : std::ranges::max(graph.images(), {}, total);
+  return run.images().empty() ? nullptr : std::ranges::max(run.images(), {}, total);
 }
 
-std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image) {
+std::vector<Holder> LargestAllocationSites(Run& run, const Recording& image) {
   struct Total {
     uint64_t bytes = 0;
     recording::Memory memory{};
     StackRef stack;
   };
-  std::map<std::pair<decltype(Line().Key()), int>, Total> lines;
+  std::map<std::pair<LineKey, int>, Total> lines;
   for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
     if (site.attribution_serial != image.header.peak.attribution_serial) continue;
     for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
       if (site.at_peak[kind] == 0) continue;
       const StackRef stack{&image, site.stack};
-      Total& total = lines[{graph.LineOf(stack).Key(), kind}];
+      Total& total = lines[{run.LineOf(stack).Key(), kind}];
       total = {total.bytes + site.at_peak[kind], static_cast<recording::Memory>(kind), stack};
     }
   }
@@ -76,8 +79,8 @@ std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image)
   holders.reserve(totals.size());
   for (const Total& total : totals) {
     holders.push_back({.bytes = total.bytes,
-                       .memory = NameOf(total.memory),
-                       .sites = {graph.SiteOf(total.stack, "allocated")}});
+                       .memory = total.memory,
+                       .sites = {run.SiteOf(total.stack, SiteRole::kAllocated)}});
   }
   return holders;
 }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
@@ -17,8 +17,8 @@ uint64_t MissedBytes(const recording::PeakState& state);
 uint64_t RaisedByPassingCopies(const recording::PeakState& state);
 
 // The process with the highest peak of its own, or null.
-const Recording* LargestImage(const Graph& graph);
+const Recording* LargestImage(const Run& run);
 
-std::vector<Holder> LargestAllocationSites(Graph& graph, const Recording& image);
+std::vector<Holder> LargestAllocationSites(Run& run, const Recording& image);
 
 }  // namespace whoholds::analysis

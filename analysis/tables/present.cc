@@ -28,21 +28,21 @@ const recording::Snapshot* LatestSnapshot(const Recording& image) {
 }
 
 std::vector<Holder> PresentHolders(std::span<const Recording> recordings, const Recording& image) {
-  Graph graph(recordings);
+  Run run(recordings);
   std::vector<Holder> rows;
   std::set<recording::BlockId> seen;
   if (const recording::Snapshot* snapshot = LatestSnapshot(image)) {
-    rows = HoldersIn(graph, image, Heap(*snapshot));
+    rows = HoldersIn(run, image, Heap(*snapshot));
     for (const HeldBlock& block : snapshot->blocks) seen.insert(block.id);
   }
-  std::map<std::pair<decltype(Line().Key()), recording::Memory>, std::pair<Holder, StackRef>> lines;
+  std::map<std::pair<LineKey, recording::Memory>, std::pair<Holder, StackRef>> lines;
   for (const recording::BlockRecord& block : image.live_blocks) {
     if (seen.contains(block.id) || !IsCountedBySize(block)) continue;
-    auto& [row, stack] = lines[{graph.LineOf({&image, block.stack}).Key(), block.memory}];
+    auto& [row, stack] = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
     stack = {&image, block.stack};
     row.bytes += block.size;
     ++row.count;
-    row.memory = NameOf(block.memory);
+    row.memory = block.memory;
   }
   std::multimap<uint64_t, std::pair<Holder, StackRef>*, std::greater<>> largest;
   for (auto& [key, line] : lines) largest.emplace(line.first.bytes, &line);
@@ -50,7 +50,7 @@ std::vector<Holder> PresentHolders(std::span<const Recording> recordings, const 
   for (const auto& [bytes, line] : largest) {
     if (rows.size() == most) break;
     rows.push_back(line->first);
-    graph.AddSite(rows.back().sites, line->second, "allocated");
+    run.AddSite(rows.back().sites, line->second, SiteRole::kAllocated);
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   rows.resize(std::min(rows.size(), kMostPresentRows));

@@ -10,6 +10,7 @@
 #include "analysis/run/run_clock.h"
 #include "analysis/run/user_code.h"
 #include "analysis/tables/peak.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -24,7 +25,7 @@ constexpr int kDevice = static_cast<int>(recording::Memory::kDevice);
 
 class Builder {
  public:
-  Builder(Graph& graph, const Recording& image) : graph_(graph), image_(image) {
+  Builder(Run& run, const Recording& image) : run_(run), image_(image) {
     profile_ = {.pid = image.header.pid,
                 .host = image.host,
                 .unattributed = PeakOf(image.header.peak).HostTotal()};
@@ -52,12 +53,12 @@ class Builder {
 
   // The interpreter's own frames say something only inside the innermost Python frame.
   std::vector<uint32_t> WholeStack(StackId stack) {
-    const Site site = graph_.SiteOf({&image_, stack}, "");
+    const Site site = run_.SiteOf({&image_, stack});
     std::vector<uint32_t> indices;
     bool in_python = false;
     for (const Frame& frame : site.stack) {
       in_python |= frame.python;
-      if (in_python && !frame.python && IsInterpreter(frame.module)) continue;
+      if (in_python && !frame.python && known::IsInterpreter(frame.module)) continue;
       indices.push_back(IndexOf(frame));
       if (frame.file == site.file && frame.line == site.line) {
         profile_.frames[indices.back()].source = site.source;
@@ -67,7 +68,7 @@ class Builder {
   }
 
   std::vector<uint32_t> BlamedFrame(StackId stack) {
-    const Site site = graph_.SiteOf({&image_, stack}, "");
+    const Site site = run_.SiteOf({&image_, stack});
     const Frame* frame = FrameToBlame(site.stack);
     if (frame == nullptr) return {};
     const uint32_t index = IndexOf(*frame);
@@ -83,7 +84,7 @@ class Builder {
     return entry->second;
   }
 
-  Graph& graph_;
+  Run& run_;
   const Recording& image_;
   Profile profile_;
   std::vector<AllocationSiteRecord> sites_;
@@ -138,8 +139,8 @@ std::multimap<StackId, KnownBlock> BlocksAtPeak(const Recording& image) {
 
 }  // namespace
 
-std::vector<const Recording*> ProcessesBySize(const Graph& graph) {
-  std::vector<const Recording*> images = graph.images();
+std::vector<const Recording*> ProcessesBySize(const Run& run) {
+  std::vector<const Recording*> images = run.images();
   std::map<const Recording*, uint64_t> sizes;
   for (const Recording* image : images) {
     sizes[image] = PeakOf(image->header.peak).HostTotal() + DevicePeak(*image);
@@ -154,8 +155,8 @@ std::vector<const Recording*> ProcessesBySize(const Graph& graph) {
   return largest;
 }
 
-Profile FoldedProfile(Graph& graph, const Recording& image, size_t most) {
-  Builder builder(graph, image);
+Profile FoldedProfile(Run& run, const Recording& image, size_t most) {
+  Builder builder(run, image);
   std::vector<Allocation>& allocations = builder.profile().allocations;
   uint64_t total = 0;
   for (const AllocationSiteRecord& site : builder.sites()) total += Sum(site.at_peak);
@@ -163,7 +164,7 @@ Profile FoldedProfile(Graph& graph, const Recording& image, size_t most) {
     return Sum(each.at_peak) >= total / kNarrowestShare;
   };
 
-  std::map<decltype(Line().Key()), std::pair<Allocation, StackId>> by_line;
+  std::map<LineKey, std::pair<Allocation, StackId>> by_line;
   for (const AllocationSiteRecord& site : builder.sites()) {
     Allocation allocation = AllocationOf(site);
     if (Sum(site.at_peak) == 0) break;
@@ -171,7 +172,7 @@ Profile FoldedProfile(Graph& graph, const Recording& image, size_t most) {
       allocation.frames = builder.WholeStack(site.stack);
       allocations.push_back(std::move(allocation));
     } else {
-      auto& [line, stack] = by_line[graph.LineOf({&image, site.stack}).Key()];
+      auto& [line, stack] = by_line[run.LineOf({&image, site.stack}).Key()];
       Fold(allocation, line);
       stack = site.stack;
     }
@@ -192,9 +193,9 @@ Profile FoldedProfile(Graph& graph, const Recording& image, size_t most) {
   return std::move(builder.profile());
 }
 
-Profile WholeProfile(Graph& graph, const Recording& image) {
-  Builder builder(graph, image);
-  const RunClock clock(graph);
+Profile WholeProfile(Run& run, const Recording& image) {
+  Builder builder(run, image);
+  const RunClock clock(run);
   const std::multimap<StackId, KnownBlock> blocks = BlocksAtPeak(image);
   for (const AllocationSiteRecord& site : builder.sites()) {
     Allocation allocation = AllocationOf(site);

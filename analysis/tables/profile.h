@@ -3,19 +3,19 @@
 
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "analysis/tables/views.h"
 
 namespace whoholds::analysis {
 
 // For each process, the image in which it was largest. Largest first.
-std::vector<const Recording*> ProcessesBySize(const Graph& graph);
+std::vector<const Recording*> ProcessesBySize(const Run& run);
 
 // Only what stood at the peak. Stacks past the `most` largest fold into their lines, and lines past
 // as many again into one entry, so that the total stays the same.
-Profile FoldedProfile(Graph& graph, const Recording& image, size_t most);
+Profile FoldedProfile(Run& run, const Recording& image, size_t most);
 
 // Every stack that ever allocated, with its pieces.
-Profile WholeProfile(Graph& graph, const Recording& image);
+Profile WholeProfile(Run& run, const Recording& image);
 
 }  // namespace whoholds::analysis

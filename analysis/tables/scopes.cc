@@ -7,6 +7,7 @@
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
 #include "recording/format/api_format.h"
+#include "recording/format/job_format.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -21,6 +22,16 @@ void AddOwners(const Site& site, std::vector<std::string>& paths) {
     AddOnce(paths, DeclaredPath(owner, label), 2 * kMostNames);
 }
 
+// Zeroes the records of a type that `is_outside` picks. They keep their places, which others go by.
+template <typename Record, typename Predicate>
+void Blank(Recording& image, Predicate is_outside) {
+  for (auto& [fixed, tail] : image.others[Record::kType]) {
+    Record record;
+    fixed.copy(reinterpret_cast<char*>(&record), sizeof record);
+    if (is_outside(record)) std::ranges::fill(fixed, '\0');
+  }
+}
+
 }  // namespace
 
 void AddNames(Finding& finding) {
@@ -29,8 +40,7 @@ void AddNames(Finding& finding) {
     AddOwners(site, finding.holders);
   }
   if (finding.sites.empty() || finding.sites[0].scopes.empty()) return;
-  const std::string scope = "'" + finding.sites[0].scopes.back() + "'";
-  if (!finding.detail.ends_with(scope)) finding.detail += ", in " + scope;
+  finding.facts.scope = finding.sites[0].scopes.back();
 }
 
 void AddNames(Holder& holder) {
@@ -41,12 +51,12 @@ void AddNames(Holder& holder) {
   for (const std::string& label : site.labels) holder.holders.push_back(DeclaredPath("", label));
 }
 
-std::vector<ScopeUse> ListScopes(const Graph& graph) {
+std::vector<ScopeUse> ListScopes(const Run& run) {
   std::map<std::string, ScopeUse> by_name;
-  const Recording* largest = LargestImage(graph);
-  for (const Recording* image : graph.images()) {
+  const Recording* largest = LargestImage(run);
+  for (const Recording* image : run.images()) {
     for (const recording::AllocationSiteRecord& site : image->allocation_sites) {
-      const std::vector<std::string>& scopes = graph.AnnotationOf({image, site.stack}).scopes;
+      const std::vector<std::string>& scopes = run.AnnotationOf({image, site.stack}).scopes;
       const bool at_peak =
           image == largest && site.attribution_serial == image->header.peak.attribution_serial;
       for (const std::string& name : std::set(scopes.begin(), scopes.end())) {
@@ -68,10 +78,10 @@ std::vector<ScopeUse> ListScopes(const Graph& graph) {
 }
 
 void KeepOnlyScope(std::span<Recording> recordings, const std::string& name) {
-  const Graph graph(recordings);
+  const Run run(recordings);
   for (Recording& image : recordings) {
     const auto is_outside = [&](recording::StackId stack) {
-      const std::vector<std::string>& scopes = graph.AnnotationOf({&image, stack}).scopes;
+      const std::vector<std::string>& scopes = run.AnnotationOf({&image, stack}).scopes;
       return std::ranges::find(scopes, name) == scopes.end();
     };
     std::erase_if(image.copy_sites, [&](const recording::CopySiteRecord& site) {
@@ -83,7 +93,16 @@ void KeepOnlyScope(std::span<Recording> recordings, const std::string& name) {
       stored.first.copy(reinterpret_cast<char*>(&record), sizeof record);
       return is_outside(record.stack);
     });
-    // The others stay, without their bytes, as the originals of copies.
+    const auto is_group_outside = [&](const auto& record) {
+      const recording::GroupLines& lines = record.group.lines;
+      return is_outside(lines.container) &&
+             std::ranges::all_of(lines.arenas, is_outside, &recording::GroupLines::Share::stack);
+    };
+    Blank<recording::InheritedGroupRecord>(image, is_group_outside);
+    Blank<recording::CountedGroupRecord>(image, is_group_outside);
+    Blank<recording::FingerprintRecord>(
+        image, [&](const auto& record) { return is_outside(record.stack); });
+    // Other blocks stay, without their bytes, as the originals of copies.
     for (recording::Snapshot& snapshot : image.snapshots) {
       for (HeldBlock& block : snapshot.blocks) {
         if (!is_outside(block.stack)) continue;

@@ -21,24 +21,24 @@ struct Mapper {
   StackRef stack() const { return {image, record.stack}; }
 };
 
-void AddPinnedCopies(Graph& graph, const Mapper& receiver, Segments& row) {
+void AddPinnedCopies(Run& run, const Mapper& receiver, Segments& row) {
   for (const recording::CopySiteRecord& site : receiver.image->copy_sites) {
     if (site.source_stack != receiver.record.stack ||
         site.destination_memory != recording::Memory::kPinned) {
       continue;
     }
     row.pinned_bytes += site.total_bytes;
-    graph.AddSite(row.sites, {receiver.image, site.copy_stack}, "copy");
+    run.AddSite(row.sites, {receiver.image, site.copy_stack}, SiteRole::kCopy);
   }
 }
 
 }  // namespace
 
-std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& processes) {
+std::vector<Segments> ListSegments(Run& run, const std::vector<Process>& processes) {
   std::vector<Mapper> mappers;
-  for (size_t i = 0; i < graph.images().size(); ++i) {
-    for (const auto& [record, tail] : graph.images()[i]->All<recording::SegmentSiteRecord>())
-      mappers.push_back({graph.images()[i], &processes[i], record});
+  for (size_t i = 0; i < run.images().size(); ++i) {
+    for (const auto& [record, tail] : run.images()[i]->All<recording::SegmentSiteRecord>())
+      mappers.push_back({run.images()[i], &processes[i], record});
   }
   // The first to map a segment made it.
   std::map<std::pair<std::string, uint64_t>, std::pair<uint64_t, const Mapper*>> makers;
@@ -49,7 +49,6 @@ std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& pro
       if (time < first.first) first = {time, &mapper};
     }
   }
-  using LineKey = decltype(Line().Key());
   std::map<std::pair<LineKey, LineKey>, Segments> rows;
   for (const Mapper& receiver : mappers) {
     Segments* row = nullptr;
@@ -57,9 +56,9 @@ std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& pro
       const Mapper* maker = time != 0 ? makers[{receiver.image->host, identity}].second : &receiver;
       if (maker->image == receiver.image) continue;
       if (row == nullptr) {
-        row = &rows[{graph.LineOf(maker->stack()).Key(), graph.LineOf(receiver.stack()).Key()}];
-        graph.AddSite(row->sites, maker->stack(), "allocated");
-        graph.AddSite(row->sites, receiver.stack(), "received");
+        row = &rows[{run.LineOf(maker->stack()).Key(), run.LineOf(receiver.stack()).Key()}];
+        run.AddSite(row->sites, maker->stack(), SiteRole::kAllocated);
+        run.AddSite(row->sites, receiver.stack(), SiteRole::kReceived);
       }
       AddOnce(row->made_by, maker->process->label, kMostLabels);
     }
@@ -69,8 +68,8 @@ std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& pro
     row->bytes += receiver.record.bytes;
     row->most_at_once = std::max(row->most_at_once, receiver.record.most_at_once);
     if (row->holders.empty())
-      row->holders = HoldersOfBothSides(graph, *receiver.image, receiver.record.stack, {});
-    AddPinnedCopies(graph, receiver, *row);
+      row->holders = HoldersOfBothSides(run, *receiver.image, receiver.record.stack, {});
+    AddPinnedCopies(run, receiver, *row);
   }
   std::vector<Segments> list;
   list.reserve(rows.size());

@@ -3,11 +3,11 @@
 
 #include <vector>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
-// `processes` begins with those of `graph.images()`, labelled. Largest first.
-std::vector<Segments> ListSegments(Graph& graph, const std::vector<Process>& processes);
+// `processes` begins with those of `run.images()`, labelled. Largest first.
+std::vector<Segments> ListSegments(Run& run, const std::vector<Process>& processes);
 
 }  // namespace whoholds::analysis

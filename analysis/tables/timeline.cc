@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/policy.h"
 #include "analysis/run/clocks.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
@@ -185,12 +186,12 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
 void AddUnrecorded(const Clocks& clocks, const Tree& tree, std::vector<Process>& processes) {
   for (const Member& member : tree.members) {
     const recording::MemberRecord& record = member.record;
-    if (!member.images.empty() || record.last_seen < record.first_seen + 100'000'000) continue;
+    if (!member.images.empty() || record.last_seen < record.first_seen + policy::kLasting) continue;
     Process process{.pid = record.pid,
                     .parent = record.parent,
                     .host = tree.host,
                     .command = {member.name},
-                    .ending = "unknown",
+                    .ending = Ending::kUnknown,
                     .timeline = ToReport(clocks.Since(tree, member.samples))};
     SetUsage(record, process);
     processes.push_back(std::move(process));
@@ -198,17 +199,17 @@ void AddUnrecorded(const Clocks& clocks, const Tree& tree, std::vector<Process>&
 }
 
 // The bytes at the peak that followed blocks explain, each process taken at its own highest.
-uint64_t AttributedAt(const Graph& graph, const Trees& trees, const Clocks& clocks, uint64_t time) {
+uint64_t AttributedAt(const Run& run, const Trees& trees, const Clocks& clocks, uint64_t time) {
   uint64_t private_bytes = 0;
   std::map<const Tree*, uint64_t> mapped;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     const Tree& tree = trees.TreeOf(*image);
-    if (graph.images().size() > 1 && (time < clocks.Since(tree, image->header.started) ||
-                                      time > clocks.Since(tree, trees.EndOf(*image)))) {
+    if (run.images().size() > 1 && (time < clocks.Since(tree, image->header.started) ||
+                                    time > clocks.Since(tree, trees.EndOf(*image)))) {
       continue;
     }
     const BytesByMemory& known = image->header.peak.attributed;
-    const Recording* parent = graph.ParentOf(*image);
+    const Recording* parent = run.ParentOf(*image);
     private_bytes += SaturatingSub(
         known[kPrivate], parent != nullptr ? parent->header.peak.attributed[kPrivate] : 0);
     mapped[&tree] = std::max(mapped[&tree], known[kFile] + known[kShared]);
@@ -246,7 +247,7 @@ void AddCoverage(const Trees& trees, std::vector<Coverage>& coverage) {
 
 }  // namespace
 
-void AddTimelines(const Graph& graph, const Trees& trees, Report& report) {
+void AddTimelines(const Run& run, const Trees& trees, Report& report) {
   if (trees.all().empty()) return;
   const Clocks clocks(trees);
   std::vector<Stretch> stretches;
@@ -262,10 +263,10 @@ void AddTimelines(const Graph& graph, const Trees& trees, Report& report) {
   report.peak_seconds = top.seconds;
   report.peak = top.bytes;
   report.peak.unattributed =
-      SaturatingSub(top.bytes.HostTotal(), AttributedAt(graph, trees, clocks, highest->time));
+      SaturatingSub(top.bytes.HostTotal(), AttributedAt(run, trees, clocks, highest->time));
 
-  for (size_t i = 0; i < graph.images().size(); ++i)
-    DescribeImage(trees, clocks, *graph.images()[i], report.processes[i]);
+  for (size_t i = 0; i < run.images().size(); ++i)
+    DescribeImage(trees, clocks, *run.images()[i], report.processes[i]);
   for (const Tree& tree : trees.all()) AddUnrecorded(clocks, tree, report.processes);
   AddCoverage(trees, report.coverage);
 }

@@ -6,7 +6,7 @@
 namespace whoholds::analysis {
 
 // Fills the report's timeline and peak, and the timeline and usage of each of its processes, which
-// must be those of `graph.images()`.
-void AddTimelines(const Graph& graph, const Trees& trees, Report& report);
+// must be those of `run.images()`.
+void AddTimelines(const Run& run, const Trees& trees, Report& report);
 
 }  // namespace whoholds::analysis

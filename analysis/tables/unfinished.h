@@ -7,9 +7,9 @@
 
 namespace whoholds::analysis {
 
-// `processes` begins with those of `graph.images()`, labelled. The OOM killer's come first, and
+// `processes` begins with those of `run.images()`, labelled. The OOM killer's come first, and
 // then the largest.
-std::vector<Unfinished> ListUnfinished(Graph& graph, const Trees& trees,
+std::vector<Unfinished> ListUnfinished(Run& run, const Trees& trees,
                                        const std::vector<Process>& processes);
 
 }  // namespace whoholds::analysis

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "analysis/run/run_clock.h"
 #include "analysis/tables/copy_flow.h"
 #include "analysis/tables/profile.h"
@@ -29,9 +29,9 @@ std::vector<Collections> Halved(const std::vector<Collections>& all) {
   return fewer;
 }
 
-std::vector<Collections> ListCollections(const Graph& graph, const RunClock& clock) {
+std::vector<Collections> ListCollections(const Run& run, const RunClock& clock) {
   std::vector<Collections> all;
-  for (const Recording* image : graph.images()) {
+  for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::CollectionsRecord>()) {
       for (size_t i = 0; i < std::min<uint64_t>(record.count, record.batches.size()); ++i) {
         const recording::CollectionBatch& batch = record.batches[i];
@@ -50,16 +50,16 @@ std::vector<Collections> ListCollections(const Graph& graph, const RunClock& clo
 
 }  // namespace
 
-Views BuildViews(Graph& graph, const Report& report) {
-  const RunClock clock(graph);
-  Views views{.collections = ListCollections(graph, clock)};
+Views BuildViews(Run& run, const Report& report) {
+  const RunClock clock(run);
+  Views views{.collections = ListCollections(run, clock)};
   for (const Finding& finding : report.findings) {
-    views.flows.push_back(FlowOf(graph, clock, finding));
+    views.flows.push_back(FlowOf(run, clock, finding));
   }
-  for (const Recording* image : ProcessesBySize(graph)) {
+  for (const Recording* image : ProcessesBySize(run)) {
     if (views.profiles.size() == kMostProfiles) break;
     const size_t most = views.profiles.empty() ? kMostStacks : kMostStacks / 4;
-    views.profiles.push_back(FoldedProfile(graph, *image, most));
+    views.profiles.push_back(FoldedProfile(run, *image, most));
   }
   return views;
 }

@@ -11,7 +11,7 @@
 
 namespace whoholds::analysis {
 
-class Graph;
+class Run;
 
 struct Point {
   double seconds = 0;
@@ -27,8 +27,8 @@ struct Lifetime {
 
 // One place that the bytes of a second copy went through.
 struct Stage {
-  std::string memory;   // A kind of memory, or "disk" for the file itself.
-  std::string role;     // "original", "copy", or empty for the stages before and after them.
+  std::optional<Memory> memory;  // Empty for the file itself.
+  SiteRole role{};               // Original, copy, or none for the stages before and after them.
   std::string arrival;  // "mapped", "read", "copied", "cast to bf16", ...; empty for the first.
   std::string path;     // Of the file.
   std::optional<Site> site;
@@ -86,7 +86,7 @@ struct Views {
   std::vector<Profile> profiles;  // Of the largest processes, with small stacks folded.
 };
 
-// `report` is that of the same graph.
-Views BuildViews(Graph& graph, const Report& report);
+// `report` is that of the same run.
+Views BuildViews(Run& run, const Report& report);
 
 }  // namespace whoholds::analysis

@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "analysis/analyze.h"
-#include "analysis/run/graph.h"
 #include "analysis/run/native_names.h"
 #include "analysis/run/paths.h"
+#include "analysis/run/run.h"
 #include "analysis/suppressions.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -33,16 +33,16 @@ constexpr size_t kMostSuppressionBytes = size_t{4} << 20;
 uint64_t ConfirmedBytes(const analysis::Report& report) {
   uint64_t bytes = 0;
   for (const analysis::Finding& finding : report.findings) {
-    if (finding.level == "confirmed") bytes += finding.bytes;
+    if (finding.level == analysis::Level::kConfirmed) bytes += finding.bytes;
   }
   return bytes;
 }
 
 }  // namespace
 
-analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
+analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
                              const RunRecord& run) {
-  analysis::Report report = analysis::Analyze(graph, run.min_finding);
+  analysis::Report report = analysis::Analyze(recorded, run.min_finding);
   if (!run.command.empty()) report.command = recording::MaskCommand(run.command);
   report.exit = run.exit;
   std::set<fs::path> folders;
@@ -94,9 +94,9 @@ absl::StatusOr<std::string> ReadSuppressions(const fs::path& path) {
 int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options) {
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
-  analysis::Graph graph(evidence.recordings);
-  if (run.no_source || options.no_source) graph.OmitSource();
-  analysis::Report report = BuildReport(graph, evidence, run);
+  analysis::Run recorded(evidence.recordings);
+  if (run.no_source || options.no_source) recorded.OmitSource();
+  analysis::Report report = BuildReport(recorded, evidence, run);
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
 
   const fs::path folder = options.output;
@@ -105,7 +105,7 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
       ReplaceFile(folder / kJsonReportName, report::RenderJson(report, suppressed));
   if (written.ok()) {
     written = ReplaceFile(
-        page, report::RenderHtml(report, suppressed, analysis::BuildViews(graph, report)));
+        page, report::RenderHtml(report, suppressed, analysis::BuildViews(recorded, report)));
   }
 
   const uint64_t confirmed = ConfirmedBytes(report);

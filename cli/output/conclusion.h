@@ -26,8 +26,8 @@ absl::Status Gather(const std::filesystem::path& folder, Evidence& evidence);
 // The text of a suppressions file, once it is known to parse.
 absl::StatusOr<std::string> ReadSuppressions(const std::filesystem::path& path);
 
-// `graph` is that of the evidence's recordings. Nothing is suppressed yet.
-analysis::Report BuildReport(analysis::Graph& graph, const Evidence& evidence,
+// `recorded` is that of the evidence's recordings. Nothing is suppressed yet.
+analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
                              const RunRecord& run);
 
 // Writes the reports into `options.output` and prints the summary. Returns 0, kExitFindings if

@@ -11,12 +11,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "analysis/analyze.h"
-#include "analysis/detectors/outlived.h"
 #include "analysis/run/native_names.h"
 #include "analysis/run/paths.h"
 #include "analysis/suppressions.h"
+#include "analysis/tables/holders.h"
 #include "analysis/tables/scopes.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -124,7 +123,7 @@ Answer AnswerWith(const analysis::Report& report, uint64_t suppressed) {
                 .text = report::RenderFindings(report.findings),
                 .json = report::RenderJson(report, suppressed)};
   for (const analysis::Finding& finding : report.findings)
-    answer.bytes += finding.level == "confirmed" ? finding.bytes : 0;
+    answer.bytes += finding.level == analysis::Level::kConfirmed ? finding.bytes : 0;
   return answer;
 }
 
@@ -153,15 +152,13 @@ absl::Status CheckReportOptions(const Question& question) {
   return absl::OkStatus();
 }
 
-// Takes out what the asking process knows: the scope's name, and that it still runs.
-void FitToAsker(const Question& question, int64_t pid, analysis::Report& report) {
-  std::erase_if(report.findings, [](const analysis::Finding& each) { return each.bytes == 0; });
-  const std::string in_scope = ", in '" + question.Text("scope") + "'";
-  for (analysis::Finding& finding : report.findings)
-    finding.detail = std::string(absl::StripSuffix(finding.detail, in_scope));
-  std::erase_if(report.coverage, [&](const analysis::Coverage& row) {
-    return row.what == "ending" && row.why.starts_with(absl::StrCat("process ", pid, " "));
-  });
+// Blocks outside the scope that was asked about have no bytes, and the asker knows that scope's
+// name.
+void FitToScope(const Question& question, std::vector<analysis::Finding>& findings) {
+  std::erase_if(findings, [](const analysis::Finding& each) { return each.bytes == 0; });
+  for (analysis::Finding& finding : findings) {
+    if (finding.facts.scope == question.Text("scope")) finding.facts.scope.clear();
+  }
 }
 
 absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Recording>& family) {
@@ -173,12 +170,13 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   if (!min_finding) return absl::InvalidArgumentError("min-finding: " + error);
   if (question.values.contains("scope")) analysis::KeepOnlyScope(family, question.Text("scope"));
 
-  analysis::Graph graph(family);
-  if (question.OmitsSource()) graph.OmitSource();
+  analysis::Run recorded(family);
+  recorded.SetAsker(family[0]);
+  if (question.OmitsSource()) recorded.OmitSource();
   const bool findings_only = question.values.contains("findings-only");
-  analysis::Report report = findings_only ? analysis::AnalyzeFindings(graph, *min_finding)
-                                          : analysis::Analyze(graph, *min_finding);
-  FitToAsker(question, family[0].header.pid, report);
+  analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
+                                          : analysis::Analyze(recorded, *min_finding);
+  FitToScope(question, report.findings);
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   Answer answer = AnswerWith(report, *suppressed);
@@ -187,27 +185,25 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   const fs::path folder = question.values.contains("output") ? fs::path(question.Text("output"))
                                                              : question.recording.parent_path();
   const absl::Status written = WriteReports(
-      folder, answer.json, report::RenderHtml(report, *suppressed, BuildViews(graph, report)));
+      folder, answer.json, report::RenderHtml(report, *suppressed, BuildViews(recorded, report)));
   if (!written.ok()) return absl::UnavailableError(written.message());
   answer.text = report::RenderSummary(report, *suppressed, (folder / kHtmlReportName).string());
   return answer;
 }
 
 absl::StatusOr<Answer> AnswerCheck(const Question& question, const Recording& own) {
-  analysis::Graph graph({&own, 1});
-  if (question.OmitsSource()) graph.OmitSource();
-  analysis::Claimed claimed;
-  analysis::Report report{.findings = FindOutlived(graph, claimed, question.Number("time"))};
-  for (analysis::Finding& finding : report.findings) AddNames(finding);
+  analysis::Run recorded({&own, 1});
+  if (question.OmitsSource()) recorded.OmitSource();
+  analysis::Report report{.findings = analysis::AnalyzeCheck(recorded, question.Number("time"))};
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   return AnswerWith(report, *suppressed);
 }
 
 Answer AnswerWho(const Question& question, const Recording& own) {
-  analysis::Graph graph({&own, 1});
-  std::vector<std::string> paths =
-      HoldersOf(graph, own, recording::BlockId{question.Number("block")}, question.Number("time"));
+  analysis::Run recorded({&own, 1});
+  std::vector<std::string> paths = HoldersOf(
+      recorded, own, recording::BlockId{question.Number("block")}, question.Number("time"));
   if (const std::string owner = question.Text("owner"); !owner.empty())
     paths.push_back(analysis::DeclaredPath(owner, question.Text("label")));
   Answer answer{.count = paths.size()};

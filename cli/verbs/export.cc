@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 #include "analysis/suppressions.h"
 #include "analysis/tables/profile.h"
 #include "cli/arguments.h"
@@ -87,9 +87,9 @@ absl::StatusOr<StoredRun> ReadStoredRun(const fs::path& folder) {
   return run;
 }
 
-absl::StatusOr<const recording::Recording*> ChooseProcess(const analysis::Graph& graph,
+absl::StatusOr<const recording::Recording*> ChooseProcess(const analysis::Run& recorded,
                                                           const Arguments& arguments) {
-  const std::vector<const recording::Recording*> images = analysis::ProcessesBySize(graph);
+  const std::vector<const recording::Recording*> images = analysis::ProcessesBySize(recorded);
   const auto pid = arguments.values.find("pid");
   if (pid == arguments.values.end()) return images.front();
   for (const recording::Recording* image : images) {
@@ -102,21 +102,21 @@ absl::StatusOr<const recording::Recording*> ChooseProcess(const analysis::Graph&
 // `subject` says what the export is of.
 absl::StatusOr<std::string> Render(const Format& format, const StoredRun& run,
                                    const Arguments& arguments, std::string& subject) {
-  analysis::Graph graph(run.evidence.recordings);
-  if (graph.images().empty()) return absl::DataLossError("no recording has a whole header");
-  if (run.record.no_source || arguments.options.no_source) graph.OmitSource();
+  analysis::Run recorded(run.evidence.recordings);
+  if (recorded.images().empty()) return absl::DataLossError("no recording has a whole header");
+  if (run.record.no_source || arguments.options.no_source) recorded.OmitSource();
   if (format.of_process != nullptr) {
-    const auto image = ChooseProcess(graph, arguments);
+    const auto image = ChooseProcess(recorded, arguments);
     if (!image.ok()) return image.status();
     subject = absl::StrCat("the peak of process ", (*image)->header.pid);
-    return format.of_process(analysis::WholeProfile(graph, **image));
+    return format.of_process(analysis::WholeProfile(recorded, **image));
   }
   const auto rules = analysis::ParseSuppressions(run.record.suppressions);
   if (!rules.ok()) return rules.status();
-  analysis::Report report = BuildReport(graph, run.evidence, run.record);
+  analysis::Report report = BuildReport(recorded, run.evidence, run.record);
   analysis::Suppress(*rules, report.findings);
   subject = "the run";
-  return format.of_run(report, analysis::BuildViews(graph, report));
+  return format.of_run(report, analysis::BuildViews(recorded, report));
 }
 
 absl::Status Export(const Arguments& arguments) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "report/export/exports.h"
+#include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
 
@@ -39,7 +40,7 @@ void AddEdge(std::string& out, const std::string& prefix, size_t from, size_t to
 }
 
 std::vector<std::string> BlockLines(const analysis::Finding& finding) {
-  std::vector<std::string> lines = {FormatBytes(finding.bytes), finding.detail};
+  std::vector<std::string> lines = {FormatBytes(finding.bytes), WordsOf(finding).detail};
   if (!finding.sites.empty()) {
     lines.push_back(DescribePlace(finding.sites[0]));
     lines.push_back(finding.sites[0].source);
@@ -67,15 +68,16 @@ void AddStages(std::string& out, const std::string& prefix,
     const analysis::Stage& stage = stages[i];
     const std::string id = absl::StrCat(prefix, i);
     if (stage.site) {
-      AddNode(
-          out, id,
-          {stage.role, stage.memory + " memory", DescribePlace(*stage.site), stage.site->source},
-          kBlockStyle);
+      AddNode(out, id,
+              {NameOf(stage.role), absl::StrCat(NameOfStage(stage.memory), " memory"),
+               DescribePlace(*stage.site), stage.site->source},
+              kBlockStyle);
     } else {
       AddNode(out, id, {BaseName(stage.path)}, ", shape=note");
     }
     if (i > 0) {
-      AddEdge(out, prefix, i - 1, i, {stage.arrival}, stage.role == "copy" ? kCutStyle : "");
+      AddEdge(out, prefix, i - 1, i, {stage.arrival},
+              stage.role == analysis::SiteRole::kCopy ? kCutStyle : "");
     }
   }
 }
@@ -93,7 +95,7 @@ std::string RenderDot(const analysis::Report& report, const analysis::Views& vie
     const analysis::Finding& finding = report.findings[number - 1];
     const analysis::CopyFlow& flow = views.flows.at(number - 1);
     const std::string title = absl::StrFormat("%d. %s, %s (%s)", number, DescribeKind(finding),
-                                              FormatBytes(finding.bytes), finding.level);
+                                              FormatBytes(finding.bytes), NameOf(finding.level));
     absl::StrAppend(&out, "  subgraph cluster_", number, " {\n    ", Label({title}), ";\n");
     const std::string prefix = absl::StrCat("finding", number, "_");
     const analysis::Drawing& drawing =

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "report/export/exports.h"
+#include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/web/embedded.h"
 #include "report/wording.h"
@@ -84,13 +85,14 @@ void AddFinding(Trace& trace, const analysis::Report& report, const analysis::Vi
                 size_t index) {
   const analysis::Finding& finding = report.findings[index];
   const std::string title = absl::StrCat(index + 1, ". ", DescribeKind(finding));
+  const analysis::Words words = WordsOf(finding);
   Json args = {{"bytes", finding.bytes},
-               {"level", finding.level},
+               {"level", NameOf(finding.level)},
                {"held by", Printable(absl::StrJoin(finding.holders, "; "))},
-               {"evidence", Printable(finding.evidence)},
-               {"fix", Printable(finding.advice)}};
+               {"evidence", Printable(words.evidence)},
+               {"fix", Printable(words.advice)}};
   for (const analysis::Site& site : finding.sites) {
-    if (!args.contains(site.role)) args[site.role] = SiteText(site);
+    if (!args.contains(NameOf(site.role))) args[NameOf(site.role)] = SiteText(site);
   }
   trace.AddMark(kWholeRun, title, report.peak_seconds, std::move(args));
 
@@ -99,9 +101,10 @@ void AddFinding(Trace& trace, const analysis::Report& report, const analysis::Vi
     trace.Add("C", kWholeRun, title + ": held twice", point.seconds, {{"bytes", point.bytes}});
   }
   for (const analysis::Stage& stage : flow.stages) {
-    if (stage.role.empty() || !stage.lifetime || !stage.site) continue;
-    trace.AddSpan(absl::StrCat(title, ": ", stage.role), stage.lifetime->born,
-                  stage.lifetime->ended, {{"memory", stage.memory}, {"at", SiteText(*stage.site)}});
+    if (stage.role == analysis::SiteRole::kNone || !stage.lifetime || !stage.site) continue;
+    trace.AddSpan(absl::StrCat(title, ": ", NameOf(stage.role)), stage.lifetime->born,
+                  stage.lifetime->ended,
+                  {{"memory", NameOfStage(stage.memory)}, {"at", SiteText(*stage.site)}});
   }
 }
 

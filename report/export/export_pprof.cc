@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/words.h"
+#include "analysis/terms.h"
 #include "report/export/exports.h"
 #include "report/text/text.h"
 #include "report/wording.h"

@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/words.h"
+#include "analysis/terms.h"
 #include "report/export/exports.h"
 #include "report/text/text.h"
 
@@ -119,7 +119,7 @@ std::vector<Segment> LayOut(const analysis::Profile& profile) {
       if (allocation.at_peak[kind] == 0) continue;
       Segment& segment = segments.emplace_back(
           Segment{.allocation = &allocation,
-                  .root = analysis::NameOf(static_cast<Memory>(kind)) + " memory",
+                  .root = absl::StrCat(analysis::NameOf(static_cast<Memory>(kind)), " memory"),
                   .device = kind == kDevice ? 0 : host,
                   .size = allocation.at_peak[kind]});
       std::ranges::copy_if(allocation.pieces, std::back_inserter(segment.pieces),

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "report/diff.h"
+#include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/web/embedded.h"
 #include "report/web/page.h"
+#include "report/wording.h"
 
 namespace whoholds::report {
 namespace {
@@ -31,22 +33,24 @@ Json RunJson(const NamedRun& run) {
 }
 
 Json JsonOf(const analysis::Finding& finding) {
+  const analysis::Words words = WordsOf(finding);
   Json sites = Json::array();
   for (const analysis::Site& site : finding.sites) {
-    sites.push_back({{"role", site.role},
+    sites.push_back({{"role", NameOf(site.role)},
                      {"file", site.file},
                      {"line", site.line},
                      {"function", site.function},
                      {"source", site.source}});
   }
-  return {{"kind", finding.kind},       {"level", finding.level},   {"bytes", finding.bytes},
-          {"memory", finding.memory},   {"detail", finding.detail}, {"sites", std::move(sites)},
-          {"holders", finding.holders}, {"advice", finding.advice}};
+  return {{"kind", NameOf(finding.kind)}, {"level", NameOf(finding.level)},
+          {"bytes", finding.bytes},       {"memory", NameOf(finding.memory)},
+          {"detail", words.detail},       {"sites", std::move(sites)},
+          {"holders", finding.holders},   {"advice", words.advice}};
 }
 
 Json JsonOf(const analysis::FileUse& file) {
   return {{"path", file.path},
-          {"access", file.access},
+          {"access", NameOf(file.access)},
           {"mapped", file.mapped},
           {"copied", file.copied},
           {"peak_ratio", file.peak_ratio}};
@@ -81,7 +85,7 @@ Json DiffJson(const Diff& diff) {
   const analysis::Comparison& comparison = diff.comparison;
   Json findings = Json::array();
   for (const analysis::FindingChange& change : comparison.findings) {
-    findings.emplace_back(Json{{"status", change.status}}).update(PairJson(change));
+    findings.emplace_back(Json{{"status", NameOf(change.status)}}).update(PairJson(change));
   }
   Json cost;
   if (comparison.process_cost) {

@@ -5,8 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/web/embedded.h"
+#include "report/wording.h"
 
 namespace whoholds::report {
 namespace {
@@ -43,7 +45,7 @@ Json FrameJson(const analysis::Frame& frame) {
 }
 
 Json SiteJson(const analysis::Site& site) {
-  return {{"role", Text(site.role)},
+  return {{"role", NameOf(site.role)},
           {"file", Text(site.file)},
           {"line", site.line},
           {"function", Text(site.function)},
@@ -62,23 +64,24 @@ Json EdgeJson(const analysis::Drawing::Edge& edge) {
 }
 
 Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
-  return {{"moment", Text(snapshot.moment)},
+  return {{"moment", NameOf(snapshot.moment)},
           {"whole_heap", snapshot.whole_heap},
           {"objects", snapshot.objects},
           {"seconds", Real(snapshot.seconds)}};
 }
 
 Json FindingJson(const analysis::Finding& finding) {
-  return {{"kind", Text(finding.kind)},
-          {"level", Text(finding.level)},
+  const analysis::Words words = WordsOf(finding);
+  return {{"kind", NameOf(finding.kind)},
+          {"level", NameOf(finding.level)},
           {"bytes", finding.bytes},
-          {"memory", Text(finding.memory)},
+          {"memory", NameOf(finding.memory)},
           {"count", finding.count},
           {"seconds", Real(finding.seconds)},
           {"at_peak", finding.at_peak},
-          {"detail", Text(finding.detail)},
-          {"evidence", Text(finding.evidence)},
-          {"advice", Text(finding.advice)},
+          {"detail", Text(words.detail)},
+          {"evidence", Text(words.evidence)},
+          {"advice", Text(words.advice)},
           {"holders", List(finding.holders, Text)},
           {"cut", Text(finding.cut)},
           {"freed_by_cut", finding.freed_by_cut},
@@ -122,7 +125,7 @@ Json ProcessJson(const analysis::Process& process) {
           {"rank", OrNull(process.rank)},
           {"command", List(process.command, Text)},
           {"blocks_seen", process.blocks_seen},
-          {"ending", Text(process.ending)},
+          {"ending", NameOf(process.ending)},
           {"peak", PeakJson(process.peak)},
           {"commit", OrNull(process.commit)},
           {"shim_bytes", process.shim_bytes},
@@ -137,9 +140,9 @@ Json ProcessJson(const analysis::Process& process) {
 
 Json HolderJson(const analysis::Holder& holder) {
   return {{"bytes", holder.bytes},
-          {"memory", Text(holder.memory)},
+          {"memory", NameOf(holder.memory)},
           {"count", holder.count},
-          {"role", Text(holder.role)},
+          {"role", NameOf(holder.role)},
           {"freed_by_dropping", holder.freed_by_dropping},
           {"holders", List(holder.holders, Text)},
           {"sites", List(holder.sites, SiteJson)}};
@@ -148,7 +151,7 @@ Json HolderJson(const analysis::Holder& holder) {
 Json FileJson(const analysis::FileUse& file) {
   return {{"path", Text(file.path)},
           {"format", Text(file.format)},
-          {"access", Text(file.access)},
+          {"access", NameOf(file.access)},
           {"size", file.size},
           {"used", file.used},
           {"mapped", file.mapped},
@@ -188,9 +191,9 @@ Json PolledJson(const analysis::Device::Polled& polled) {
           {"peak_utilisation", Real(polled.peak_utilisation)}};
 }
 
-Json KindsJson(const std::vector<std::pair<std::string, uint64_t>>& kinds) {
+Json KindsJson(const analysis::BytesByKind& kinds) {
   Json json = Json::object();
-  for (const auto& [kind, bytes] : kinds) json[kind] = bytes;
+  for (const auto& [kind, bytes] : kinds) json[NameOf(kind)] = bytes;
   return json;
 }
 
@@ -258,7 +261,7 @@ Json UnfinishedJson(const analysis::Unfinished& process) {
   return {{"pid", process.pid},
           {"host", Text(process.host)},
           {"label", Text(process.label)},
-          {"state", Text(process.state)},
+          {"state", NameOf(process.state)},
           {"limit", process.limit},
           {"live_blocks", process.live_blocks},
           {"live_bytes", process.live_bytes},

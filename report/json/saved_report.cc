@@ -1,10 +1,13 @@
 #include "report/json/saved_report.h"
 
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "report/text/text.h"
 
 namespace whoholds::report {
 namespace {
@@ -24,6 +27,20 @@ void Read(const Json& json, const char* key, std::optional<T>& value) {
   if (const auto field = json.find(key); field != json.end() && !field->is_null()) {
     value = field->get<T>();
   }
+}
+
+// Throws if the name is none of the enum's.
+template <typename Enum>
+Enum EnumOf(const char* key, const std::string& name) {
+  if (const std::optional<Enum> value = analysis::Named<Enum>(name)) return *value;
+  throw std::invalid_argument(absl::StrCat(key, " '", Printable(name.substr(0, 40)), "'"));
+}
+
+template <typename Enum>
+void ReadName(const Json& json, const char* key, Enum& value) {
+  std::optional<std::string> name;
+  Read(json, key, name);
+  if (name) value = EnumOf<Enum>(key, *name);
 }
 
 template <typename T>
@@ -48,7 +65,7 @@ analysis::Peak PeakOf(const Json& json) {
 
 analysis::Site SiteOf(const Json& json) {
   analysis::Site site;
-  Read(json, "role", site.role);
+  ReadName(json, "role", site.role);
   Read(json, "file", site.file);
   Read(json, "line", site.line);
   Read(json, "function", site.function);
@@ -58,13 +75,14 @@ analysis::Site SiteOf(const Json& json) {
 
 analysis::Finding FindingOf(const Json& json) {
   analysis::Finding finding{.sites = ListOf(json, "sites", SiteOf)};
-  json.at("kind").get_to(finding.kind);
+  finding.kind = EnumOf<analysis::Kind>("kind", json.at("kind"));
   json.at("bytes").get_to(finding.bytes);
-  Read(json, "level", finding.level);
-  Read(json, "memory", finding.memory);
-  Read(json, "detail", finding.detail);
+  ReadName(json, "level", finding.level);
+  ReadName(json, "memory", finding.memory);
+  analysis::Words& words = finding.saved_words.emplace();
+  Read(json, "detail", words.detail);
   Read(json, "holders", finding.holders);
-  Read(json, "advice", finding.advice);
+  Read(json, "advice", words.advice);
   return finding;
 }
 
@@ -75,7 +93,7 @@ analysis::Process ProcessOf(const Json& json) {
   Read(json, "pid", process.pid);
   Read(json, "parent", process.parent);
   Read(json, "host", process.host);
-  Read(json, "ending", process.ending);
+  ReadName(json, "ending", process.ending);
   Read(json, "label", process.label);
   if (json.contains("peak")) process.peak = PeakOf(json["peak"]);
   if (json.contains("usage")) {
@@ -90,7 +108,7 @@ analysis::Process ProcessOf(const Json& json) {
 analysis::FileUse FileOf(const Json& json) {
   analysis::FileUse file;
   Read(json, "path", file.path);
-  Read(json, "access", file.access);
+  ReadName(json, "access", file.access);
   Read(json, "mapped", file.mapped);
   Read(json, "copied", file.copied);
   Read(json, "peak_ratio", file.peak_ratio);
@@ -130,6 +148,9 @@ absl::StatusOr<analysis::Report> ParseSavedReport(std::string_view text) try {
   Read(json.at("exit"), "code", report.exit.code);
   Read(json.at("exit"), "signal", report.exit.signal);
   return report;
+} catch (const std::invalid_argument& unknown) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("it has the ", unknown.what(), ", which this whoholds does not know"));
 } catch (const Json::parse_error& error) {
   return absl::InvalidArgumentError(absl::StrCat("it is not valid JSON at byte ", error.byte));
 } catch (const Json::exception& error) {

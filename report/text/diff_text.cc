@@ -15,6 +15,7 @@ namespace whoholds::report {
 namespace {
 
 using analysis::Paired;
+using analysis::Status;
 using Row = std::vector<std::string>;
 
 constexpr size_t kMostChangedFiles = 8;
@@ -58,10 +59,11 @@ std::string Headline(const Diff& diff) {
   const uint64_t before = diff.before.report.peak.HostTotal();
   const uint64_t after = diff.after.report.peak.HostTotal();
   std::vector<std::string> counts;
-  for (const char* status : {"fixed", "new", "grown", "shrunk", "unchanged"}) {
+  for (const Status status :
+       {Status::kFixed, Status::kNew, Status::kGrown, Status::kShrunk, Status::kUnchanged}) {
     const auto count =
         std::ranges::count(diff.comparison.findings, status, &analysis::FindingChange::status);
-    if (count > 0) counts.push_back(absl::StrCat(count, " ", status));
+    if (count > 0) counts.push_back(absl::StrCat(count, " ", NameOf(status)));
   }
   return absl::StrFormat(
       "whoholds diff: peak %s -> %s (%s); %s", FormatBytes(before), FormatBytes(after),
@@ -73,13 +75,14 @@ void AddChangedFinding(std::string& out, const analysis::FindingChange& change) 
   const analysis::Finding& finding = change.Latest();
   const bool in_both = change.before && change.after;
   std::string size = FormatBytes(finding.bytes);
-  if (in_both && change.status != "unchanged") {
+  if (in_both && change.status != Status::kUnchanged) {
     size = Arrow(change, [](const analysis::Finding& each) { return FormatBytes(each.bytes); });
   }
-  std::string level = finding.level == "confirmed" ? "" : finding.level;
-  if (in_both && change.before->level != finding.level) level = "now " + finding.level;
-  AddDiffLine(
-      out, absl::StrFormat("%-9s  %s  %s  %s", change.status, DescribeKind(finding), size, level));
+  std::string level = finding.level == analysis::Level::kConfirmed ? "" : NameOf(finding.level);
+  if (in_both && change.before->level != finding.level)
+    level = absl::StrCat("now ", NameOf(finding.level));
+  AddDiffLine(out, absl::StrFormat("%-9s  %s  %s  %s", NameOf(change.status), DescribeKind(finding),
+                                   size, level));
   if (!finding.sites.empty()) {
     std::string place = DescribePlace(finding.sites[0]);
     if (in_both && !change.before->sites.empty()) {
@@ -88,7 +91,7 @@ void AddChangedFinding(std::string& out, const analysis::FindingChange& change) 
     }
     AddDiffLine(out, absl::StrFormat("%11s%s  %s", "", place, finding.sites[0].source));
   }
-  if (change.status == "new" && !finding.holders.empty()) {
+  if (change.status == Status::kNew && !finding.holders.empty()) {
     AddDiffLine(out, absl::StrFormat("%11sheld by %s", "", finding.holders[0]));
   }
 }

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
 
@@ -68,7 +69,8 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
   AddLine(out, absl::StrFormat("%d. %s  %s  %s", number, DescribeKind(finding),
                                FormatBytes(finding.bytes), DescribeCircumstances(finding)));
   for (const analysis::Site& site : finding.sites) {
-    AddLine(out, absl::StrCat(Label(site.role), DescribePlace(site), "  ", Shorten(site.source)));
+    AddLine(out, absl::StrCat(Label(NameOf(site.role)), DescribePlace(site), "  ",
+                              Shorten(site.source)));
   }
   for (const std::string& holder : First(finding.holders, kMostHolders)) {
     AddLine(out, Label("held by") + holder);
@@ -82,8 +84,9 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
                               FormatBytes(finding.view_commit), " on top of the copy"));
   }
   AddProse(out, Label("tensors"), ListSome(finding.tensors));
-  AddProse(out, Label(finding.level), finding.evidence.empty() ? " " : finding.evidence);
-  AddProse(out, Label("fix"), finding.advice);
+  const analysis::Words words = WordsOf(finding);
+  AddProse(out, Label(NameOf(finding.level)), words.evidence);
+  AddProse(out, Label("fix"), words.advice);
 }
 
 void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings) {
@@ -109,7 +112,8 @@ void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
                             Shorten(failure.site.source)));
   for (const analysis::Holder& row : First(failure.holders, kMostHolders)) {
     AddLine(out, absl::StrCat(Label(FormatBytes(row.bytes)), DescribePlace(row.sites[0]), "  ",
-                              row.role.empty() ? Shorten(row.sites[0].source) : row.role));
+                              row.role == analysis::HolderRole::kNone ? Shorten(row.sites[0].source)
+                                                                      : NameOf(row.role)));
     for (const std::string& holder : First(row.holders, 1))
       AddLine(out, Label("") + "held by " + holder);
   }
@@ -122,7 +126,8 @@ void AddCommit(std::string& out, const analysis::Commit& commit) {
   if (commit.copy_on_write > 0) {
     absl::StrAppend(&text, ", with ", FormatBytes(commit.copy_on_write),
                     " for copy-on-write views, read or not");
-    const auto view = std::ranges::find(commit.lines, "file", &analysis::Holder::memory);
+    const auto view =
+        std::ranges::find(commit.lines, analysis::Memory::kFile, &analysis::Holder::memory);
     if (view != commit.lines.end())
       absl::StrAppend(&text, " (", DescribePlace(view->sites[0]), ")");
   }
@@ -158,8 +163,9 @@ void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
   out += "\n";
   add_row("File", "access", "used", "mapped", "copied", "peak");
   for (const analysis::FileUse& file : First(files, kMostFiles)) {
-    add_row(BaseName(file.path), file.access, FormatBytes(file.used), FormatBytes(file.mapped),
-            FormatBytes(file.copied), absl::StrFormat("%.2fx", file.peak_ratio));
+    add_row(BaseName(file.path), NameOf(file.access), FormatBytes(file.used),
+            FormatBytes(file.mapped), FormatBytes(file.copied),
+            absl::StrFormat("%.2fx", file.peak_ratio));
     for (const std::string& note : file.notes) AddProse(out, "   ", note);
   }
   if (files.size() > kMostFiles) {
@@ -178,15 +184,16 @@ void AddScopes(std::string& out, const std::vector<analysis::ScopeUse>& scopes) 
 // A pool kills its workers as a matter of course, so a kill is news only if the run did not
 // succeed.
 void AddUnfinished(std::string& out, const analysis::Report& report) {
+  using analysis::ProcessState;
   if (report.unfinished.empty()) return;
   const analysis::Unfinished& process = report.unfinished.front();
-  if (process.state != "oom_killed" && report.exit.code == 0) return;
+  if (process.state != ProcessState::kOomKilled && report.exit.code == 0) return;
   out += "\n";
   AddLine(out,
           absl::StrCat(process.label, " (pid ", process.pid, ") ",
-                       process.state == "oom_killed" ? "was ended by the OOM killer"
-                       : process.state == "killed"   ? "was killed"
-                                                     : "was last seen",
+                       process.state == ProcessState::kOomKilled ? "was ended by the OOM killer"
+                       : process.state == ProcessState::kKilled  ? "was killed"
+                                                                 : "was last seen",
                        process.limit != 0 ? " near a limit of " + FormatBytes(process.limit) : "",
                        ", with ", Count(process.live_blocks, "live block")));
   for (const analysis::Holder& line : First(process.live, kMostNames)) {
@@ -249,7 +256,7 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page) {
   std::string out;
   if (report.out_of_memory) AddOutOfMemory(out, *report.out_of_memory);
-  // "No findings" would claim that somebody looked.
+  // "No findings" would claim that something was examined.
   const bool recorded = !report.processes.empty();
   AddLine(out, recorded ? absl::StrCat("whoholds: peak ", DescribePeak(report.peak), "; ",
                                        DescribeFindingCount(report.findings.size(), suppressed))

@@ -71,13 +71,13 @@ class FrameTable {
 Json SiteJson(const analysis::Site& site, FrameTable& frames) {
   Json stack = Json::array();
   for (const analysis::Frame& frame : site.stack) stack.push_back(frames.IndexOf(frame));
-  return {{"role", site.role},         {"file", site.file},     {"line", site.line},
+  return {{"role", NameOf(site.role)}, {"file", site.file},     {"line", site.line},
           {"function", site.function}, {"source", site.source}, {"stack", std::move(stack)}};
 }
 
 Json StageJson(const analysis::Stage& stage, FrameTable& frames) {
-  Json json = {{"memory", stage.memory},
-               {"role", stage.role},
+  Json json = {{"memory", NameOfStage(stage.memory)},
+               {"role", NameOf(stage.role)},
                {"arrival", stage.arrival},
                {"path", stage.path}};
   if (stage.site) json["site"] = SiteJson(*stage.site, frames);

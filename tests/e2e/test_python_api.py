@@ -49,6 +49,20 @@ def test_import_loads_nothing(run_python):
     assert done.stdout == "False set()\n", done.stderr
 
 
+def test_live_findings_include_those_between_processes(run_python):
+    done = run_python("""
+        import os, whoholds
+        with whoholds.watch() as run:
+            rows = [os.urandom(100).hex() for _ in range(100_000)]
+            if os.fork() == 0:
+                os._exit(sum(map(len, rows)) == 0)
+            os.wait()
+            live = run.findings
+        print([finding.kind for finding in live], [finding.kind for finding in run.findings])
+    """)
+    assert done.stdout == "['fork_copy'] ['fork_copy']\n", done.stderr
+
+
 def test_calls_during_exit(run_python):
     done = run_python("""
         import atexit, whoholds

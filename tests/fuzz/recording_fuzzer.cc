@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/analyze.h"
-#include "analysis/run/graph.h"
 #include "analysis/run/native_names.h"
+#include "analysis/run/run.h"
 #include "analysis/tables/profile.h"
 #include "recording/format/tree_format.h"
 #include "report/export/exports.h"
@@ -42,11 +42,11 @@ std::vector<recording::Recording> Read(std::string_view bundle) {
 
 void Try(std::string_view input) {
   const std::vector<recording::Recording> recordings = Read(input);
-  analysis::Graph graph(recordings);
-  graph.OmitSource();
+  analysis::Run recorded(recordings);
+  recorded.OmitSource();
   const uint64_t min_finding = recordings.empty() ? 0 : recordings[0].options.min_finding;
-  const analysis::Report report = analysis::Analyze(graph, min_finding);
-  const analysis::Views views = analysis::BuildViews(graph, report);
+  const analysis::Report report = analysis::Analyze(recorded, min_finding);
+  const analysis::Views views = analysis::BuildViews(recorded, report);
   Require(report::RenderSummary(report, 0, "").find('\x1b') == std::string::npos);
   report::RenderDot(report, views);
   // These take ten times as long as all the above, so they take turns.
@@ -54,8 +54,9 @@ void Try(std::string_view input) {
   if (turn == 0) Require(nlohmann::json::accept(report::RenderJson(report, 0)));
   if (turn == 1) Require(nlohmann::json::accept(report::RenderPerfetto(report, views)));
   if (turn == 2) report::RenderHtml(report, 0, views);
-  if (turn == 3 && !graph.images().empty()) {
-    const auto profile = analysis::WholeProfile(graph, *analysis::ProcessesBySize(graph).at(0));
+  if (turn == 3 && !recorded.images().empty()) {
+    const auto profile =
+        analysis::WholeProfile(recorded, *analysis::ProcessesBySize(recorded).at(0));
     report::RenderTorchSnapshot(profile);
     report::RenderPprof(profile);
   }

@@ -20,7 +20,7 @@ void Try(std::string_view input) {
     Require((*again)[i].kind == (*rules)[i].kind && (*again)[i].pattern == (*rules)[i].pattern);
 
   std::vector<analysis::Finding> findings = {
-      {.kind = "second_copy",
+      {.kind = analysis::Kind::kSecondCopy,
        .sites = {{.file = "/app/src/loader[2].py", .line = 47, .function = "Model::Load"}},
        .files = {std::string(200, 'a') + "/model.safetensors"}}};
   const size_t removed = analysis::Suppress(*rules, findings);

@@ -162,7 +162,7 @@ TEST_F(ThreadsTest, AnalysisRunsBesideItsProgress) {
   });
   const analysis::Report report = analysis::Analyze({&recording, 1}, kSize);
   ASSERT_EQ(report.findings.size(), 1);
-  EXPECT_EQ(report.findings[0].level, "confirmed");
+  EXPECT_EQ(report.findings[0].level, analysis::Level::kConfirmed);
   EXPECT_EQ(report.findings[0].bytes, kSize);
 }
 

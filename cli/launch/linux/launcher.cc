@@ -182,7 +182,7 @@ analysis::Exit ForkLauncher::Wait(const std::function<std::chrono::nanoseconds()
   int stopped_by = 0;
   bool asked_to_stop = false;
   using Clock = std::chrono::steady_clock;
-  // A program that ends at once is not worth a look.
+  // A program that ends at once is not worth polling.
   Clock::time_point next_chore = Clock::now() + std::chrono::milliseconds(10);
   while (true) {
     if (Clock::now() >= next_chore) {

@@ -15,7 +15,7 @@
 namespace whoholds::cli {
 namespace {
 
-// On a busy machine, ThreadTime makes a look seem dearer than it is.
+// On a busy machine, ThreadTime makes a poll seem dearer than it is.
 constexpr std::chrono::milliseconds kLongestWait(200);
 
 // The console tells the program too, and the launcher waits to see what it makes of that.
@@ -155,7 +155,7 @@ absl::Status InjectingLauncher::Start(const std::string& folder, std::string& ob
 }
 
 analysis::Exit InjectingLauncher::Wait(const std::function<std::chrono::nanoseconds()>& chore) {
-  // A program that ends at once is not worth a look.
+  // A program that ends at once is not worth polling.
   std::chrono::milliseconds wait(10);
   while (WaitForSingleObject(process_.get(), static_cast<DWORD>(wait.count())) == WAIT_TIMEOUT)
     wait = std::min(kLongestWait, std::chrono::ceil<std::chrono::milliseconds>(chore()));

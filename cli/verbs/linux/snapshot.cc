@@ -98,8 +98,9 @@ std::string Resident(const Target& target, const char* field) {
 
 void PrintRow(const analysis::Holder& row) {
   const std::string what =
-      absl::StrCat(report::Count(row.count, "block"), row.role.empty() ? "" : ", " + row.role);
-  absl::PrintF("%9s  %-7s  %s\n", report::FormatBytes(row.bytes), row.memory,
+      absl::StrCat(report::Count(row.count, "block"),
+                   row.role == analysis::HolderRole::kNone ? "" : ", ", report::NameOf(row.role));
+  absl::PrintF("%9s  %-7s  %s\n", report::FormatBytes(row.bytes), report::NameOf(row.memory),
                report::Printable(row.holders.empty() ? "(no path)" : row.holders.front()));
   absl::PrintF(
       "%20s%s%s\n", "", what,

@@ -12,7 +12,7 @@ export interface Series {
   color: string;
   points: Point[];
   /** Areas pile up on each other. Hatching starts from zero. */
-  look: "area" | "hatched";
+  style: "area" | "hatched";
 }
 
 export interface Mark {
@@ -113,12 +113,12 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
   let pile = times.map(() => 0);
   const columns = chart.series.map((series) => {
     const own = resample(series.points, times);
-    if (series.look !== "area") return { series, own, drawn: own };
+    if (series.style !== "area") return { series, own, drawn: own };
     pile = pile.map((below, i) => below + (own[i] ?? 0));
     return { series, own, drawn: pile.map((top) => top || null) };
   });
   // The top of the pile is painted first, and the lower areas over it.
-  const isArea = (column: (typeof columns)[number]) => column.series.look === "area";
+  const isArea = (column: (typeof columns)[number]) => column.series.style === "area";
   const ordered = [...columns.filter(isArea).reverse(), ...columns.filter((column) => !isArea(column))];
 
   const seriesOptions = ordered.map(({ series, own }): uPlot.Series => {
@@ -126,10 +126,10 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
     const most = own.reduce<number>((a, b) => Math.max(a, b ?? 0), 0);
     return {
       label: series.label,
-      class: series.look,
-      stroke: series.look === "area" ? color("card") : stroke,
-      width: series.look === "area" ? 0.75 : 1.5,
-      fill: series.look === "area" ? stroke : (plot) => hatching(plot.ctx, stroke),
+      class: series.style,
+      stroke: series.style === "area" ? color("card") : stroke,
+      width: series.style === "area" ? 0.75 : 1.5,
+      fill: series.style === "area" ? stroke : (plot) => hatching(plot.ctx, stroke),
       points: { show: false },
       value: (_plot, _value, _series, index) => (index === null ? `up to ${bytes(most)}` : bytes(own[index] ?? 0)),
     };

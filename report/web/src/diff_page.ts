@@ -11,7 +11,7 @@ import { pathView, placeView } from "./site";
 import { type Column, tableView } from "./table";
 import { USAGE_HINTS } from "./tables";
 
-const STATUSES: Record<string, [sign: string, look: string]> = {
+const STATUSES: Record<string, [sign: string, style: string]> = {
   fixed: ["✓", "good"],
   new: ["+", "bad"],
   grown: ["▲", "bad"],
@@ -65,7 +65,7 @@ function peakView(diff: Diff): Child {
 function changeView({ status, before, after }: Change, index: number): Child {
   const finding = after ?? before;
   if (!finding) return null;
-  const [sign, look] = STATUSES[status] ?? ["", ""];
+  const [sign, style] = STATUSES[status] ?? ["", ""];
   const size =
     before && after && status !== "unchanged" ? `${bytes(before.bytes)} → ${bytes(after.bytes)}` : bytes(finding.bytes);
   const sites = finding.sites.map((site, i) => {
@@ -76,7 +76,7 @@ function changeView({ status, before, after }: Change, index: number): Child {
   const summary = h(
     "summary",
     "",
-    h("span", `badge ${look}`, `${sign} ${status}`),
+    h("span", `badge ${style}`, `${sign} ${status}`),
     h("h3", "", h("span", "", size), " ", kindName(finding.kind)),
     finding.level !== "confirmed" && levelBadge(finding),
     h("span", "hint", finding.detail),

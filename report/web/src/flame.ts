@@ -9,7 +9,7 @@ import { type Branch, flameTree } from "./flame_tree";
 import { bytes, percent, processName } from "./format";
 import { heading } from "./shell";
 
-const LOOKS = { python: "Your Python", native: "Your native code", library: "Libraries" };
+const STYLES = { python: "Your Python", native: "Your native code", library: "Libraries" };
 
 interface Subject {
   name: string;
@@ -34,7 +34,7 @@ function subjectsOf(report: Report): Subject[] {
 
 function drawFlames(element: HTMLDivElement, width: number, tree: Branch, status: HTMLElement): FlameGraph<Branch> {
   const fills = new Map(
-    ["python", "native", "library", "plain", "match"].map((look) => [look, color(`flame-${look}`)]),
+    ["python", "native", "library", "plain", "match"].map((style) => [style, color(`flame-${style}`)]),
   );
   const share = (size: number) => `${bytes(size)} (${percent(size, tree.value)})`;
   let matches = "";
@@ -46,8 +46,8 @@ function drawFlames(element: HTMLDivElement, width: number, tree: Branch, status
     .transitionDuration(0)
     .resetHeightOnZoom(true)
     .sort((a, b) => b.data.value - a.data.value)
-    .getName(({ data }) => (data.look === "plain" && data !== tree ? `${data.name}  ${bytes(data.value)}` : data.name))
-    .setColorMapper(({ data, highlight }) => fills.get(highlight ? "match" : data.look) ?? "")
+    .getName(({ data }) => (data.style === "plain" && data !== tree ? `${data.name}  ${bytes(data.value)}` : data.name))
+    .setColorMapper(({ data, highlight }) => fills.get(highlight ? "match" : data.style) ?? "")
     .setLabelHandler(({ data }) => [share(data.value), data.name, data.detail].filter(Boolean).join("  ·  "))
     .setDetailsHandler((label) => (status.textContent = label ?? matches))
     .setSearchMatch(({ data }, term) => term !== "" && `${data.name} ${data.detail}`.toLowerCase().includes(term))
@@ -91,7 +91,7 @@ export function flameView(report: Report): Child {
     button("", "Reset zoom", () => chart?.resetZoom()),
     searchBox("Search frames", (text) => chart?.search((term = text))),
   ];
-  const keys = Object.entries(LOOKS).map(([look, name]) => h("li", "", h("i", `swatch flame-${look}`), name));
+  const keys = Object.entries(STYLES).map(([style, name]) => h("li", "", h("i", `swatch flame-${style}`), name));
   const whose = report.processes.length > 1 ? "a process held at its own" : "the program held at its";
   return [
     heading(

@@ -10,7 +10,7 @@ interface Step {
   name: string;
   detail: string;
   /** One of page.css's flame colours. */
-  look: "python" | "native" | "library" | "plain";
+  style: "python" | "native" | "library" | "plain";
 }
 
 export interface Branch extends Step {
@@ -19,11 +19,11 @@ export interface Branch extends Step {
 }
 
 function frameStep(frame: Frame): Step {
-  if (!frame.user) return { name: frame.function || "?", detail: whereIs(frame), look: "library" };
+  if (!frame.user) return { name: frame.function || "?", detail: whereIs(frame), style: "library" };
   return {
     name: `${place(frame)}  ${frame.source ?? frame.function}`,
     detail: `in ${frame.function}, ${whereIs(frame)}`,
-    look: frame.python ? "python" : "native",
+    style: frame.python ? "python" : "native",
   };
 }
 
@@ -34,7 +34,7 @@ function libraryStep(run: Frame[]): Step[] {
   const library = libraryOf(entry);
   const call = entry.function.replace(/(?<=\w)[(<].*/, "");
   const name = library === "importlib" ? "import" : call.startsWith("0x") ? library : `${library}: ${call}`;
-  return [{ name, detail: "library frames, folded", look: "library" }];
+  return [{ name, detail: "library frames, folded", style: "library" }];
 }
 
 function stepsOf(stack: Frame[], unfolded: boolean): Step[] {
@@ -47,7 +47,7 @@ function stepsOf(stack: Frame[], unfolded: boolean): Step[] {
 }
 
 export function flameTree(report: Report, profile: Profile, onDevice: boolean, unfolded: boolean): Branch {
-  const root: Branch = { name: "", detail: "", look: "plain", value: 0, children: [] };
+  const root: Branch = { name: "", detail: "", style: "plain", value: 0, children: [] };
   const indices = new Map<Branch, Map<string, Branch>>();
   const add = (steps: Step[], size: number) => {
     let branch = root;
@@ -68,11 +68,11 @@ export function flameTree(report: Report, profile: Profile, onDevice: boolean, u
   };
   for (const { stack, folded, bytes: sizes } of profile.allocations) {
     const steps = stepsOf(framesOf(report, stack), unfolded);
-    if (folded > 0) steps.unshift({ name: "small stacks", detail: "each too narrow to draw", look: "plain" });
+    if (folded > 0) steps.unshift({ name: "small stacks", detail: "each too narrow to draw", style: "plain" });
     KINDS.forEach((kind, i) => {
       const size = sizes[i] ?? 0;
       if (size === 0 || (kind === "device") !== onDevice) return;
-      add(onDevice ? steps : [{ name: memoryName(kind), detail: memoryMeaning(kind), look: "plain" }, ...steps], size);
+      add(onDevice ? steps : [{ name: memoryName(kind), detail: memoryMeaning(kind), style: "plain" }, ...steps], size);
     });
   }
   // The unattributed bytes have no stack, and would only narrow those that have.

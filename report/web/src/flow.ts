@@ -24,7 +24,7 @@ export function redundantRole(finding: Finding): Stage["role"] {
 
 function stageView(report: Report, stage: Stage, redundant: Stage["role"]): Child {
   const { site } = stage;
-  const look = stage.role && (stage.role === redundant ? "redundant" : "needed");
+  const style = stage.role && (stage.role === redundant ? "redundant" : "needed");
   const content = [
     h(
       "span",
@@ -35,9 +35,9 @@ function stageView(report: Report, stage: Stage, redundant: Stage["role"]): Chil
     ),
     h("code", "", site ? place(site) : baseName(stage.path)),
   ];
-  const classes = `stage ${look}`;
+  const classes = `stage ${style}`;
   return [
-    stage.arrival && h("div", `hop ${look}`, h("span", "", stage.arrival)),
+    stage.arrival && h("div", `hop ${style}`, h("span", "", stage.arrival)),
     site
       ? set(
           button(classes, content, () => showStack(report, site)),
@@ -71,7 +71,7 @@ function lifetimesView(flow: Flow): Child {
   });
   const chart = canvas("chart", (element, width) =>
     drawChart(element, width, {
-      series: [{ label: "Held twice", color: "bad", points: flow.held_twice, look: "hatched" }],
+      series: [{ label: "Held twice", color: "bad", points: flow.held_twice, style: "hatched" }],
       marks: [],
       range: [begin, end],
       height: 112,

@@ -23,7 +23,7 @@ function heldTwice(report: Report, onDevice: boolean): Series {
   const times = timesOf(all);
   const columns = all.map((points) => resample(points, times));
   const points = times.map((time, i): Point => [time, columns.reduce((sum, column) => sum + (column[i] ?? 0), 0)]);
-  return { label: "Held twice", color: "bad", points, look: "hatched" };
+  return { label: "Held twice", color: "bad", points, style: "hatched" };
 }
 
 function byKind(report: Report, onDevice: boolean): Series[] {
@@ -31,7 +31,7 @@ function byKind(report: Report, onDevice: boolean): Series[] {
     label: memoryName(kind),
     color: kind,
     points: pointsOf(report.timeline, kind),
-    look: "area",
+    style: "area",
   }));
 }
 
@@ -41,7 +41,7 @@ function byProcess(report: Report, onDevice: boolean): Series[] {
     label: processName(process),
     color: PROCESS_COLORS[i % PROCESS_COLORS.length] ?? "other",
     points: pointsOf(process.timeline, onDevice ? "device" : "total"),
-    look: "area",
+    style: "area",
   }));
 }
 

@@ -14,8 +14,8 @@ using ::testing::UnorderedElementsAre;
 
 Finding Copy(const std::string& function, int line, const std::string& source,
              const std::string& holder, const std::string& file = "/app/load.py") {
-  Finding finding{.kind = "second_copy", .level = "confirmed", .bytes = 1000};
-  finding.sites = {{"copy", file, line, function, source, {}}};
+  Finding finding{.kind = Kind::kSecondCopy, .level = Level::kConfirmed, .bytes = 1000};
+  finding.sites = {{SiteRole::kCopy, file, line, function, source, {}}};
   if (!holder.empty()) finding.holders = {holder};
   return finding;
 }
@@ -75,7 +75,7 @@ TEST(Comparison, KeepsLikeLinesInOrderWhenOneMovesOntoTheOther) {
 TEST(Comparison, CountsAFindingThatBecameConfirmed) {
   Finding suspected = Copy("load", 10, "w = v.clone()", "");
   const Report after{.findings = {suspected}};
-  suspected.level = "suspected";
+  suspected.level = Level::kSuspected;
   EXPECT_EQ(Compare({.findings = {suspected}}, after).added_bytes, 1000);
   EXPECT_EQ(Compare(after, {.findings = {suspected}}).added_bytes, 0);
 }

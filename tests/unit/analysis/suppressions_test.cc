@@ -18,7 +18,7 @@ bool Suppresses(const std::string& text) {
   site.line = 47;
   site.function = "Model::Load";
   std::vector<Finding> findings(1);
-  findings[0].kind = "second_copy";
+  findings[0].kind = Kind::kSecondCopy;
   findings[0].sites = {site};
   findings[0].files = {"/data/run#3/model.safetensors"};
   const size_t removed = Suppress(ParseSuppressions(text).value(), findings);

@@ -56,7 +56,7 @@ TEST(RecordingTest, WhatWasWrittenBecomesAFinding) {
   const auto findings = FindingsIn(recording);
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings[0].bytes, 32 * kMiB);
-  EXPECT_EQ(findings[0].level, "confirmed");
+  EXPECT_EQ(findings[0].level, analysis::Level::kConfirmed);
   EXPECT_EQ(findings[0].sites[0].file, "/app/a.py");
   EXPECT_EQ(findings[0].sites[0].line, 7);
 }

@@ -29,22 +29,25 @@ analysis::Report Doubled() {
   report.processes.emplace_back().pid = 4242;
 
   analysis::Finding& finding = report.findings.emplace_back();
-  finding.kind = "second_copy";
-  finding.level = "confirmed";
-  finding.memory = "private";
+  finding.kind = analysis::Kind::kSecondCopy;
+  finding.level = analysis::Level::kConfirmed;
+
   finding.bytes = 9011 * kMiB;
   finding.seconds = 41.2;
   finding.at_peak = true;
-  finding.detail = "412 tensors";
-  finding.sites = {{"copy", "/app/loader.py", 47, "load", "  weights[name] = view.clone()", {}},
-                   {"original", "/app/loader.py", 45, "load", "", {}}};
+  finding.saved_words = {"412 tensors", "sampled bytes equal", "Keep the view."};
+  finding.sites = {{analysis::SiteRole::kCopy,
+                    "/app/loader.py",
+                    47,
+                    "load",
+                    "  weights[name] = view.clone()",
+                    {}},
+                   {analysis::SiteRole::kOriginal, "/app/loader.py", 45, "load", "", {}}};
   finding.files = {"/data/model.safetensors"};
-  finding.evidence = "sampled bytes equal";
-  finding.advice = "Keep the view.";
 
   report.files = {{"/data/model.safetensors",
                    "safetensors",
-                   "viewed and copied",
+                   analysis::Access::kViewedAndCopied,
                    9011 * kMiB,
                    9011 * kMiB,
                    9011 * kMiB,
@@ -57,15 +60,16 @@ analysis::Report Doubled() {
 
 // Every string that the watched program can choose is `text`.
 analysis::Report FilledWith(const std::string& text) {
-  const analysis::Site site = {text, text, 1, text, text, {{text, text, 1, text}}};
+  const analysis::Site site = {analysis::SiteRole::kCopy, text, 1, text, text,
+                               {{text, text, 1, text}}};
   analysis::Report report = Doubled();
   report.command = report.processes[0].command = {text};
   report.processes[0].host = text;
   analysis::Finding& finding = report.findings[0];
-  finding.detail = finding.evidence = finding.advice = text;
+  finding.saved_words = {text, text, text};
   finding.holders = finding.files = finding.tensors = {text};
   finding.sites = {site};
-  report.holders = {{1, text, {site}, {text}}};
+  report.holders = {{1, analysis::Memory::kPrivate, {site}, {text}}};
   report.files[0].path = report.files[0].format = text;
   report.files[0].notes = {text};
   report.coverage = {{text, false, text}};

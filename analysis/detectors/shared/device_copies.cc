@@ -1,9 +1,10 @@
-#include "analysis/detectors/device_copies.h"
+#include "analysis/detectors/shared/device_copies.h"
 
 #include <algorithm>
 
 #include "analysis/run/device_sites.h"
 #include "recording/format/dtype.h"
+#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -14,18 +15,18 @@ using recording::Overlap;
 
 // A library's pinned buffer goes back to its cache unseen, with its bytes still in it. Only a
 // snapshot from late in the overlap can tell that somebody was holding it.
-bool IsInCache(Graph& graph, const Recording& image, recording::StackId stack, Overlap overlap) {
-  constexpr uint64_t kSettled = 50'000'000;
+bool IsInCache(Run& run, const Recording& image, recording::StackId stack, Overlap overlap) {
+  
   if (std::ranges::none_of(DeviceSites(image), [&](const recording::DeviceSiteRecord& site) {
         return site.stack == stack && site.owner != recording::Owner::kProgram;
       })) {
     return false;
   }
   const Heap* last = nullptr;
-  for (const Heap& heap : graph.HeapsOf(image)) {
+  for (const Heap& heap : run.HeapsOf(image)) {
     const recording::SnapshotRecord& record = heap.record();
     const bool is_late =
-        record.moment != recording::Moment::kGrowth || record.time >= overlap.begin + kSettled;
+        record.moment != recording::Moment::kGrowth || record.time >= overlap.begin + policy::kPinnedSettles;
     if (record.moment != recording::Moment::kCollection && is_late &&
         record.time >= SaturatingSub(overlap.end, overlap.longest) && record.time <= overlap.end) {
       last = &heap;
@@ -36,9 +37,10 @@ bool IsInCache(Graph& graph, const Recording& image, recording::StackId stack, O
          });
 }
 
-// An average of the weights, or their master copy, begins as a copy and is changed by every step.
-bool OutlivedBackward(Graph& graph, const Recording& image, const CopySiteRecord& site) {
-  return std::ranges::any_of(graph.HeapsOf(image), [&](const Heap& heap) {
+// A device copy that is still there after a backward pass may be an average of the weights, or
+// their master copy, which every step changes unseen.
+bool OutlivedBackward(Run& run, const Recording& image, const CopySiteRecord& site) {
+  return std::ranges::any_of(run.HeapsOf(image), [&](const Heap& heap) {
     return std::ranges::any_of(heap.blocks(), [&](const HeldBlock& block) {
       return block.stack == site.destination_stack &&
              (block.fate & recording::kOutlivedBackward) != 0;
@@ -55,7 +57,7 @@ bool IsStreamed(const Recording& image, const CopySiteRecord& site) {
     made += other.total_bytes;
     held += std::max(other.lasting.bytes, other.open_bytes);
   }
-  return made >= 2 * held;
+  return made >= policy::kStreamedUploads * held;
 }
 
 }  // namespace
@@ -64,19 +66,19 @@ bool IsUpload(const CopySiteRecord& site) {
   return site.destination_memory == Memory::kDevice && site.source_memory != Memory::kDevice;
 }
 
-std::optional<Overlap> LastingOverlap(Graph& graph, const Recording& image,
+std::optional<Overlap> LastingOverlap(Run& run, const Recording& image,
                                       const CopySiteRecord& site, Overlap overlap) {
   const bool was_compared =
       site.evidence != 0 ? (site.evidence & recording::kUnchecked) == 0 : site.open_equal_bytes > 0;
   // Kernels go on writing to the original unseen, so a download is most often a backup.
   const bool may_have_diverged =
       site.source_memory == Memory::kDevice && !was_compared &&
-      (site.destination_memory != Memory::kDevice || OutlivedBackward(graph, image, site));
+      (site.destination_memory != Memory::kDevice || OutlivedBackward(run, image, site));
   if (may_have_diverged ||
       (site.source_memory == Memory::kPinned &&
-       IsInCache(graph, image, site.source_stack, overlap)) ||
+       IsInCache(run, image, site.source_stack, overlap)) ||
       (site.destination_memory == Memory::kPinned &&
-       IsInCache(graph, image, site.destination_stack, overlap)) ||
+       IsInCache(run, image, site.destination_stack, overlap)) ||
       (IsUpload(site) && IsStreamed(image, site))) {
     return std::nullopt;
   }

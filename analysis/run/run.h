@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <tuple>
 
 #include "analysis/heap/heap.h"
 #include "analysis/model.h"
@@ -18,6 +19,9 @@ namespace whoholds::analysis {
 
 using recording::Recording;
 
+// Equal for the same line.
+using LineKey = std::tuple<std::string, int, std::string>;
+
 // The line to blame for a stack.
 struct Line {
   std::string file;
@@ -27,7 +31,7 @@ struct Line {
   bool importing = false;  // It is a library that made the call, while this line imported it.
 
   // A comprehension is a function of its own on the same line.
-  auto Key() const { return std::tuple(file, line, line == 0 ? function : ""); }
+  LineKey Key() const { return {file, line, line == 0 ? function : ""}; }
 };
 
 // A stack, and the recording that gives its id a meaning.
@@ -38,19 +42,16 @@ struct StackRef {
   friend auto operator<=>(const StackRef&, const StackRef&) = default;
 };
 
-class Graph {
+class Run {
  public:
-  explicit Graph(std::span<const Recording> recordings);
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph();
+  explicit Run(std::span<const Recording> recordings);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run();
 
   // All of them, and the ones that have a header, in the order in which they started.
   std::span<const Recording> all() const { return all_; }
   const std::vector<const Recording*>& images() const { return images_; }
-
-  // From now on, `images` gives only these.
-  void Narrow(std::vector<const Recording*> images) { images_ = std::move(images); }
 
   // The image that it was forked from, or null.
   const Recording* ParentOf(const Recording& image) const;
@@ -63,21 +64,25 @@ class Graph {
   void OmitSource() { with_source_ = false; }
   bool with_source() const { return with_source_; }
 
+  // The process that asked for this analysis. It still runs, so its recording rightly has no end.
+  void SetAsker(const Recording& image) { asker_ = &image; }
+  bool IsAsker(const Recording& image) const { return &image == asker_; }
+
   // Oldest first.
   const std::deque<Heap>& HeapsOf(const Recording& image);
+  // The first snapshot of the whole heap in that time, or null.
+  const Heap* WholeHeapBetween(const Recording& image, uint64_t begin, uint64_t end);
 
   // Cheap: it reads no library's symbols.
   const Line& LineOf(StackRef stack);
   // With the whole stack and the text of the line.
-  Site SiteOf(StackRef stack, std::string role);
+  Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone);
   // Innermost first.
   std::vector<Frame> PythonFramesOf(StackRef stack) const;
-  // The text of a frame's line, or "".
-  static std::string SourceOf(const Frame& frame);
   // The user's own Python files that any stack passes through.
   std::vector<std::string> UserSourcesOf(const Recording& image) const;
   // Adds a site, unless the list has that role and line already.
-  void AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role);
+  void AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role);
   std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
   const Annotation& AnnotationOf(StackRef stack) const;
 
@@ -101,6 +106,7 @@ class Graph {
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
   Symbolizer symbolizer_;
+  const Recording* asker_ = nullptr;
   bool with_source_ = true;
 };
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 namespace whoholds::analysis {
 
@@ -11,7 +11,7 @@ namespace whoholds::analysis {
 bool IsUpload(const recording::CopySiteRecord& site);
 
 // The site as `second_copy` should count it; empty if it is how a GPU is meant to be fed.
-std::optional<recording::Overlap> LastingOverlap(Graph& graph, const Recording& image,
+std::optional<recording::Overlap> LastingOverlap(Run& run, const Recording& image,
                                                  const recording::CopySiteRecord& site,
                                                  recording::Overlap overlap);
 

@@ -1,12 +1,12 @@
-#include "analysis/detectors/routine_copies.h"
+#include "analysis/detectors/shared/routine_copies.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "analysis/run/device_sites.h"
 #include "recording/format/dtype.h"
+#include "analysis/policy.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -49,27 +49,21 @@ bool IsRolling(const Recording& image, Sites sites, uint64_t bytes) {
   const uint64_t originals =
       is_cast ? bytes / SizeOf(largest.destination_type) * SizeOf(largest.source_type) : bytes;
   const uint64_t held = std::max(bytes, copies.at_peak);
-  const bool replaced = made >= 3 * held || (copies.blocks > 1 && copies.in_all >= 2 * held);
+  const bool replaced = made >= policy::kReplacedIfCopied * held || (copies.blocks > 1 && copies.in_all >= policy::kReplacedIfAllocated * held);
   return replaced &&
-         AllocatedBy(image, sites, &CopySiteRecord::source_stack).in_all >= 2 * originals;
+         AllocatedBy(image, sites, &CopySiteRecord::source_stack).in_all >= policy::kFreshOriginals * originals;
 }
 
-// Operators that compute something else, and lay out or cast their inputs on the way.
 bool Computes(const Frame& frame) {
-  constexpr std::array kWords = {"mm::",  "matmul",    "linear",  "einsum", "tensordot",
-                                 "_norm", "attention", "softmax", "conv",   "pool",
-                                 "loss",  "lstm",      "gru",     "rnn",    "upsample"};
-  const std::string& name = frame.function;
-  if (name.starts_with("torch::autograd::Engine::")) return true;
-  const std::string operation = name.substr(0, name.find('('));
-  return operation.starts_with("at::_ops::") && std::ranges::any_of(kWords, [&](const char* word) {
-           return absl::StrContains(operation, word);
-         });
+  const std::string_view name = known::WithoutParameters(frame.function);
+  return name.starts_with(known::kTorchBackwardEngine) ||
+         (name.starts_with(known::kTorchOperators) && known::HasWord(name, known::kTorchComputingWords));
 }
 
-bool IsWorkingCopy(Graph& graph, const Recording& image, const CopySiteRecord& site) {
+// An operator that computes something else made it, to lay out or cast an input.
+bool IsWorkingCopy(Run& run, const Recording& image, const CopySiteRecord& site) {
   if (site.destination_allocator != recording::Allocator::kTorch) return false;
-  const Site copy = graph.SiteOf({&image, site.copy_stack}, "copy");
+  const Site copy = run.SiteOf({&image, site.copy_stack});
   const auto caller =
       std::ranges::find_if(copy.stack, [](const Frame& f) { return f.python || f.user; });
   return std::any_of(copy.stack.begin(), caller, Computes);
@@ -77,16 +71,15 @@ bool IsWorkingCopy(Graph& graph, const Recording& image, const CopySiteRecord& s
 
 }  // namespace
 
-bool IsRoutine(Graph& graph, const Recording& image, Sites sites, uint64_t bytes) {
+bool IsRoutine(Run& run, const Recording& image, Sites sites, uint64_t bytes) {
   if (sites.empty()) return false;
   const recording::BytesByMemory& known = image.header.peak.attributed;
   const uint64_t peak = sites.front()->destination_memory == recording::Memory::kDevice
                             ? DevicePeak(image)
                             : Sum(known) - known[static_cast<size_t>(recording::Memory::kDevice)];
-  if (bytes >= peak / 4) return false;
-  // Reading torch's symbols takes a second, which a copy far below any finding is not worth.
+  if (bytes >= policy::kRoutineOfPeak.Of(peak)) return false;
   return IsRolling(image, sites, bytes) ||
-         (bytes >= image.header.min_finding / 2 && IsWorkingCopy(graph, image, *sites.front()));
+         (bytes >= policy::kWorthReadingSymbols.Of(image.header.min_finding) && IsWorkingCopy(run, image, *sites.front()));
 }
 
 }  // namespace whoholds::analysis

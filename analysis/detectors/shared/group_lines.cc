@@ -1,4 +1,4 @@
-#include "analysis/detectors/group_lines.h"
+#include "analysis/detectors/shared/group_lines.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "analysis/run/paths.h"
 #include "recording/secrets/secrets.h"
+#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -58,7 +59,7 @@ std::vector<Site> SitesByName(const std::string& name, const std::vector<std::st
       const int how = HowItFills(text, name);
       if (how == 0) continue;
       absl::StripAsciiWhitespace(&text);
-      found.emplace(how, Site{.role = "named",
+      found.emplace(how, Site{.role = SiteRole::kNamed,
                               .file = source,
                               .line = number,
                               .source = recording::MaskSourceLine(text).substr(0, 200)});
@@ -73,23 +74,23 @@ std::vector<Site> SitesByName(const std::string& name, const std::vector<std::st
 
 }  // namespace
 
-bool IsFromImport(Graph& graph, const Recording& image, const recording::GroupLines& lines) {
+bool IsFromImport(Run& run, const Recording& image, const recording::GroupLines& lines) {
   if (lines.container != recording::StackId{})
-    return graph.LineOf({&image, lines.container}).importing;
+    return run.LineOf({&image, lines.container}).importing;
   uint64_t pages = 0;
   for (const auto& share : lines.arenas) {
-    const Line& line = graph.LineOf({&image, share.stack});
+    const Line& line = run.LineOf({&image, share.stack});
     if (line.importing) pages += share.pages;
   }
-  return pages > lines.sampled_pages * 3 / 4;
+  return pages > policy::kMadeByImports.Of(lines.sampled_pages);
 }
 
-std::vector<Site> SitesOfGroup(Graph& graph, const Recording& image,
+std::vector<Site> SitesOfGroup(Run& run, const Recording& image,
                                const recording::GroupLines& lines, const std::string& path,
                                const std::vector<std::string>& sources) {
-  std::map<decltype(Line().Key()), std::pair<uint64_t, recording::StackId>> by_line;
+  std::map<LineKey, std::pair<uint64_t, recording::StackId>> by_line;
   for (const auto& [stack, pages] : lines.arenas) {
-    const Line& line = graph.LineOf({&image, stack});
+    const Line& line = run.LineOf({&image, stack});
     if (pages == 0 || !line.user || line.importing) continue;
     by_line.try_emplace(line.Key(), 0, stack).first->second.first += pages;
   }
@@ -98,15 +99,15 @@ std::vector<Site> SitesOfGroup(Graph& graph, const Recording& image,
 
   std::vector<Site> sites;
   if (lines.container != recording::StackId{})
-    graph.AddSite(sites, {&image, lines.container}, "allocated");
+    run.AddSite(sites, {&image, lines.container}, SiteRole::kAllocated);
   for (const auto& [pages, stack] : largest) {
-    // A few of its objects fill gaps that other lines left.
-    if (pages >= lines.sampled_pages / 8 && sites.size() < kMostGroupSites)
-      graph.AddSite(sites, {&image, stack}, "allocated");
+    
+    if (pages >= policy::kMadeByLine.Of(lines.sampled_pages) && sites.size() < kMostGroupSites)
+      run.AddSite(sites, {&image, stack}, SiteRole::kAllocated);
   }
   if (!sites.empty()) return sites;
   sites = SitesByName(LastName(path), sources);
-  for (Site& site : sites) site.source.resize(graph.with_source() ? site.source.size() : 0);
+  for (Site& site : sites) site.source.resize(run.with_source() ? site.source.size() : 0);
   return sites;
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/run/graph.h"
+#include "analysis/run/run.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -11,6 +11,7 @@
 #include "analysis/run/user_code.h"
 #include "recording/installed_paths.h"
 #include "recording/secrets/secrets.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -30,7 +31,7 @@ std::string SourceLine(const std::string& path, int number) {
 
 }  // namespace
 
-Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
+Run::Run(std::span<const Recording> recordings) : all_(recordings) {
   progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
   progress.stage = Progress::Stage::kAnalysing;
   for (const Recording& recording : recordings) {
@@ -49,14 +50,14 @@ Graph::Graph(std::span<const Recording> recordings) : all_(recordings) {
   }
 }
 
-Graph::~Graph() { progress.stage = Progress::Stage::kDone; }
+Run::~Run() { progress.stage = Progress::Stage::kDone; }
 
-const Recording* Graph::ParentOf(const Recording& image) const {
+const Recording* Run::ParentOf(const Recording& image) const {
   const auto it = parents_.find(&image);
   return it != parents_.end() ? it->second : nullptr;
 }
 
-const Annotation& Graph::AnnotationOf(StackRef stack) const {
+const Annotation& Run::AnnotationOf(StackRef stack) const {
   static const Annotation kNone;
   const auto image = annotations_.find(stack.recording);
   if (image == annotations_.end()) return kNone;
@@ -64,14 +65,23 @@ const Annotation& Graph::AnnotationOf(StackRef stack) const {
   return found != image->second.end() ? found->second : kNone;
 }
 
-const std::deque<Heap>& Graph::HeapsOf(const Recording& image) {
+const std::deque<Heap>& Run::HeapsOf(const Recording& image) {
   std::deque<Heap>& heaps = heaps_[&image];
   for (; heaps.size() < image.snapshots.size(); ++progress.snapshots_done)
     heaps.emplace_back(image.snapshots[heaps.size()]);
   return heaps;
 }
 
-const Line& Graph::LineOf(StackRef stack) {
+const Heap* Run::WholeHeapBetween(const Recording& image, uint64_t begin, uint64_t end) {
+  for (const Heap& heap : HeapsOf(image)) {
+    const recording::SnapshotRecord& record = heap.record();
+    if (record.moment != Moment::kCollection && record.whole_heap != 0 && begin <= record.time && record.time <= end)
+      return &heap;
+  }
+  return nullptr;
+}
+
+const Line& Run::LineOf(StackRef stack) {
   const auto [entry, is_new] = lines_.try_emplace(stack);
   if (!is_new) return entry->second;
   const std::vector<Frame> frames = FramesOf(stack, false);
@@ -79,16 +89,16 @@ const Line& Graph::LineOf(StackRef stack) {
     entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
                      frame->function, frame->user || frame->python};
     entry->second.importing = std::any_of(frames.data(), frame, [](const Frame& inner) {
-      return inner.file.starts_with("<frozen importlib");
+      return inner.file.starts_with(known::kImportMachinery);
     });
   }
   return entry->second;
 }
 
-Site Graph::SiteOf(StackRef stack, std::string role) {
+Site Run::SiteOf(StackRef stack, SiteRole role) {
   const Line& line = LineOf(stack);
   const Annotation& annotation = AnnotationOf(stack);
-  return {.role = std::move(role),
+  return {.role = role,
           .file = line.file,
           .line = line.line,
           .function = line.function,
@@ -99,7 +109,7 @@ Site Graph::SiteOf(StackRef stack, std::string role) {
           .owners = annotation.owners};
 }
 
-void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string& role) {
+void Run::AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role) {
   const Line& line = LineOf(stack);
   if (std::ranges::none_of(sites, [&](const Site& site) {
         return site.role == role && site.file == line.file && site.line == line.line;
@@ -108,7 +118,7 @@ void Graph::AddSite(std::vector<Site>& sites, StackRef stack, const std::string&
   }
 }
 
-std::vector<Frame> Graph::PythonFramesOf(StackRef stack) const {
+std::vector<Frame> Run::PythonFramesOf(StackRef stack) const {
   std::vector<Frame> frames;
   const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id);
   if (raw == nullptr) return frames;
@@ -119,9 +129,7 @@ std::vector<Frame> Graph::PythonFramesOf(StackRef stack) const {
   return frames;
 }
 
-std::string Graph::SourceOf(const Frame& frame) { return SourceLine(frame.file, frame.line); }
-
-std::vector<std::string> Graph::UserSourcesOf(const Recording& image) const {
+std::vector<std::string> Run::UserSourcesOf(const Recording& image) const {
   std::set<std::string> files;
   for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
     for (const auto& [id, code] : at->codes) {
@@ -133,7 +141,7 @@ std::vector<std::string> Graph::UserSourcesOf(const Recording& image) const {
 }
 
 // Each native call of the evaluation loop gives way to the Python frames that it was running.
-std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
+std::vector<Frame> Run::FramesOf(StackRef stack, bool with_libraries) {
   const Recording& image = *stack.recording;
   const recording::Stack* raw = Find(image, &Recording::stacks, stack.id);
   if (raw == nullptr) return {};
@@ -143,7 +151,7 @@ std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
   for (const recording::NativeFrame native : raw->native) {
     std::vector<Frame> resolved = NativeFrames(image, native, with_libraries);
     if (python == raw->python.end() ||
-        !resolved.back().function.starts_with("_PyEval_EvalFrameDefault")) {
+        !resolved.back().function.starts_with(known::kEvaluationLoop)) {
       std::ranges::move(resolved, std::back_inserter(frames));
       continue;
     }
@@ -157,17 +165,17 @@ std::vector<Frame> Graph::FramesOf(StackRef stack, bool with_libraries) {
   return frames;
 }
 
-std::vector<Frame> Graph::NativeFrames(const Recording& image, recording::NativeFrame frame,
+std::vector<Frame> Run::NativeFrames(const Recording& image, recording::NativeFrame frame,
                                        bool with_libraries) {
   const recording::Module* module = Find(image, &Recording::modules, frame.module);
   if (module == nullptr) return {{.function = "(generated code)"}};
-  const bool is_interpreter = IsInterpreter(module->path);
+  const bool is_interpreter = known::IsInterpreter(module->path);
   if (!with_libraries && !is_interpreter && IsLibraryModule(module->path))
     return {{.module = module->path}};
   return symbolizer_.Resolve(*module, frame.address, !is_interpreter);
 }
 
-Frame Graph::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
+Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
   const recording::Code* code = Find(image, &Recording::codes, frame.code);
   if (code == nullptr) return {.function = "(unknown)", .python = true};
   const bool is_relative =

@@ -1,0 +1,40 @@
+// Every detector, in the order in which they run. The command, the APIs and the pytest plugin all
+// get their findings from this table.
+#pragma once
+
+// A row is ROW(name, kind, scope, causes...).
+//
+//   name    The detector is `name::Find` in detectors/name.cc.
+//   kind    The Kind of its findings.
+//   scope   kRank: it is called once for the processes of each rank, or of each host outside a job.
+//           kHost: it compares ranks, so it is called once for all the processes of each host.
+//   causes  The faults that it tells apart, which become enumerators of Cause. Each has its
+//   sentences
+//           in report/finding_words.cc.
+//
+// A block is reported once. The rows from `outlived` to `piling_blocks` claim the blocks of their
+// findings, and the rows up to `device_leak` pass over what an earlier one has claimed. So the
+// program's own check comes first, then what nothing reaches, then what holds a block wrongly, and
+// only then mere growth and how the block ended. The other rows neither claim nor pass over: a
+// block can be both a copy and retained, and each fault has its own fix.
+// clang-format off
+#define WHOHOLDS_DETECTORS(ROW)                                                                    \
+  ROW(second_copy,     kSecondCopy,    kRank, kPlainCopy, kBriefCopy, kCastCopy, kTransposedCopy,  \
+                                              kGatheredCopy, kCopiedView, kConvertedView,          \
+                                              kLoadedAgain, kCopiedAfterLoad, kKeptAfterUpload)    \
+  ROW(outlived,        kRetained,      kRank, kOutlivedScope, kOutlivedInCycle)                    \
+  ROW(native_leak,     kLeak,          kRank, kLostBlock, kLostWithOwner)                          \
+  ROW(native_cycle,    kCycle,         kRank, kPointerCycle)                                       \
+  ROW(stray_reference, kRetained,      kRank, kTraceback, kUnusedAutograd, kCacheKey, kHook,       \
+                                              kIdleThread)                                         \
+  ROW(oversized_view,  kOversizedView, kRank, kSmallViews)                                         \
+  ROW(piling_blocks,   kRetained,      kRank, kPilingBlocks)                                       \
+  ROW(cycle,           kCycle,         kRank, kObjectCycle, kTracebackCycle, kAutogradCycle,       \
+                                              kClosureCycle, kCycleWithoutPath)                    \
+  ROW(device_leak,     kLeak,          kRank, kNeverFreed)                                         \
+  ROW(stale_graph,     kStaleGraph,    kRank, kDanglingGraph, kSupersededGraphs,                   \
+                                              kMultiplyingGraphs, kPinnedPool)                     \
+  ROW(copied_pages,    kForkCopy,      kRank, kCopiedPages)                                        \
+  ROW(steady_growth,   kRetained,      kRank, kGrowingGroup, kGrowingBuffer)                       \
+  ROW(repeated_loads,  kForkCopy,      kHost, kRepeatedLoad, kPickledArgument)
+// clang-format on

@@ -1,0 +1,122 @@
+// `retained`: blocks that only a stray reference holds, such as a traceback's or a cache key's.
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "analysis/detect.h"
+#include "analysis/detectors/shared/suspects.h"
+#include "analysis/policy.h"
+#include "recording/known_libraries.h"
+
+namespace whoholds::analysis::stray_reference {
+namespace {
+
+bool IsCacheWrapper(const Heap& heap, Node node) {
+  return heap.NameOf(node) == known::kCacheWrapperType;
+}
+
+// Empty for an ordinary reference.
+std::optional<Cause> StrayCause(const Heap& heap, const GraphEdge& edge) {
+  if (edge.kind == EdgeKind::kFrame) return Cause::kTraceback;
+  if (edge.kind == EdgeKind::kGradFn) return Cause::kUnusedAutograd;
+  if (edge.kind == EdgeKind::kIdleRoot) return Cause::kIdleThread;
+  if (edge.kind == EdgeKind::kKey) return Cause::kCacheKey;
+  // A bounded lru_cache refers to each key a second time, from its list.
+  if (IsCacheWrapper(heap, edge.from) &&
+      std::ranges::count(heap.Into(edge.to), EdgeKind::kKey, &GraphEdge::kind) > 0)
+    return Cause::kCacheKey;
+  // torch keeps hooks in ordered dictionaries. A tensor's own is the one that it holds by no name.
+  if (heap.NameOf(edge.to) != known::kTorchHookTableType) return std::nullopt;
+  const bool is_tensors = heap.node(edge.from).view_bytes != 0 && heap.LabelOf(edge).empty();
+  if (is_tensors || known::IsOneOf(AttributeName(heap, edge), known::kTorchHookTables))
+    return Cause::kHook;
+  return std::nullopt;
+}
+
+// What a node's path has passed through.
+struct Trail {
+  std::optional<Cause> cause;  // Of its first stray edge.
+  uint32_t root = 0;           // The label.
+  bool closure = false;
+  bool saved = false;
+  bool cache = false;  // One of functools'. Any other dictionary may be meant to own its keys.
+};
+
+std::vector<Trail> TrailsOf(const Heap& heap) {
+  std::vector<Trail> trails(heap.size());
+  for (const Node node : std::span(heap.by_distance()).subspan(1)) {
+    const GraphEdge& edge = *heap.LastEdgeTo(node);
+    Trail& trail = trails[node] = trails[edge.from];
+    if (edge.from == Heap::kRoot) trail.root = edge.label;
+    if (!trail.cause) {
+      trail.cache |= IsCacheWrapper(heap, edge.from);
+      trail.cause = StrayCause(heap, edge);
+    }
+    trail.closure |= trail.cause && edge.kind == EdgeKind::kClosure;
+    trail.saved |= edge.kind == EdgeKind::kSaved;
+  }
+  return trails;
+}
+
+std::vector<bool> RightlyHeld(const Heap& heap) {
+  std::vector<bool> held;
+  // The interpreter keeps the exception that ended the program, which is no fault of the program.
+  for (const GraphEdge* root : heap.From(Heap::kRoot)) {
+    if (heap.LabelOf(*root).starts_with(known::kLastExceptionRoots))
+      heap.Reach(root->to, [](const GraphEdge&) { return true; }, held);
+  }
+  heap.Reach(Heap::kRoot, [&](const GraphEdge& edge) { return !StrayCause(heap, edge); }, held);
+  return held;
+}
+
+// A backward pass leaves a mark on the saved tensors that it reads. It leaves none on a leaf or on
+// an attribute of a context, so for those it is enough that a pass ran while they were alive.
+bool ServedBackward(const HeldBlock& block, const Trail& trail) {
+  return (block.fate & recording::kUsedByBackward) != 0 ||
+         (!trail.saved && (block.fate & recording::kOutlivedBackward) != 0);
+}
+
+std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap) {
+  const std::vector<bool> rightly_held = RightlyHeld(heap);
+  const std::vector<Trail> trails = TrailsOf(heap);
+  std::vector<const HeldBlock*> stray;
+  std::map<recording::StackId, size_t> counts;
+  std::map<uint32_t, double> unused_over_used;  // Bytes in autograd graphs, by root.
+  for (const HeldBlock& block : heap.blocks()) {
+    const Trail& trail = trails[block.node];
+    if (rightly_held[block.node] || !trail.cause || !heap.IsOwned(block)) continue;
+    stray.push_back(&block);
+    ++counts[block.stack];
+    if (trail.cause == Cause::kUnusedAutograd)
+      unused_over_used[trail.root] +=
+          static_cast<double>(block.size) * (ServedBackward(block, trail) ? -1 : 1);
+  }
+
+  std::vector<Suspect> suspects;
+  for (const HeldBlock* block : stray) {
+    const Trail& trail = trails[block->node];
+    const bool piles_up = counts[block->stack] >= policy::kSmallestPile;
+    bool confirmed =
+        trail.cause == Cause::kTraceback || (trail.cause == Cause::kCacheKey && trail.cache);
+    if (trail.cause == Cause::kHook) {
+      // A hook may well need one tensor of its own.
+      if (!trail.closure && !piles_up) continue;
+      confirmed = trail.closure && piles_up;
+    } else if (trail.cause == Cause::kUnusedAutograd) {
+      if (ServedBackward(*block, trail) || unused_over_used[trail.root] <= 0) continue;
+      // In a process that was killed, the backward pass may have been about to come.
+      confirmed = block->died != 0 || image.header.ending != recording::Ending::kUnknown;
+      if (!confirmed && image.header.last_event < block->born + policy::kBackwardIsOverdue)
+        continue;
+    }
+    suspects.push_back({block, *trail.cause, HeldBytes(*block), confirmed});
+  }
+  return suspects;
+}
+
+}  // namespace
+
+std::vector<Finding> Find(Inquiry& inquiry) { return FindSuspects(inquiry, JudgeSnapshot); }
+
+}  // namespace whoholds::analysis::stray_reference

@@ -1,0 +1,38 @@
+// Of parts that each last for a while, those that are alive when they add up to the most.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <tuple>
+#include <vector>
+
+namespace whoholds::analysis {
+
+// Largest first. A part lasts from `overlap.begin` to `overlap.end`, both included.
+template <typename Part, typename Size>
+std::vector<Part> MostAtOnce(const std::vector<Part>& parts, Size size_of) {
+  using Time = decltype(Part::overlap.begin);
+  std::map<std::pair<Time, bool>, uint64_t> changes;  // At one time, beginnings come first.
+  for (const Part& part : parts) {
+    changes[{part.overlap.begin, false}] += std::invoke(size_of, part);
+    changes[{part.overlap.end, true}] -= std::invoke(size_of, part);
+  }
+  uint64_t total = 0;
+  uint64_t most = 0;
+  Time moment{};
+  for (const auto& [when, change] : changes) {
+    total += change;
+    if (total > most) std::tie(most, moment) = std::pair(total, when.first);
+  }
+  std::vector<Part> best;
+  std::ranges::copy_if(parts, std::back_inserter(best), [&](const Part& part) {
+    return part.overlap.begin <= moment && moment <= part.overlap.end;
+  });
+  std::ranges::stable_sort(best, std::greater(), size_of);
+  return best;
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,166 @@
+// Every threshold that decides whether there is a finding, how large it is or how sure, and every
+// one behind a verdict in the tables. Limits on how much is shown stay where they are used.
+//
+// Times are nanoseconds. docs/findings.md states the same rules for users.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "platform/range.h"
+#include "recording/format/format.h"
+
+namespace whoholds::analysis::policy {
+
+struct Share {
+  uint64_t parts;
+  uint64_t among;
+
+  constexpr uint64_t Of(uint64_t whole) const { return whole * parts / among; }
+};
+
+inline constexpr uint64_t kSecond = 1'000'000'000;
+
+// ---- All detectors
+
+// A state that ends sooner is a step on the way to something else, such as the moment in a move
+// when both sides exist. Recordings sort copies by this time, so the format fixes it.
+inline constexpr uint64_t kLasting = recording::kLasting;
+// Two from one stack may be the current one and the one before it. Three are piling up.
+inline constexpr size_t kSmallestPile = 3;
+// Several parts may add up to a finding, but one below this share of --min-finding is too small to
+// matter to it.
+inline constexpr Share kSmallestPart{1, 8};
+
+// ---- second_copy
+
+// A brief copy is a fault only if the peak would have been lower without brief copies, by both of
+// these: a share of the copy itself, and a share of --min-finding. Less is noise in the kernel's
+// counters.
+inline constexpr Share kPeakRiseOfCopy{1, 4};
+inline constexpr Share kPeakRiseOfMinFinding{1, 2};
+// A killed process never compared its last copies at their end. They are confirmed if this share of
+// their bytes was equal when last sampled.
+inline constexpr Share kEqualWhileOpen{1, 2};
+
+// Every training loop copies batches and activations. From this share of the peak on, even those
+// are worth reporting.
+inline constexpr Share kRoutineOfPeak{1, 4};
+// A line's copies replace each other if it copied this many times what it held at once, or
+// allocated this many times that.
+inline constexpr uint64_t kReplacedIfCopied = 3;
+inline constexpr uint64_t kReplacedIfAllocated = 2;
+// They are batches, and not one table copied again and again, if the originals also add up to this
+// many times what was copied at once.
+inline constexpr uint64_t kFreshOriginals = 2;
+// Telling an operator's working copy takes torch's symbols, which take a second to read. A copy
+// below this share of --min-finding is not worth that.
+inline constexpr Share kWorthReadingSymbols{1, 2};
+// A line that uploads this many times what it holds at once is feeding the GPU piece by piece.
+inline constexpr uint64_t kStreamedUploads = 2;
+// Just after a copy, the temporary that made it still holds a pinned buffer. Only a snapshot this
+// much later shows whether the program keeps it.
+inline constexpr uint64_t kPinnedSettles = 50'000'000;
+
+// ---- retained and oversized_view
+
+// Views that cover more of their storage are an ordinary slice, and copying them would save little.
+inline constexpr Share kLargestSmallView{1, 4};
+// In a killed process, an autograd graph younger than this may have been about to get its backward
+// pass.
+inline constexpr uint64_t kBackwardIsOverdue = 5 * kSecond;
+// Blocks that a stack made after the last snapshot are taken to share the verdict of its earlier
+// ones, if at least this many were faulty and at most this many, the one in use, were not.
+inline constexpr uint64_t kFewestToExtrapolate = 2;
+inline constexpr uint64_t kMostInUse = 1;
+// One reference is named as the cut only if dropping it frees this share of the finding.
+inline constexpr Share kFreedByCut{1, 2};
+
+// ---- Growth
+
+// Anything shorter may be start-up, or a data set being loaded.
+inline constexpr uint64_t kShortestGrowth = 2 * kSecond;
+// Growth has stopped, and so had a bound, if the run went on for more than this share of its
+// length.
+inline constexpr Share kLongestPauseAtEnd{1, 3};
+// Fewer blocks from one stack may be the layers of a model.
+inline constexpr size_t kFewestPilingBlocks = 16;
+// Blocks pile up steadily if the middle one was made between these shares of the whole time.
+inline constexpr Share kEarliestMiddleBlock{1, 4};
+inline constexpr Share kLatestMiddleBlock{3, 4};
+// Fewer measurements of a container or a buffer cannot show a trend.
+inline constexpr size_t kFewestMeasurements = 4;
+// Growth is steady if at each measurement its share of the time and its share of the bytes differ
+// by no more than this. One large step is a load, not a leak.
+inline constexpr double kFurthestFromStraight = 0.3;
+// While a buffer is replaced by a larger one, both are alive. A stack with more makes many buffers.
+inline constexpr size_t kMostBlocksOfOneBuffer = 2;
+
+// ---- cycle
+
+// Snapshots see only some of a stack's blocks. If another finding has claimed this share of its
+// garbage, the remainder is taken to have gone the same way.
+inline constexpr Share kClaimedOfGarbage{1, 2};
+
+// ---- Groups of small objects
+
+// A group is a library's, and not the user's to mend, if imports made more than this share of it.
+inline constexpr Share kMadeByImports{3, 4};
+// A line that made less of a group's pages only left gaps that some of its objects filled.
+inline constexpr Share kMadeByLine{1, 8};
+
+// ---- fork_copy
+
+// Fewer copied pages among the samples may be the child's own new objects, in gaps between the
+// group's.
+inline constexpr uint32_t kFewestCopiedSamples = 8;
+// A group is charged at most this many times its own bytes. Pages that hold only a few of its
+// objects would have been copied for the other objects anyway.
+inline constexpr uint64_t kMostPagesPerByte = 4;
+// A block cannot be compared with another process's if more of its windows were not resident.
+inline constexpr Share kMostAbsentWindows{1, 8};
+// Without a known file, more than this share of its windows must differ from each other. Buffers
+// that are filled alike, such as zeros, are equal without being copies.
+inline constexpr Share kDistinctWindows{1, 2};
+
+// ---- stale_graph
+
+// One graph that was replaced may be kept as a fallback. This many are confirmed.
+inline constexpr size_t kFewestSurelySuperseded = 2;
+// Servers keep a dozen graphs for their batch sizes on purpose.
+inline constexpr size_t kFewestMultiplyingGraphs = 16;
+// Graphs multiply if this share of those captured is still alive, and this share of those is idle.
+inline constexpr Share kMultiplyingAlive{3, 4};
+inline constexpr Share kMultiplyingIdle{3, 4};
+// Capturing was a warm-up if replays went on afterwards for more than this share of its length.
+inline constexpr Share kReplaysAfterWarmUp{1, 2};
+
+// ---- Tables
+
+// The kernel's counters lag a little. A high-water mark counts as a missed peak only if it is above
+// the measured one by more than both of these.
+inline constexpr uint64_t kCounterNoise = 5 * kMiB;
+inline constexpr Share kCounterNoiseOfPeak{1, 100};
+// Snapshots that differ by less than this share hold the same, and the later one is preferred,
+// since more of its temporaries have gone.
+inline constexpr Share kAlikeSnapshots{1, 64};
+// No library's workspace is smaller, and telling one takes torch's symbols.
+inline constexpr uint64_t kSmallestWorkspace = kMiB;
+// Headers and indices are read even from a file that is mapped, so up to this share of its bytes
+// says nothing about how it was used.
+inline constexpr Share kIncidentalOfFile{1, 20};
+// A file that was not mapped was copied if this share of it was in memory at once, and else
+// streamed.
+inline constexpr Share kCopiedOfFile{1, 2};
+// A rank stands out if its peak is this far from the median rank's, and by --min-finding too.
+inline constexpr Share kRankStandsOut{1, 10};
+// A killed process is said to have been near its memory limit if it came within this share of it.
+inline constexpr Share kNearLimit{1, 5};
+
+// ---- diff
+
+// Two runs of one program differ by a few percent, so a finding has grown or shrunk only beyond
+// this.
+inline constexpr Share kRunToRunNoise{1, 20};
+
+}  // namespace whoholds::analysis::policy

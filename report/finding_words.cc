@@ -1,0 +1,347 @@
+#include "report/finding_words.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "platform/range.h"
+#include "recording/format/dtype.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+using analysis::Cause;
+using analysis::Facts;
+using analysis::Finding;
+using analysis::Words;
+
+bool IsConfirmed(const Finding& finding) { return finding.level == analysis::Level::kConfirmed; }
+
+// "8 tensors, in all 3 ranks" means 8 in each.
+std::string CountInOne(const Finding& finding, const std::string& noun) {
+  return Count(finding.count - finding.facts.merged_count, noun);
+}
+
+std::string CopyDetail(const Finding& finding) {
+  const Facts::Copy& copy = finding.facts.copy;
+  std::string detail = CountInOne(finding, copy.is_tensor ? "tensor" : "buffer");
+  if (finding.cause == Cause::kKeptAfterUpload) detail += ", kept on the host after the upload";
+  if (copy.Is(recording::kCast)) {
+    absl::StrAppend(&detail, ", cast from ", std::string(Describe(copy.source_type).name), " to ",
+                    std::string(Describe(copy.destination_type).name));
+  }
+  if (copy.Is(recording::kReordered)) detail += ", transposed";
+  if (copy.Is(recording::kGathered)) detail += ", gathered row by row";
+  return detail;
+}
+
+std::string CopyEvidence(const Finding& finding) {
+  const Facts::Copy& copy = finding.facts.copy;
+  if (!IsConfirmed(finding)) {
+    if (copy.touches_device)
+      return "the copy was seen, but a kernel may have changed it since; --verify-device compares "
+             "the bytes";
+    return copy.open ? "the copy was seen, but the process ended before its bytes were compared"
+                     : "the copy was seen, but its bytes were not compared";
+  }
+  const bool converted = copy.Is(recording::kCast) || copy.Is(recording::kReordered);
+  return absl::StrCat(
+      copy.compared_whole ? "all " : "sampled ", converted ? "values" : "bytes", " equal",
+      copy.Is(recording::kCast) ? " after the cast" : "",
+      copy.Is(recording::kReordered) ? " in transposed order" : "",
+      copy.open ? " at the last check before the recording ends" : " when the first side went",
+      copy.Is(recording::kByContent) ? "; found by content" : "");
+}
+
+Words OfCopy(const Finding& finding, const char* advice) {
+  return {CopyDetail(finding), CopyEvidence(finding), advice};
+}
+
+Words OfOutlived(const Finding& finding, const char* advice) {
+  return {CountInOne(finding, "block") + ", outlived '" + finding.facts.outlived_scope + "'",
+          "still allocated where the program expected everything from the scope to be gone",
+          advice};
+}
+
+Words OfScan(const Finding& finding, const char* seen, const std::string& advice) {
+  return {CountInOne(finding, "block"),
+          absl::StrCat(
+              seen, finding.facts.scanned_at_end ? " when the program ended" : " at the last scan",
+              IsConfirmed(finding) ? "" : ", but that scan may have missed a pointer",
+              finding.facts.has_sampled_stacks
+                  ? "; small blocks are shared out among lines by sampled stacks"
+                  : ""),
+          advice};
+}
+
+Words OfLeak(const Finding& finding, const char* advice) {
+  return OfScan(finding, "no pointer led to it from a global, a stack or a live block", advice);
+}
+
+Words OfHeld(const Finding& finding, const char* how, Words words) {
+  words.detail = absl::StrCat(CountInOne(finding, "block"), ", ", how);
+  if (finding.facts.extrapolated_bytes > 0) {
+    absl::StrAppend(&words.evidence, "; ", finding.facts.extrapolated_bytes / kMiB,
+                    " MiB of it are later blocks from the same stacks");
+  }
+  if (finding.facts.has_several_holders)
+    words.advice +=
+        " Several references hold this memory: dropping one of them alone frees nothing.";
+  return words;
+}
+
+Words OfCycle(const Finding& finding, const std::string& advice) {
+  const Facts& facts = finding.facts;
+  std::string evidence = "unreachable, and not collected before the program ended";
+  if (facts.collections > 0) {
+    evidence =
+        absl::StrCat("freed only by the collector, in ", Count(facts.collections, "collection"),
+                     facts.has_uncollected ? "; the rest was " + evidence : "");
+  }
+  return {CountInOne(finding, "block"), evidence, advice};
+}
+
+Words OfGrowth(const Finding& finding, const char* noun) {
+  return {CountInOne(finding, noun) + ", still growing",
+          absl::StrFormat("it grew steadily, by %.1f MiB a minute, until the run ended",
+                          finding.facts.bytes_per_second * 60 / kMiB),
+          "If it is not all needed, keep summaries, write it out, or bound the container "
+          "(collections.deque(maxlen=...))."};
+}
+
+Words OfLoad(const Finding& finding, const char* how, const char* advice) {
+  const std::string processes = absl::StrCat(finding.facts.processes, " processes");
+  return {how + processes,
+          absl::StrCat("sampled bytes equal in ", processes, " at the last check",
+                       IsConfirmed(finding) ? "" : ", though changed since they were loaded"),
+          advice};
+}
+
+// It has no default, so that the compiler names a cause without words.
+Words WordsOfCause(const Finding& finding) {
+  const Facts& facts = finding.facts;
+  switch (finding.cause) {
+    case Cause::kPlainCopy:
+      return OfCopy(
+          finding,
+          "Keep one of the two: use a view of the original, or drop it once it is copied.");
+    case Cause::kBriefCopy:
+      return OfCopy(
+          finding,
+          "Pass a view instead of a copy, or work in pieces, so that both are never whole "
+          "at once.");
+    case Cause::kCastCopy:
+      return OfCopy(finding, "Drop each original once it is cast, or create it in the final type.");
+    case Cause::kTransposedCopy:
+      return OfCopy(finding,
+                    "Keep only one layout: use the transposed view, or drop the original.");
+    case Cause::kGatheredCopy:
+      return OfCopy(finding,
+                    "Keep the indices instead of the gathered rows, or drop the original.");
+    case Cause::kCopiedView:
+      return OfCopy(finding,
+                    "Keep the view and drop the copy, or close the file and drop its views once a "
+                    "tensor is copied.");
+    case Cause::kConvertedView:
+      return OfCopy(finding,
+                    "Store the file in the form you need, or close it and drop its views once they "
+                    "are converted.");
+    case Cause::kLoadedAgain:
+      return OfCopy(finding,
+                    "Load this part of the file once and share the result, or map the file.");
+    case Cause::kCopiedAfterLoad:
+      return OfCopy(finding,
+                    "Drop what was loaded once it is copied, or use it in place (a view, mmap, or "
+                    "load_state_dict(assign=True)).");
+    case Cause::kKeptAfterUpload:
+      return OfCopy(finding,
+                    "Drop the host copy once it is uploaded, or load straight to the device.");
+
+    case Cause::kOutlivedScope:
+      return OfOutlived(
+          finding,
+          "Drop the reference before the scope ends, or make the block outside the scope.");
+    case Cause::kOutlivedInCycle:
+      return OfOutlived(finding,
+                        "Only a cycle holds it: make one of its references weak, or clear it.");
+
+    case Cause::kLostBlock:
+      return OfLeak(finding,
+                    "Free it on every path, or give it to a std::unique_ptr or a container.");
+    case Cause::kLostWithOwner:
+      return OfLeak(finding,
+                    "The block that points to it was lost too: free that, or give it to a "
+                    "std::unique_ptr.");
+    case Cause::kPointerCycle:
+      return OfScan(
+          finding,
+          "the loop's own pointers account for its reference counts, and nothing else led to it",
+          "Cut " + finding.cut +
+              ": make one pointer in the loop a weak one, or reset it when the object is done "
+              "with.");
+
+    case Cause::kTraceback:
+      return OfHeld(
+          finding, "held by a traceback",
+          {.evidence = "the only path runs through an exception's traceback",
+           .advice = "Keep the message and not the exception, or clear its frames "
+                     "(traceback.clear_frames). Retry after the except block, not inside it."});
+    case Cause::kUnusedAutograd:
+      return OfHeld(
+          finding, "saved for a backward that never came",
+          {.evidence = "the only path runs through an autograd graph, and no backward pass read it",
+           .advice =
+               "Keep .item() or .detach() of the result, or compute it under torch.no_grad()."});
+    case Cause::kCacheKey:
+      return OfHeld(finding, "held as a cache key",
+                    {.evidence = "the only path runs through the key of a cache",
+                     .advice = "Key the cache by something small, use a WeakKeyDictionary, or keep "
+                               "the cache on the instance (functools.cached_property)."});
+    case Cause::kHook:
+      return OfHeld(finding, "held by a hook",
+                    {.evidence = "the only path runs through a hook",
+                     .advice = "Remove the hook when done (handle.remove()), or have it keep a "
+                               "summary and not the tensor."});
+    case Cause::kIdleThread:
+      return OfHeld(finding, "held by an idle thread",
+                    {.evidence = "the only path starts at a local of a thread that waits for work",
+                     .advice = "Delete the variable before the thread waits again, or handle each "
+                               "job in a function of its own."});
+    case Cause::kSmallViews:
+      return OfHeld(
+          finding, "kept whole by small views",
+          {.evidence = "the live views cover at most a quarter of their storage",
+           .advice = "Copy the part that you keep (.clone() or .copy()), so that the rest "
+                     "can be freed."});
+    case Cause::kPilingBlocks:
+      return OfHeld(
+          finding, "still growing",
+          {.evidence = "blocks from this line kept piling up in one container until the run ended",
+           .advice = "If they are not all needed, keep summaries, or bound the container "
+                     "(collections.deque(maxlen=...))."});
+
+    case Cause::kObjectCycle:
+      return OfCycle(finding,
+                     "Cut " + finding.cut +
+                         ": make it a weak reference, or clear it when the object is done with.");
+    case Cause::kTracebackCycle:
+      return OfCycle(finding,
+                     "The exception's traceback holds the frame that holds the exception: clear " +
+                         finding.cut + " in a finally block, or keep only its message.");
+    case Cause::kAutogradCycle:
+      return OfCycle(finding, "The tensor's own autograd node holds it, through " + finding.cut +
+                                  ": use ctx.save_for_backward, or keep a detached tensor.");
+    case Cause::kClosureCycle:
+      return OfCycle(finding,
+                     "Cut " + finding.cut +
+                         ": move the inner function out and pass it what it needs, or delete it "
+                         "after use.");
+    case Cause::kCycleWithoutPath:
+      return OfCycle(
+          finding,
+          "No path was seen. Look for an object that refers back to whatever holds this memory.");
+
+    case Cause::kNeverFreed:
+      return {CountInOne(finding, "allocation"),
+              absl::StrCat("no call freed it before its context or the program ended",
+                           IsConfirmed(finding) ? ""
+                                                : ", unless a global's destructor tried after the "
+                                                  "runtime had unloaded; --native-holders tells"),
+              "Free it when it is done with, or give it an owner that does, such as a "
+              "std::unique_ptr with a deleter."};
+
+    case Cause::kDanglingGraph:
+      return {absl::StrCat("launched ", Count(facts.launches, "time"), " after ",
+                           CountInOne(finding, "buffer"), " that it uses had been freed"),
+              IsConfirmed(finding) ? "a node of the graph has the buffer's address as a parameter"
+                                   : "a word in a kernel's parameters lies inside the buffer",
+              "The graph now reads or writes memory that is no longer its own. Capture it again "
+              "when a buffer is replaced, or update the buffer in place (copy_)."};
+    case Cause::kSupersededGraphs:
+      return {
+          CountInOne(finding, "graph") + ", superseded but never evicted",
+          facts.graph_lost_memory
+              ? "a newer graph from this line runs, and memory that an old one uses is freed"
+              : "a newer graph from this line does the same work, and the old ones never ran again",
+          "Drop the old graph and its static buffers when you capture its replacement."};
+    case Cause::kMultiplyingGraphs:
+      return {CountInOne(finding, "graph") + ", still multiplying",
+              "this line kept capturing until the end, and its older graphs never ran again",
+              "Bound the cache of graphs, or pad the inputs to a few shapes."};
+    case Cause::kPinnedPool:
+      return {
+          "the pool of a destroyed graph, pinned by its output",
+          "a tensor from the private pool outlived the last graph that was seen to use the pool",
+          "Clone the outputs that must outlive the graph, and drop the graph's own."};
+
+    case Cause::kCopiedPages:
+      return {
+          absl::StrCat("pages of ", CountInOne(finding, "object"), ", copied by ",
+                       Count(facts.processes, "forked worker")),
+          "sampled pages of these objects were shared at the fork, and later private to each child",
+          "Reading a Python object writes its reference count, which copies its page. Keep the "
+          "data in a few large buffers (a numpy array, a tensor, an Arrow table, or pickled "
+          "records in one byte array), and make objects only as they are needed."};
+
+    case Cause::kGrowingGroup:
+      return OfGrowth(finding, "small object");
+    case Cause::kGrowingBuffer:
+      return OfGrowth(finding, "buffer");
+
+    case Cause::kRepeatedLoad:
+      return OfLoad(
+          finding, "loaded privately by ",
+          "Map the file so that its pages are shared (np.load(mmap_mode='r'), "
+          "torch.load(mmap=True)), or load it once, before forking or into shared memory.");
+    case Cause::kPickledArgument:
+      return OfLoad(
+          finding, "pickled to each worker, and held by ",
+          "A spawned worker gets its own copy of its arguments. Put the data in shared "
+          "memory (tensor.share_memory_(), multiprocessing.shared_memory), or map it from "
+          "a file.");
+  }
+  return {};
+}
+
+// "0-3, 6"
+std::string ListRanks(const std::vector<int64_t>& ranks) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    runs.push_back(first == last ? absl::StrCat(ranks[first])
+                                 : absl::StrCat(ranks[first], "-", ranks[last]));
+  }
+  return absl::StrJoin(runs, ", ");
+}
+
+// Empty outside a job.
+std::string WhereInJob(const Finding& finding) {
+  const Facts& facts = finding.facts;
+  if (finding.ranks.size() == facts.job_ranks && facts.job_ranks > 1)
+    return absl::StrCat(", in all ", facts.job_ranks, " ranks");
+  if (!finding.ranks.empty()) {
+    return absl::StrCat(facts.job_ranks > 1 ? ", only in rank" : ", in rank",
+                        finding.ranks.size() > 1 ? "s " : " ", ListRanks(finding.ranks));
+  }
+  if (facts.job_hosts <= 1) return "";
+  return facts.hosts.size() == 1 ? ", only on " + facts.hosts[0]
+                                 : ", on " + Count(facts.hosts.size(), "host");
+}
+
+}  // namespace
+
+Words WordsOf(const Finding& finding) {
+  if (finding.saved_words) return *finding.saved_words;
+  Words words = WordsOfCause(finding);
+  const Facts& facts = finding.facts;
+  if (!facts.scope.empty() && facts.scope != facts.outlived_scope)
+    absl::StrAppend(&words.detail, ", in '", facts.scope, "'");
+  words.detail += WhereInJob(finding);
+  return words;
+}
+
+}  // namespace whoholds::report

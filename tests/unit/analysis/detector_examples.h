@@ -1,0 +1,28 @@
+// For each cause, a small recording that has the fault, and the nearest one that does not.
+#pragma once
+
+#include <vector>
+
+#include "tests/unit/analysis/recording_builder.h"
+
+namespace whoholds::analysis::fixture {
+
+struct Example {
+  const char* name;  // What tells the two apart.
+  Cause cause;
+  Level level;
+  void (*build)(RunBuilder& run, bool faulty);
+  uint64_t bytes = kLarge;
+};
+
+std::vector<Example> CopyExamples();    // Within a process, and between processes.
+std::vector<Example> HolderExamples();  // From snapshots and scans.
+std::vector<Example> DeviceExamples();
+
+// Parts of those, for the tests that vary them.
+recording::CopySiteRecord& AddCopy(ProcessBuilder& process);
+void AddLoad(ProcessBuilder& process, StackId stack, bool from_file);
+void AddGrowingGroup(ProcessBuilder& process, uint64_t until);
+void AddPile(ProcessBuilder& process, const std::vector<Step>& container, uint64_t count);
+
+}  // namespace whoholds::analysis::fixture
