@@ -11,6 +11,7 @@
 #include "hooks/libc/real.h"
 #include "platform/linux/signal_safety.h"
 #include "platform/modules.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::hooks {
 namespace {
@@ -23,10 +24,8 @@ bool IsHarmless(sighandler_t handler) {
   if (!module) return false;
   std::string_view name = module->name;
   if (name.empty()) name = program_invocation_short_name;
-  name = name.substr(name.rfind('/') + 1);
-  return name == "libtorch_python.so" ||
-         ((name.starts_with("libpython") || name.starts_with("python")) &&
-          platform::FindExport(*module, "PyOS_setsig") != nullptr);
+  return known::FileNameOf(name) == known::kTorchPythonLibrary ||
+         (known::IsInterpreter(name) && platform::FindExport(*module, "PyOS_setsig") != nullptr);
 }
 
 void BeforeRisk() {

@@ -6,7 +6,7 @@
 
 #include "hooks/torch/rtti.h"
 #include "platform/regions.h"
-#include "recording/installed_paths.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::hooks::native {
 namespace {
@@ -71,12 +71,7 @@ void PaintStacks(Range region, bool is_stack, std::span<const ThreadState> threa
 }  // namespace
 
 bool IsUserModule(const platform::Module& module) {
-  const std::string_view path = module.name;
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return !(path.starts_with("/usr/lib") || path.starts_with("/lib") ||
-           recording::IsInstalledPython(path) || name.starts_with("libtorch") ||
-           name.starts_with("libc10") || name.starts_with("libstdc++") ||
-           name.starts_with("libcu"));
+  return !known::IsInstalledLibrary(module.name);
 }
 
 std::vector<Area> ListAreas(const tracker::BlockTable& blocks, std::span<const ThreadState> threads,

@@ -7,6 +7,7 @@
 #include "hooks/torch/rtti.h"
 #include "platform/memory.h"
 #include "platform/regions.h"
+#include "recording/known_libraries.h"
 #include "tracker/blocks/small_blocks.h"
 
 namespace whoholds::hooks::native {
@@ -254,9 +255,7 @@ void PointerGraph::FindManagers() {
 void PointerGraph::IgnoreDriversPointers() {
   const auto is_drivers = [](const Area& area) {
     const auto module = platform::ModuleAt(area.range.begin);
-    const std::string_view path = module ? module->name : "";
-    const std::string_view name = path.substr(path.rfind('/') + 1);
-    return name.starts_with("libcuda") || name.starts_with("libc10_cuda");
+    return module && known::LibraryIs(module->name, known::kDriver | known::kTorchPool);
   };
   Reach(is_drivers);
   for (Pointer& pointer : pointers_) {

@@ -4,6 +4,7 @@
 
 #include "hooks/python/array.h"
 #include "platform/memory.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::hooks::python {
 namespace {
@@ -80,19 +81,14 @@ bool IsOfPytest(const Object* type) {
                              ? ItemNamed(Member(type, offset::kTypeDict), "__module__")
                              : nullptr;
   return module != nullptr && Is(module, kTextFamily) &&
-         RawText(module).first.starts_with("_pytest.");
+         RawText(module).first.starts_with(known::kPytestModules);
 }
 
 bool IsOpaqueType(const Object* type) {
-  constexpr std::array kHarmless = {
-      "weakref.", "collections.", "functools.", "itertools.",  "types.",        "typing.",
-      "re.",      "operator.",    "_abc.",      "_thread.",    "_contextvars.", "datetime.",
-      "decimal.", "numpy.",       "ast.",       "torch.dtype", "torch.device"};
   const std::string_view name = NameOfType(type);
-  return (name.find('.') != std::string_view::npos || name.starts_with("pybind11_")) &&
+  return (name.find('.') != std::string_view::npos || name.starts_with(known::kPybindTypes)) &&
          BasicSizeOf(type) > size_of::kObject &&
-         std::ranges::none_of(kHarmless,
-                              [&](const char* prefix) { return name.starts_with(prefix); });
+         !known::StartsWithOneOf(name, known::kTransparentTypes);
 }
 
 }  // namespace
@@ -320,7 +316,7 @@ std::string Objects::NameOf(const Object* object) {
   std::string_view name = NameOfType(is_type ? object : type);
   if (KindOf(object) != Kind::kOpaque || name.starts_with("builtins."))
     name = name.substr(name.rfind('.') + 1);
-  std::string text = is_type ? "class " : IsOfPytest(type) ? "pytest." : "";
+  std::string text(is_type ? "class " : IsOfPytest(type) ? known::kPytestTypes : "");
   text += name.substr(0, 80);
   if (KindOf(object) != Kind::kArray || Array(object).Dtype() == nullptr) return text;
   const Array array(object);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "recording/installed_paths.h"
+#include "recording/known_libraries.h"
 #include "recording/secrets/secrets.h"
 
 namespace whoholds::hooks::python {
@@ -100,7 +101,6 @@ std::string PrefixOf(Objects& objects, const void* thread) {
 // over has a use for what it holds.
 bool WaitsForWork(Objects& objects, const void* thread) {
   if (py.PyThreadState_Next(thread) == nullptr) return false;
-  constexpr std::array kWaits = {"get", "wait", "recv", "recv_bytes", "select", "accept"};
   bool waits = false;
   bool hands_over = false;
   bool innermost = true;
@@ -111,13 +111,13 @@ bool WaitsForWork(Objects& objects, const void* thread) {
     const Object* file = Member(code, py.layout.code_file);
     below_user =
         below_user && !IsUserFile(file) && !recording::IsInInstalledPackage(RawText(file).first);
-    waits |= below_user && std::ranges::find(kWaits, name) != kWaits.end();
-    hands_over |= below_user && (name == "put" || name == "result" || name == "join");
+    waits |= below_user && known::IsOneOf(name, known::kWaitingFunctions);
+    hands_over |= below_user && known::IsOneOf(name, known::kHandingOverFunctions);
     if (!std::exchange(innermost, false)) return;
-    // This queue is written in C, so waiting on it shows no frame.
+    // Waiting on a queue that is written in C shows no frame, so a variable that holds one counts.
     ForEachVariable(frame, [&](const Object* value, const Object* /*name*/, bool /*counted*/) {
       waits |= objects.IsLiveObject(reinterpret_cast<uint64_t>(value)) &&
-               NameOfType(TypeOf(value)) == "_queue.SimpleQueue";
+               NameOfType(TypeOf(value)) == known::kNativeQueueType;
     });
   });
   return waits && !hands_over;
