@@ -16,8 +16,9 @@ else()
 endif()
 if(MINGW)
   # GCC 12 takes the address of the thread's block for one in the first page, and has no use for
-  # the attribute that hides a symbol.
-  target_compile_options(whoholds_in_host INTERFACE -Wno-array-bounds -Wno-attributes)
+  # the attribute that hides a symbol. It also sees an overflow in every sum of strings.
+  target_compile_options(whoholds_in_host INTERFACE
+    -Wno-array-bounds -Wno-attributes -Wno-stringop-overflow)
 endif()
 
 add_library(whoholds_mimalloc STATIC

@@ -44,8 +44,8 @@ void AddPages(Tracker& tracker, Range pages, ULONG type, bool reserves, bool is_
 }
 
 template <typename Call>
-Status AllocatePages(HANDLE process, void** address, size_t* size, ULONG type, bool has_wishes,
-                     Call call) {
+Status AllocateAndTell(HANDLE process, void** address, size_t* size, ULONG type, bool has_wishes,
+                       Call call) {
   if (address == nullptr || size == nullptr || !tracker::IsWatching() || !IsThisProcess(process))
     return call();
   const Range asked = Range::At(*address, *size);
@@ -66,14 +66,14 @@ Status AllocatePages(HANDLE process, void** address, size_t* size, ULONG type, b
 Status AllocatePages(Original<Status(HANDLE, void**, ULONG_PTR, size_t*, ULONG, ULONG)> real,
                      HANDLE process, void** address, ULONG_PTR zero_bits, size_t* size, ULONG type,
                      ULONG protection) {
-  return AllocatePages(process, address, size, type, false,
-                       [&] { return real(process, address, zero_bits, size, type, protection); });
+  return AllocateAndTell(process, address, size, type, false,
+                         [&] { return real(process, address, zero_bits, size, type, protection); });
 }
 
 Status AllocatePagesEx(Original<Status(HANDLE, void**, size_t*, ULONG, ULONG, void*, ULONG)> real,
                        HANDLE process, void** address, size_t* size, ULONG type, ULONG protection,
                        void* wishes, ULONG count) {
-  return AllocatePages(process, address, size, type, count != 0, [&] {
+  return AllocateAndTell(process, address, size, type, count != 0, [&] {
     return real(process, address, size, type, protection, wishes, count);
   });
 }
