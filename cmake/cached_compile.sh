@@ -14,6 +14,9 @@ for argument; do
     "$checkout"/*) argument=source${argument#"$checkout"} ;;
     -I"$checkout" | -I"$checkout"/*) argument=-Isource${argument#-I"$checkout"} ;;
   esac
+  # ccache would take an old precompiled header for an input of the new one, which a fresh build
+  # could then not find. No two compilations of one are alike, so all that use it would miss too.
+  if [[ $argument == *.gch && ${arguments[-1]} == -o ]]; then rm -f "$argument"; fi
   arguments+=("$argument")
 done
 # ccache asks for this sloppiness before it caches with precompiled headers. Depend mode saves it a

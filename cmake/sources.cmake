@@ -58,7 +58,8 @@ function(whoholds_add_headers name)
 endfunction()
 
 function(whoholds_use_headers name)
-  if(WHOHOLDS_QUICK_BUILD)
+  # Clang's precompiled headers name their build folder, so checkouts could not share them in ccache.
+  if(WHOHOLDS_QUICK_BUILD AND NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     foreach(target IN LISTS ARGN)
       target_precompile_headers(${target} REUSE_FROM ${name})
     endforeach()

@@ -18,6 +18,11 @@ build_packages=(g++ cmake ninja-build ccache dpkg-dev python3 python3-venv ca-ce
   zlib1g-dev liblzma-dev libbz2-dev libgtest-dev libgmock-dev)
 # Node from another source conflicts with Debian's npm.
 command -v npm >/dev/null || build_packages+=(npm)
+windows_packages=(g++-mingw-w64-x86-64-posix lld-19 llvm-19)
+lint_packages=(git clang-format-19 clang-tidy-22 "${windows_packages[@]}")
+wine_packages=(wine wine64)
+# llvm-19 has the symbolizer.
+sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -48,17 +53,20 @@ install_packages() {
     apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+install_uv() {
+  [[ -x $uv ]] && return
+  step "Installing uv into $cache/tools"
+  python3 -m venv "$cache/tools"
+  "$cache/tools/bin/pip" install --quiet uv
+}
+
 # install_python_packages ENVIRONMENT ARG...: creates the environment if need be, and adds to it
 # what `pip install ARG...` would. With everything in place this takes no network.
 # A new environment is based on $base_python, if that is set.
 install_python_packages() {
   local environment=$1
   shift
-  if [[ ! -x $uv ]]; then
-    step "Installing uv into $cache/tools"
-    python3 -m venv "$cache/tools"
-    "$cache/tools/bin/pip" install --quiet uv
-  fi
+  install_uv
   if [[ ! -x $environment/bin/python ]]; then
     step "Creating $environment"
     "$uv" venv --quiet --allow-existing --python "${base_python:-$cache/tools/bin/python}" \
@@ -70,13 +78,37 @@ install_python_packages() {
   "${install[@]}" --compile-bytecode "$@"
 }
 
+install_test_environment() { install_python_packages "$venv" -r "$checkout/tests/requirements.txt"; }
+
+# configure PRESET FOLDER [CMAKE_ARG...]: a folder that has been configured is only brought up to date.
 configure() {
-  cmake -S "$checkout" --preset default -B "$build" --log-level=WARNING
+  if [[ -f $2/build.ninja ]]; then
+    cmake --build "$2" --target build.ninja >/dev/null
+  else
+    cmake -S "$checkout" --preset "$1" -B "$2" --log-level=WARNING "${@:3}" >/dev/null
+  fi
+}
+
+# build_in FOLDER [TARGET...]
+build_in() {
+  local targets=("${@:2}")
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${targets[@]:-all}"
 }
 
 # build_targets [TARGET...]
 build_targets() {
   step "Building in $build"
-  [[ -f $build/build.ninja ]] || configure
-  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
+  configure default "$build"
+  build_in "$build" "$@"
+}
+
+# check_sources CHECK [CMAKE_ARG...]: scripts/check_sources.py, for Linux and Windows. It configures
+# folders of its own, so that it can run beside a build.
+check_sources() {
+  local preset builds=()
+  for preset in default mingw; do
+    configure $preset "$cache/build$checkout/$1-$preset" "${@:2}" || return
+    builds+=(--build "$cache/build$checkout/$1-$preset")
+  done
+  "$venv/bin/python" "$checkout/scripts/check_sources.py" "$1" "${builds[@]}" --cache "$cache/checked"
 }

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from harness import CHECKOUT, TESTS, Whoholds, compile_program, execute
 
+pytest_plugins = ["needs", "tiers"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--whoholds", default="whoholds", help="the command to test")
@@ -52,8 +54,7 @@ def copier(tmp_path_factory):
 def prefix(command, tmp_path_factory):
     """The build after `cmake --install` and a move, with the Python package where pip would put it."""
     build, folder = command.parent.parent, tmp_path_factory.mktemp("installed")
-    if not (build / "CMakeCache.txt").exists():
-        pytest.skip("--whoholds is not in a build folder")
+    assert (build / "CMakeCache.txt").exists(), "this test needs --whoholds to be in a build folder"
     done = execute(["cmake", "--install", build, "--prefix", folder / "first", "--strip"])
     assert done.returncode == 0, done.stdout + done.stderr
     moved = (folder / "first").rename(folder / "prefix")

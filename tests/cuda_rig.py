@@ -3,6 +3,7 @@
 As a script it prints the variables that put a program on them: env $(python tests/cuda_rig.py) PROGRAM
 """
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -86,8 +87,7 @@ def build(folder):
 def make_rig():
     """Kept between runs, by the hash of what it is made of."""
     headers = [INCLUDE / name for name in ("cuda.h", "cupti_callbacks.h", "nvml.h", "crt/host_defines.h")]
-    if not all(header.exists() for header in headers):
-        pytest.skip("the fakes need the CUDA 13 wheels that tests/requirements.txt installs")
+    assert all(header.exists() for header in headers), "the fakes need the CUDA 13 wheels of tests/requirements.txt"
     digest = hashlib.sha256(
         b"".join(path.read_bytes() for path in [Path(__file__), *headers, *sorted(FAKES.glob("*.*"))])
     )
@@ -98,7 +98,9 @@ def make_rig():
         draft.mkdir(parents=True)
         try:
             build(draft)
-            draft.rename(folder)
+            # Another worker may have built the same folder meanwhile.
+            with contextlib.suppress(OSError):
+                draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return Rig(folder)

@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import needs
 import pytest
 from harness import CHECKOUT, execute, read_report, started
 
@@ -91,8 +92,7 @@ def _create_prefix():
 
 
 def require_windows():
-    if not (COMMAND.exists() and LIBRARY.exists()):
-        pytest.skip("there is no Windows build: run scripts/windows")
+    assert COMMAND.exists() and LIBRARY.exists(), "there is no Windows build: run scripts/windows"
     _create_prefix()
 
 
@@ -105,6 +105,6 @@ def windows(tmp_path):
 @pytest.fixture(scope="session")
 def windows_python():
     require_windows()
-    if not PYTHON.exists():
-        pytest.skip("there is no CPython for Windows: run scripts/windows with micromamba on PATH")
+    needs.windows_python(PYTHON.parent)
+    assert PYTHON.exists(), "there is no CPython for Windows: run scripts/windows"
     return PYTHON

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import needs
 import pytest
 from harness import (
     DEADLINE_S,
@@ -31,11 +32,10 @@ PTRACE_SEIZE = 0x4206
 PR_SET_PTRACER = 0x59616D61
 LIBC = ctypes.CDLL(None)
 
-scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-pytestmark = pytest.mark.skipif(
-    scope.exists() and int(scope.read_text()) > (1 if os.geteuid() else 2), reason="this system forbids ptrace"
-)
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can start another user's process")
+
+@pytest.fixture(autouse=True)
+def may_trace():
+    needs.ptrace()
 
 
 @contextlib.contextmanager
@@ -109,6 +109,7 @@ def test_names_both_holders_of_a_checkpoint_that_was_doubled_before(whoholds, py
     assert report["processes"][0]["ending"] == "stopped"
 
 
+@pytest.mark.slow
 def test_fifty_rounds_leave_it_working(whoholds, python):
     with running(python, SCRIPT, "work") as host:
         descriptors = len(os.listdir(f"/proc/{host.pid}/fd"))
@@ -254,8 +255,8 @@ def test_says_why_it_cannot_attach(whoholds, native):
         assert f"process {os.getpid()} is tracing it already" in refusal(whoholds, host)
 
 
-@as_root
 def test_between_users_only_root_may_attach(whoholds, native):
+    needs.root()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file in (whoholds.command, whoholds.library, native):
@@ -292,11 +293,11 @@ def test_snapshot_needs_no_tracing_if_the_program_allocates(whoholds, python):
         assert "last snapshot" not in done.stdout
 
 
-@pytest.mark.skipif(scope.exists() and os.geteuid() != 0, reason="Yama lets only an ancestor trace the program")
 @pytest.mark.parametrize(
     ("options", "expected"), [([], "need --native-holders"), (["--native-holders"], r"stack of (Serve|main)\(\)")]
 )
 def test_snapshot_of_a_native_program_by_its_launchers_id(whoholds, native, options, expected):
+    needs.ptrace_of_any_process()
     with running(whoholds.command, "run", "-o", whoholds.out, *options, "--", native, "serve") as launcher:
         done = whoholds("snapshot", str(launcher.pid))
         assert done.returncode == 0, done.stderr

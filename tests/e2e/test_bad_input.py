@@ -4,6 +4,7 @@ import os
 import resource
 import shutil
 
+import needs
 import pytest
 from harness import execute, gaps, read_report
 
@@ -126,6 +127,7 @@ def test_missing_library(whoholds, tmp_path):
 @pytest.fixture
 def on_small_disk(whoholds, tmp_path):
     """Runs a shell script with a 4 MiB file system at ./disk, in a mount namespace of its own."""
+    needs.mounts()
     (tmp_path / "disk").mkdir()
 
     def run(script):
@@ -133,8 +135,6 @@ def on_small_disk(whoholds, tmp_path):
         shell = ["unshare", "--map-root-user", "--mount", "sh", "-c", f"{mount} && {script}", whoholds.command]
         return execute(shell, cwd=tmp_path)
 
-    if not shutil.which("unshare") or run("true").returncode:
-        pytest.skip("no file system can be mounted here")
     return run
 
 

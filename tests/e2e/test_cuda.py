@@ -6,6 +6,7 @@ import json
 import pytest
 from cuda_checks import LEDGER_GROUPS, PROGRAMS, check_back_ends_agree, check_ledger, check_scenario, line_of, scenarios
 from harness import MIB, TESTS, Whoholds, compile_program, execute, gaps, read_report
+from tiers import slow_except
 
 pytest_plugins = ["cuda_rig"]
 FAULTS = PROGRAMS / "cuda_faults.py"
@@ -28,7 +29,7 @@ def test_each_group_is_exact_and_seen_by_both_back_ends(whoholds, python, rig, g
     check_back_ends_agree(report)
 
 
-@pytest.mark.parametrize("mode", ["auto", "wrappers", "cupti", "both"])
+@pytest.mark.parametrize("mode", slow_except(["auto", "wrappers", "cupti", "both"], "both"))
 @pytest.mark.parametrize("route", ["dlsym", "resolver", "per_thread"])
 def test_random_calls_match_the_model(whoholds, python, rig, mode, route):
     seed = str(len(mode) * 100 + len(route))
@@ -37,8 +38,7 @@ def test_random_calls_match_the_model(whoholds, python, rig, mode, route):
 
 def test_the_fake_answers_as_the_gpus_did(whoholds, python, rig):
     traces = sorted((TESTS / "gpu/traces").glob("*.json"))
-    if not traces:
-        pytest.skip("no trace from a GPU has been kept in tests/gpu/traces")
+    assert traces
     for trace in (json.loads(path.read_text()) for path in traces):
         environment = {**rig.environment, "WALK_DEVICES": 1}
         done = whoholds.run(python, PROGRAMS / "cuda_ledger.py", *trace["arguments"], options=["-f"], env=environment)

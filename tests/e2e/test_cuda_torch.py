@@ -35,6 +35,7 @@ def test_both_back_ends_agree(run_scenarios):
     check_back_ends_agree(run_scenarios()[0])
 
 
+@pytest.mark.slow
 def test_an_average_of_the_weights_is_no_copy_even_unverified(whoholds, python, rig):
     script = """
 import time, torch
@@ -48,6 +49,7 @@ for _ in range(3):
     assert whoholds.watch(python, "-c", script, env=rig.torch_environment)["findings"] == []
 
 
+@pytest.mark.slow
 def test_tensors_outlive_a_remap_of_their_segment(whoholds, python, rig):
     script = """
 import torch
@@ -77,7 +79,11 @@ def totals(whoholds, python, rig, *arguments, configuration=""):
 
 @pytest.mark.parametrize(
     ("configuration", "kind"),
-    [("", "plain"), ("expandable_segments:True", "virtual"), ("backend:cudaMallocAsync", "pooled")],
+    [
+        ("", "plain"),
+        pytest.param("expandable_segments:True", "virtual", marks=pytest.mark.slow),
+        pytest.param("backend:cudaMallocAsync", "pooled", marks=pytest.mark.slow),
+    ],
 )
 def test_totals_are_the_allocators_own(whoholds, python, rig, configuration, kind):
     report, done = totals(whoholds, python, rig, configuration=configuration)
@@ -88,6 +94,7 @@ def test_totals_are_the_allocators_own(whoholds, python, rig, configuration, kin
     assert report["findings"] == []
 
 
+@pytest.mark.slow
 def test_a_workspace_is_labelled_and_not_flagged(whoholds, python, rig):
     report, _ = totals(whoholds, python, rig, "matmul")
     assert [row["bytes"] for row in report["holders"] if row["role"] == "workspace"] == [32 * MIB]

@@ -14,11 +14,13 @@ def report_of(program, *arguments, status, folder, env=None):
     return read_report(folder / f"{program.name}-memory")
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_python_loader(python, with_package, tmp_path):
     assert_loader_example(python, tmp_path, with_package)
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_pytest_suite(python, with_package, tmp_path):
     assert_pytest_example(
@@ -64,6 +66,7 @@ def serve(prefix, python, tmp_path_factory):
     return project / "build/serve"
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 @pytest.mark.parametrize("flags", [[], ["--tagged"]], ids=["default allocator", "tagged allocator"])
 def test_libtorch(serve, flags, tmp_path):
@@ -79,6 +82,7 @@ def test_libtorch(serve, flags, tmp_path):
     assert report_of(serve, *flags, "--fixed", status=0, folder=tmp_path)["findings"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_libtorch_under_the_launcher(serve, prefix, tmp_path):
     launcher = Whoholds(prefix / "bin/whoholds", tmp_path)

@@ -55,6 +55,7 @@ def own_peak(run):
     return max(process["peak"]["total"] for process in run.report["processes"])
 
 
+@pytest.mark.slow
 def test_torch_reads_the_snapshot(whoholds, faults):
     views = json.loads(output_of(sys.executable, "-c", MEMORY_VIZ, export(whoholds, "torch-snapshot", faults)))
     stacks = [line.rsplit(" ", 1) for line in views["memory"].splitlines()]
@@ -67,6 +68,7 @@ def test_torch_reads_the_snapshot(whoholds, faults):
     assert "snapshot.pickle" in views["plot"] and "seg_" in views["segments"]
 
 
+@pytest.mark.slow
 def test_pprof_reads_the_profile(whoholds, faults):
     pprof = ("go", "tool", "pprof", "-top", "-unit=B", "-nodefraction=0", "-lines")
     profile = export(whoholds, "pprof", faults)
@@ -84,6 +86,7 @@ def test_pprof_reads_the_profile(whoholds, faults):
     assert cumulative(ever, "the batch") == pytest.approx(48 * MIB, 0.01)
 
 
+@pytest.mark.slow
 def test_perfetto_reads_the_trace(whoholds, faults):
     errors, counters, slices = trace_processor.query(
         export(whoholds, "perfetto", faults),

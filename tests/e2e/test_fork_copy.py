@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, TESTS
+from tiers import slow_except
 
 SOURCE = TESTS / "programs/fork_copies.py"
 LINES = SOURCE.read_text().splitlines()
@@ -32,13 +33,17 @@ FAULTY = {
     "pool_initializer": (32, "table.npy"),
     "argument_of_spawned_workers": (32, None),
 }
+CLEAN = re.findall(r"^def (clean_\w+)", SOURCE.read_text(), re.M)
 
 
 def brief(findings):
     return [(f["kind"], f["bytes"] / MIB, [(s["role"], s["line"]) for s in f["sites"]], f["holders"]) for f in findings]
 
 
-@pytest.mark.parametrize("name", FAULTY)
+@pytest.mark.parametrize(
+    "name",
+    slow_except(FAULTY, "list_of_strings", "bare_fork_killed_from_outside", "npy_in_spawned_workers", "pickled_arrays"),
+)
 def test_faulty(whoholds, python, name):
     findings = [f for f in whoholds.watch(python, SOURCE, name)["findings"] if f["kind"] == "fork_copy"]
     assert len(findings) == 1, brief(findings)
@@ -56,7 +61,7 @@ def test_faulty(whoholds, python, name):
     assert file is None or [Path(path).name for path in finding["files"]] == [file]
 
 
-@pytest.mark.parametrize("name", re.findall(r"^def (clean_\w+)", SOURCE.read_text(), re.M))
+@pytest.mark.parametrize("name", slow_except(CLEAN, "clean_packed_array", "clean_mapped_file", "clean_one_shard_each"))
 def test_clean(whoholds, python, name):
     report = whoholds.watch(python, SOURCE, name)
     assert len(report["processes"]) > 1

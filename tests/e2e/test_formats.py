@@ -7,7 +7,7 @@ import pytest
 from harness import MIB, Whoholds, read_report
 from marked import PROGRAMS
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
 SIZES = {"whole": 80 * MIB, "tenth": 8 * MIB}
 # For each way to load: the format, the access, the peak ratio, and whether it can load a part.

@@ -4,6 +4,7 @@ import ast
 import re
 from pathlib import Path
 
+import needs
 import pytest
 from harness import MIB, execute, gaps, read_report, started
 from marked import PROGRAMS, SharedRun
@@ -143,10 +144,10 @@ print(events)
     assert whoholds.run(python, "-c", code).stdout == execute([python, "-c", code]).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["test_gc", "test_finalization", "test_weakref"])
 def test_cpython_suite_gives_the_same_results(whoholds, python, suite):
-    if execute([python, "-c", f"import test.{suite}"]).returncode != 0:
-        pytest.skip(f"this interpreter was installed without {suite}")
+    needs.cpython_test(python, suite)
     # The buffer makes the program worth a snapshot.
     program = [python, "-c", "import unittest; data = bytearray(16 << 20); unittest.main(None)", "-v", f"test.{suite}"]
     outcomes = [

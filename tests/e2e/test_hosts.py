@@ -8,7 +8,7 @@ from harness import TESTS, blocks_seen, compile_program, execute, marked_lines, 
 HOSTS = TESTS / "hosts"
 NATIVE = sorted(path.name for path in HOSTS.iterdir() if path.suffix in (".c", ".cpp"))
 PYTHON = sorted(path.name for path in HOSTS.glob("*.py"))
-# Some hosts are races.
+# Some hosts are races, and every attempt must pass.
 ATTEMPTS = 3
 DEADLINE_S = 60
 
@@ -24,8 +24,7 @@ def assert_unchanged(whoholds, program, env=None):
 @pytest.fixture(params=["jemalloc", "tcmalloc_minimal", "mimalloc"])
 def allocator(request):
     library = ctypes.util.find_library(request.param)
-    if not library:
-        pytest.skip(f"lib{request.param} is not installed")
+    assert library, f"lib{request.param} is not installed"
     return {"LD_PRELOAD": library}
 
 
@@ -46,6 +45,7 @@ def test_python_host_has_its_lines_named(whoholds, python):
     assert (copy["file"], {copy["line"]}, copy["function"]) == (str(source), marked_lines(source), "duplicate")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["early_and_late.cpp", "fork_while_allocating.c", "py_processes.py"])
 def test_host_on_another_allocator(whoholds, python, tmp_path, allocator, name):
     source = HOSTS / name

@@ -12,7 +12,7 @@ from example_checks import assert_loader_example, assert_pytest_example
 from harness import CHECKOUT, Whoholds, execute
 from packaging.requirements import Requirement
 
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.slow]
 BUILD_DEADLINE_S = 1800
 
 

@@ -7,6 +7,7 @@ import struct
 import time
 from pathlib import Path
 
+import needs
 import pytest
 from harness import DEADLINE_S, MIB, TESTS, compile_program, execute, gaps, marked_lines, read_report, started
 
@@ -106,14 +107,10 @@ def limited():
         parent, limit, swap = f"/sys/fs/cgroup/memory{groups['memory']}", "memory.limit_in_bytes", "memory.swappiness"
     else:
         parent, limit, swap = f"/sys/fs/cgroup{groups.get('', '')}", "memory.max", "memory.swap.max"
+    needs.memory_cgroup(parent, limit)
     group = Path(parent, f"whoholds-test-{os.getpid()}")
+    group.mkdir()
     try:
-        group.mkdir()
-    except OSError as error:
-        pytest.skip(f"cannot create a cgroup: {error}")
-    try:
-        if not (group / limit).exists():
-            pytest.skip("the memory controller is not delegated")
         (group / limit).write_text(str(160 * MIB))
         if (group / swap).exists():
             (group / swap).write_text("0")

@@ -2,13 +2,13 @@
 
 import fcntl
 import os
-import platform
 import resource
 import shutil
 import signal
 import termios
 from pathlib import Path
 
+import needs
 import pytest
 from harness import TESTS, Whoholds, blocks_seen, compile_program, execute, gaps, read_report, started
 
@@ -172,25 +172,20 @@ def test_program_that_takes_no_preload_still_runs(whoholds, tmp_path, flag, reas
     assert_ran_unwatched(whoholds, compile_program(TESTS / "programs/native/inheritance.c", tmp_path, flag), reason)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_setuid_program_still_runs(whoholds, inheritance, tmp_path):
-    if os.statvfs(tmp_path).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
-        pytest.skip("setuid has no effect here")
+    needs.root()
+    needs.setuid()
     program = Path(shutil.copy(inheritance, tmp_path))
     os.chown(program, 65534, -1)
     program.chmod(0o4755)
     assert_ran_unwatched(whoholds, program, "setuid")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is x86 assembly")
 def test_32_bit_program_still_runs(whoholds, tmp_path):
+    needs.x86_32()
     source, program = tmp_path / "exit.s", tmp_path / "exit32"
     source.write_text(".globl _start\n_start: mov $1, %eax\nmov $0, %ebx\nint $0x80\n")
     assert execute(["cc", "-m32", "-nostdlib", "-static", source, "-o", program]).returncode == 0
-    try:
-        execute([program])
-    except OSError:
-        pytest.skip("this kernel runs no 32-bit programs")
     assert_ran_unwatched(whoholds, program, "32-bit")
 
 

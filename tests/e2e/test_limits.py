@@ -114,6 +114,7 @@ def ring(size):
     yield size // 2, size, OWNS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "size", "kind"),
     [(chain, 1_600_000, "retained"), (comb, 600_000, "retained"), (fan, 300_000, None), (ring, 300_000, "cycle")],
@@ -132,6 +133,7 @@ def test_too_little_memory_is_named(whoholds, recording):
     assert "not enough memory" in done.stderr
 
 
+@pytest.mark.slow
 def test_snapshot_past_the_limit_is_left_out(whoholds, python):
     program = """
 import gc, os, time

@@ -26,6 +26,7 @@ def reports(command, python, tmp_path_factory):
     return {name: (read_report(folder / name), folder / name) for name in runs}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HOLDERS)
 def test_steady_growth_names_its_holder(reports, name):
     (finding,) = (f for f in reports[name][0]["findings"] if f["kind"] == "retained")
@@ -36,11 +37,13 @@ def test_steady_growth_names_its_holder(reports, name):
     assert marked_lines(SOURCE, f"# {name}") <= {site["line"] for site in finding["sites"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLEAN)
 def test_growth_that_ends_is_no_finding(reports, name):
     assert reports[name][0]["findings"] == []
 
 
+@pytest.mark.slow
 def test_repeated_workers_are_pruned_but_a_faulty_one_stays(reports):
     report, folder = reports["epochs"]
     kept = len(list(folder.glob("*.whoholds")))
@@ -50,6 +53,7 @@ def test_repeated_workers_are_pruned_but_a_faulty_one_stays(reports):
     assert {finding["sites"][0]["line"]} == marked_lines(SOURCE, "# epochs")
 
 
+@pytest.mark.slow
 def test_a_worker_that_loads_another_checkpoint_stays(reports):
     names = {os.path.basename(row["path"]) for row in reports["epochs"][0]["files"]}
     assert names == {"step40.safetensors", "step60.safetensors"}

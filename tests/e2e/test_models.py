@@ -7,6 +7,7 @@ import pytest
 from harness import execute, marked_lines, read_report
 from marked import PROGRAMS, SharedRun, assert_marked, scenarios
 
+pytestmark = pytest.mark.slow
 GPT2 = PROGRAMS / "gpt2.py"
 FINE_TUNE = PROGRAMS / "fine_tune.py"
 DOWNLOAD = "import huggingface_hub as hub; hub.hf_hub_download('distilbert/distilgpt2', 'model.safetensors')"
@@ -15,8 +16,7 @@ DOWNLOAD = "import huggingface_hub as hub; hub.hf_hub_download('distilbert/disti
 @pytest.fixture(scope="module")
 def downloaded(python):
     download = execute([python, "-c", DOWNLOAD], deadline=600)
-    if download.returncode != 0:
-        pytest.skip(f"distilgpt2 could not be downloaded: {download.stderr.splitlines()[-1]}")
+    assert download.returncode == 0, f"distilgpt2 could not be downloaded: {download.stderr}"
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MIB, TESTS, compile_program, execute, gaps, read_report
+from harness import MIB, TESTS, compile_program, execute, gaps, marked_lines, read_report
 
 pytest_plugins = ["cuda_rig"]
 SOURCE = TESTS / "programs/native/native_holders.cpp"
@@ -82,6 +82,7 @@ def test_a_stripped_program_still_gets_its_cycle(whoholds, program):
     assert finding["cut"].startswith("app::Stage[+")
 
 
+@pytest.mark.slow
 def test_tensors_in_intrusive_and_shared_loops(whoholds, python):
     ask = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
     torch = Path(execute([python, "-c", ask]).stdout.strip())
@@ -105,19 +106,10 @@ def test_device_memory_in_a_cycle_is_reported_once(whoholds, rig):
 
 
 def test_in_python_it_finds_a_lost_malloc_and_keeps_the_interpreters_paths(whoholds, python):
-    script = whoholds.cwd / "lose.py"
-    script.write_text(
-        "import ctypes, threading, time, numpy\n"
-        "threading.Thread(target=time.sleep, args=[600], daemon=True).start()\n"
-        "kept = numpy.random.default_rng(0).random(2 << 20)\n"
-        "malloc = ctypes.CDLL(None).malloc\n"
-        "malloc.restype = None\n"
-        "for _ in range(20): malloc(1 << 20)\n"
-    )
-    # Other words may look like pointers to one or two, and to more in one address layout of a hundred.
-    reports = [whoholds.watch(python, script, options=NATIVE) for _ in range(3)]
-    report = max(reports, key=lambda each: sum(blamed(each, script).values()))
-    assert blamed(report, script) == pytest.approx({("leak", 6): 19}, abs=1.1)
+    source = TESTS / "programs/lost_malloc.py"
+    report = whoholds.watch(python, source, options=NATIVE, env={"MALLOC_MMAP_THRESHOLD_": 65536})
+    (line,) = marked_lines(source)
+    assert blamed(report, source) == {("leak", line): 20}
     assert report["holders"][0]["holders"][0].startswith("global kept")
 
 

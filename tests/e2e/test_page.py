@@ -10,6 +10,7 @@ from harness import MIB, compile_program, marked_lines
 from playwright.sync_api import expect
 from stored_runs import BROKEN, FAULTS, HOSTILE, RETAINED_GRAPH, line_of, stored_run
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
 
@@ -38,6 +39,7 @@ def texts(locator):
     return locator.all_text_contents()
 
 
+@pytest.mark.quick
 def test_opens_on_the_peak_and_the_largest_finding(browser, faults):
     with opened(browser, page_of(faults)) as page:
         expect(page.locator("#peak .total")).to_be_in_viewport()
@@ -51,6 +53,7 @@ def test_opens_on_the_peak_and_the_largest_finding(browser, faults):
         assert faults.report["findings"][0]["advice"] in first.locator(".fix").inner_text()
 
 
+@pytest.mark.quick
 def test_a_cycle_leads_to_its_stack_by_click_and_by_keyboard(browser, faults):
     with opened(browser, page_of(faults)) as page:
         graph = card_at(page, faults, "the batch").locator(".graph")
@@ -106,6 +109,7 @@ def test_a_long_ring_is_folded(browser, faults):
         expect(graph.locator(".node").filter(has_text="Link")).to_have_count(40)
 
 
+@pytest.mark.quick
 def test_a_second_copy_is_a_flow_with_both_lifetimes(browser, faults):
     with opened(browser, page_of(faults)) as page:
         card = card_at(page, faults, "the copy")
@@ -123,6 +127,7 @@ def test_a_second_copy_is_a_flow_with_both_lifetimes(browser, faults):
         expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("mmap.mmap(")
 
 
+@pytest.mark.quick
 def test_times_agree_with_the_timeline(faults):
     data = data_of(page_of(faults))
     (flow,) = (finding["flow"] for finding in data["findings"] if "flow" in finding)
@@ -217,6 +222,7 @@ def test_the_timeline_shades_what_was_held_twice(browser, faults):
         expect(page.locator("#timeline")).to_contain_text("64.0 MiB in 4 collections")
 
 
+@pytest.mark.quick
 def test_hostile_names_stay_text(browser, command, python):
     run = stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN)
     with opened(browser, page_of(run)) as page:
@@ -271,6 +277,7 @@ def test_a_killed_run_opens_on_what_it_held(browser, whoholds, python):
         expect(first.locator("tbody tr").first).to_contain_text("24.0 MiB")
 
 
+@pytest.mark.quick
 def test_ranks_segments_and_scopes_have_tables(browser, faults, tmp_path):
     data = data_of(page_of(faults))
     site = data["holders"][0]["sites"][0] | {"scopes": ["load", "weights"], "labels": ["embedding"]}
@@ -323,6 +330,7 @@ def on_a_gpu(data):
     return data
 
 
+@pytest.mark.quick
 def test_an_out_of_memory_error_opens_the_report(browser, faults, tmp_path):
     path = with_data(page_of(faults), on_a_gpu(data_of(page_of(faults))), tmp_path / "report.html")
     with opened(browser, path, "#finding-4") as page:
@@ -339,6 +347,7 @@ def test_an_out_of_memory_error_opens_the_report(browser, faults, tmp_path):
         assert texts(page.locator("#cuda-graphs td:nth-child(3)")) == ["12", "3"]
 
 
+@pytest.mark.quick
 def test_the_page_of_a_diff(browser, whoholds, faults, command, python):
     hostile = stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN)
     assert whoholds("diff", faults.folder, hostile.folder, "-o", "diff.html").returncode == 0

@@ -65,6 +65,7 @@ def test_child_with_a_half_changed_library_is_listed(whoholds, tmp_path):
     assert "forked while another thread was inside the library" in gaps(report)
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_batches_are_followed_from_workers_to_the_trainer(whoholds, python):
     source = TESTS / "programs/loader.py"

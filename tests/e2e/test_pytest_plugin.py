@@ -6,6 +6,7 @@ import xml.etree.ElementTree as xml
 
 import pytest
 from harness import TESTS, Whoholds, execute
+from tiers import slow_except
 
 PLUGIN = ["-m", "pytest", "-p", "no:whoholds", "-p", "whoholds.pytest_plugin", "--strict-markers"]
 CASES = TESTS / "programs/plugin_cases.py"
@@ -24,7 +25,7 @@ MESSAGES = {
 }
 
 
-@pytest.fixture(scope="module", params=["alone", "xdist", "launched"])
+@pytest.fixture(scope="module", params=slow_except(["alone", "xdist", "launched"], "alone"))
 def session(request, python, prefix, with_package, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugin")
     shutil.copy(CASES, folder / "test_cases.py")

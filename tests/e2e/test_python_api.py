@@ -7,6 +7,7 @@ import textwrap
 import pytest
 from browser import chromium, opened
 from harness import CHECKOUT, TESTS, Whoholds, execute, read_report
+from tiers import slow_except
 
 SOURCE = TESTS / "programs/python_api.py"
 SCENARIOS = re.findall(r"^def scenario_(\w+)", SOURCE.read_text(), re.M)
@@ -14,7 +15,7 @@ SCENARIOS = re.findall(r"^def scenario_(\w+)", SOURCE.read_text(), re.M)
 SCENARIOS.sort(key=lambda name: "torch" in name)
 
 
-@pytest.fixture(scope="module", params=["plain", "launched"])
+@pytest.fixture(scope="module", params=slow_except(["plain", "launched"], "plain"))
 def failures(request, python, prefix, with_package, tmp_path_factory):
     folder = tmp_path_factory.mktemp("python_api")
     selected = {item.callspec.params["name"] for item in request.session.items if item.function is test_scenario}

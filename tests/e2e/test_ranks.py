@@ -1,16 +1,14 @@
 """Jobs of several ranks and hosts. Slurm is stood in for by the variables that srun sets."""
 
 import contextlib
-import shutil
 import socket
-import subprocess
 
+import needs
 import pytest
 from harness import DEADLINE_S, MIB, TESTS, execute, marked_lines, read_report, started
 
 SOURCE = TESTS / "programs/ranks.py"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
-needs_mpirun = pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is not installed")
 
 
 def planted(report):
@@ -50,6 +48,7 @@ def torchrun(python):
     return [python, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_torchrun_wrapped_outside(whoholds, python):
     # As under srun, where the agent itself has a rank of Slurm's.
@@ -64,6 +63,7 @@ def test_torchrun_wrapped_outside(whoholds, python):
     assert [f["detail"] for f in report["findings"] if f["kind"] == "fork_copy"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_torchrun_wrapped_per_rank(whoholds, python):
     done = execute([*torchrun(python), "--no-python", whoholds.command, "run", "-o", whoholds.out, python, SOURCE])
@@ -71,12 +71,12 @@ def test_torchrun_wrapped_per_rank(whoholds, python):
     assert_rank_one_is_named(read_report(whoholds.out))
 
 
-@needs_mpirun
+@pytest.mark.slow
 def test_mpirun_wrapped_outside(whoholds, python):
     assert_rank_one_is_named(whoholds.watch(*MPIRUN, python, SOURCE))
 
 
-@needs_mpirun
+@pytest.mark.slow
 def test_mpirun_wrapped_per_rank(whoholds, python):
     done = execute([*MPIRUN, whoholds.command, "run", "-o", whoholds.out, "--", python, SOURCE])
     assert done.returncode == 0, done.stderr
@@ -145,9 +145,8 @@ def test_a_launcher_that_has_its_nodes_rank_is_no_rank(whoholds):
 
 
 def test_two_hosts_merge(whoholds, python):
+    needs.host_names()
     unshare = ["unshare", "--uts", "--user", "--map-root-user"]
-    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
-        pytest.skip("this system gives no process a host name of its own")
     rename = "import os, socket, sys; socket.sethostname(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])"
     for rank, host in enumerate(["alpha", "beta"]):
         run = [whoholds.command, "run", "-o", host, "--", python, SOURCE]

@@ -4,18 +4,18 @@ import fcntl
 import os
 import re
 import select
-import shutil
 import signal
 import subprocess
 import termios
 
+import needs
 import pytest
 from harness import DEADLINE_S, MIB, TESTS, compile_program, execute, gaps, marked_lines, read_report, started
+from tiers import slow_except
 
 NATIVE = TESTS / "programs/native/rough_hosts.c"
 PYTHON = TESTS / "programs/rough_hosts.py"
 COPIER = TESTS / "programs/native/copier.c"
-UNAVAILABLE = 77
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +25,7 @@ def native(tmp_path_factory):
 
 def watch_unchanged(whoholds, *program, env=None):
     plain = execute(program, cwd=whoholds.cwd, env=env)
-    if plain.returncode == UNAVAILABLE:
-        pytest.skip(f"this machine does not offer what '{program[1]}' needs")
+    assert plain.returncode == 0, f"it fails unwatched: {plain.stderr}"
     watched = whoholds.run(*program, options=["-q"], env=env)
     assert (watched.returncode, watched.stdout, watched.stderr) == (0, plain.stdout, plain.stderr)
     return read_report(whoholds.out)
@@ -43,6 +42,7 @@ def the_copy(report, source, level="confirmed"):
 
 
 def test_transparent_huge_pages(whoholds, native):
+    needs.transparent_huge_pages()
     report = watch_unchanged(whoholds, native, "transparent")
     the_copy(report, NATIVE)
     assert report["peak"]["private"] == pytest.approx(64 * MIB, abs=6 * MIB)
@@ -50,6 +50,9 @@ def test_transparent_huge_pages(whoholds, native):
 
 @pytest.mark.parametrize("name", ["hugetlb", "untouched_hugetlb"])
 def test_reserved_huge_pages(whoholds, native, name):
+    needs.hugetlb()
+    if name == "hugetlb":
+        needs.reserved_huge_pages(64)
     report = watch_unchanged(whoholds, native, name)
     the_copy(report, NATIVE)
     assert "MAP_HUGETLB" in gaps(report)
@@ -71,6 +74,7 @@ def test_greenlets(whoholds, python):
     assert "hold() local original -> bytes" in report["findings"][0]["holders"]
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_torch_compile(whoholds, python):
     """The program itself compares its results with those of eager mode."""
@@ -88,12 +92,14 @@ def test_inductors_files_are_not_blamed(whoholds, python):
 
 @pytest.mark.parametrize("inherited", [False, True])
 def test_filter_that_denies_reads_leaves_copies_suspected(whoholds, native, inherited):
+    needs.seccomp()
     report = watch_unchanged(whoholds, native, "deny", *([native, "plain"] if inherited else []))
     the_copy(report, NATIVE, "suspected")
     assert "process_vm_readv" in gaps(report)
 
 
 def test_python_under_a_filter_that_denies_reads(whoholds, native, python):
+    needs.seccomp()
     source = TESTS / "programs/copier.py"
     the_copy(watch_unchanged(whoholds, native, "deny", python, source), source, "suspected")
 
@@ -101,19 +107,20 @@ def test_python_under_a_filter_that_denies_reads(whoholds, native, python):
 @pytest.mark.parametrize("then_exec", [False, True])
 @pytest.mark.parametrize("name", ["kill", "trap"])
 def test_filter_that_kills_ends_the_watch_and_not_the_program(whoholds, native, name, then_exec):
+    needs.seccomp()
     report = watch_unchanged(whoholds, native, name, *([native, "plain"] if then_exec else []))
     assert (report["findings"], [process["ending"] for process in report["processes"]]) == ([], ["stopped"])
     assert "seccomp: a process set a filter that kills" in gaps(report)
 
 
 def test_filter_that_kills_for_other_calls_changes_nothing(whoholds, native):
+    needs.seccomp()
     the_copy(watch_unchanged(whoholds, native, "kill_another"), NATIVE)
 
 
 def test_launcher_under_a_filter_that_kills(whoholds, native):
+    needs.seccomp()
     done = execute([native, "kill", whoholds.command, "run", "-o", whoholds.out, native, "plain"])
-    if done.returncode == UNAVAILABLE:
-        pytest.skip("no seccomp filter can be set here")
     assert (done.returncode, done.stdout) == (0, "equal\n"), done.stderr
     assert "seccomp" in gaps(read_report(whoholds.out))
 
@@ -125,13 +132,11 @@ def test_existing_preload_sees_the_same_calls(whoholds, copier, tmp_path):
 
 
 def sanitized(compiler, sanitizer, folder):
+    needs.sanitizer(compiler, sanitizer)
     program = folder / "sanitized"
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
     source = TESTS / "programs/native/copier_with_thread.c"
     built = execute([compiler, "-O1", "-g", "-pthread", f"-fsanitize={sanitizer}", source, "-o", program])
-    if built.returncode or execute([program]).returncode:
-        pytest.skip(f"{compiler}'s {sanitizer} sanitizer does not work here")
+    assert built.returncode == 0, built.stderr
     return program
 
 
@@ -141,6 +146,7 @@ def test_child_with_a_shared_sanitizer_is_watched(whoholds, tmp_path, sanitizer)
     the_copy(watch_unchanged(whoholds, "sh", "-c", f"'{program}'; exit"), COPIER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sanitizer", ["address", "memory"])
 def test_linked_sanitizer_hides_the_heap_and_the_report_says_so(whoholds, tmp_path, sanitizer):
     report = watch_unchanged(whoholds, sanitized("clang-19", sanitizer, tmp_path))
@@ -148,7 +154,7 @@ def test_linked_sanitizer_hides_the_heap_and_the_report_says_so(whoholds, tmp_pa
     assert "host memory: the program has a malloc of its own" in gaps(report)
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+@pytest.mark.parametrize("compiler", slow_except(["gcc", "clang-19"], "gcc"))
 def test_thread_sanitizer_runs_unwatched(whoholds, tmp_path, compiler):
     assert "ThreadSanitizer" in gaps(watch_unchanged(whoholds, sanitized(compiler, "thread", tmp_path)))
 
@@ -182,8 +188,7 @@ def test_signal_during_the_snapshot_before_a_sleep_ends_that_sleep(whoholds, nat
 
 
 def test_signal_during_the_snapshot_before_a_sleep_reaches_the_interpreter(whoholds, python):
-    if execute([python, "-c", "import sys; exit(sys.version_info < (3, 11))"]).returncode:
-        pytest.skip("before 3.11, a signal that another thread takes is missed")
+    needs.python_version(python, 3, 11)  # Earlier ones miss a signal that another thread takes.
     done = whoholds.run(python, PYTHON, "alarm")
     assert (done.returncode, done.stdout) == (0, "interrupted\n"), done.stderr
 
@@ -255,13 +260,11 @@ def test_interpreter_at_a_terminal(whoholds, python):
     assert "global copy -> bytearray" in finding["holders"]
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 def test_blank_objects_are_not_compared_pairwise(whoholds, python, tmp_path):
+    needs.ptrace()
     count, log = 48, tmp_path / "reads"
     program = f"import time; kept = [b'\\0' * (1 << 18) for _ in range({count})]; time.sleep(0.3)"
     tracer = ["strace", "-f", "-qq", "-e", "trace=process_vm_readv", "-e", "raw=all", "-o", log]
-    if execute([*tracer, "true"]).returncode:
-        pytest.skip("no process can be traced here")
     done = execute([*tracer, whoholds.command, "run", "-o", whoholds.out, python, "-c", program])
     assert (done.returncode, read_report(whoholds.out)["findings"]) == (0, []), done.stderr
     assert count < log.read_text().count("process_vm_readv(") < 30 * count

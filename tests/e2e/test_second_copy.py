@@ -54,8 +54,7 @@ def test_inlined_frames_are_named(whoholds, native):
 @pytest.mark.parametrize("name", ["vector_by_value", "row_by_row", "checked_fread", "clean_grown_by_realloc"])
 def test_on_another_allocator(whoholds, native, allocator, name):
     library = ctypes.util.find_library(allocator)
-    if not library:
-        pytest.skip(f"lib{allocator} is not installed")
+    assert library, f"lib{allocator} is not installed"
     assert_marked(whoholds.watch(native, name, env={"LD_PRELOAD": library})["findings"], NATIVE, name)
 
 

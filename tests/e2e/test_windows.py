@@ -29,6 +29,7 @@ from wine_rig import (  # noqa: F401
 # The fixtures are imported, and then named as parameters.
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.slow
 VIEW = TESTS / "windows/viewer.cpp"
 SIZE = 32 * MIB
 COPIER = """\
@@ -76,6 +77,7 @@ def called(windows, python, mode, tail):
     return *json.loads(done.stdout), done.stderr
 
 
+@pytest.mark.quick
 def test_needs_only_the_systems_libraries():
     require_windows()
     for binary in (COMMAND, LIBRARY):
@@ -222,6 +224,7 @@ def test_missing_library_is_refused_and_a_damaged_one_leaves_the_program_unwatch
     assert "whoholds.dll is damaged" in gaps(read_report(moved.out))
 
 
+@pytest.mark.quick
 def test_native_lines_and_inlined_frames(copied):
     (finding,) = read_report(copied[0].out)["findings"]
     sites = {site["role"]: site for site in finding["sites"]}
@@ -241,6 +244,7 @@ def test_functions_are_named_without_debug_information(windows, viewer):
     assert "BaseThreadInitThunk" in [frame["function"] for frame in site["stack"]]
 
 
+@pytest.mark.quick
 def test_commit_charge_of_a_view_and_its_copy(copied):
     whoholds, summary = copied
     report = read_report(whoholds.out)
@@ -262,6 +266,7 @@ def test_page_shows_commit_charge(copied):
         assert f"viewer.cpp:{line_of('maps')}" in page.locator("#commit").text_content()
 
 
+@pytest.mark.quick
 def test_report_diff_and_export(windows, viewer, copied):
     before = copied[0].out
     (windows.cwd / "rules").write_text("second_copy:windows\\v[a-z]*.cpp\r\n")
@@ -284,6 +289,7 @@ def essentials(report):
     return findings, report["peak"], report["exit"], report["commit"] and report["commit"]["peak"]
 
 
+@pytest.mark.quick
 def test_windows_recording_opens_on_linux(whoholds, windows, windows_python, copied):
     assert whoholds("report", "-o", "native", copied[0].out).returncode == 0
     assert essentials(read_report(whoholds.cwd / "native")) == essentials(read_report(copied[0].out))
@@ -331,8 +337,7 @@ def test_doctor(windows, windows_python):
 def package(pattern):
     require_windows()
     found = list(BUILD.glob(f"dist/{pattern}"))
-    if not found:
-        pytest.skip("there are no packages: run scripts/windows")
+    assert found, "there are no packages: run scripts/windows"
     return found[0]
 
 

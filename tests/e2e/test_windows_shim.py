@@ -31,6 +31,7 @@ from wine_rig import (  # noqa: F401
 # The fixtures are imported, and then named as parameters.
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.slow
 HERE = TESTS / "windows"
 COPIES, HOSTS, API = HERE / "copies.cpp", HERE / "hosts.cpp", HERE / "api.cpp"
 WINDOWS_TORCH = CACHE / "windows-torch/site-packages"
@@ -101,6 +102,7 @@ def copies(copier, tmp_path_factory):
     return Each(tmp_path_factory.mktemp("copies"), copier, names)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("name", scenarios(COPIES))
 def test_route(copies, name):
     assert copies.family(name)[0]["blocks_seen"] > 0
@@ -108,12 +110,14 @@ def test_route(copies, name):
     assert all(finding["kind"] == "second_copy" for finding in copies.findings(name))
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("name", [name for name in scenarios(COPIES) if re.match(r"(?!clean).*(view|read)", name)])
 def test_copy_names_its_file(copies, name):
     (finding,) = copies.findings(name)
     assert finding["files"] == [f"Z:{copies.whoholds.cwd}/däta.bin"]
 
 
+@pytest.mark.quick
 def test_delay_loaded_import_in_a_late_library(copies):
     (finding,) = copies.findings("delay_loaded_copy")
     site = finding["sites"][0]
@@ -121,6 +125,7 @@ def test_delay_loaded_import_in_a_late_library(copies):
     assert {site["line"]} == marked_lines(HERE / "plugin.c", "/* the delayed copy */")
 
 
+@pytest.mark.quick
 def test_terminated_process_leaves_a_readable_recording(copies):
     _, child = copies.family("terminates_its_child")
     (finding,) = copies.findings("terminates_its_child")
@@ -129,6 +134,7 @@ def test_terminated_process_leaves_a_readable_recording(copies):
     assert {finding["sites"][0]["line"]} == marked_lines(COPIES, "// the last copy")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("name", "count"), [("child_with_its_own_variables", 2), ("grandchild_through_the_shell", 3)])
 def test_children_are_followed(copies, name, count):
     family = copies.family(name)
@@ -137,6 +143,7 @@ def test_children_are_followed(copies, name, count):
     assert family[-1]["blocks_seen"] >= 2
 
 
+@pytest.mark.quick
 def test_recordings_are_for_their_owner_only(copies):
     # Wine gives the group whatever it gives the owner.
     assert {stat.S_IMODE(path.stat().st_mode) & 0o007 for path in copies.whoholds.out.glob("*.whoholds")} == {0}
@@ -156,6 +163,7 @@ def hosts(folder, tmp_path_factory):
     return Each(tmp_path_factory.mktemp("hosts"), program, names_in(HOSTS))
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("name", names_in(HOSTS))
 def test_host_is_unharmed(hosts, name):
     (process,) = hosts.family(name)
@@ -224,9 +232,8 @@ def test_python_holder(windows, windows_python, name):
 
 
 @pytest.fixture
-def with_torch(windows):
-    if not (WINDOWS_TORCH / "torch").exists():
-        pytest.skip("there is no torch for Windows: run scripts/windows with micromamba on PATH")
+def with_torch(windows, windows_python):
+    assert (WINDOWS_TORCH / "torch").exists(), "there is no torch for Windows: run scripts/windows"
     return OnWindows(windows, FOR_TORCH)
 
 

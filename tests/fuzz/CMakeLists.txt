@@ -28,24 +28,20 @@ whoholds_add_fuzzer(small_files LIBRARIES whoholds_command)
 
 set(threads threads_test.cc "${PROJECT_SOURCE_DIR}/cli/output/progress_lines.cc")
 # The unwinder uses a function that only the static libgcc exports.
-set(under_threads -static-libgcc whoholds_tracker whoholds_analysis whoholds::abseil GTest::gtest_main)
+set(under_threads -static-libgcc whoholds_tracker whoholds_analysis whoholds::abseil whoholds_test_main)
 whoholds_add_checker(threads_test SOURCES ${threads} LIBRARIES ${under_threads})
 
-# TSan needs no build of its own. Only what several threads can reach is compiled again: all of the
-# tracker and below, and those parts of analysis that know of threads.
+# TSan needs no build of its own: the libraries that several threads can reach are compiled again.
 foreach(library IN ITEMS whoholds_platform whoholds_writer whoholds_tracker whoholds_analysis)
   get_target_property(folder ${library} SOURCE_DIR)
   get_target_property(sources ${library} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${folder}")
-    file(STRINGS "${source}" shares REGEX "^#include .*(progress.h|atomic|future|mutex|thread)")
-    if(shares OR NOT library STREQUAL "whoholds_analysis")
-      list(APPEND threads "${source}")
-    endif()
+    list(APPEND threads "${source}")
   endforeach()
 endforeach()
 whoholds_add_checker(threads_test_tsan SOURCES ${threads}
-  LIBRARIES ${under_threads} whoholds::xxhash nlohmann_json::nlohmann_json)
+  LIBRARIES ${under_threads} whoholds::libdw whoholds::xxhash nlohmann_json::nlohmann_json)
 target_compile_options(threads_test_tsan PRIVATE -O0 -fsanitize=thread -w)
 target_link_options(threads_test_tsan PRIVATE -fsanitize=thread)
 set_target_properties(threads_test_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -2,7 +2,7 @@ add_executable(whoholds_unit_tests)
 whoholds_add_sources(whoholds_unit_tests)
 target_link_libraries(whoholds_unit_tests PRIVATE
   whoholds_analysis whoholds_options whoholds_report whoholds_tracker whoholds_writer
-  nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+  nlohmann_json::nlohmann_json GTest::gmock whoholds_test_main)
 if(NOT WIN32)
   # The unwinder uses a function that only the static libgcc has.
   target_link_options(whoholds_unit_tests PRIVATE -static-libgcc)
