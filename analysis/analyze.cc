@@ -7,6 +7,7 @@
 #include "analysis/run/run.h"
 #include "analysis/tables/coverage.h"
 #include "analysis/tables/devices.h"
+#include "analysis/tables/effort.h"
 #include "analysis/tables/files.h"
 #include "analysis/tables/holders.h"
 #include "analysis/tables/job.h"
@@ -62,7 +63,7 @@ std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> re
   return DetectWith(cycle::Find, inquiry);
 }
 
-std::vector<Finding> AnalyzeCheck(Run& run, uint64_t check) {
+std::vector<Finding> AnalyzeCheck(Run& run, ProgramTime check) {
   const Trees trees(run);
   Inquiry inquiry{.run = run, .trees = trees, .images = run.images(), .check = check};
   return DetectWith(outlived::Find, inquiry);
@@ -82,7 +83,8 @@ Report Analyze(Run& run, uint64_t min_finding) {
                 .findings = Detect(run, min_finding),
                 .files = ListFiles(run),
                 .scopes = ListScopes(run),
-                .coverage = ListCoverage(run)};
+                .coverage = ListCoverage(run),
+                .effort = SumEffort(run)};
 
   if (const Recording* largest = LargestImage(run)) {
     report.command = run.images().front()->command;

@@ -25,6 +25,6 @@ std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> re
                                         uint64_t min_finding);
 
 // Only what outlived its scope, at the check that the program began at that time.
-std::vector<Finding> AnalyzeCheck(Run& run, uint64_t check);
+std::vector<Finding> AnalyzeCheck(Run& run, recording::ProgramTime check);
 
 }  // namespace whoholds::analysis

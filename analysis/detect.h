@@ -26,8 +26,8 @@ struct Inquiry {
   Claimed claimed;
 
   // These narrow a question that a running program, or --warn, puts to a single detector.
-  std::optional<uint64_t> check;  // Only the check of a scope that began at this time.
-  bool only_collected = false;    // Only the garbage that a collection has freed.
+  std::optional<ProgramTime> check;  // Only the check of a scope that began at this time.
+  bool only_collected = false;       // Only the garbage that a collection has freed.
 
   bool IsLargeEnough(uint64_t bytes) const { return bytes >= std::max<uint64_t>(min_finding, 1); }
 };

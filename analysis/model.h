@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/terms.h"
+#include "recording/format/effort_format.h"
 
 namespace whoholds::analysis {
 
@@ -322,7 +323,8 @@ struct Report {
   std::vector<FileUse> files;
   std::vector<ScopeUse> scopes;
   std::vector<Coverage> coverage;
-  std::vector<Sample> timeline;  // Of all processes together.
+  std::vector<recording::EffortRecord> effort;  // By job.
+  std::vector<Sample> timeline;                 // Of all processes together.
   double peak_seconds = 0;
   std::vector<Device> devices;
   std::optional<Device> pinned;  // Host memory that the driver has locked.

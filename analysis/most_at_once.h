@@ -11,14 +11,15 @@
 
 namespace whoholds::analysis {
 
-// Largest first. A part lasts from `overlap.begin` to `overlap.end`, both included.
-template <typename Part, typename Size>
-std::vector<Part> MostAtOnce(const std::vector<Part>& parts, Size size_of) {
-  using Time = decltype(Part::overlap.begin);
+// Largest first. A part lasts from the `begin` to the `end` of its period, both included.
+template <typename Part, typename Size, typename PeriodOf>
+std::vector<Part> MostAtOnce(const std::vector<Part>& parts, Size size_of, PeriodOf period_of) {
+  using Time = decltype(std::invoke(period_of, parts[0]).begin);
   std::map<std::pair<Time, bool>, uint64_t> changes;  // At one time, beginnings come first.
   for (const Part& part : parts) {
-    changes[{part.overlap.begin, false}] += std::invoke(size_of, part);
-    changes[{part.overlap.end, true}] -= std::invoke(size_of, part);
+    const auto period = std::invoke(period_of, part);
+    changes[{period.begin, false}] += std::invoke(size_of, part);
+    changes[{period.end, true}] -= std::invoke(size_of, part);
   }
   uint64_t total = 0;
   uint64_t most = 0;
@@ -29,7 +30,8 @@ std::vector<Part> MostAtOnce(const std::vector<Part>& parts, Size size_of) {
   }
   std::vector<Part> best;
   std::ranges::copy_if(parts, std::back_inserter(best), [&](const Part& part) {
-    return part.overlap.begin <= moment && moment <= part.overlap.end;
+    const auto period = std::invoke(period_of, part);
+    return period.begin <= moment && moment <= period.end;
   });
   std::ranges::stable_sort(best, std::greater(), size_of);
   return best;

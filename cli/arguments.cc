@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "cli/messages.h"
 
 namespace whoholds::cli {
 namespace {
@@ -116,6 +117,7 @@ absl::StatusOr<Arguments> ParseArguments(const Syntax& syntax, std::span<const s
     status.Update(Apply(spec, app, words, arguments));
   }
   if (!status.ok()) return status;
+  ShowDetails(arguments.options.verbose);
   return arguments;
 }
 

@@ -12,13 +12,18 @@
 namespace whoholds::cli {
 namespace {
 
-void Log(spdlog::level::level_enum level, std::string_view message) {
+spdlog::logger& Logger() {
   static spdlog::logger logger = [] {
     spdlog::logger made("whoholds", std::make_shared<spdlog::sinks::stderr_sink_st>());
     made.set_pattern("%n: %l: %v");
+    made.set_level(spdlog::level::warn);
     return made;
   }();
-  logger.log(level, spdlog::string_view_t(report::Printable(message)));
+  return logger;
+}
+
+void Log(spdlog::level::level_enum level, std::string_view message) {
+  Logger().log(level, spdlog::string_view_t(report::Printable(message)));
 }
 
 }  // namespace
@@ -26,6 +31,12 @@ void Log(spdlog::level::level_enum level, std::string_view message) {
 void LogError(std::string_view message) { Log(spdlog::level::err, message); }
 
 void LogWarning(std::string_view message) { Log(spdlog::level::warn, message); }
+
+void LogDetail(std::string_view message) { Log(spdlog::level::info, message); }
+
+void ShowDetails(bool shown) {
+  Logger().set_level(shown ? spdlog::level::info : spdlog::level::warn);
+}
 
 int Fail(const absl::Status& status) {
   LogError(std::string(status.message()));

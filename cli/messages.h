@@ -11,6 +11,9 @@ namespace whoholds::cli {
 
 void LogError(std::string_view message);
 void LogWarning(std::string_view message);
+// Silent until --verbose turns it on.
+void LogDetail(std::string_view message);
+void ShowDetails(bool shown);
 
 // Logs the error and returns the exit status for whoholds' own failures.
 int Fail(const absl::Status& status);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "recording/format/time.h"
 
 namespace whoholds::cli {
 
@@ -24,8 +25,7 @@ absl::StatusOr<std::filesystem::path> OwnExecutable();
 // As the shim spells it in the names of recordings.
 std::string HostName();
 
-// Nanoseconds on the clock that the recordings use.
-uint64_t MonotonicNow();
+recording::MachineTime MonotonicNow();
 // The processor time that this thread has used, or failing that a clock which is never slower.
 uint64_t ThreadTime();
 

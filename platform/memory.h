@@ -49,6 +49,12 @@ class Residency {
   };
 
   Residency(Range range, Probe probe);
+  // Private memory that is known to be resident.
+  explicit Residency(Range range)
+      : range_(range),
+        pages_(range.WholePages().size() / kPageSize, kPrivate),
+        resident_pages_(pages_.size()),
+        known_(true) {}
 
   // False if the system would not say; then no page counts as resident.
   bool known() const { return known_; }

@@ -45,7 +45,7 @@ constinit AdoptionFrames frames;
 
 template <typename Report>
 void ReportAs(Tracker& tracker, const StandIn& frame, Report report) {
-  tracker.SetCaller({});
+  tracker.BeforeEvent({});
   stand_in = &frame;
   report();
   stand_in = nullptr;
@@ -63,7 +63,6 @@ bool Continues(const platform::Region& before, const platform::Region& after) {
 ScriptFrames& FramesOrAdoption() { return frames; }
 
 void AdoptMappings(Tracker& tracker) {
-  const tracker::Pause pause(tracker.context().clock);
   std::vector<platform::Region> regions;
   for (platform::Region& region : platform::ListRegions()) {
     if (!region.readable || !recording::IsAbsolutePath(region.name) ||
@@ -78,9 +77,9 @@ void AdoptMappings(Tracker& tracker) {
   platform::ShareOwnDescriptors([&] {
     for (const platform::Region& region : regions) {
       // libc maps its locale data without passing a hook, and so would unmap it.
-      if (region.range.size() < tracker.context().options.min_size ||
+      if (region.range.size() < tracker.options().min_size ||
           region.name.starts_with("/usr/lib/locale/") ||
-          tracker.holders().HeldBlockAt(region.range.begin) != nullptr) {
+          tracker.blocks().HeldBlockAt(region.range.begin) != nullptr) {
         continue;
       }
       const auto add = [&](int descriptor) {
@@ -99,7 +98,6 @@ void AdoptMappings(Tracker& tracker) {
 }
 
 void AdoptPythonBuffers(Tracker& tracker) {
-  const tracker::Pause pause(tracker.context().clock);
   // The walk refers to blocks, so none is added or removed during it.
   std::vector<std::pair<Range, std::string>> buffers;
   hooks::python::ForEachExistingBuffer(tracker, [&](Range buffer, const std::string& holder) {
@@ -107,11 +105,11 @@ void AdoptPythonBuffers(Tracker& tracker) {
   });
   // A large block gets a stack to itself, so that a finding names the very pair that is equal.
   // Small ones share their variable's, since only sites of some size are searched for copies.
-  const uint64_t large = tracker.context().options.min_finding / 8;
+  const uint64_t large = tracker.options().min_finding / 8;
   absl::flat_hash_map<std::string, uint64_t> shared_keys;
   platform::ShareOwnDescriptors([&] {
     for (const auto& [buffer, holder] : buffers) {
-      if (tracker.holders().HeldBlockAt(buffer.begin) != nullptr) continue;
+      if (tracker.blocks().HeldBlockAt(buffer.begin) != nullptr) continue;
       ++last_key;
       const StandIn frame{
           "(before watching began" + (holder.empty() ? "" : "; under " + holder) + ")",

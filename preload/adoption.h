@@ -1,7 +1,7 @@
 // Takes in the memory that a process had before watching began.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::preload {
 

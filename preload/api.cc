@@ -78,11 +78,11 @@ whoholds_status WithLock(absl::FunctionRef<whoholds_status(Tracker*)> work) {
 }
 
 void DescribeSubject(Tracker& tracker, Subject& subject) {
-  const recording::Options& options = tracker.context().options;
+  const recording::Options& options = tracker.options();
   subject = {};
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&DescribeSubject)))
     subject.library.Set({platform::PathOf(*shim)});
-  subject.recording.Set({options.output, "/", tracker.context().writer.name()});
+  subject.recording.Set({options.output, "/", tracker.writer().name()});
   subject.no_source = options.no_source;
   if (!options.suppressions.empty())
     subject.suppressions.Set({"suppressions=", options.suppressions});
@@ -95,18 +95,7 @@ std::string CleanName(const char* name) {
   return text;
 }
 
-whoholds_status TakeWholeSnapshot() {
-  const auto ask = [](int step) {
-    tracker::Observe([&](Tracker& t) {
-      int& requests = t.context().whole_heap_requests;
-      requests = std::max(0, requests + step);
-    });
-  };
-  ask(1);
-  const int error = SnapshotNow();
-  ask(-1);
-  return StatusOfSnapshot(error);
-}
+whoholds_status TakeWholeSnapshot() { return StatusOfSnapshot(SnapshotNow(/*whole_heap=*/true)); }
 
 void Deliver(whoholds_answer* made, whoholds_answer** answer) {
   if (answer != nullptr) {
@@ -164,8 +153,7 @@ WHOHOLDS_API whoholds_status whoholds_stop() {
   int64_t self = platform::ProcessId();
   if (!starter.compare_exchange_strong(self, 0))
     return tracker::IsWatching() ? WHOHOLDS_NOT_YOURS : WHOHOLDS_NOT_WATCHING;
-  // A copy that is alive now has no end that could make it a brief one.
-  tracker::Observe([](Tracker& t) { ++t.context().scopes_counting_brief_copies; });
+  tracker::Observe([](Tracker& t) { t.OnStopping(); });
   return StopLate() == 0 ? WHOHOLDS_OK : WHOHOLDS_NOT_WATCHING;
 }
 
@@ -177,8 +165,7 @@ WHOHOLDS_API whoholds_status whoholds_snapshot() {
 
 WHOHOLDS_API whoholds_status whoholds_report(const char* const* options, whoholds_answer** answer) {
   bool wants_snapshot = false;
-  tracker::Observe(
-      [&](Tracker& t) { wants_snapshot = !t.context().options.snapshot_budget.IsOff(); });
+  tracker::Observe([&](Tracker& t) { wants_snapshot = !t.options().snapshot_budget.IsOff(); });
   if (wants_snapshot) SnapshotNow();
   Subject subject;
   const whoholds_status found = WithLock([&](Tracker* t) {
@@ -201,13 +188,12 @@ WHOHOLDS_API whoholds_status whoholds_get_stats(whoholds_stats* stats) {
   if (stats == nullptr || stats->size < sizeof(whoholds_stats)) return WHOHOLDS_INVALID_ARGUMENT;
   *stats = {.size = sizeof(whoholds_stats)};
   return WithTracker([&](Tracker& t) {
-    stats->min_size = t.context().options.min_size;
-    stats->min_finding = t.context().options.min_finding;
-    stats->blocks_seen = t.context().writer.header().blocks_seen;
-    t.holders().ForEachCollected([&](const recording::CollectedRecord& record) {
-      stats->collected_bytes += record.bytes;
-      ++stats->collected_stacks;
-    });
+    stats->min_size = t.options().min_size;
+    stats->min_finding = t.options().min_finding;
+    const Tracker::Totals totals = t.totals();
+    stats->blocks_seen = totals.blocks_seen;
+    stats->collected_bytes = totals.collected_bytes;
+    stats->collected_stacks = totals.collected_stacks;
     return WHOHOLDS_OK;
   });
 }

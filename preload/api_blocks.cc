@@ -57,9 +57,9 @@ WHOHOLDS_API whoholds_status whoholds_declare_block(const void* address, size_t 
   if (!tracker::IsLarge(size)) return WHOHOLDS_OK;
   return WithTracker([&](Tracker& t) {
     const Range range = Range::At(address, size);
-    if (t.Locate(range.begin).block == nullptr && !IsMapped(range.begin))
+    if (t.blocks().Locate(range.begin).block == nullptr && !IsMapped(range.begin))
       return WHOHOLDS_UNKNOWN_POINTER;
-    if (t.Locate(range.end - 1).block == nullptr && !IsMapped(range.end - 1))
+    if (t.blocks().Locate(range.end - 1).block == nullptr && !IsMapped(range.end - 1))
       return WHOHOLDS_UNKNOWN_POINTER;
     // A tag is the innermost scope of its block.
     std::string name = CleanName(tag);
@@ -90,7 +90,7 @@ WHOHOLDS_API whoholds_status whoholds_declare_copy(const void* destination, cons
   if (!tracker::IsLarge(size)) return WHOHOLDS_OK;
   return WithTracker([&](Tracker& t) {
     const auto fits = [&](const void* address) {
-      const auto [block, offset] = t.Locate(AddressOf(address));
+      const auto [block, offset] = t.blocks().Locate(AddressOf(address));
       return block != nullptr && size <= block->size - offset;
     };
     if (!fits(destination) || !fits(source)) return WHOHOLDS_UNKNOWN_POINTER;
@@ -114,7 +114,7 @@ WHOHOLDS_API whoholds_status whoholds_who(const void* address, whoholds_answer**
   whoholds_status status = WithBlock(address, [&](Tracker& t, const tracker::Block& block) {
     const tracker::Annotations::Names names = t.annotations().NamesOf(block);
     values[0].Set({"block=", std::to_string(static_cast<uint64_t>(block.id))});
-    values[1].Set({"time=", std::to_string(t.context().clock.Now())});
+    values[1].Set({"time=", std::to_string(t.Now().count())});
     values[2].Set({"label=", names.label});
     values[3].Set({"owner=", names.owner});
     DescribeSubject(t, subject);

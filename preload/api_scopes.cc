@@ -83,11 +83,11 @@ WHOHOLDS_API whoholds_status whoholds_expect_freed(const whoholds_scope* scope, 
   if (scope == nullptr) return Reply(WHOHOLDS_INVALID_ARGUMENT, answer);
   if (!tracker::IsWatching() || scope->opaque[0] == 0) return Reply(WHOHOLDS_NOT_WATCHING, answer);
   const auto handle = std::bit_cast<Handle>(*scope);
-  tracker::Nanoseconds began = 0;
+  tracker::ProgramTime began;
   whoholds_status status = WithTracker([&](Tracker& t) {
     if (handle.watch != t.annotations().id()) return WHOHOLDS_NOT_WATCHING;
     if (handle.process != platform::ProcessId()) return WHOHOLDS_NOT_YOURS;
-    began = t.context().clock.Now();
+    began = t.Now();
     return BytesIn(t, handle.extent) > allowed ? WHOHOLDS_OUTLIVED : WHOHOLDS_OK;
   });
   if (status != WHOHOLDS_OUTLIVED) return Reply(status, answer);
@@ -101,8 +101,8 @@ WHOHOLDS_API whoholds_status whoholds_expect_freed(const whoholds_scope* scope, 
     if (handle.watch != t.annotations().id()) return WHOHOLDS_NOT_WATCHING;
     t.annotations().RecordSurvivors(handle.extent, CleanName(handle.name.data()), began, allowed);
     DescribeSubject(t, subject);
-    time.Set({"time=", std::to_string(began)});
-    return t.stopped() ? WHOHOLDS_NOT_WATCHING : WHOHOLDS_OK;
+    time.Set({"time=", std::to_string(began.count())});
+    return t.writer().stopped() ? WHOHOLDS_NOT_WATCHING : WHOHOLDS_OK;
   });
   if (status != WHOHOLDS_OK) return Reply(status, answer);
   const std::array<const char*, 2> words = {time.c_str()};

@@ -28,7 +28,7 @@ std::vector<const char*> EntriesOf(const std::vector<std::string>& variables) {
 }  // namespace
 
 std::optional<std::string> TakeHandoff(char** environment) {
-  const std::string prefix = std::string(recording::kHandoffVariable) + "=";
+  const std::string prefix = std::string(recording::kHandoffVariable) + '=';
   char** handoff = nullptr;
   char** preload = nullptr;
   char** end = environment;

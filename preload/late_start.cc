@@ -30,16 +30,8 @@ enum class State : uint8_t { kIdle, kChanging, kWatching };
 std::atomic<State> state{State::kIdle};
 int64_t watching_process = 0;          // The process, of which this one may be a fork.
 std::atomic<bool>* is_over = nullptr;  // Forked children see it too.
-uint64_t earlier_high_water = 0;
 
 bool Enter(State from) { return state.compare_exchange_strong(from, State::kChanging); }
-
-// The kernel's mark says nothing of the watched time until it moves.
-bool AfterEvent(Tracker& tracker) {
-  uint64_t& high_water = tracker.context().writer.header().peak.high_water;
-  if (high_water <= earlier_high_water) high_water = 0;
-  return AllRuntimes().wants_call(tracker);
-}
 
 // Another build of the library, which has a tracker of its own.
 bool IsAnotherShimInFront() {
@@ -56,11 +48,8 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
     if (is_over == nullptr) return;
     std::vector<std::string> command = platform::CommandLine();
     CompleteOutput(options, command);
-    earlier_high_water =
-        platform::ReadProcessMemory().value_or(platform::ProcessMemory{}).high_water;
     tracker::Runtimes runtimes = AllRuntimes();
     runtimes.script = &FramesOrAdoption();
-    runtimes.wants_call = AfterEvent;
     LearnSecretVariables();
     error = tracker::StartSession(options, std::move(command), runtimes);
     if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks(options);
@@ -81,16 +70,17 @@ void CloseSession() {
 }
 
 void TakeInWhatExists() {
+  Observe([](Tracker& t) { t.OnStartedLate(); });
   platform::ForEachModule([](const platform::Module& module) {
     if (platform::FindExport(module, recording::kRemoteSymbol) != nullptr) return;  // The shim.
     Observe([&](Tracker& t) { AllRuntimes().notice(t, module); });
   });
   const bool sees_heap = platform::CanRedirect("malloc") && platform::CanRedirect("free");
   const bool has_driver = platform::FindNextExport("cuInit") != nullptr;
-  Observe(AdoptMappings);
+  Observe([](Tracker& t) { t.WhilePaused([&] { AdoptMappings(t); }); });
   // A block whose end would go unseen must not be taken in.
   const bool has_buffers = hooks::python::AtSafePoint([&](Tracker& t) {
-                             if (sees_heap) AdoptPythonBuffers(t);
+                             if (sees_heap) t.WhilePaused([&] { AdoptPythonBuffers(t); });
                            }) == 0 &&
                            sees_heap;
   Observe([&](Tracker& t) {
@@ -99,7 +89,7 @@ void TakeInWhatExists() {
                (has_buffers ? ", shared memory and Python's tensors, arrays and bytes on the host"
                             : " and shared memory") +
                " were taken in, without stacks");
-    if (has_driver && t.context().options.cuda != recording::CudaMode::kOff) {
+    if (has_driver && t.options().cuda != recording::CudaMode::kOff) {
       t.Note("cuda", false, "no call of the driver was seen");
       t.Note("cuda runtime", false,
              "if it was in use before watching began, its calls of the driver pass no hook");
@@ -149,9 +139,9 @@ int StopLate() {
   if (!Enter(State::kWatching)) return EINVAL;
   bool wants_snapshot = false;
   Observe([&](Tracker& t) {
-    const recording::Options& options = t.context().options;
+    const recording::Options& options = t.options();
     wants_snapshot = options.native_holders ||
-                     (t.holders().schedule().IsWorthWatching() && !options.snapshot_budget.IsOff());
+                     (t.snapshots().IsWorthWatching() && !options.snapshot_budget.IsOff());
   });
   if (wants_snapshot) SnapshotNow();
   Observe([](Tracker& t) { t.OnEnd(recording::Ending::kStopped); });
@@ -160,9 +150,9 @@ int StopLate() {
   return 0;
 }
 
-int SnapshotNow() {
+int SnapshotNow(bool whole_heap) {
   if (!tracker::IsWatching()) return EINVAL;
-  const int error = hooks::python::SnapshotNow();
+  const int error = hooks::python::SnapshotNow(whole_heap);
   return hooks::native::ScanNow() && error == ENOTSUP ? 0 : error;
 }
 

@@ -25,7 +25,7 @@ int StopLate();
 // Records who holds the blocks now, however watching began and whatever the budget for pauses says.
 // EINVAL if nothing is watching, ENOTSUP if there is neither a supported Python nor
 // `native_holders`, and EBUSY in the middle of a garbage collection.
-int SnapshotNow();
+int SnapshotNow(bool whole_heap = false);
 
 // Makes RunExclusive usable before the first start. False if there is no memory for it.
 bool PrepareLate();

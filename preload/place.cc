@@ -7,6 +7,7 @@
 #include "platform/exclusive.h"
 #include "platform/regions.h"
 #include "recording/installed_paths.h"
+#include "tracker/blocks/file_table.h"
 
 namespace whoholds::preload {
 namespace {
@@ -87,14 +88,14 @@ void DescribeSource(const Block& block, uint64_t offset, whoholds_place& place) 
 }  // namespace
 
 tracker::Place OwnBlockAt(const tracker::Tracker& tracker, uint64_t address) {
-  const tracker::Place place = tracker.Locate(address);
+  const tracker::Place place = tracker.blocks().Locate(address);
   return place.block == nullptr || place.block->pool || place.block->IsArena() ? tracker::Place{}
                                                                                : place;
 }
 
 bool DescribePlace(const tracker::Tracker* tracker, uint64_t address, uint64_t size,
                    whoholds_place& place) {
-  const Block* around = tracker != nullptr ? tracker->Locate(address).block : nullptr;
+  const Block* around = tracker != nullptr ? tracker->blocks().Locate(address).block : nullptr;
   const auto [block, offset] =
       tracker != nullptr ? OwnBlockAt(*tracker, address) : tracker::Place{};
   place = {.size = sizeof place};

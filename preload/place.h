@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 #include "whoholds/whoholds.h"
 
 namespace whoholds::preload {

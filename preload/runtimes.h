@@ -1,7 +1,7 @@
 // What the tracker is told of interpreters and frameworks, however watching began.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::preload {
 

@@ -22,7 +22,7 @@ uint64_t begun = 0;
 
 void Finish() {
   tracker::Observe([&](tracker::Tracker& t) {
-    if (wish_is_in == &t.context().writer.header()) wish->wanted = 0;
+    if (wish_is_in == &t.writer().header()) wish->wanted = 0;
   });
 }
 
@@ -34,7 +34,7 @@ int PendingCall(void* /*unused*/) {
 }  // namespace
 
 bool HasNewWish(tracker::Tracker& tracker) {
-  recording::Writer& writer = tracker.context().writer;
+  recording::Writer& writer = tracker.writer();
   if (std::exchange(wish_is_in, &writer.header()) != &writer.header()) {
     wish = writer.Append(recording::SnapshotWishRecord{});
   }

@@ -1,7 +1,7 @@
 // Serves a `whoholds snapshot` that could only leave its wish in the recording.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::preload {
 

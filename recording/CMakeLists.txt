@@ -1,4 +1,4 @@
-add_library(whoholds_options STATIC options/options.cc secrets/secrets.cc)
+add_library(whoholds_options STATIC effort/governor.cc options/options.cc secrets/secrets.cc)
 target_link_libraries(whoholds_options PRIVATE whoholds_in_host)
 
 add_library(whoholds_writer STATIC writer.cc)

@@ -112,6 +112,12 @@ std::string FaultOf(RecordType type, std::string_view fixed) {
   return "";
 }
 
+void SetLag(const LagRecord& record, Recording& out) {
+  out.lag.assign(record.steps.begin(),
+                 record.steps.begin() + std::min<uint64_t>(record.count, record.steps.size()));
+  std::ranges::stable_sort(out.lag, {}, &LagStep::time);
+}
+
 void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, Recording& out) {
   switch (type) {
     case RecordType::kProcess: {
@@ -180,6 +186,7 @@ void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, R
       break;
     }
     default:
+      if (type == LagRecord::kType) return SetLag(Take<LagRecord>(fixed), out);
       out.others[type].emplace_back(fixed, tail);
   }
 }
@@ -255,6 +262,11 @@ absl::StatusOr<Recording> Parse(Source next) {
 }
 
 }  // namespace
+
+MachineTime Recording::OnMachineClock(ProgramTime time) const {
+  const auto next = std::ranges::upper_bound(lag, time, {}, &LagStep::time);
+  return MachineTime(time.count() + (next == lag.begin() ? 0 : std::prev(next)->lag));
+}
 
 absl::StatusOr<Recording> ParseRecording(std::string_view bytes) {
   return Parse([&](size_t size) {

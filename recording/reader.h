@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "platform/range.h"
 #include "recording/format/format.h"
+#include "recording/format/history_format.h"
 #include "recording/format/holder_format.h"
 #include "recording/options/options.h"
 
@@ -86,11 +87,15 @@ struct Recording {
   std::vector<AllocationSiteRecord> allocation_sites;
   std::vector<CopySiteRecord> copy_sites;
   std::vector<TimelineSample> timeline;
+  std::vector<LagStep> lag;         // Oldest first.
   std::vector<Snapshot> snapshots;  // Oldest first.
   std::vector<CollectedRecord> collected;
 
   // The records that have no table above, oldest first: their fixed parts and their tails.
   std::map<RecordType, std::vector<std::pair<std::string, std::string>>> others;
+
+  // The only way from one clock to the other, and so the way to compare times between processes.
+  MachineTime OnMachineClock(ProgramTime time) const;
 
   // Those of one type. Nothing in them has been checked.
   template <typename Record>

@@ -41,10 +41,7 @@ void* Writer::AppendBytes(RecordType type, const void* fixed, size_t size, std::
   }
   if (stopped_) return std::memcpy(scratch_.emplace_back(size).data(), fixed, size);
 
-  RecordHead head{.type = type,
-                  .fixed_size = static_cast<uint32_t>(size),
-                  .tail_size = static_cast<uint32_t>(tail.size())};
-  head.check = head.ExpectedCheck();
+  const RecordHead head = RecordHead::Of(type, size, tail.size());
   char* const record = file_.data() + committed_ + sizeof head;
   std::memcpy(record - sizeof head, &head, sizeof head);
   std::memcpy(record, fixed, size);

@@ -18,6 +18,7 @@ class Writer {
   void Close() { file_.Unmap(); }
 
   Header& header() { return *reinterpret_cast<Header*>(file_.data()); }
+  const Header& header() const { return *reinterpret_cast<const Header*>(file_.data()); }
   const std::string& name() const { return name_; }
 
   // Whether a record found no room. The header then says why, and nothing more is added.

@@ -1,28 +1,51 @@
 // What every part of the tracker shares.
 #pragma once
 
-#include "platform/memory.h"
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "recording/effort/governor.h"
 #include "recording/options/options.h"
 #include "recording/writer.h"
+#include "tracker/blocks/memory_reader.h"
 #include "tracker/effort/clock.h"
+#include "tracker/effort/task.h"
 
 namespace whoholds::tracker {
 
-class DeviceReader;
-
 struct Context {
+  Context(recording::Options options, Machine& machine);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // Starts this process's recording, with a new budget. Returns 0 or an errno.
+  int Open(const std::string& host);
+
+  // A row for the report's coverage. The governor writes its own.
+  void Note(std::string_view what, bool observed, std::string_view why);
+  void NoteOwnMemory();
+
+  // --snapshot-budget off forbids snapshots, and counts of small objects.
+  bool MayWalkObjects() const { return !options.snapshot_budget.IsOff(); }
+
   recording::Options options;
+  Machine& machine;
   recording::Writer writer;
-  Clock clock;
+  Clock clock{machine};
+  ProgramTime opened;
+  recording::Governor governor;
+  Work work;  // Of the innermost task, so far.
+  MemoryReader reader{machine, work};
+
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
   int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
-  int whole_heap_requests = 0;           // While there is one, snapshots leave nothing out.
-  DeviceReader* device_reader = nullptr;
+  uint64_t earlier_high_water = 0;       // The kernel's mark when a late watch began.
 
-  void NoteOwnMemory() {
-    writer.header().shim_bytes =
-        std::max(writer.header().shim_bytes, platform::ShimResidentBytes());
-  }
+ private:
+  recording::Governor NewGovernor();
+
+  absl::flat_hash_map<std::string, std::string> notes_;
 };
 
 }  // namespace whoholds::tracker

@@ -7,6 +7,7 @@ namespace whoholds::tracker {
 namespace {
 
 Tracker* tracker = nullptr;  // Not destroyed at exit: hooks run after every destructor.
+Machine* machine = nullptr;
 const std::atomic<bool>* stop_flag = nullptr;
 std::atomic<int64_t> owner{0};
 constinit Runtimes runtimes_in_use;
@@ -21,11 +22,11 @@ int OpenRecording() {
 
 void ReportFailure(platform::Outcome outcome) {
   Stop();
-  if (outcome == platform::Outcome::kTorn) tracker->job().LeaveWordOfTornFork();
+  if (outcome == platform::Outcome::kTorn) tracker->OnTornFork();
   if (!OwnsRecording()) return;
-  tracker->context().writer.header().stop_cause = outcome == platform::Outcome::kStuck
-                                                      ? recording::StopCause::kStuck
-                                                      : recording::StopCause::kOutOfMemory;
+  tracker->writer().header().stop_cause = outcome == platform::Outcome::kStuck
+                                              ? recording::StopCause::kStuck
+                                              : recording::StopCause::kOutOfMemory;
 }
 
 }  // namespace
@@ -33,7 +34,9 @@ void ReportFailure(platform::Outcome outcome) {
 int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes) {
   const size_t min_size = options.min_size;
   runtimes_in_use = runtimes;
-  tracker = new Tracker(std::move(options), std::move(command), followed_pointers, runtimes);
+  machine = new RealMachine;
+  tracker =
+      new Tracker(std::move(options), std::move(command), followed_pointers, runtimes, *machine);
   const int error = OpenRecording();
   if (error == 0) followed_from.store(min_size);
   return error;
@@ -43,8 +46,9 @@ void EndSession() {
   Stop();
   owner = 0;
   stop_flag = nullptr;
-  if (tracker != nullptr) tracker->context().writer.Close();
+  if (tracker != nullptr) tracker->writer().Close();
   delete std::exchange(tracker, nullptr);
+  delete std::exchange(machine, nullptr);
   std::construct_at(&followed_pointers);
 }
 
@@ -58,14 +62,14 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
         if (stop_flag != nullptr && *stop_flag) Stop();
         if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
         if (!IsWatching()) return;
-        tracker->SetCaller(entry.caller);
+        tracker->BeforeEvent(entry.caller);
         event(*tracker);
         if (!IsWatching()) {
           owner = 0;  // The event ended the watch, and even asking for the process id may be fatal.
           return;
         }
-        tracker->job().Poll();
-        if (tracker->stopped()) Stop();
+        tracker->AfterEvent();
+        if (tracker->writer().stopped()) Stop();
         wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
       },
       signals);

@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "platform/exclusive.h"
 #include "tracker/blocks/pointer_filter.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::tracker {
 

@@ -20,13 +20,13 @@ struct CopiedPart {
   recording::ObjectGroup group;
   std::string path;
   uint64_t bytes;
-  Range overlap;  // The child's lifetime.
+  Lifespan overlap;  // The child's lifetime.
 };
 
 // The child, its parent and the launcher each count the copied pages, and any may have counted
 // last.
 recording::CopiedSamples SeenByOthers(const Run& run, const Trees& trees, const Recording& child,
-                                      uint64_t& end) {
+                                      MachineTime& end) {
   const Member* member = trees.MemberOf(child);
   recording::CopiedSamples most{};
   if (member != nullptr && member->images.front() == &child) most = member->record.copied;
@@ -44,7 +44,7 @@ std::vector<CopiedPart> PartsOf(Run& run, const Trees& trees, const Recording& c
                                 uint64_t min_finding) {
   const auto groups = child.All<InheritedGroupRecord>();
   if (groups.empty()) return {};
-  Range lifetime{child.header.started, trees.EndOf(child)};
+  Lifespan lifetime{child.header.started, trees.EndOf(child)};
   const recording::CopiedSamples seen = SeenByOthers(run, trees, child, lifetime.end);
   std::vector<CopiedPart> parts;
   for (size_t i = 0; i < std::min(groups.size(), seen.size()); ++i) {
@@ -71,7 +71,7 @@ Finding ToFinding(Run& run, const Trees& trees, const std::vector<CopiedPart>& p
                   .level = Level::kConfirmed,
                   .memory = Memory::kPrivate,
                   .count = largest.group.objects,
-                  .seconds = Seconds(largest.overlap.size()),
+                  .seconds = Seconds(largest.overlap.length()),
                   .sites = SitesOfGroup(run, child, largest.group.lines, largest.path,
                                         run.UserSourcesOf(child))};
   for (const CopiedPart& part : parts) {
@@ -106,7 +106,8 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
     // Each epoch's workers copy the same pages again, which costs nothing more.
-    const std::vector<CopiedPart> together = MostAtOnce(parts, &CopiedPart::bytes);
+    const std::vector<CopiedPart> together =
+        MostAtOnce(parts, &CopiedPart::bytes, &CopiedPart::overlap);
     uint64_t bytes = 0;
     for (const CopiedPart& part : together) bytes += part.bytes;
     if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));

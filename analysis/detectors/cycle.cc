@@ -62,7 +62,7 @@ void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& 
   if (last == nullptr) return;
   std::map<recording::StackId, GarbagePart> by_stack;
   for (const HeldBlock& block : last->blocks()) {
-    const bool stayed = block.died == 0 || last->record().moment == Moment::kTeardown;
+    const bool stayed = !block.died.IsSet() || last->record().moment == Moment::kTeardown;
     if (last->IsAlive(block.node) || !last->IsOwned(block) || !stayed ||
         (block.fate & recording::kCollected) != 0)
       continue;
@@ -74,9 +74,9 @@ void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& 
               .rings = FindRings(*last, block.node, kMostRings)};
     part.bytes += HeldBytes(block);
     ++part.count;
-    part.oldest = std::max(part.oldest, SaturatingSub(image.header.last_event, block.born));
+    part.oldest = std::max(part.oldest, image.header.last_event.Since(block.born));
     part.at_peak |= block.born <= image.header.peak.time &&
-                    (block.died == 0 || block.died >= image.header.peak.time);
+                    (!block.died.IsSet() || block.died >= image.header.peak.time);
   }
   for (auto& [stack, part] : by_stack) {
     // A script that runpy has finished leaves its globals in a cycle with its functions.

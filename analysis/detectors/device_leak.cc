@@ -25,7 +25,7 @@ uint64_t ExplainedBytes(Run& run, const Recording& image, recording::StackId sta
   uint64_t bytes = BytesInNativeCycles(image, stack);
   if (heaps.empty() || heaps.back().record().moment != recording::Moment::kTeardown) return bytes;
   for (const HeldBlock& block : heaps.back().blocks()) {
-    if (block.stack == stack && block.died == 0 && heaps.back().IsAlive(block.node))
+    if (block.stack == stack && !block.died.IsSet() && heaps.back().IsAlive(block.node))
       bytes += block.size;
   }
   return bytes;

@@ -170,7 +170,7 @@ Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survi
   for (const Survivor& survivor : survivors) {
     const SurvivorRecord& record = survivor.record;
     finding.bytes += record.size;
-    finding.seconds = std::max(finding.seconds, Seconds(SaturatingSub(record.check, record.born)));
+    finding.seconds = std::max(finding.seconds, Seconds(record.check.Since(record.born)));
     finding.at_peak |=
         record.born <= image.header.peak.time && image.header.peak.time <= record.time;
     if (!survivor.label.empty())
@@ -181,8 +181,8 @@ Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survi
   return finding;
 }
 
-std::map<uint64_t, std::vector<Survivor>> ChecksOf(const Recording& image) {
-  std::map<uint64_t, std::vector<Survivor>> checks;
+std::map<ProgramTime, std::vector<Survivor>> ChecksOf(const Recording& image) {
+  std::map<ProgramTime, std::vector<Survivor>> checks;
   for (const auto& [record, tail] : image.All<SurvivorRecord>()) {
     std::vector<std::string> texts = absl::StrSplit(std::string(tail), '\0');
     texts.resize(3);

@@ -13,9 +13,9 @@ namespace whoholds::analysis::piling_blocks {
 namespace {
 
 // `blocks` come oldest first.
-bool GrowsSteadily(const std::vector<const HeldBlock*>& blocks, uint64_t end) {
-  const uint64_t span = SaturatingSub(blocks.back()->born, blocks.front()->born);
-  const uint64_t middle = SaturatingSub(blocks[blocks.size() / 2]->born, blocks.front()->born);
+bool GrowsSteadily(const std::vector<const HeldBlock*>& blocks, ProgramTime end) {
+  const uint64_t span = blocks.back()->born.Since(blocks.front()->born);
+  const uint64_t middle = blocks[blocks.size() / 2]->born.Since(blocks.front()->born);
   return blocks.size() >= policy::kFewestPilingBlocks && span >= policy::kShortestGrowth &&
          middle >= policy::kEarliestMiddleBlock.Of(span) &&
          middle <= policy::kLatestMiddleBlock.Of(span) &&

@@ -30,7 +30,7 @@ struct Load {
   const Recording* image;
   FingerprintRecord record;
   const recording::File* file;
-  Range lifetime;
+  Lifespan lifetime;
 
   Range range() const { return Range::Of(record.offset, record.size); }
 };
@@ -40,7 +40,7 @@ struct LoadPart {
   const Load* copy;
   const Load* original;
   uint64_t bytes;
-  Range overlap;
+  Lifespan overlap;
   Way way;
 };
 
@@ -153,8 +153,8 @@ Peers GroupLoads(const Inquiry& inquiry) {
       const recording::File* file = inquiry.run.FileOf(*image, record.file);
       if (!IsWorthComparing(record, file != nullptr) || (file != nullptr && IsNoise(*file)))
         continue;
-      const Range lifetime{record.born,
-                           record.died != 0 ? record.died : inquiry.trees.EndOf(*image)};
+      const Lifespan lifetime{record.born,
+                              record.died.IsSet() ? record.died : inquiry.trees.EndOf(*image)};
       peers[{image->host, file != nullptr ? file->path : "", file != nullptr ? 0 : record.size}]
           .push_back({image, record, file, lifetime});
     }
@@ -169,8 +169,8 @@ std::optional<LoadPart> MatchWithOlder(Ways& ways, const Load& copy, std::span<c
   std::vector<Range> unmatched = {copy.range()};
   std::optional<LoadPart> part;
   for (const Load& other : older.first(std::min(older.size(), kMostCompared))) {
-    const Range overlap = copy.lifetime.Clip(other.lifetime);
-    if (other.image->header.pid == copy.image->header.pid || overlap.size() < policy::kLasting ||
+    const Lifespan overlap = copy.lifetime.Clip(other.lifetime);
+    if (other.image->header.pid == copy.image->header.pid || overlap.length() < policy::kLasting ||
         !copy.range().Overlaps(other.range()) || !AreEqual(copy.record, other.record)) {
       continue;
     }
@@ -231,7 +231,7 @@ Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& par
       .count = parts.size()};
   for (const LoadPart& part : parts) {
     finding.bytes += part.bytes;
-    finding.seconds = std::max(finding.seconds, Seconds(part.overlap.size()));
+    finding.seconds = std::max(finding.seconds, Seconds(part.overlap.length()));
     finding.at_peak |= part.overlap.Contains(trees.TreeOf(*part.copy->image).PeakTime());
     for (const Load* load : {part.original, part.copy})
       AddOnce(finding.pids, load->image->header.pid, SIZE_MAX);
@@ -273,7 +273,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : by_line) {
-    const std::vector<LoadPart> together = MostAtOnce(parts, &LoadPart::bytes);
+    const std::vector<LoadPart> together = MostAtOnce(parts, &LoadPart::bytes, &LoadPart::overlap);
     uint64_t bytes = 0;
     for (const LoadPart& part : together) bytes += part.bytes;
     if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));

@@ -41,6 +41,11 @@ uint64_t BytesOf(const std::vector<Part>& parts) {
 
 uint64_t OverlapBytes(const Part& part) { return part.overlap.bytes; }
 
+Lifespan PeriodOf(const Part& part) {
+  return {part.image->OnMachineClock(part.overlap.begin),
+          part.image->OnMachineClock(part.overlap.end)};
+}
+
 // The copies of one line in one process.
 struct Candidates {
   std::vector<Part> lasting;
@@ -48,7 +53,7 @@ struct Candidates {
 
   // A short-lived copy is a fault only if the peak would have been clearly lower without it.
   std::vector<Part> Best(const Recording& image, uint64_t min_finding) const {
-    const std::vector<Part> lasted = MostAtOnce(lasting, OverlapBytes);
+    const std::vector<Part> lasted = MostAtOnce(lasting, OverlapBytes, PeriodOf);
     const uint64_t bytes = BytesOf(at_peak);
     const bool raised =
         RaisedByPassingCopies(image.header.peak) >=
@@ -98,7 +103,7 @@ std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
                        .count = site.open_count,
                        .begin = header.last_event,
                        .end = header.last_event,
-                       .longest = SaturatingSub(header.last_event, site.open_since)};
+                       .longest = header.last_event.Since(site.open_since)};
     add_lasting(confirmed, open, site.open_since <= header.peak.time, true);
   }
   return groups;
@@ -197,7 +202,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   }
   std::vector<Finding> findings;
   for (const auto& [key, parts] : lines) {
-    const std::vector<Part> together = MostAtOnce(parts, OverlapBytes);
+    const std::vector<Part> together = MostAtOnce(parts, OverlapBytes, PeriodOf);
     if (!together.empty() && BytesOf(together) >= inquiry.min_finding) {
       findings.push_back(ToFinding(run, together, std::get<bool>(key)));
     }

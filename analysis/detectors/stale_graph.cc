@@ -65,9 +65,9 @@ class SiteJudge {
   // Each ran and was then left for the next, and captures went on for as long as replays did.
   std::optional<Finding> Multiplying(std::vector<OvertakenRecord> overtaken) const {
     std::erase_if(overtaken, [](const OvertakenRecord& each) { return each.launches == 0; });
-    const uint64_t capturing = SaturatingSub(site_.last_capture, site_.first_capture);
-    const bool is_warm_up = SaturatingSub(site_.last_launch, site_.last_capture) >
-                            policy::kReplaysAfterWarmUp.Of(capturing);
+    const uint64_t capturing = site_.last_capture.Since(site_.first_capture);
+    const bool is_warm_up =
+        site_.last_launch.Since(site_.last_capture) > policy::kReplaysAfterWarmUp.Of(capturing);
     if (overtaken.size() < policy::kFewestMultiplyingGraphs ||
         overtaken.size() < policy::kMultiplyingIdle.Of(site_.live) ||
         site_.live < policy::kMultiplyingAlive.Of(site_.captures) || is_warm_up) {
@@ -97,8 +97,8 @@ class SiteJudge {
     Finding finding = Start(cause, confirmed, 0, graphs.size());
     for (const OvertakenRecord& each : graphs) {
       finding.bytes += each.bytes;
-      const uint64_t end = each.destroyed != 0 ? each.destroyed : image_.header.last_event;
-      finding.seconds = std::max(finding.seconds, Seconds(SaturatingSub(end, each.since)));
+      const ProgramTime end = each.destroyed.IsSet() ? each.destroyed : image_.header.last_event;
+      finding.seconds = std::max(finding.seconds, Seconds(end.Since(each.since)));
     }
     const recording::StackId block =
         std::ranges::max(graphs, {}, &OvertakenRecord::bytes).largest_block;
@@ -126,7 +126,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   for (const Recording* image : inquiry.images) {
     std::map<recording::StackId, std::vector<OvertakenRecord>> overtaken;
     for (const auto& [record, tail] : image->All<OvertakenRecord>()) {
-      if (record.since != 0) overtaken[record.stack].push_back(record);
+      if (record.since.IsSet()) overtaken[record.stack].push_back(record);
     }
     for (const auto& [site, tail] : image->All<GraphSiteRecord>()) {
       const SiteJudge judge(inquiry.run, *image, site);

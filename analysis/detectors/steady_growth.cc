@@ -13,34 +13,38 @@
 namespace whoholds::analysis::steady_growth {
 namespace {
 
+template <typename Time>
 struct Measurement {
-  uint64_t time;
+  Time time;
   uint64_t bytes;
 };
 
 // The sizes since it last shrank, if they rise near a straight line and go on until near the end.
-std::span<const Measurement> SteadyPart(std::span<const Measurement> sizes, uint64_t end,
-                                        uint64_t min_finding) {
+template <typename Time>
+std::span<const Measurement<Time>> SteadyPart(const std::vector<Measurement<Time>>& all, Time end,
+                                              uint64_t min_finding) {
+  std::span sizes(all);
   size_t start = sizes.size() - 1;
   while (start > 0 && sizes[start - 1].bytes <= sizes[start].bytes) --start;
   sizes = sizes.subspan(start);
-  const uint64_t span = SaturatingSub(sizes.back().time, sizes.front().time);
+  const uint64_t span = sizes.back().time.Since(sizes.front().time);
   const uint64_t growth = sizes.back().bytes - sizes.front().bytes;
   if (sizes.size() < policy::kFewestMeasurements || span < policy::kShortestGrowth ||
       growth < std::max<uint64_t>(min_finding, 1) ||
       sizes.back().time + policy::kLongestPauseAtEnd.Of(span) < end) {
     return {};
   }
-  const bool straight = std::ranges::all_of(sizes, [&](const Measurement& size) {
-    const double by_time = static_cast<double>(SaturatingSub(size.time, sizes.front().time)) / span;
+  const bool straight = std::ranges::all_of(sizes, [&](const Measurement<Time>& size) {
+    const double by_time = static_cast<double>(size.time.Since(sizes.front().time)) / span;
     const double by_size = static_cast<double>(size.bytes - sizes.front().bytes) / growth;
     return std::abs(by_time - by_size) <= policy::kFurthestFromStraight;
   });
-  return straight ? sizes : std::span<const Measurement>();
+  return straight ? sizes : sizes.first(0);
 }
 
-Finding Growing(const Recording& image, std::span<const Measurement> sizes, Cause cause) {
-  const double seconds = Seconds(sizes.back().time - sizes.front().time);
+template <typename Time>
+Finding Growing(const Recording& image, std::span<const Measurement<Time>> sizes, Cause cause) {
+  const double seconds = Seconds(sizes.back().time.Since(sizes.front().time));
   const auto growth = static_cast<double>(sizes.back().bytes - sizes.front().bytes);
   return {.cause = cause,
           .level = Level::kSuspected,
@@ -54,13 +58,14 @@ Finding Growing(const Recording& image, std::span<const Measurement> sizes, Caus
 
 void AddGroups(Run& run, const Recording& image, uint64_t min_finding,
                std::vector<Finding>& findings) {
-  std::map<std::string, std::pair<std::vector<Measurement>, recording::ObjectGroup>> by_path;
+  std::map<std::string, std::pair<std::vector<Measurement<MachineTime>>, recording::ObjectGroup>>
+      by_path;
   for (const auto& [record, path] : image.All<recording::CountedGroupRecord>()) {
     auto& [sizes, last] = by_path[std::string(path)];
     sizes.push_back({record.group.time, record.group.bytes});
     last = record.group;
   }
-  const uint64_t end = image.timeline.empty() ? 0 : image.timeline.back().time;
+  const MachineTime end = image.timeline.empty() ? MachineTime() : image.timeline.back().time;
   for (const auto& [path, entry] : by_path) {
     const auto& [sizes, last] = entry;
     const std::span steady = SteadyPart(sizes, end, min_finding);
@@ -77,7 +82,7 @@ void AddGroups(Run& run, const Recording& image, uint64_t min_finding,
 void AddBuffers(Run& run, const Recording& image, uint64_t min_finding,
                 std::vector<Finding>& findings) {
   struct Buffer {
-    std::vector<Measurement> sizes;
+    std::vector<Measurement<ProgramTime>> sizes;
     const Heap* heap = nullptr;
     const HeldBlock* block = nullptr;
   };
@@ -129,7 +134,8 @@ std::vector<Finding> Find(Inquiry& inquiry) {
     for (Finding& finding : findings) {
       uint64_t together = finding.bytes;
       for (const auto& [earlier, bytes] : parts[finding.holders]) {
-        if (earlier->host != image->host || earlier->header.last_event > image->header.started)
+        if (earlier->host != image->host ||
+            earlier->OnMachineClock(earlier->header.last_event) > image->header.started)
           together += bytes;
       }
       parts[finding.holders].emplace_back(image, finding.bytes);

@@ -106,7 +106,7 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap) {
     } else if (trail.cause == Cause::kUnusedAutograd) {
       if (ServedBackward(*block, trail) || unused_over_used[trail.root] <= 0) continue;
       // In a process that was killed, the backward pass may have been about to come.
-      confirmed = block->died != 0 || image.header.ending != recording::Ending::kUnknown;
+      confirmed = block->died.IsSet() || image.header.ending != recording::Ending::kUnknown;
       if (!confirmed && image.header.last_event < block->born + policy::kBackwardIsOverdue)
         continue;
     }

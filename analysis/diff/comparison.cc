@@ -8,6 +8,7 @@
 #include "analysis/diff/finding_match.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
+#include "analysis/tables/effort.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -79,10 +80,8 @@ std::string GroupLabel(const Process& process) {
 // A loader may start new workers for each epoch.
 uint64_t MostRunning(const std::vector<const Process*>& processes) {
   struct Life {
-    struct {
-      double begin;
-      double end;
-    } overlap;
+    double begin;
+    double end;
   };
   std::map<std::string, std::vector<Life>> hosts;
   uint64_t total = 0;
@@ -92,10 +91,10 @@ uint64_t MostRunning(const std::vector<const Process*>& processes) {
       continue;
     }
     hosts[process->host].push_back(
-        {{process->timeline.front().seconds, process->timeline.back().seconds}});
+        {process->timeline.front().seconds, process->timeline.back().seconds});
   }
   for (const auto& [host, lives] : hosts)
-    total += MostAtOnce(lives, [](const Life&) { return 1; }).size();
+    total += MostAtOnce(lives, [](const Life&) { return 1; }, std::identity()).size();
   return total;
 }
 
@@ -150,7 +149,11 @@ void AddCaveats(const Report& run, const Report& other, const char* name,
     };
     const bool is_cut =
         row.what == "recording" || row.what == "the program" || row.what == "the end of the run";
-    if (!row.observed && (is_cut || std::ranges::any_of(other.coverage, is_observed)) &&
+    const bool only_here_refused =
+        IsRefusal(row, recording::Refusal::kNotable) &&
+        std::ranges::count(other.coverage, row.what, &Coverage::what) == 0;
+    if (!row.observed &&
+        (is_cut || only_here_refused || std::ranges::any_of(other.coverage, is_observed)) &&
         std::ranges::none_of(run.coverage, is_observed)) {
       caveats.push_back(
           absl::StrCat("The run ", name, " did not observe ", row.what, ": ", row.why, "."));

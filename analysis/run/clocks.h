@@ -17,7 +17,7 @@ class Clocks {
     std::map<std::string, uint64_t> starts;
     uint64_t first_by_wall = UINT64_MAX;
     for (const Tree& tree : trees.all()) {
-      const uint64_t start = StartOf(tree);
+      const uint64_t start = StartOf(tree).count();
       uint64_t& earliest = starts.try_emplace(tree.host, start).first->second;
       earliest = std::min(earliest, start);
       if (tree.file != nullptr)
@@ -29,18 +29,19 @@ class Clocks {
     }
   }
 
-  // Nanoseconds since the job began. That may be before a host's boot, so the sums wrap.
-  uint64_t Since(const Tree& tree, uint64_t time) const {
-    return std::max(time, StartOf(tree)) - zeros_.at(&tree);
+  // What the tree's clock would have read, had it read zero when the job began. That may be before
+  // a host's boot, so the sums wrap.
+  MachineTime Aligned(const Tree& tree, MachineTime time) const {
+    return MachineTime(std::max(time, StartOf(tree)).count() - zeros_.at(&tree));
   }
 
-  Samples Since(const Tree& tree, Samples samples) const {
-    for (auto& sample : samples) sample.time = Since(tree, sample.time);
+  Samples Aligned(const Tree& tree, Samples samples) const {
+    for (auto& sample : samples) sample.time = Aligned(tree, sample.time);
     return samples;
   }
 
  private:
-  static uint64_t StartOf(const Tree& tree) {
+  static MachineTime StartOf(const Tree& tree) {
     return tree.file != nullptr ? tree.record.started : tree.images.front()->header.started;
   }
 

@@ -102,7 +102,7 @@ void LabelProcesses(Run& run, const Trees& trees, std::vector<Process>& processe
   std::map<Key, size_t> last_image;
   for (size_t i = 0; i < count; ++i) last_image[{processes[i].host, processes[i].pid}] = i;
   // For each parent and kind of worker, when each number is free again.
-  std::map<std::pair<Key, std::string>, std::vector<uint64_t>> numbers;
+  std::map<std::pair<Key, std::string>, std::vector<MachineTime>> numbers;
   std::map<std::pair<const Tree*, std::optional<int64_t>>, int64_t> heads;
 
   for (size_t i = 0; i < count; ++i) {
@@ -126,8 +126,8 @@ void LabelProcesses(Run& run, const Trees& trees, std::vector<Process>& processe
     if (!role.numbered) continue;
     auto& ends = numbers[{{process.host, image.header.parent_pid}, role.name}];
     auto free =
-        std::ranges::find_if(ends, [&](uint64_t end) { return end < image.header.started; });
-    if (free == ends.end()) free = ends.insert(free, 0);
+        std::ranges::find_if(ends, [&](MachineTime end) { return end < image.header.started; });
+    if (free == ends.end()) free = ends.emplace(free);
     *free = trees.EndOf(image);
     absl::StrAppend(&process.label, " ", free - ends.begin());
   }

@@ -10,8 +10,8 @@
 #include "analysis/run/paths.h"
 #include "analysis/run/user_code.h"
 #include "recording/installed_paths.h"
-#include "recording/secrets/secrets.h"
 #include "recording/known_libraries.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -72,10 +72,11 @@ const std::deque<Heap>& Run::HeapsOf(const Recording& image) {
   return heaps;
 }
 
-const Heap* Run::WholeHeapBetween(const Recording& image, uint64_t begin, uint64_t end) {
+const Heap* Run::WholeHeapBetween(const Recording& image, ProgramTime begin, ProgramTime end) {
   for (const Heap& heap : HeapsOf(image)) {
     const recording::SnapshotRecord& record = heap.record();
-    if (record.moment != Moment::kCollection && record.whole_heap != 0 && begin <= record.time && record.time <= end)
+    if (record.moment != Moment::kCollection && record.whole_heap != 0 && begin <= record.time &&
+        record.time <= end)
       return &heap;
   }
   return nullptr;
@@ -166,7 +167,7 @@ std::vector<Frame> Run::FramesOf(StackRef stack, bool with_libraries) {
 }
 
 std::vector<Frame> Run::NativeFrames(const Recording& image, recording::NativeFrame frame,
-                                       bool with_libraries) {
+                                     bool with_libraries) {
   const recording::Module* module = Find(image, &Recording::modules, frame.module);
   if (module == nullptr) return {{.function = "(generated code)"}};
   const bool is_interpreter = known::IsInterpreter(module->path);

@@ -6,8 +6,8 @@
 #include <map>
 #include <span>
 #include <string>
-#include <vector>
 #include <tuple>
+#include <vector>
 
 #include "analysis/heap/heap.h"
 #include "analysis/model.h"
@@ -17,7 +17,10 @@
 
 namespace whoholds::analysis {
 
+using recording::MachineTime;
+using recording::ProgramTime;
 using recording::Recording;
+using Lifespan = recording::Period<MachineTime>;
 
 // Equal for the same line.
 using LineKey = std::tuple<std::string, int, std::string>;
@@ -71,7 +74,7 @@ class Run {
   // Oldest first.
   const std::deque<Heap>& HeapsOf(const Recording& image);
   // The first snapshot of the whole heap in that time, or null.
-  const Heap* WholeHeapBetween(const Recording& image, uint64_t begin, uint64_t end);
+  const Heap* WholeHeapBetween(const Recording& image, ProgramTime begin, ProgramTime end);
 
   // Cheap: it reads no library's symbols.
   const Line& LineOf(StackRef stack);

@@ -1,13 +1,9 @@
 // Turns the tracker's times into those of the report's timeline: seconds since the run began.
 #pragma once
 
-#include <map>
-#include <vector>
-
 #include "analysis/run/clocks.h"
 #include "analysis/run/run.h"
 #include "analysis/run/trees.h"
-#include "recording/format/history_format.h"
 
 namespace whoholds::analysis {
 
@@ -15,12 +11,11 @@ class RunClock {
  public:
   explicit RunClock(const Run& run);
 
-  double SecondsOf(const Recording& image, uint64_t time) const;
+  double SecondsOf(const Recording& image, ProgramTime time) const;
 
  private:
   Trees trees_;
   Clocks clocks_;
-  std::map<const Recording*, std::vector<recording::LagStep>> lags_;
 };
 
 }  // namespace whoholds::analysis

@@ -26,11 +26,11 @@ void ReadTree(const Recording& file, Tree& tree) {
 
 }  // namespace
 
-uint64_t Tree::PeakTime() const {
+MachineTime Tree::PeakTime() const {
   const auto total = [](const recording::TimelineSample& each) {
     return recording::Sum(each.kernel);
   };
-  return samples.empty() ? 0 : std::ranges::max(samples, {}, total).time;
+  return samples.empty() ? MachineTime() : std::ranges::max(samples, {}, total).time;
 }
 
 Trees::Trees(const Run& run) {
@@ -54,10 +54,10 @@ Trees::Trees(const Run& run) {
     for (const Recording* image : tree.images) {
       // A long run uses an id more than once.
       const auto [first, end] = by_pid.equal_range(image->header.pid);
-      const uint64_t started = image->header.started;
+      const MachineTime started = image->header.started;
       const auto nearest = std::ranges::min_element(first, end, {}, [&](const auto& entry) {
         const recording::MemberRecord& record = entry.second->record;
-        return SaturatingSub(record.first_seen, started) + SaturatingSub(started, record.last_seen);
+        return record.first_seen.Since(started) + started.Since(record.last_seen);
       });
       if (nearest == end) continue;
       nearest->second->images.push_back(image);
@@ -71,8 +71,8 @@ const Member* Trees::MemberOf(const Recording& image) const {
   return found != member_of_.end() ? found->second : nullptr;
 }
 
-uint64_t Trees::EndOf(const Recording& image) const {
-  uint64_t end = std::max(image.header.started, image.header.last_event);
+MachineTime Trees::EndOf(const Recording& image) const {
+  MachineTime end = std::max(image.header.started, image.OnMachineClock(image.header.last_event));
   if (!image.timeline.empty()) end = std::max(end, image.timeline.back().time);
   const Member* member = MemberOf(image);
   if (member != nullptr && member->images.back() == &image)

@@ -32,7 +32,7 @@ struct Tree {
   std::deque<Member> members;
 
   // Zero if no launcher was there.
-  uint64_t PeakTime() const;
+  MachineTime PeakTime() const;
 };
 
 class Trees {
@@ -46,7 +46,7 @@ class Trees {
   // Null for a process that the launcher never saw.
   const Member* MemberOf(const Recording& image) const;
   // The last moment at which the image is known to have run.
-  uint64_t EndOf(const Recording& image) const;
+  MachineTime EndOf(const Recording& image) const;
 
  private:
   std::deque<Tree> trees_;

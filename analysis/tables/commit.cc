@@ -28,7 +28,7 @@ struct Charged {
 
 // A process's charge from `time` on.
 struct Step {
-  uint64_t time;
+  MachineTime time;
   const Charged* process;
   uint64_t bytes;
 };
@@ -45,7 +45,7 @@ void AddSteps(const Trees& trees, const Clocks& clocks, const Charged& process,
     return each.kernel[0];
   })->kernel[0] = process.Peak();
   samples.push_back({std::max(samples.back().time, trees.EndOf(*process.image)), {}});
-  for (const auto& [time, bytes] : clocks.Since(tree, samples))
+  for (const auto& [time, bytes] : clocks.Aligned(tree, samples))
     steps.push_back({time, &process, bytes[0]});
 }
 
@@ -60,7 +60,7 @@ std::map<const Charged*, uint64_t> FindPeak(std::vector<Step> steps, Commit& com
     if (step.bytes == 0) now.erase(step.process);
     if (sum <= commit.peak) continue;
     commit.peak = sum;
-    commit.seconds = Seconds(step.time);
+    commit.seconds = Seconds(step.time.count());
     at_peak = now;
   }
   return at_peak;

@@ -82,7 +82,7 @@ bool Explains(Run& run, const Recording& image, const CopySiteRecord& site,
 std::vector<Box> BoxesOf(const RunClock& clock, const Recording& image,
                          const CopySiteRecord& site) {
   std::vector<Box> boxes;
-  const auto add = [&](uint64_t begin, uint64_t end, uint64_t bytes) {
+  const auto add = [&](ProgramTime begin, ProgramTime end, uint64_t bytes) {
     if (bytes == 0) return;
     boxes.push_back({clock.SecondsOf(image, begin), clock.SecondsOf(image, end), bytes});
   };
@@ -157,14 +157,14 @@ std::vector<Point> HeldTwice(const std::vector<Part>& parts) {
 
 std::optional<Lifetime> LifetimeOf(const RunClock& clock, const Recording& image,
                                    const std::set<StackId>& stacks) {
-  uint64_t born = UINT64_MAX;
-  uint64_t freed = 0;
+  ProgramTime born = ProgramTime::Max();
+  ProgramTime freed;
   for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
-    if (site.first_born == 0 || !stacks.contains(site.stack)) continue;
+    if (!site.first_born.IsSet() || !stacks.contains(site.stack)) continue;
     born = std::min(born, site.first_born);
     freed = std::max(freed, site.last_freed);
   }
-  if (born == UINT64_MAX) return std::nullopt;
+  if (born == ProgramTime::Max()) return std::nullopt;
   const bool stays =
       freed < born ||
       std::ranges::any_of(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
 #include "recording/installed_paths.h"
@@ -53,7 +54,8 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   if (header.stop_cause != recording::StopCause::kNone) {
     rows.Add("recording", false,
              absl::StrCat("process ", header.pid, " was watched only for its first ",
-                          SaturatingSub(header.last_event, header.started) / 1'000'000,
+                          image.OnMachineClock(header.last_event).Since(header.started) /
+                              platform::kMillisecond,
                           " ms: ", WhyStopped(header)));
   } else if (header.ending == recording::Ending::kUnknown && image.damage.empty() && !is_asker) {
     rows.Add(
@@ -61,6 +63,7 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
         absl::StrCat("process ", header.pid,
                      " was killed or still runs, so its figures are from the last measurement"));
   }
+  // Recordings without EffortRecords have this in place of a refusal.
   if (header.unsearched_bytes >= std::max<uint64_t>(header.min_finding, 1)) {
     rows.Add(
         "content", false,
@@ -95,6 +98,7 @@ std::vector<Coverage> ListCoverage(const Run& run) {
         recording.path.filename().string() + " could not be read to its end: " + recording.damage);
   }
   for (const Recording* image : run.images()) AddProcessRows(*image, run.IsAsker(*image), rows);
+  for (const Coverage& row : ListRefusals(run)) rows.Add(row.what, row.observed, row.why);
   const Recording* largest = LargestImage(run);
   if (largest == nullptr) return rows.Take();
 

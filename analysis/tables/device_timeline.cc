@@ -21,10 +21,11 @@ Levels LevelsOf(const Run& run, std::span<const DeviceUse> uses) {
   std::map<double, uint64_t> changes;  // Falls wrap round.
   for (const auto& [image, record] : uses) {
     uint64_t level = 0;
-    uint64_t last = 0;
-    const auto move = [&](uint64_t time, uint64_t to) {
+    MachineTime last;
+    const auto move = [&](MachineTime time, uint64_t to) {
       last = std::max(time, last + 1000);
-      changes[Seconds(clocks.Since(trees.TreeOf(*image), last))] += to - std::exchange(level, to);
+      changes[Seconds(clocks.Aligned(trees.TreeOf(*image), last).count())] +=
+          to - std::exchange(level, to);
     };
     for (const recording::DeviceSample& sample :
          std::span(record.samples)
@@ -32,8 +33,8 @@ Levels LevelsOf(const Run& run, std::span<const DeviceUse> uses) {
       move(sample.time, sample.most);
       move(sample.until, sample.last);
     }
-    const uint64_t end = image->timeline.empty() ? 0 : image->timeline.back().time;
-    move(std::max(end, image->header.last_event), 0);
+    const MachineTime end = image->timeline.empty() ? MachineTime() : image->timeline.back().time;
+    move(std::max(end, image->OnMachineClock(image->header.last_event)), 0);
   }
   uint64_t level = 0;
   for (auto& [time, change] : changes) change = level += change;

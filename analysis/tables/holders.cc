@@ -159,8 +159,8 @@ std::vector<std::string> HoldersOfBothSides(Run& run, const Recording& image,
 }
 
 std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,
-                                   uint64_t since) {
-  const Heap* heap = run.WholeHeapBetween(image, since, UINT64_MAX);
+                                   ProgramTime since) {
+  const Heap* heap = run.WholeHeapBetween(image, since, ProgramTime::Max());
   if (heap == nullptr) return {};
   const auto held = std::ranges::find(heap->blocks(), block, &HeldBlock::id);
   if (held == heap->blocks().end()) return {};

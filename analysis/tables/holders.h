@@ -19,6 +19,6 @@ std::vector<std::string> HoldersOfBothSides(Run& run, const Recording& image,
 
 // Who holds a block, by the first snapshot from `since` on. Empty if no snapshot shows it.
 std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,
-                                   uint64_t since);
+                                   ProgramTime since);
 
 }  // namespace whoholds::analysis

@@ -10,17 +10,16 @@ namespace {
 // No snapshot can be taken inside torch's allocator. The bytes are exact; the path is from the
 // nearest snapshot that saw a block of that stack which was alive at the failure, or else any.
 std::vector<std::string> HoldersNear(Run& run, const Recording& image, recording::StackId stack,
-                                     uint64_t time) {
+                                     ProgramTime time) {
   const Heap* best_heap = nullptr;
   const HeldBlock* best = nullptr;
   std::tuple<bool, bool, uint64_t, uint64_t> best_rank;
   for (const Heap& heap : run.HeapsOf(image)) {
     if (heap.record().moment == recording::Moment::kCollection) continue;
-    const uint64_t distance =
-        std::max(heap.record().time, time) - std::min(heap.record().time, time);
+    const uint64_t distance = time.Since(heap.record().time) + heap.record().time.Since(time);
     for (const HeldBlock& block : heap.blocks()) {
       if (block.stack != stack || !heap.IsAlive(block.node)) continue;
-      const bool was_there = block.born <= time && (block.died == 0 || block.died >= time);
+      const bool was_there = block.born <= time && (!block.died.IsSet() || block.died >= time);
       const bool is_named = heap.PathTo(block.node)[0]->kind == EdgeKind::kUserRoot;
       const std::tuple rank(was_there, is_named, ~distance, block.size);
       if (best == nullptr || rank > best_rank)
@@ -39,7 +38,9 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
   for (const Recording* each : run.images()) {
     for (const auto& [failure, tail] : each->All<recording::FailureRecord>()) {
       count += failure.count;
-      if (failure.count > 0 && failure.time >= last.time)
+      if (failure.count == 0) continue;
+      if (image == nullptr ||
+          each->OnMachineClock(failure.time) >= image->OnMachineClock(last.time))
         std::tie(image, last) = std::pair(each, failure);
     }
   }

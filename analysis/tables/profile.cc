@@ -108,18 +108,18 @@ void Fold(const Allocation& part, Allocation& whole) {
 struct KnownBlock {
   StackId stack{};
   uint64_t size = 0;
-  uint64_t born = 0;
+  ProgramTime born{};
 };
 
 // The largest of the blocks that stood at the peak, and that a snapshot saw or that never died.
 std::multimap<StackId, KnownBlock> BlocksAtPeak(const Recording& image) {
-  const uint64_t peak = image.header.peak.time;
+  const ProgramTime peak = image.header.peak.time;
   std::vector<KnownBlock> blocks;
   absl::flat_hash_set<recording::BlockId> seen;
   for (const recording::Snapshot& snapshot : image.snapshots) {
     if (snapshot.record.moment == recording::Moment::kCollection) continue;
     for (const HeldBlock& block : snapshot.blocks) {
-      if (block.born <= peak && (block.died == 0 || block.died >= peak) &&
+      if (block.born <= peak && (!block.died.IsSet() || block.died >= peak) &&
           seen.insert(block.id).second) {
         blocks.push_back({block.stack, block.size, block.born});
       }
@@ -202,7 +202,7 @@ Profile WholeProfile(Run& run, const Recording& image) {
     allocation.frames = builder.WholeStack(site.stack);
     for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
       uint64_t left = site.at_peak[kind];
-      const auto take = [&](uint64_t size, uint64_t born) {
+      const auto take = [&](uint64_t size, ProgramTime born) {
         const uint64_t bytes = std::min(left, size);
         if (bytes > 0) allocation.pieces.push_back({kind, bytes, clock.SecondsOf(image, born)});
         left -= bytes;

@@ -41,10 +41,10 @@ std::vector<Segments> ListSegments(Run& run, const std::vector<Process>& process
       mappers.push_back({run.images()[i], &processes[i], record});
   }
   // The first to map a segment made it.
-  std::map<std::pair<std::string, uint64_t>, std::pair<uint64_t, const Mapper*>> makers;
+  std::map<std::pair<std::string, uint64_t>, std::pair<MachineTime, const Mapper*>> makers;
   for (const Mapper& mapper : mappers) {
     for (const auto& [identity, time] : mapper.record.segments) {
-      if (time == 0) continue;
+      if (!time.IsSet()) continue;
       auto& first = makers.try_emplace({mapper.image->host, identity}, time, &mapper).first->second;
       if (time < first.first) first = {time, &mapper};
     }
@@ -53,7 +53,8 @@ std::vector<Segments> ListSegments(Run& run, const std::vector<Process>& process
   for (const Mapper& receiver : mappers) {
     Segments* row = nullptr;
     for (const auto& [identity, time] : receiver.record.segments) {
-      const Mapper* maker = time != 0 ? makers[{receiver.image->host, identity}].second : &receiver;
+      const Mapper* maker =
+          time.IsSet() ? makers[{receiver.image->host, identity}].second : &receiver;
       if (maker->image == receiver.image) continue;
       if (row == nullptr) {
         row = &rows[{run.LineOf(maker->stack()).Key(), run.LineOf(receiver.stack()).Key()}];

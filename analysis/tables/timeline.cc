@@ -58,7 +58,7 @@ Samples OwnShare(const Trees& trees, const Recording& image) {
 // A series that holds each sample until the next, and is zero from `end` on.
 struct Stretch {
   Samples samples;
-  uint64_t end = 0;
+  MachineTime end{};
 };
 
 // Adds them up. Without `share_files` all kinds add; with it, mapped pages are taken to be the
@@ -112,7 +112,7 @@ Samples SamplesOf(const Trees& trees, const Tree& tree) {
   if (tree.samples.empty()) return Estimate(trees, tree);
   Samples samples = tree.samples;
   const uint64_t polled = TotalOf(std::ranges::max(samples, {}, TotalOf));
-  const uint64_t last = tree.record.last_look;
+  const MachineTime last = tree.record.last_poll;
   // A tree holds no less than any process in it, whose own measurements miss no high.
   for (const Recording* image : tree.images) {
     const Samples own = OwnShare(trees, *image);
@@ -143,7 +143,7 @@ std::vector<Sample> ToReport(const Samples& samples) {
   out.reserve(samples.size());
   for (const auto& [time, bytes] : samples) {
     out.push_back(
-        {Seconds(time),
+        {Seconds(time.count()),
          {.private_bytes = bytes[kPrivate], .file = bytes[kFile], .shared = bytes[kShared]}});
   }
   return out;
@@ -165,7 +165,7 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
     process.base.rss = TotalOf(own.front());
     process.most.rss = process.peak.HostTotal();
     process.last.rss = TotalOf(own.back());
-    process.timeline = ToReport(clocks.Since(tree, own));
+    process.timeline = ToReport(clocks.Aligned(tree, own));
     return;
   }
   SetUsage(member->record, process);
@@ -179,7 +179,7 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
     process.most.uss += missed;
     process.most.rss = std::max(process.most.rss, process.most.pss);
   }
-  process.timeline = ToReport(clocks.Since(tree, samples));
+  process.timeline = ToReport(clocks.Aligned(tree, samples));
 }
 
 // A forked process leaves no recording until it makes a large block.
@@ -192,20 +192,20 @@ void AddUnrecorded(const Clocks& clocks, const Tree& tree, std::vector<Process>&
                     .host = tree.host,
                     .command = {member.name},
                     .ending = Ending::kUnknown,
-                    .timeline = ToReport(clocks.Since(tree, member.samples))};
+                    .timeline = ToReport(clocks.Aligned(tree, member.samples))};
     SetUsage(record, process);
     processes.push_back(std::move(process));
   }
 }
 
 // The bytes at the peak that followed blocks explain, each process taken at its own highest.
-uint64_t AttributedAt(const Run& run, const Trees& trees, const Clocks& clocks, uint64_t time) {
+uint64_t AttributedAt(const Run& run, const Trees& trees, const Clocks& clocks, MachineTime time) {
   uint64_t private_bytes = 0;
   std::map<const Tree*, uint64_t> mapped;
   for (const Recording* image : run.images()) {
     const Tree& tree = trees.TreeOf(*image);
-    if (run.images().size() > 1 && (time < clocks.Since(tree, image->header.started) ||
-                                    time > clocks.Since(tree, trees.EndOf(*image)))) {
+    if (run.images().size() > 1 && (time < clocks.Aligned(tree, image->header.started) ||
+                                    time > clocks.Aligned(tree, trees.EndOf(*image)))) {
       continue;
     }
     const BytesByMemory& known = image->header.peak.attributed;
@@ -252,9 +252,9 @@ void AddTimelines(const Run& run, const Trees& trees, Report& report) {
   const Clocks clocks(trees);
   std::vector<Stretch> stretches;
   for (const Tree& tree : trees.all()) {
-    uint64_t end = tree.record.last_look;
+    MachineTime end = tree.record.last_poll;
     for (const Recording* image : tree.images) end = std::max(end, trees.EndOf(*image));
-    stretches.push_back({clocks.Since(tree, SamplesOf(trees, tree)), clocks.Since(tree, end)});
+    stretches.push_back({clocks.Aligned(tree, SamplesOf(trees, tree)), clocks.Aligned(tree, end)});
   }
   const Samples samples = Thinned(Combine(stretches, false));
   report.timeline = ToReport(samples);

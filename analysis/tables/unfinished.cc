@@ -45,7 +45,7 @@ void AddLastSnapshot(Run& run, const Recording& image, Unfinished& out) {
   });
   if (last == heaps.rend()) return;
   out.holders = HoldersIn(run, image, *last);
-  out.snapshot_age = Seconds(SaturatingSub(image.header.last_event, last->record().time));
+  out.snapshot_age = Seconds(image.header.last_event.Since(last->record().time));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ std::string HostName() {
   return host;
 }
 
-uint64_t MonotonicNow() { return platform::Now(); }
+recording::MachineTime MonotonicNow() { return recording::MachineTime(platform::Now()); }
 
 uint64_t ThreadTime() {
   timespec time{};

@@ -10,13 +10,13 @@ namespace whoholds::cli {
 namespace {
 
 using platform::kMillisecond;
-// The child writes its groups as it starts, which may be just after the first look at it.
+// The child writes its groups as it starts, which may be just after the first poll at it.
 constexpr int kMostTries = 8;
 constexpr uint64_t kFewestFaults = 64;
 
 }  // namespace
 
-void CopyWatch::Look(std::map<Pid, Member>& living,
+void CopyWatch::Poll(std::map<Pid, Member>& living,
                      absl::FunctionRef<std::filesystem::path(Pid)> recording_of) {
   std::erase_if(children_, [&](const auto& entry) { return !living.contains(entry.first); });
   for (auto& [pid, member] : living) {
@@ -25,21 +25,23 @@ void CopyWatch::Look(std::map<Pid, Member>& living,
       continue;
     Child& child = children_[pid];
     if (child.tries < kMostTries) ReadSamples(recording_of(pid), child);
-    const uint64_t now = MonotonicNow();
+    const MachineTime now = MonotonicNow();
     const uint64_t faults = member.stat.faults + parent->second.stat.faults;
     const bool unconfirmed =
         !std::ranges::equal(child.last, member.record.copied, std::less_equal());
-    const uint64_t wait = std::max(100 * kMillisecond, (now - member.record.first_seen) / 16);
-    if (child.samples.empty() || now < child.looked_at + wait ||
-        (!unconfirmed && faults < child.faults + kFewestFaults) ||
-        spent_ > (100 * kMillisecond) + ((now - started_) / 200)) {
+    const uint64_t wait = std::max(100 * kMillisecond, now.Since(member.record.first_seen) / 16);
+    if (child.samples.empty() || now < child.polled_at + wait ||
+        (!unconfirmed && faults < child.faults + kFewestFaults)) {
       continue;
     }
+    child.polled_at = now;
+    recording::Work work;
+    for (const auto& samples : child.samples) work.calls += samples.size();
+    if (!governor_.Allows(recording::Job::kWorkersPages, work)) continue;
     const uint64_t began = ThreadTime();
     Count(member, child);
-    child.looked_at = now;
     child.faults = faults;
-    spent_ += ThreadTime() - began;
+    governor_.Charge(recording::Job::kWorkersPages, work, ThreadTime() - began);
   }
 }
 
@@ -56,7 +58,7 @@ void CopyWatch::ReadSamples(const std::filesystem::path& path, Child& child) {
   }
 }
 
-// Only what two looks agree on counts: an interpreter touches everything on its way out.
+// Only what two polls agree on counts: an interpreter touches everything on its way out.
 void CopyWatch::Count(Member& member, Child& child) {
   for (size_t i = 0; i < child.samples.size(); ++i) {
     const auto copied = static_cast<uint16_t>(

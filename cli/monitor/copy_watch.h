@@ -13,7 +13,9 @@ namespace whoholds::cli {
 
 class CopyWatch {
  public:
-  void Look(std::map<Pid, Member>& living,
+  explicit CopyWatch(recording::Governor& governor) : governor_(governor) {}
+
+  void Poll(std::map<Pid, Member>& living,
             absl::FunctionRef<std::filesystem::path(Pid)> recording_of);
 
  private:
@@ -21,16 +23,15 @@ class CopyWatch {
     int tries = 0;
     std::vector<std::vector<uint64_t>> samples;  // For each group.
     recording::CopiedSamples last{};
-    uint64_t looked_at = 0;
+    MachineTime polled_at;
     uint64_t faults = 0;  // Its own and its parent's, then.
   };
 
   static void ReadSamples(const std::filesystem::path& path, Child& child);
   static void Count(Member& member, Child& child);
 
+  recording::Governor& governor_;
   std::map<Pid, Child> children_;
-  uint64_t started_ = MonotonicNow();
-  uint64_t spent_ = 0;
 };
 
 }  // namespace whoholds::cli

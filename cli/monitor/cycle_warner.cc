@@ -17,7 +17,7 @@ CycleWarner::CycleWarner(std::filesystem::path folder, const RunRecord& run)
       rules_(analysis::ParseSuppressions(run.suppressions)
                  .value_or(std::vector<analysis::Suppression>())) {}
 
-std::chrono::nanoseconds CycleWarner::Look() {
+std::chrono::nanoseconds CycleWarner::Poll() {
   constexpr std::chrono::nanoseconds kShortestWait = std::chrono::milliseconds(100);
   const auto began = std::chrono::steady_clock::now();
   try {

@@ -17,8 +17,8 @@ class CycleWarner {
  public:
   CycleWarner(std::filesystem::path folder, const RunRecord& run);
 
-  // Returns how long to wait before the next look, so that looking takes a small share of a core.
-  std::chrono::nanoseconds Look();
+  // Returns how long to wait before the next poll, so that polling takes a small share of a core.
+  std::chrono::nanoseconds Poll();
 
  private:
   void WarnOfNewCycles();

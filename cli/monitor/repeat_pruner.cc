@@ -117,8 +117,8 @@ std::vector<int64_t> RepeatPruner::Prune(absl::FunctionRef<bool(int64_t)> must_k
     }
     const absl::StatusOr<Recording> image = recording::ReadRecording(folder_ / entry.name);
     if (!image.ok()) continue;
-    if (first_ended_ == 0 && image->header.last_event >= entry.started + kShortestWorker)
-      first_ended_ = image->header.last_event;
+    const recording::MachineTime ended = image->OnMachineClock(image->header.last_event);
+    if (!first_ended_.IsSet() && ended >= entry.started + kShortestWorker) first_ended_ = ended;
     if (ShowsSomethingNew(*image) || kept_ < kAlwaysKept || entry.started <= first_ended_ ||
         parents_of_kept_.contains(entry.name)) {
       ++kept_;

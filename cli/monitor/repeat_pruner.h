@@ -27,7 +27,7 @@ class RepeatPruner {
   struct Entry {
     std::string name;
     int64_t pid = 0;
-    uint64_t started = 0;
+    recording::MachineTime started;
     std::string forked_from;
   };
 
@@ -42,7 +42,7 @@ class RepeatPruner {
   std::set<std::string> parents_of_kept_;
   std::map<std::string, uint64_t> most_;  // By what a recording can show.
   size_t kept_ = 0;
-  uint64_t first_ended_ = 0;
+  recording::MachineTime first_ended_;
 };
 
 }  // namespace whoholds::cli

@@ -14,9 +14,9 @@ using recording::BytesByMemory;
 using recording::Sum;
 
 using platform::kSecond;
-// Sweeps may take this much at once, and a hundredth of a core in the long run.
-constexpr int64_t kSweepAllowance = kSecond / 4;
-constexpr uint64_t kSweepShare = 100;
+// A sweep that is not urgent waits for this many times as long as the last one took.
+constexpr uint64_t kSweepSpacing = 100;
+constexpr uint64_t kCallsToSweepOne = 500;  // Its mappings, as so many plain calls.
 constexpr size_t kPrivate = 0;
 constexpr size_t kFile = 1;
 constexpr size_t kShared = 2;
@@ -29,18 +29,20 @@ void Series::Add(const recording::TimelineSample& sample) {
   recording::AddSample(sample, samples_, count_, interval_);
 }
 
-void TreeMeter::Look(absl::FunctionRef<bool(Pid)> is_orphan) {
+void TreeMeter::Poll(absl::FunctionRef<bool(Pid)> is_orphan) {
   const uint64_t began = ThreadTime();
   Change change;
   Update(change);
   Discover(is_orphan, change);
-  look_cost_ = ThreadTime() - began;
-  const uint64_t now = MonotonicNow();
-  sweep_debt_ = SaturatingSub(sweep_debt_, (now - looked_at_) / kSweepShare);
+  poll_cost_ = ThreadTime() - began;
+  const MachineTime now = MonotonicNow();
   doubt_ += change.doubt;
-  if (WantsSweep(now, change.doubt <= Sum(Total()) / 1000)) Sweep();
+  if (WantsSweep(now, change.doubt <= Sum(Total()) / 1000) &&
+      governor_.Allows(recording::Job::kSharedPages, WorkOfSweep(), doubt_)) {
+    Sweep();
+  }
   Record(now, change.spike);
-  looked_at_ = now;
+  polled_at_ = now;
 }
 
 void TreeMeter::LoseRoot() {
@@ -163,17 +165,23 @@ void TreeMeter::End(Pid pid) {
   member.record.gone = 1;
 }
 
-bool TreeMeter::WantsSweep(uint64_t now, bool calm) const {
-  if (living_.empty() || sweep_debt_ >= kSweepAllowance) return false;
-  const uint64_t since = now - swept_at_;
+bool TreeMeter::WantsSweep(MachineTime now, bool calm) const {
+  if (living_.empty()) return false;
+  const uint64_t since = now.Since(swept_at_);
   const bool newcomer =
       std::ranges::any_of(living_, [](const auto& entry) { return !entry.second.swept; });
   // Processes outside the tree come and go too, and take shares of its libraries.
-  const bool stale = since >= std::max(kSecond, (now - started_) / 8);
+  const bool stale = since >= std::max(kSecond, now.Since(started_) / 8);
   if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
   // A sweep holds up the process's mmap and munmap, and a lone one's RSS is nearly as good.
   const bool is_urgent = newcomer || (calm && living_.size() > 1);
-  return since >= sweep_cost_ * (is_urgent ? 4 : kSweepShare);
+  return since >= sweep_cost_ * (is_urgent ? 4 : kSweepSpacing);
+}
+
+recording::Work TreeMeter::WorkOfSweep() const {
+  recording::Work work{.calls = kCallsToSweepOne * living_.size()};
+  for (const auto& [pid, member] : living_) work.pages += Sum(member.residency.rss) / kPageSize;
+  return work;
 }
 
 void TreeMeter::Sweep() {
@@ -196,7 +204,7 @@ void TreeMeter::Sweep() {
     if (now) after.emplace(pid, *now);
   }
   sweep_cost_ = ThreadTime() - began;
-  sweep_debt_ += sweep_cost_;
+  governor_.Charge(recording::Job::kSharedPages, WorkOfSweep(), sweep_cost_);
   swept_at_ = MonotonicNow();
   if (living_.size() > 1 && counted_twice > Sum(Total()) / 50) return;
 
@@ -209,7 +217,7 @@ void TreeMeter::Sweep() {
     const BytesByMemory& rss = now->second.rss;
     member.shares = read[pid];
     doubt_ += Distance(Sum(rss), Sum(member.residency.rss));
-    // The mark stays, so that the next look still sees a high that fell during the sweep.
+    // The mark stays, so that the next poll still sees a high that fell during the sweep.
     const BytesByMemory earlier = std::exchange(member.residency.rss, rss);
     if (first) member.record.base = member.record.most = {};
     if (Sum(rss) < member.largest_swept) continue;
@@ -234,13 +242,13 @@ BytesByMemory TreeMeter::Total() const {
   return total;
 }
 
-void TreeMeter::Record(uint64_t now, uint64_t spike) {
+void TreeMeter::Record(MachineTime now, uint64_t spike) {
   if (living_.empty()) return;
   const BytesByMemory total = Total();
   if (spike > Sum(total)) {
     BytesByMemory high = total;
     high[kPrivate] += spike - Sum(total);
-    timeline_.Add({looked_at_ + ((now - looked_at_) / 2), high});
+    timeline_.Add({polled_at_ + (now.Since(polled_at_) / 2), high});
   }
   timeline_.Add({now, total});
   peak_ = std::max({peak_, spike, Sum(total)});

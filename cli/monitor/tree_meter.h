@@ -12,9 +12,12 @@
 #include "absl/functional/function_ref.h"
 #include "cli/processes.h"
 #include "cli/system.h"
+#include "recording/effort/governor.h"
 #include "recording/format/tree_format.h"
 
 namespace whoholds::cli {
+
+using recording::MachineTime;
 
 class Series {
  public:
@@ -41,26 +44,26 @@ struct Member {
 
 class TreeMeter {
  public:
-  explicit TreeMeter(Pid root) : root_(root) {}
+  TreeMeter(Pid root, recording::Governor& governor) : root_(root), governor_(governor) {}
 
   // `is_orphan` is asked once about each new process whose parent is not in the tree.
-  void Look(absl::FunctionRef<bool(Pid)> is_orphan);
+  void Poll(absl::FunctionRef<bool(Pid)> is_orphan);
   // The root has been reaped, so its id may be another's.
   void LoseRoot();
 
   const Series& timeline() const { return timeline_; }
   uint64_t peak() const { return peak_; }
   uint64_t sweeps() const { return sweeps_; }
-  // The processor time of the last look, without its sweep.
-  uint64_t look_cost() const { return look_cost_; }
+  // The processor time of the last poll, without its sweep.
+  uint64_t poll_cost() const { return poll_cost_; }
   std::map<Pid, Member>& living() { return living_; }
   std::deque<Member>& ended() { return ended_; }
 
  private:
-  // How one look's counters differ from the last one's.
+  // How one poll's counters differ from the last one's.
   struct Change {
     uint64_t doubt = 0;  // Bytes by which PSS may have moved unseen.
-    uint64_t spike = 0;  // The tree's total at a process's new high between the two looks.
+    uint64_t spike = 0;  // The tree's total at a process's new high between the two polls.
   };
 
   void Discover(absl::FunctionRef<bool(Pid)> is_orphan, Change& change);
@@ -69,26 +72,27 @@ class TreeMeter {
   void Carry(Member& member, const ProcessStat& stat, const Residency& now,
              const recording::BytesByMemory& largest, Change& change) const;
   void End(Pid pid);
-  bool WantsSweep(uint64_t now, bool calm) const;
+  bool WantsSweep(MachineTime now, bool calm) const;
+  recording::Work WorkOfSweep() const;
   void Sweep();
   recording::BytesByMemory Total() const;
-  void Record(uint64_t now, uint64_t spike);
+  void Record(MachineTime now, uint64_t spike);
 
   Pid root_;
+  recording::Governor& governor_;
   std::map<Pid, Member> living_;
   std::deque<Member> ended_;
   std::vector<Pid> strangers_;  // Sorted.
   Series timeline_{512};
   uint64_t peak_ = 0;
-  uint64_t started_ = MonotonicNow();
-  uint64_t looked_at_ = started_;
-  uint64_t look_cost_ = 0;
+  MachineTime started_ = MonotonicNow();
+  MachineTime polled_at_ = started_;
+  uint64_t poll_cost_ = 0;
 
   uint64_t doubt_ = 0;
   uint64_t sweeps_ = 0;
-  uint64_t swept_at_ = 0;
+  MachineTime swept_at_;
   uint64_t sweep_cost_ = 0;
-  int64_t sweep_debt_ = 0;
 };
 
 }  // namespace whoholds::cli

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/files.h"
 #include "platform/process.h"
+#include "recording/framing.h"
 #include "recording/options/options.h"
-#include "recording/writer.h"
 
 namespace whoholds::cli {
 namespace {
@@ -21,67 +21,60 @@ constexpr uint64_t kShortRun = 30 * kSecond;
 constexpr size_t kMostEnded = 1024;
 constexpr int kKillSignal = 9;
 
-template <typename Record>
-void Append(const Record& record, std::string_view tail, std::string& out) {
-  recording::RecordHead head{.type = Record::kType,
-                             .fixed_size = sizeof record,
-                             .tail_size = static_cast<uint32_t>(tail.size())};
-  head.check = head.ExpectedCheck();
-  out.append(BytesOf(&head, 1)).append(BytesOf(&record, 1)).append(tail);
-  out.resize(RoundUp(out.size(), 8));
-}
-
-void AppendMember(const Member& member, std::string& out) {
+void AppendMember(const Member& member, recording::RecordingBytes& out) {
   const auto samples = member.series.samples();
   recording::MemberRecord record = member.record;
   record.sample_count = samples.size();
-  Append(record, std::string(BytesOf(samples.data(), samples.size())) + member.stat.name, out);
+  out.Append(record, std::string(BytesOf(samples.data(), samples.size())) + member.stat.name);
 }
 
 }  // namespace
 
-TreeMonitor::TreeMonitor(std::filesystem::path folder, Pid program)
+TreeMonitor::TreeMonitor(std::filesystem::path folder, Pid program, recording::PauseBudget budget)
     : folder_(std::move(folder)),
       host_(HostName()),
       program_(program),
-      meter_(program),
+      governor_(
+          budget, recording::Side::kLauncher,
+          [this](const recording::EffortRecord& record) { return &effort_.emplace_back(record); }),
       kills_seen_(CountOomKills()) {
   const std::chrono::nanoseconds wall = std::chrono::system_clock::now().time_since_epoch();
   tree_.started = MonotonicNow();
-  tree_.wall_offset = wall.count() - tree_.started;
+  tree_.wall_offset = wall.count() - tree_.started.count();
 }
 
-std::chrono::nanoseconds TreeMonitor::Look() {
-  const bool first = tree_.last_look == 0;
-  // A daemon's parent is gone before any look, but it leaves a recording like the others.
-  meter_.Look([&](Pid pid) {
+std::chrono::nanoseconds TreeMonitor::Poll() {
+  const bool first = !tree_.last_poll.IsSet();
+  governor_.SetRunTime(tree_.last_poll.Since(tree_.started));
+  // A daemon's parent is gone before any poll, but it leaves a recording like the others.
+  meter_.Poll([&](Pid pid) {
     std::error_code ignored;
     return !first && std::filesystem::exists(RecordingOf(pid), ignored);
   });
-  copies_.Look(meter_.living(), [&](Pid pid) { return RecordingOf(pid); });
-  const uint64_t now = tree_.last_look = MonotonicNow();
+  copies_.Poll(meter_.living(), [&](Pid pid) { return RecordingOf(pid); });
+  const MachineTime now = tree_.last_poll = MonotonicNow();
   Bury(true);
   const uint64_t peak = meter_.peak();
-  if (now >= next_limit_look_ || peak > peak_at_limit_look_ + (least_room_ / 4)) LookAtLimit();
-  const uint64_t age = now - tree_.started;
+  if (now >= next_limit_reading_ || peak > peak_at_limit_reading_ + (least_room_ / 4)) ReadLimit();
+  const uint64_t age = now.Since(tree_.started);
   if (age >= kShortRun && now >= next_pruning_) Prune();
   const uint64_t wait = peak > saved_peak_ + (saved_peak_ / 50)
                             ? 100 * kMillisecond
                             : std::clamp(age / 10, 250 * kMillisecond, 5 * kSecond);
   if (now >= saved_at_ + std::max(wait, 500 * save_cost_)) Save();
   const uint64_t usual = std::clamp(age / 200, 25 * kMillisecond, 100 * kMillisecond);
-  // The first look reads about every process on the machine.
-  return std::chrono::nanoseconds(first ? usual : std::max(usual, 100 * meter_.look_cost()));
+  // The first poll reads about every process on the machine.
+  return std::chrono::nanoseconds(first ? usual : std::max(usual, 100 * meter_.poll_cost()));
 }
 
 void TreeMonitor::Finish(const analysis::Exit& exit) {
   meter_.LoseRoot();
   Bury(exit.signal == kKillSignal);
   // So that its workers count as ended, if they are.
-  if (!meter_.living().empty()) meter_.Look([](Pid) { return false; });
+  if (!meter_.living().empty()) meter_.Poll([](Pid) { return false; });
   // A launcher ends the other ranks with SIGTERM when the kernel has killed one.
   Bury(!exit.signal || exit.signal == kKillSignal);
-  tree_.last_look = MonotonicNow();
+  tree_.last_poll = MonotonicNow();
   if (pruning_) Prune();
   tree_.finished = 1;
   Save();
@@ -98,7 +91,7 @@ void TreeMonitor::Prune() {
     return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
              // One that went just before the program may be why it did.
              return each.record.pid == pid && (each.record.oom_killed != 0 ||
-                                               each.record.last_seen + kSecond >= tree_.last_look);
+                                               each.record.last_seen + kSecond >= tree_.last_poll);
            });
   });
   std::erase_if(
@@ -106,16 +99,16 @@ void TreeMonitor::Prune() {
   buried_ = ended.size();
   tree_.folded += pruned.size();
   pruning_ = true;
-  next_pruning_ = tree_.last_look + std::max(5 * kSecond, 200 * (ThreadTime() - began));
+  next_pruning_ = tree_.last_poll + std::max(5 * kSecond, 200 * (ThreadTime() - began));
 }
 
-void TreeMonitor::LookAtLimit() {
-  if (tree_.last_look >= next_limit_look_) {
-    next_limit_look_ = tree_.last_look + kSecond;
+void TreeMonitor::ReadLimit() {
+  if (tree_.last_poll >= next_limit_reading_) {
+    next_limit_reading_ = tree_.last_poll + kSecond;
     // A kill after which no member went for a second was somebody else's.
     kills_seen_ = std::max(kills_seen_, std::exchange(kills_a_while_ago_, CountOomKills()));
   }
-  peak_at_limit_look_ = meter_.peak();
+  peak_at_limit_reading_ = meter_.peak();
   const platform::MemoryLimit limit = TightestLimit();
   if (limit.limit == 0 || limit.Room() >= least_room_) return;
   least_room_ = limit.Room();
@@ -145,20 +138,18 @@ void TreeMonitor::Bury(bool may_be_killed) {
 
 void TreeMonitor::Save() {
   const uint64_t began = ThreadTime();
-  recording::Header header;
-  std::string bytes(sizeof header, '\0');
-  Append(recording::ProcessRecord{}, host_, bytes);
+  recording::RecordingBytes bytes;
+  bytes.Append(recording::ProcessRecord{}, host_);
   tree_.sweeps = meter_.sweeps();
   const auto samples = meter_.timeline().samples();
-  Append(tree_, BytesOf(samples.data(), samples.size()), bytes);
+  bytes.Append(tree_, BytesOf(samples.data(), samples.size()));
   for (const Member& member : meter_.ended()) AppendMember(member, bytes);
   for (const auto& [pid, member] : meter_.living()) AppendMember(member, bytes);
-  header.committed = bytes.size();
-  bytes.replace(0, sizeof header, BytesOf(&header, 1));
+  for (const recording::EffortRecord& record : effort_) bytes.Append(record);
   // If this fails, the report's coverage says what it had to do without.
   const std::string name = absl::StrCat(host_, "-", program_, std::string(recording::kTreeSuffix));
-  ReplaceFile(folder_ / name, bytes).IgnoreError();
-  saved_at_ = tree_.last_look;
+  ReplaceFile(folder_ / name, std::move(bytes).Finish({})).IgnoreError();
+  saved_at_ = tree_.last_poll;
   saved_peak_ = meter_.peak();
   save_cost_ = ThreadTime() - began;
 }

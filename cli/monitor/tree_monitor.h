@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <filesystem>
 #include <string>
 
@@ -16,16 +17,16 @@ namespace whoholds::cli {
 
 class TreeMonitor {
  public:
-  TreeMonitor(std::filesystem::path folder, Pid program);
+  TreeMonitor(std::filesystem::path folder, Pid program, recording::PauseBudget budget);
 
-  // Returns how long to wait before the next look, so that looking takes a small share of a core.
-  std::chrono::nanoseconds Look();
+  // Returns how long to wait before the next poll, so that polling takes a small share of a core.
+  std::chrono::nanoseconds Poll();
   void Finish(const analysis::Exit& exit);
 
  private:
   std::filesystem::path RecordingOf(Pid pid) const;
   void Prune();
-  void LookAtLimit();
+  void ReadLimit();
   // Deals with the members that have ended since the last call.
   void Bury(bool may_be_killed);
   void Save();
@@ -33,19 +34,21 @@ class TreeMonitor {
   std::filesystem::path folder_;
   std::string host_;
   Pid program_;
-  TreeMeter meter_;
-  CopyWatch copies_;
+  std::deque<recording::EffortRecord> effort_;
+  recording::Governor governor_;
+  TreeMeter meter_{program_, governor_};
+  CopyWatch copies_{governor_};
   RepeatPruner pruner_{folder_, host_};
   recording::TreeRecord tree_;
   uint64_t kills_seen_;
   uint64_t kills_a_while_ago_ = 0;
   size_t buried_ = 0;
   uint64_t least_room_ = UINT64_MAX;
-  uint64_t next_limit_look_ = 0;
-  uint64_t peak_at_limit_look_ = 0;
-  uint64_t next_pruning_ = 0;
+  MachineTime next_limit_reading_;
+  uint64_t peak_at_limit_reading_ = 0;
+  MachineTime next_pruning_;
   bool pruning_ = false;
-  uint64_t saved_at_ = 0;
+  MachineTime saved_at_;
   uint64_t saved_peak_ = 0;
   uint64_t save_cost_ = 0;
 };

@@ -19,6 +19,7 @@
 #include "cli/verbs/verbs.h"
 #include "recording/secrets/secrets.h"
 #include "report/json/json.h"
+#include "report/text/effort_text.h"
 #include "report/text/summary.h"
 #include "report/web/html.h"
 #include "report/wording.h"
@@ -71,6 +72,7 @@ absl::Status Gather(const fs::path& folder, Evidence& evidence) {
     if (recording.ok()) {
       analysis::TidyWindowsPaths(*recording);
       analysis::NameNativeHolders(*recording);
+      LogDetail(absl::StrCat("read ", path.string()));
       evidence.recordings.push_back(*std::move(recording));
     } else {
       evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});
@@ -98,6 +100,8 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   if (run.no_source || options.no_source) recorded.OmitSource();
   analysis::Report report = BuildReport(recorded, evidence, run);
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
+
+  for (const std::string& line : report::DescribeEffort(report)) LogDetail(line);
 
   const fs::path folder = options.output;
   const fs::path page = folder / kHtmlReportName;

@@ -194,7 +194,8 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
 absl::StatusOr<Answer> AnswerCheck(const Question& question, const Recording& own) {
   analysis::Run recorded({&own, 1});
   if (question.OmitsSource()) recorded.OmitSource();
-  analysis::Report report{.findings = analysis::AnalyzeCheck(recorded, question.Number("time"))};
+  analysis::Report report{.findings = analysis::AnalyzeCheck(
+                              recorded, recording::ProgramTime(question.Number("time")))};
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   return AnswerWith(report, *suppressed);
@@ -202,8 +203,9 @@ absl::StatusOr<Answer> AnswerCheck(const Question& question, const Recording& ow
 
 Answer AnswerWho(const Question& question, const Recording& own) {
   analysis::Run recorded({&own, 1});
-  std::vector<std::string> paths = HoldersOf(
-      recorded, own, recording::BlockId{question.Number("block")}, question.Number("time"));
+  std::vector<std::string> paths =
+      HoldersOf(recorded, own, recording::BlockId{question.Number("block")},
+                recording::ProgramTime(question.Number("time")));
   if (const std::string owner = question.Text("owner"); !owner.empty())
     paths.push_back(analysis::DeclaredPath(owner, question.Text("label")));
   Answer answer{.count = paths.size()};

@@ -104,7 +104,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   if (!status.ok()) return Fail(status);
   const fs::path own_folder = options.output;
   std::optional<PathLock> in_progress(std::in_place, own_folder / kRunRecordName);
-  TreeMonitor tree(options.output, launcher->pid());
+  TreeMonitor tree(options.output, launcher->pid(), options.snapshot_budget);
   status = launcher->Start((here / own_folder).string(), run.obstacle);
   if (!status.ok()) {
     LogError(std::string(status.message()));
@@ -114,14 +114,16 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   claim.Commit();
 
   CycleWarner warner(options.output, run);
-  uint64_t next_warning = 0;
+  MachineTime next_warning;
   run.exit = launcher->Wait([&] {
-    if (options.warn && MonotonicNow() >= next_warning)
-      next_warning = warner.Look().count() + MonotonicNow();
-    return tree.Look();
+    if (options.warn && MonotonicNow() >= next_warning) {
+      const std::chrono::nanoseconds wait = warner.Poll();
+      next_warning = MonotonicNow() + wait.count();
+    }
+    return tree.Poll();
   });
   tree.Finish(run.exit);
-  if (options.warn) warner.Look();
+  if (options.warn) warner.Poll();
   devices.Finish();
   if (place) options.output = shared_folder.string();
   const int verdict = ReportOn(run, own_folder, in_progress, options);

@@ -74,7 +74,7 @@ DWORD WriteNew(const fs::path& path, std::string_view content) {
 }
 
 std::string UniqueSuffix() {
-  return absl::StrCat(absl::Hex(GetCurrentThreadId()), "-", absl::Hex(MonotonicNow()));
+  return absl::StrCat(absl::Hex(GetCurrentThreadId()), "-", absl::Hex(MonotonicNow().count()));
 }
 
 }  // namespace

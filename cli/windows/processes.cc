@@ -85,7 +85,7 @@ auto WithTable(Use use) {
   constexpr uint64_t kFreshFor = 10'000'000;
   static std::mutex mutex;
   static Table table;
-  static uint64_t read_at = 0;
+  static recording::MachineTime read_at;
   const std::scoped_lock lock(mutex);
   if (MonotonicNow() >= read_at + kFreshFor) {
     table = ReadTable();

@@ -65,7 +65,7 @@ absl::StatusOr<fs::path> OwnExecutable() {
 
 std::string HostName() { return platform::HostName(); }
 
-uint64_t MonotonicNow() { return platform::Now(); }
+recording::MachineTime MonotonicNow() { return recording::MachineTime(platform::Now()); }
 
 // A thread's own time moves in steps of 15 ms, longer than what is measured with it.
 uint64_t ThreadTime() { return platform::Now(); }

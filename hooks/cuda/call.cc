@@ -39,7 +39,7 @@ void Handle(Call& call) {
 CudaMode Mode() {
   static constinit std::atomic<int> known{-1};
   if (known.load(std::memory_order_relaxed) < 0) {
-    tracker::Observe([](Tracker& t) { known = static_cast<int>(t.context().options.cuda); });
+    tracker::Observe([](Tracker& t) { known = static_cast<int>(t.options().cuda); });
   }
   // Watching may begin later, and by then the look-ups are over.
   return static_cast<CudaMode>(std::max(known.load(std::memory_order_relaxed), 0));
@@ -47,13 +47,13 @@ CudaMode Mode() {
 
 void Tell(Call& call, absl::FunctionRef<void(Tracker&, Devices&)> event) {
   tracker::Observe([&](Tracker& t) {
-    if (t.context().options.cuda == CudaMode::kOff) return;
+    if (t.options().cuda == CudaMode::kOff) return;
     Devices& devices = t.devices();
-    devices.SetReader(t.context().options.verify_device ? Reader() : nullptr);
+    devices.SetReader(t.options().verify_device ? Reader() : nullptr);
     if (call.context != 0) devices.OnContext(call.context, call.device);
     if (call.returned && !std::exchange(call.counted, true)) {
       recording::WitnessRecord& seen = devices.witnesses();
-      const bool audited = cupti_is_running && t.context().options.cuda == CudaMode::kBoth;
+      const bool audited = cupti_is_running && t.options().cuda == CudaMode::kBoth;
       ++(!audited             ? seen.alone
          : call.in_callback   ? seen.only_cupti
          : call.seen_by_cupti ? seen.both

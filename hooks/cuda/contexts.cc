@@ -86,7 +86,7 @@ void Locate(Call& call) {
     recording::DeviceRecord& record = t.devices().meter().Of(call.device);
     record.uuid = identity.uuid;
     record.model = identity.model;
-    verifies = t.context().options.verify_device;
+    verifies = t.options().verify_device;
   });
   if (verifies) StartReading();
 }

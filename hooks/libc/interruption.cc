@@ -24,19 +24,19 @@ bool HasHandler(int signal) {
 
 // Another of its threads may have taken the signal, which leaves no trace here. But after an EINTR
 // the interpreter looks for signals itself, and then sleeps until the same time.
-bool MustInterpreterRetry(platform::Nanoseconds deadline, absl::FunctionRef<void()> look) {
+bool MustInterpreterRetry(platform::Nanoseconds deadline, absl::FunctionRef<void()> work) {
   if (std::exchange(last_deadline, deadline) == deadline) return false;
-  look();
+  work();
   return true;
 }
 
-bool IsInterruptedDuring(absl::FunctionRef<void()> look) {
+bool IsInterruptedDuring(absl::FunctionRef<void()> work) {
   // But for glibc's own two: a thread in setuid waits for them, and may hold the GIL.
   const uint64_t all = ~(uint64_t{3} << 31);
   uint64_t blocked = 0;
   uint64_t pending = 0;
   Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &blocked, 8);
-  look();
+  work();
   Syscall(SYS_rt_sigpending, &pending, 8);
   bool is_interrupted = false;
   for (int signal = 1; signal <= 64; ++signal)

@@ -1,4 +1,4 @@
-// A signal that arrives during our look before a sleep would otherwise have cut that sleep short.
+// A signal that arrives during our work before a sleep would otherwise have cut that sleep short.
 #pragma once
 
 #include "absl/functional/function_ref.h"
@@ -6,10 +6,10 @@
 
 namespace whoholds::hooks {
 
-// Runs `look`, and says whether the sleep must now end at once with EINTR.
-bool IsInterruptedDuring(absl::FunctionRef<void()> look);
+// Runs `work`, and says whether the sleep must now end at once with EINTR.
+bool IsInterruptedDuring(absl::FunctionRef<void()> work);
 
 // The same for the interpreter's own sleep until a set time.
-bool MustInterpreterRetry(platform::Nanoseconds deadline, absl::FunctionRef<void()> look);
+bool MustInterpreterRetry(platform::Nanoseconds deadline, absl::FunctionRef<void()> work);
 
 }  // namespace whoholds::hooks

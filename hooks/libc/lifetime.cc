@@ -1,4 +1,4 @@
-// The moments at which a program rests, forks or ends, which are good ones for a look.
+// The moments at which a program sleeps, forks or ends, which are good ones to examine it.
 
 #include <cerrno>
 #include <csignal>
@@ -12,7 +12,6 @@
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
 #include "platform/memory.h"
-#include "tracker/job/object_groups.h"
 
 namespace whoholds::hooks {
 namespace {
@@ -23,39 +22,32 @@ using platform::Nanoseconds;
 using tracker::Observe;
 using tracker::Tracker;
 
-constexpr Nanoseconds kShortestRest = 20 * kMillisecond;
-constexpr Nanoseconds kLongestRest = 3600 * kSecond;
+constexpr Nanoseconds kShortestSleep = 20 * kMillisecond;
+constexpr Nanoseconds kLongestSleep = 3600 * kSecond;
 
-bool IsRest(Nanoseconds duration) {
-  return duration >= kShortestRest && tracker::IsWatching() && !platform::IsFreshFork();
+bool IsLongSleep(Nanoseconds duration) {
+  return duration >= kShortestSleep && tracker::IsWatching() && !platform::IsFreshFork();
 }
 
-void Resting(Nanoseconds duration, const void* caller) {
+void BeforeSleep(Nanoseconds duration, const void* caller) {
   python::BeforeSleep(caller);
   native::BeforeSleep();
-  Observe([&](Tracker& t) {
-    t.OnRest(std::min(duration, kLongestRest));
-    t.job().Look();
-    t.job().groups().LookAtOwnCopies(false);
-  });
+  Observe([&](Tracker& t) { t.OnSleep(std::min(duration, kLongestSleep)); });
 }
 
-// Looks, and says whether a signal has ended the sleep before it began.
+// Tells the tracker, and says whether a signal has ended the sleep before it began.
 bool EndsEarly(Nanoseconds duration, const void* caller = nullptr) {
-  if (!IsRest(duration) || !IsInterruptedDuring([&] { Resting(duration, caller); })) return false;
+  if (!IsLongSleep(duration) || !IsInterruptedDuring([&] { BeforeSleep(duration, caller); }))
+    return false;
   errno = EINTR;
   return true;
 }
 
-// Our look comes out of a sleep that ends at a set time, so that part of it is the program's time.
-void RestingUntilDeadline(Nanoseconds duration, const void* caller) {
-  Nanoseconds before = 0;
-  Observe([&](Tracker& t) { before = t.context().clock.paused(); });
-  Resting(duration, caller);
-  Observe([&](Tracker& t) {
-    tracker::Clock& clock = t.context().clock;
-    clock.Refund(std::min(SaturatingSub(clock.paused(), before), duration));
-  });
+void BeforeSleepUntil(Nanoseconds duration, const void* caller) {
+  Tracker::PauseMark mark{};
+  Observe([&](Tracker& t) { mark = t.BeforeSleepUntil(); });
+  BeforeSleep(duration, caller);
+  Observe([&](Tracker& t) { t.AfterSleepUntil(mark, duration); });
 }
 
 // Zero for what the kernel would refuse.
@@ -73,10 +65,7 @@ Nanoseconds Length(const timespec* time) {
 void Ending(recording::Ending ending) {
   if (ending == recording::Ending::kExit && tracker::OwnsRecording()) native::ScanAtExit();
   if (!tracker::OwnsRecording()) return;
-  Observe([&](Tracker& t) {
-    t.OnEnd(ending);
-    t.job().Look();
-  });
+  Observe([&](Tracker& t) { t.OnEnd(ending); });
 }
 
 WHOHOLDS_HOOK("nanosleep", int, Nanosleep, (const timespec* time, timespec* left)) {
@@ -89,16 +78,18 @@ WHOHOLDS_HOOK("clock_nanosleep", int, ClockNanosleep,
               (clockid_t clock, int flags, const timespec* time, timespec* left)) {
   const void* const caller = __builtin_return_address(0);
   if (timespec now{}; (flags & TIMER_ABSTIME) == 0) {
-    if (IsRest(Length(time)) && IsInterruptedDuring([&] { Resting(Length(time), caller); })) {
+    if (IsLongSleep(Length(time)) &&
+        IsInterruptedDuring([&] { BeforeSleep(Length(time), caller); })) {
       if (left != nullptr) *left = *time;
       return EINTR;
     }
   } else if ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) &&
              clock_gettime(clock, &now) == 0) {
     const Nanoseconds duration = SaturatingSub(Length(time), (now.tv_sec * kSecond) + now.tv_nsec);
-    const auto look = [&] { RestingUntilDeadline(duration, caller); };
-    if (IsRest(duration) && (python::IsOwnSleep(caller) ? MustInterpreterRetry(Length(time), look)
-                                                        : IsInterruptedDuring(look))) {
+    const auto work = [&] { BeforeSleepUntil(duration, caller); };
+    if (IsLongSleep(duration) &&
+        (python::IsOwnSleep(caller) ? MustInterpreterRetry(Length(time), work)
+                                    : IsInterruptedDuring(work))) {
       return EINTR;
     }
   }
@@ -127,12 +118,9 @@ WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
     return real::kill(target, signal);
   if (target == platform::ProcessId()) {
     python::BeforeSleep(__builtin_return_address(0));
-    Observe([](Tracker& t) {
-      t.OnRest(0);
-      t.job().Look();
-    });
+    Observe([](Tracker& t) { t.OnSleep(0); });
   } else {
-    Observe([&](Tracker& t) { t.job().groups().BeforeKill(target); });
+    Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
   }
   return real::kill(target, signal);
 }
@@ -142,15 +130,14 @@ WHOHOLDS_HOOK("fork", pid_t, Fork, ()) {
   if (!python::MayReadObjects(__builtin_return_address(0))) return real::fork();
   Observe([](Tracker& t) { python::CountBeforeFork(t); });
   const pid_t child = real::fork();
-  if (child == 0) Observe([](Tracker& t) { t.job().groups().AfterForkInChild(); });
-  if (child > 0) Observe([&](Tracker& t) { t.job().groups().AfterForkInParent(child); });
+  if (child == 0) Observe([](Tracker& t) { t.AfterForkInChild(); });
+  if (child > 0) Observe([&](Tracker& t) { t.AfterForkInParent(child); });
   return child;
 }
 
 WHOHOLDS_HOOK("_exit", void, Exit, (int status)) {
   if (tracker::OwnsRecording()) {
-    // Not at a normal exit, where the interpreter's teardown has touched every object.
-    Observe([](Tracker& t) { t.job().groups().LookAtOwnCopies(true); });
+    Observe([](Tracker& t) { t.OnAbruptExit(); });
     python::BeforeExit(__builtin_return_address(0));
   }
   Ending(recording::Ending::kExit);

@@ -5,7 +5,7 @@
 
 namespace whoholds::hooks {
 
-// Takes the last look. Hooks go on working after it.
+// Completes the recording. Hooks go on working after it.
 void Ending(recording::Ending ending);
 
 }  // namespace whoholds::hooks

@@ -36,10 +36,7 @@ FilterEffect EffectAt(uint64_t address) {
   if (!tracker::IsWatching() || (!tracker::OwnsRecording() && !platform::IsFreshFork())) return;
   tracker::Observe([&](tracker::Tracker& t) {
     const FilterEffect effect = is_strict ? FilterEffect::kFatal : EffectAt(filter);
-    if (effect == FilterEffect::kDeniesReads && std::exchange(t.context().can_compare, false)) {
-      t.Note("bytes", false,
-             "the program forbade itself process_vm_readv, so no later copy could be confirmed");
-    }
+    if (effect == FilterEffect::kDeniesReads) t.OnReadsForbidden();
     if (effect != FilterEffect::kFatal) return;
     t.Note("seccomp", false,
            "a process set a filter that kills for a system call which whoholds makes, so from then "

@@ -153,12 +153,12 @@ bool CanLeak(const Node& node) {
 }
 
 void AddLargeBlocks(const PointerGraph& graph, const Garbage& garbage,
-                    const tracker::HolderLog& log, Groups& groups) {
+                    const tracker::BlockTable& blocks, Groups& groups) {
   for (uint32_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const Garbage::Origin& origin = garbage.OriginOf(index);
     if (node.block == nullptr || origin.node == kNone || !(origin.is_cycle || CanLeak(node)) ||
-        log.HeldBlockAt(node.range.begin) != node.block) {
+        blocks.HeldBlockAt(node.range.begin) != node.block) {
       continue;
     }
     const tracker::Block& block = *node.block;
@@ -221,7 +221,7 @@ void RecordGarbage(const PointerGraph& graph, Names& names, tracker::Tracker& tr
                    recording::NativeScanRecord scan) {
   const Garbage garbage(graph);
   Groups groups;
-  AddLargeBlocks(graph, garbage, tracker.holders(), groups);
+  AddLargeBlocks(graph, garbage, tracker.blocks(), groups);
   for (const bool cycles : {false, true}) AddSmallBlocks(graph, garbage, cycles, groups);
   std::vector<Group*> largest;
   for (auto& [key, group] : groups) {
@@ -233,7 +233,7 @@ void RecordGarbage(const PointerGraph& graph, Names& names, tracker::Tracker& tr
   std::ranges::stable_sort(largest, std::greater(), [](const Group* g) { return g->record.bytes; });
   largest.resize(std::min(largest.size(), kMostGroups));
 
-  recording::Writer& writer = tracker.context().writer;
+  recording::Writer& writer = tracker.writer();
   writer.Append(scan);
   for (Group* group : largest) {
     const Garbage::Origin& origin = garbage.OriginOf(group->shown);

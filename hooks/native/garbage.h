@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/native/names.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::native {
 

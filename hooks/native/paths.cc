@@ -92,12 +92,13 @@ class Describer {
 
 }  // namespace
 
-HolderGraph DescribePaths(const PointerGraph& graph, Names& names, const tracker::HolderLog& log) {
+HolderGraph DescribePaths(const PointerGraph& graph, Names& names,
+                          const tracker::BlockTable& blocks) {
   Describer describer(graph, names);
   for (uint32_t index = 0; index < graph.nodes().size(); ++index) {
     const tracker::Block* block = graph.nodes()[index].block;
     if (block != nullptr && graph.WayTo(index) != nullptr &&
-        log.HeldBlockAt(block->address) == block)
+        blocks.HeldBlockAt(block->address) == block)
       describer.AddBlock(index);
   }
   describer.AddOtherHolders();

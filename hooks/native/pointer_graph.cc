@@ -118,6 +118,7 @@ uint32_t PointerGraph::NodeAt(uint64_t address) const {
 void PointerGraph::ReadWritten(Range range,
                                absl::FunctionRef<void(uint64_t, std::span<const uint64_t>)> visit) {
   platform::ForEachWrittenRun({RoundUp(range.begin, 8), RoundDown(range.end, 8)}, [&](Range run) {
+    bytes_read_ += run.size();
     for (uint64_t at = run.begin; at < run.end; at += kBatch) {
       const Range piece = run.Clip(Range::Of(at, kBatch));
       if (platform::ReadMemory(piece, buffer_.data())) {

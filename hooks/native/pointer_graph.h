@@ -10,6 +10,7 @@
 
 #include "hooks/native/areas.h"
 #include "hooks/native/types.h"
+#include "recording/format/effort_format.h"
 
 namespace whoholds::hooks::native {
 
@@ -41,6 +42,10 @@ class PointerGraph {
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const Area& AreaOf(const Pointer& root) const { return areas_[root.from]; }
+  // What building it took.
+  recording::Work work() const {
+    return {.items = nodes_.size() + pointers_.size(), .bytes = bytes_read_};
+  }
   // Whether some memory could not be searched.
   bool has_gaps() const { return has_gaps_; }
 
@@ -85,6 +90,7 @@ class PointerGraph {
   std::vector<uint32_t> first_into_;
   std::vector<const Pointer*> ways_;
   std::vector<uint64_t> buffer_;
+  uint64_t bytes_read_ = 0;
   bool has_gaps_ = false;
 };
 

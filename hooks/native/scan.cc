@@ -15,6 +15,7 @@ namespace whoholds::hooks::native {
 namespace {
 
 using recording::Moment;
+using tracker::SnapshotRequest;
 using tracker::Tracker;
 using tracker::small_blocks::AreFollowed;
 
@@ -51,10 +52,11 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
   tracker::HolderGraph paths;
   platform::ShareOwnDescriptors([&] {
     NoPython python;
-    torch::NativeObjects tensors(tracker.holders(), python);
+    torch::NativeObjects tensors(tracker.blocks(), python);
     const PointerGraph graph(tracker.blocks(), threads, has_all_threads);
     Names names(graph, tensors);
-    if (WantsPaths()) paths = DescribePaths(graph, names, tracker.holders());
+    if (WantsPaths()) paths = DescribePaths(graph, names, tracker.blocks());
+    paths.other_work = graph.work();
     NoteCoverage(tracker, others.complete(), graph.has_gaps());
     // Inside an allocation, the new block is nowhere yet.
     if (moment != Moment::kSleep && moment != Moment::kTeardown) return;
@@ -62,36 +64,38 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
                   {.id = ++last_scan,
                    .certain = others.complete() && !is_moving && !graph.has_gaps(),
                    .at_end = moment == Moment::kTeardown,
-                   .time = tracker.context().clock.Now()});
+                   .time = tracker.Now()});
   });
   return paths;
 }
 
-void Scan(Tracker& tracker, const platform::ThreadState& caller, Moment moment) {
+void Scan(Tracker& tracker, const platform::ThreadState& caller, const SnapshotRequest& request) {
   if (!platform::CanReadMemory())
     return tracker.Note("native holders", false, "the system forbids process_vm_readv");
   if (WantsPaths()) {
+    // One scan covers the whole heap.
     std::optional<tracker::HolderGraph> paths;
-    tracker.holders().TakeSnapshot(moment, [&](bool /*whole_heap*/) {
-      if (!paths) paths = Search(tracker, caller, moment);
-      return *paths;
+    tracker.snapshots().Take(request, [&](bool /*whole_heap*/) {
+      if (!paths) return paths.emplace(Search(tracker, caller, request.moment));
+      paths->other_work = {};
+      return *std::move(paths);
     });
   } else {
-    const tracker::Pause pause(tracker.context().clock);
-    Search(tracker, caller, moment);
+    tracker.WhilePaused([&] { Search(tracker, caller, request.moment); });
   }
   platform::TrimPrivateHeap();
 }
 
 // `choose` is asked twice, since the caller's registers can be had only outside RunExclusive.
-void ScanIf(absl::FunctionRef<std::optional<Moment>(Tracker&)> choose, bool at_exit = false) {
+void ScanIf(absl::FunctionRef<std::optional<SnapshotRequest>(Tracker&)> choose,
+            bool at_exit = false) {
   if (std::exchange(scanning, true)) return;
   bool wanted = false;
   tracker::Observe([&](Tracker& t) { wanted = choose(t).has_value(); });
   if (wanted) {
     const platform::ThreadState caller = platform::CallingThread(at_exit);
     tracker::Observe([&](Tracker& t) {
-      if (const auto moment = choose(t)) Scan(t, caller, *moment);
+      if (const auto request = choose(t)) Scan(t, caller, *request);
     });
   }
   scanning = false;
@@ -99,44 +103,36 @@ void ScanIf(absl::FunctionRef<std::optional<Moment>(Tracker&)> choose, bool at_e
 
 }  // namespace
 
-bool WantsScan(Tracker& tracker) {
-  return WantsPaths() && !scanning && tracker.holders().schedule().Due();
-}
+bool WantsScan(Tracker& tracker) { return WantsPaths() && !scanning && tracker.snapshots().Due(); }
 
 void ScanIfDue() {
-  if (WantsPaths()) ScanIf([](Tracker& t) { return t.holders().schedule().Due(); });
+  if (WantsPaths()) ScanIf([](Tracker& t) { return t.snapshots().Due(); });
 }
 
 // The last chance to see the top of a growth that nothing else followed.
 void BeforeFree() {
   if (!WantsPaths()) return;
   ScanIf([](Tracker& t) {
-    tracker::SnapshotSchedule& schedule = t.holders().schedule();
-    return schedule.WantsFollowUp() && schedule.Wants(Moment::kPlateau)
-               ? std::optional(Moment::kPlateau)
-               : std::nullopt;
+    return t.snapshots().WantsFollowUp() ? t.snapshots().WantedAt(Moment::kPlateau) : std::nullopt;
   });
 }
 
 void BeforeSleep() {
   if (!WantsPaths()) return;
-  ScanIf([](Tracker& t) {
-    return t.holders().schedule().Wants(Moment::kSleep) ? std::optional(Moment::kSleep)
-                                                        : std::nullopt;
-  });
+  ScanIf([](Tracker& t) { return t.snapshots().WantedAt(Moment::kSleep); });
 }
 
 void ScanPaths() {
-  if (WantsPaths()) ScanIf([](Tracker&) { return Moment::kPlateau; });
+  if (WantsPaths()) ScanIf([](Tracker&) { return SnapshotRequest{Moment::kPlateau}; });
 }
 
 bool ScanNow() {
-  if (AreFollowed()) ScanIf([](Tracker&) { return Moment::kSleep; });
+  if (AreFollowed()) ScanIf([](Tracker&) { return SnapshotRequest{Moment::kSleep}; });
   return AreFollowed();
 }
 
 void ScanAtExit() {
-  if (AreFollowed()) ScanIf([](Tracker&) { return Moment::kTeardown; }, true);
+  if (AreFollowed()) ScanIf([](Tracker&) { return SnapshotRequest{Moment::kTeardown}; }, true);
 }
 
 }  // namespace whoholds::hooks::native

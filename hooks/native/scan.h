@@ -1,7 +1,7 @@
 // The moments at which --native-holders scans for pointers. Without that option they do nothing.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::native {
 

@@ -6,18 +6,18 @@
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
 #include "platform/private_heap.h"
-#include "tracker/job/object_groups.h"
+#include "tracker/job/object_group.h"
 
 namespace whoholds::hooks::python {
 namespace {
 
-using tracker::Nanoseconds;
 using tracker::ObjectGroup;
 using Kind = Objects::Kind;
 
 constexpr size_t kDeepestName = 10;
 constexpr size_t kMostNamedItems = 8;
 constexpr size_t kMostNamedReferences = 128;
+constexpr uint64_t kObjectsBetweenChecks = 4096;  // Of whether the count may go on.
 constexpr uint64_t kFewestObjects = 200;
 // Reading a tensor takes system calls, so only one in this many is read.
 constexpr uint64_t kTensorSampling = 32;
@@ -38,14 +38,13 @@ std::string WithoutIndices(std::string_view path) {
 // counts. An object becomes a group if it leads to enough objects that are in no deeper group.
 class Census {
  public:
-  Census(tracker::Tracker& tracker, Nanoseconds deadline, std::vector<ObjectGroup>& out)
+  Census(tracker::Tracker& tracker, tracker::Task& task)
       : tracker_(tracker),
-        options_(tracker.context().options),
-        objects_(tracker.holders(), options_.min_size),
-        deadline_(deadline),
-        out_(out) {}
+        options_(tracker.options()),
+        objects_(tracker.blocks(), options_.min_size),
+        task_(task) {}
 
-  bool Run() {
+  std::vector<ObjectGroup> Run() {
     ForEachRootHolder([&](const Object* holder) { marks_.Set(AddressOf(holder), kSeen); });
     struct Root {
       const Object* target;
@@ -73,7 +72,8 @@ class Census {
         open_ = {};
       }
     }
-    return !late_;
+    task_.Count({.items = visited_ % kObjectsBetweenChecks});
+    return std::move(out_);
   }
 
  private:
@@ -119,7 +119,9 @@ class Census {
       open_.pages.push_back(page);
     }
     last_page_ = page;
-    if (++visited_ % 4096 == 0 && platform::Now() > deadline_) late_ = true;
+    if (++visited_ % kObjectsBetweenChecks != 0) return;
+    task_.Count({.items = kObjectsBetweenChecks});
+    cut_short_ = !task_.MayGoOn();
   }
 
   // Unlike a snapshot's, these include strings and numbers.
@@ -153,13 +155,13 @@ class Census {
   void CountAllBelow(const Object* start, Kind start_kind) {
     std::vector<const Object*> waiting;
     const auto visit = [&](const Object* object) {
-      if (late_ || !Take(object)) return;
+      if (cut_short_ || !Take(object)) return;
       const Kind kind = objects_.KindOf(object);
       Count(object, kind);
       if (kind != Kind::kAtom && kind != Kind::kText) waiting.push_back(object);
     };
     ForEachReferent(start, start_kind, visit);
-    while (!waiting.empty() && !late_) {
+    while (!waiting.empty() && !cut_short_) {
       const Object* next = waiting.back();
       waiting.pop_back();
       ForEachReferent(next, objects_.KindOf(next), visit);
@@ -213,7 +215,7 @@ class Census {
       referents.push_back(referent);
     });
     for (const Object* referent : referents) {
-      if (late_) return;
+      if (cut_short_) return;
       trail_.push_back({object, referent, is_attributes});
       Name(referent, kind != Kind::kDict && kind != Kind::kList && kind != Kind::kTuple &&
                          TypeOf(referent) == py.PyDict_Type);
@@ -246,7 +248,7 @@ class Census {
     ObjectGroup& group = out_.emplace_back();
     group.path = path;
     const uint64_t storage = objects_.ItemsAddressOf(object);
-    if (const tracker::Block* block = tracker_.holders().HeldBlockAt(storage))
+    if (const tracker::Block* block = tracker_.blocks().HeldBlockAt(storage))
       group.container = block->stack;
     return group;
   }
@@ -260,8 +262,8 @@ class Census {
   tracker::Tracker& tracker_;
   const recording::Options& options_;
   Objects objects_;
-  Nanoseconds deadline_;
-  std::vector<ObjectGroup>& out_;
+  tracker::Task& task_;
+  std::vector<ObjectGroup> out_;
   absl::flat_hash_map<std::string, size_t> indices_;
   ObjectMarks marks_;
   ObjectMarks pages_;
@@ -272,26 +274,22 @@ class Census {
   uint64_t visited_ = 0;
   uint64_t tensors_ = 0;
   uint64_t tensor_bytes_ = 0;
-  bool late_ = false;
+  bool cut_short_ = false;
 };
 
 auto CensusOf(tracker::Tracker& tracker) {
-  return [&tracker](Nanoseconds deadline, std::vector<ObjectGroup>& out) {
-    return std::make_unique<Census>(tracker, deadline, out)->Run();
-  };
+  return [&tracker](tracker::Task& task) { return std::make_unique<Census>(tracker, task)->Run(); };
 }
 
 }  // namespace
 
 void CountBeforeFork(tracker::Tracker& tracker) {
-  tracker.job().groups().BeforeFork(tracker.CaptureStack(), CensusOf(tracker));
+  tracker.snapshots().BeforeFork(CensusOf(tracker));
 }
 
-bool WantsCensus(tracker::Tracker& tracker) { return tracker.job().groups().WantsCensus(); }
-
 void CountIfWanted(tracker::Tracker& tracker) {
-  if (!WantsCensus(tracker)) return;
-  tracker.job().groups().CountGrowth(CensusOf(tracker));
+  if (!tracker.snapshots().WantsGroups()) return;
+  tracker.snapshots().CountGroups(CensusOf(tracker));
   platform::TrimPrivateHeap();
 }
 

@@ -2,14 +2,13 @@
 // RunExclusive.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::python {
 
 void CountBeforeFork(tracker::Tracker& tracker);
 
 // For memory that grows outside any large block.
-bool WantsCensus(tracker::Tracker& tracker);
 void CountIfWanted(tracker::Tracker& tracker);
 
 }  // namespace whoholds::hooks::python

@@ -46,8 +46,8 @@ Range BufferOfStorage(uint64_t storage) {
 
 void ForEachExistingBuffer(tracker::Tracker& tracker,
                            absl::FunctionRef<void(Range buffer, const std::string& holder)> visit) {
-  const uint64_t min_size = tracker.context().options.min_size;
-  Objects objects(tracker.holders(), min_size);
+  const uint64_t min_size = tracker.options().min_size;
+  Objects objects(tracker.blocks(), min_size);
   ObjectMarks seen;
   std::vector<Ref> waiting;
   std::vector<Reference> hidden;

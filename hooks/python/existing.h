@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::python {
 

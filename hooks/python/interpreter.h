@@ -11,7 +11,7 @@
 #include "hooks/python/layouts/common.h"
 #include "hooks/python/layouts/layout.h"
 #include "platform/modules.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::python {
 

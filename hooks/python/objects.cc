@@ -164,7 +164,7 @@ void Objects::AddReferents(const Object* object, std::vector<Ref>& out) {
 }
 
 void Objects::AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>& out) const {
-  const tracker::Block* block = address != 0 ? log_.HeldBlockAt(address) : nullptr;
+  const tracker::Block* block = address != 0 ? blocks_.HeldBlockAt(address) : nullptr;
   if (block != nullptr) out.push_back({{Ref::kBlock, block}, kind});
 }
 
@@ -212,7 +212,7 @@ void Objects::AddOpaqueReferences(const Object* object, Kind kind, std::vector<R
                                std::min(BasicSizeOf(TypeOf(object)) / 8, kMostOpaqueWords))
                          .subspan(size_of::kObject / 8);
   const auto start_of_block = [&](uint64_t word) {
-    const tracker::Block* block = LooksLikePointer(word) ? log_.HeldBlockAt(word) : nullptr;
+    const tracker::Block* block = LooksLikePointer(word) ? blocks_.HeldBlockAt(word) : nullptr;
     return block != nullptr && block->address == word ? block : nullptr;
   };
   for (const uint64_t word : words) {

@@ -11,7 +11,7 @@
 #include "hooks/python/api.h"
 #include "hooks/reference.h"
 #include "hooks/torch/native_objects.h"
-#include "tracker/holders/holder_log.h"
+#include "tracker/blocks/block_table.h"
 
 namespace whoholds::hooks::python {
 
@@ -35,8 +35,8 @@ class Objects final : public torch::PythonSide {
     kOpaque,
   };
 
-  Objects(const tracker::HolderLog& log, uint64_t min_size)
-      : log_(log), min_size_(min_size), native_(log, *this) {}
+  Objects(const tracker::BlockTable& blocks, uint64_t min_size)
+      : blocks_(blocks), min_size_(min_size), native_(blocks, *this) {}
 
   Kind KindOf(const Object* object) {
     const Object* type = TypeOf(object);
@@ -82,7 +82,7 @@ class Objects final : public torch::PythonSide {
   void AddArrayReferences(const Object* array, std::vector<Reference>& out);
   void AddOpaqueReferences(const Object* object, Kind kind, std::vector<Reference>& out);
 
-  const tracker::HolderLog& log_;
+  const tracker::BlockTable& blocks_;
   uint64_t min_size_;
   torch::NativeObjects native_;
   std::array<std::pair<const Object*, Kind>, 256> kinds_{};

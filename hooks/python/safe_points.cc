@@ -17,6 +17,7 @@ namespace {
 using recording::Moment;
 using tracker::Nanoseconds;
 using tracker::Observe;
+using tracker::SnapshotRequest;
 using tracker::Tracker;
 
 enum class State : uint8_t { kNoInterpreter, kReady, kWatching, kDone };
@@ -24,19 +25,16 @@ enum class State : uint8_t { kNoInterpreter, kReady, kWatching, kDone };
 // A pending call runs only on the main thread. If that is blocked, a collection stands in.
 constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
 // The snapshot for a new block comes before the program has put it anywhere, and no hook may
-// follow. So the pending call renews itself for a moment. The interpreter runs 32 of them at each
-// check.
-constexpr int kLingeringCalls = 32 * 500;
-// A shorter one leaves little memory behind, and the next can use it.
-constexpr Nanoseconds kLargeSnapshot = 10 * tracker::kMillisecond;
+// follow. So a second one is deferred by about 500 of the interpreter's checks, during which the
+// pending call renews itself. The interpreter runs 32 pending calls at each check.
+constexpr int kCallsToDefer = 32 * 500;
 
 std::atomic<State> state{State::kNoInterpreter};
 std::atomic<Nanoseconds> requested_at{0};
 bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
-int lingering_calls = 0;
+int deferred_calls = 0;
 Nanoseconds last_call = 0;
-std::optional<tracker::Budget> garbage_budget;
 
 bool IsRunning() { return TheInterpreter()->is_initialized() != 0; }
 
@@ -53,23 +51,19 @@ void GiveUp(Tracker& tracker, const std::string& why) {
   tracker.Note("cycles", false, why);
 }
 
-void TakeSnapshot(Tracker& tracker, Moment moment) {
-  const Nanoseconds began = platform::Now();
-  const bool recorded = tracker.holders().TakeSnapshot(moment, [&](bool whole_heap) {
+void TakeSnapshot(Tracker& tracker, const SnapshotRequest& request) {
+  const bool was_large = tracker.snapshots().Take(request, [&](bool whole_heap) {
     const auto lists = CollectorLists();
     return WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0));
   });
-  if (!recorded)
-    tracker.Note("holders", false,
-                 "too many objects lead to large blocks for a snapshot to be kept");
-  if (platform::Now() > began + kLargeSnapshot) platform::TrimPrivateHeap();
+  if (was_large) platform::TrimPrivateHeap();
 }
 
 void TakeSnapshotIfWanted(Moment moment) {
   // Between finalizers, the garbage is on lists of the collector's own.
   if (state != State::kWatching || IsCollecting()) return;
   Observe([&](Tracker& t) {
-    if (t.holders().schedule().Wants(moment)) TakeSnapshot(t, moment);
+    if (const auto request = t.snapshots().WantedAt(moment)) TakeSnapshot(t, *request);
   });
 }
 
@@ -77,7 +71,7 @@ void TakeSnapshotIfWanted(Moment moment) {
 void TearDown() {
   TakeSnapshotIfWanted(Moment::kTeardown);
   state = State::kDone;
-  Observe([](Tracker& t) { t.holders().OnCollection(nullptr, std::nullopt); });
+  Observe([](Tracker& t) { t.snapshots().ForgetCollection(); });
   DisarmCanary();
 }
 
@@ -109,26 +103,22 @@ void AtCollection(const Link* garbage, const int* collecting) {
   if (state != State::kWatching) return DisarmCanary();
   if (!IsRunning()) {
     // Start-up, or a teardown whose callback was never registered or was removed.
-    Observe([](Tracker& t) { t.holders().OnCollection(nullptr, std::nullopt); });
+    Observe([](Tracker& t) { t.snapshots().ForgetCollection(); });
     return;
   }
   Observe([&](Tracker& t) {
-    const bool expected = t.holders().ExpectsLargeGarbage();
-    std::optional<tracker::HolderGraph> graph;
-    if (garbage != nullptr && (expected || garbage_budget->Available())) {
-      const tracker::Pause pause(t.context().clock, expected ? nullptr : &*garbage_budget);
-      graph = WalkGarbage(t, garbage);
-    }
-    t.holders().OnCollection(collecting, std::move(graph));
+    t.snapshots().OnCollection(collecting, [&](tracker::Task& task) {
+      return garbage != nullptr ? WalkGarbage(t, garbage, task) : std::nullopt;
+    });
     const Nanoseconds requested = requested_at;
     if (requested == 0 || platform::Now() < requested + kOverdue) return;
-    if (const auto due = t.holders().Due()) TakeSnapshot(t, *due);
+    if (const auto due = t.snapshots().Due()) TakeSnapshot(t, *due);
   });
 }
 
 void NoteCoverage(Tracker& t) {
   t.Note("cycles", true, "the garbage of every collection, and what was left at teardown");
-  const bool off = t.context().options.snapshot_budget.IsOff();
+  const bool off = t.options().snapshot_budget.IsOff();
   t.Note("holders", !off,
          off ? "no snapshots were taken (--snapshot-budget off)"
              : "snapshots of Python's objects and torch's");
@@ -136,7 +126,6 @@ void NoteCoverage(Tracker& t) {
 
 void Start() {
   const bool armed = ArmCanary(AtCollection);
-  garbage_budget.emplace(10 * tracker::kMillisecond, 0.005);
   state = armed ? State::kWatching : State::kDone;
   Observe([&](Tracker& t) {
     if (!armed) return GiveUp(t, "this interpreter's collector is not laid out as expected");
@@ -148,26 +137,25 @@ void DoRequestedWork() {
   if (CanaryMayBeFrozen()) RenewCanary();
   bool worth_watching = false;
   Observe([&](Tracker& t) {
-    tracker::SnapshotSchedule& schedule = t.holders().schedule();
-    worth_watching = schedule.IsWorthWatching();
+    worth_watching = t.snapshots().IsWorthWatching();
     CountIfWanted(t);
-    const auto due = t.holders().Due();
+    const auto due = t.snapshots().Due();
     if (!due) return;
     TakeSnapshot(t, *due);
-    lingering_calls = schedule.WantsFollowUp() ? kLingeringCalls : 0;
+    deferred_calls = t.snapshots().WantsFollowUp() ? kCallsToDefer : 0;
   });
   if (worth_watching && !has_teardown_callback) RegisterAtExit();
 }
 
-void Linger() {
+void TakeDeferredSnapshotIfDue() {
   // A long gap between two calls was a wait of some kind, and nothing has moved since it began.
   const bool waited = platform::Now() >= last_call + tracker::kLasting;
-  lingering_calls = waited ? 0 : lingering_calls - 1;
-  if (lingering_calls > 0) return;
+  deferred_calls = waited ? 0 : deferred_calls - 1;
+  if (deferred_calls > 0) return;
   Observe([&](Tracker& t) {
-    const Moment moment = waited ? Moment::kSleep : Moment::kPlateau;
-    if (t.holders().schedule().WantsFollowUp() && t.holders().schedule().Wants(moment))
-      TakeSnapshot(t, moment);
+    if (!t.snapshots().WantsFollowUp()) return;
+    if (const auto request = t.snapshots().WantedAt(waited ? Moment::kSleep : Moment::kPlateau))
+      TakeSnapshot(t, *request);
   });
 }
 
@@ -176,15 +164,15 @@ int PendingCall(void* /*unused*/) {
   if (py.PyErr_Occurred() == nullptr && state == State::kReady) Start();
   if (state != State::kWatching || !IsRunning() || IsCollecting() ||
       py.PyErr_Occurred() != nullptr) {
-    lingering_calls = 0;
+    deferred_calls = 0;
   } else if (has_work) {
     DoRequestedWork();
-  } else if (lingering_calls > 0) {
-    Linger();
+  } else if (deferred_calls > 0) {
+    TakeDeferredSnapshotIfDue();
   }
   last_call = platform::Now();
-  requested_at = lingering_calls > 0 ? last_call : 0;
-  if (lingering_calls > 0) RequestCall();
+  requested_at = deferred_calls > 0 ? last_call : 0;
+  if (deferred_calls > 0) RequestCall();
   return 0;
 }
 
@@ -208,12 +196,9 @@ bool WantsCall(Tracker& tracker) {
       GiveUp(tracker, "the program started a subinterpreter");
       return false;
     }
-    tracker::SnapshotSchedule& schedule = tracker.holders().schedule();
-    const bool wanted = tracker.holders().Due() || CanaryMayBeFrozen() || WantsCensus(tracker) ||
-                        (!has_teardown_callback && schedule.IsWorthWatching());
-    if (schedule.over_budget() && !tracker.context().options.snapshot_budget.IsOff()) {
-      tracker.Note("snapshots", false, "some were skipped to keep pauses within --snapshot-budget");
-    }
+    const bool wanted = tracker.snapshots().Due() || CanaryMayBeFrozen() ||
+                        tracker.snapshots().WantsGroups() ||
+                        (!has_teardown_callback && tracker.snapshots().IsWorthWatching());
     if (!wanted) return false;
   }
   call_has_work = true;
@@ -234,7 +219,7 @@ bool IsOwnSleep(const void* caller) {
 void BeforeSleep(const void* caller) {
   if (!IsOwnSleep(caller)) return;
   bool wanted = false;
-  Observe([&](Tracker& t) { wanted = t.holders().schedule().Wants(Moment::kSleep); });
+  Observe([&](Tracker& t) { wanted = t.snapshots().WantedAt(Moment::kSleep).has_value(); });
   if (!wanted) return;
   const int saved_errno = errno;
   const int held = py.PyGILState_Ensure();
@@ -253,7 +238,7 @@ void BeforeExit(const void* caller) {
     TakeSnapshotIfWanted(Moment::kTeardown);
 }
 
-int AtSafePoint(absl::FunctionRef<void(Tracker&)> look) {
+int AtSafePoint(absl::FunctionRef<void(Tracker&)> work) {
   constexpr int kMostTries = 200;
   Observe([](Tracker&) {});  // WantsCall follows, and loads the interpreter's functions.
   for (int tries = 0; tries < kMostTries; ++tries) {
@@ -265,7 +250,7 @@ int AtSafePoint(absl::FunctionRef<void(Tracker&)> look) {
     const bool is_busy = can_read && IsCollecting();
     if (can_read && !is_busy) {
       Observe(NoteCoverage);
-      Observe(look);
+      Observe(work);
     }
     py.PyGILState_Release(held);
     if (!is_busy) return can_read ? 0 : ENOTSUP;
@@ -275,8 +260,9 @@ int AtSafePoint(absl::FunctionRef<void(Tracker&)> look) {
   return EBUSY;
 }
 
-int SnapshotNow() {
-  return AtSafePoint([](Tracker& t) { TakeSnapshot(t, Moment::kSleep); });
+int SnapshotNow(bool whole_heap) {
+  return AtSafePoint(
+      [&](Tracker& t) { TakeSnapshot(t, {.moment = Moment::kSleep, .whole_heap = whole_heap}); });
 }
 
 }  // namespace whoholds::hooks::python

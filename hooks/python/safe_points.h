@@ -2,7 +2,7 @@
 // sleep, and teardown. At each, the thread holds the GIL and no object is half changed.
 #pragma once
 
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::python {
 
@@ -17,9 +17,9 @@ void BeforeExit(const void* caller);
 bool MayReadObjects(const void* caller);
 bool IsOwnSleep(const void* caller);
 
-// For a thread that is in no hook: takes the GIL and hands the tracker to `look`. Returns 0,
+// For a thread that is in no hook: takes the GIL and hands the tracker to `work`. Returns 0,
 // ENOTSUP if there are no objects that can be read, or EBUSY if a collection does not end.
-int AtSafePoint(absl::FunctionRef<void(tracker::Tracker&)> look);
-int SnapshotNow();
+int AtSafePoint(absl::FunctionRef<void(tracker::Tracker&)> work);
+int SnapshotNow(bool whole_heap = false);
 
 }  // namespace whoholds::hooks::python

@@ -275,7 +275,7 @@ class Walk {
 };
 
 // Most garbage is plain, and this is all that it costs.
-bool MayHoldMemory(Objects& objects, const Link* list) {
+bool MayHoldMemory(Objects& objects, const Link* list, tracker::Task& task) {
   struct Scan {
     Objects& objects;
     std::vector<const Object*> untracked;  // Tuples and dicts that the collector has let go of.
@@ -291,6 +291,7 @@ bool MayHoldMemory(Objects& objects, const Link* list) {
   // The same one may be met many times; past this many, a full walk is the cheaper way.
   size_t untracked_left = 1'000'000;
   for (const Link* link = list->Next(); link != list; link = link->Next()) {
+    task.Count({.objects = 1});
     if (objects.MayHoldMemory(link->object()) || Traverse(link->object(), check, &scan) != 0)
       return true;
     for (; !scan.untracked.empty(); --untracked_left) {
@@ -305,7 +306,7 @@ bool MayHoldMemory(Objects& objects, const Link* list) {
 }  // namespace
 
 HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lists) {
-  Objects objects(tracker.holders(), tracker.context().options.min_size);
+  Objects objects(tracker.blocks(), tracker.options().min_size);
   Walk walk(tracker, objects);
   const bool whole_heap = !lists.empty();
   if (!whole_heap) walk.SkipClasses();
@@ -320,12 +321,16 @@ HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lis
                 walk.AddRoot(target, kind, counted, label);
               });
   walk.AddUnexplainedRoots(whole_heap ? "native code" : "a library or native code");
-  return walk.Finish();
+  HolderGraph graph = walk.Finish();
+  // Each of the three passes over the roots goes through every module.
+  graph.other_work.items = 3 * LengthOf(py.PyImport_GetModuleDict());
+  return graph;
 }
 
-std::optional<HolderGraph> WalkGarbage(tracker::Tracker& tracker, const Link* list) {
-  Objects objects(tracker.holders(), tracker.context().options.min_size);
-  if (!MayHoldMemory(objects, list)) return std::nullopt;
+std::optional<HolderGraph> WalkGarbage(tracker::Tracker& tracker, const Link* list,
+                                       tracker::Task& task) {
+  Objects objects(tracker.blocks(), tracker.options().min_size);
+  if (!MayHoldMemory(objects, list, task)) return std::nullopt;
   Walk walk(tracker, objects);
   walk.LimitTo(list);
   ForEachIn(list, [&](const Object* object) { walk.Explore(object); });

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "hooks/python/api.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::python {
 
@@ -14,6 +14,7 @@ namespace whoholds::hooks::python {
 tracker::HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lists);
 
 // Walks the list of a collection's garbage. Empty if nothing in it can hold a block.
-std::optional<tracker::HolderGraph> WalkGarbage(tracker::Tracker& tracker, const Link* list);
+std::optional<tracker::HolderGraph> WalkGarbage(tracker::Tracker& tracker, const Link* list,
+                                                tracker::Task& task);
 
 }  // namespace whoholds::hooks::python

@@ -54,7 +54,7 @@ void ObserveDevice(Device device, absl::FunctionRef<void(tracker::Devices&)> eve
   if (device.type != Device::kCuda || device.index < 0) return;
   Observe(
       [&](Tracker& t) {
-        if (t.context().options.cuda != recording::CudaMode::kOff) event(t.devices());
+        if (t.options().cuda != recording::CudaMode::kOff) event(t.devices());
       },
       platform::Signals::kLeftAlone);
 }
@@ -88,7 +88,7 @@ void OnUnpack(const Handle& saved) {
   if (CalibrationState() == Calibration::kDone && saved.impl != nullptr) {
     if (const auto tensor = ReadTensor(saved.impl);
         tensor && (!tensor->on_host || tracker::IsLarge(tensor->storage_size))) {
-      Observe([&](Tracker& t) { t.holders().OnUsedByBackward(tensor->address); });
+      Observe([&](Tracker& t) { t.OnUsedByBackward(tensor->address); });
     }
   }
 }

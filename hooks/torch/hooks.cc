@@ -52,7 +52,7 @@ void* Unpack(void* result, const Handle* saved, void* node) {
 
 template <const char* kSymbol, typename... Words>
 void* Backward(Words... words) {
-  Observe([](Tracker& t) { t.holders().OnBackward(); });
+  Observe([](Tracker& t) { t.OnBackward(); });
   return Real<kSymbol, void*(Words...)>()(words...);
 }
 

@@ -161,7 +161,7 @@ void NativeObjects::DescribeStorage(uint64_t address, NativeObject& out) {
   out.reference_count = words[1] & UINT32_MAX;
   // A storage may be met before any tensor has shown the layout; torch 2.3 on has the usual one.
   const size_t data = CalibrationState() == Calibration::kDone ? TensorOffsets().data : 2;
-  if (const tracker::Block* block = log_.HeldBlockAt(words[data])) {
+  if (const tracker::Block* block = blocks_.HeldBlockAt(words[data])) {
     // A storage over a small part of a heap block was made from somebody else's memory.
     const bool owns = block->IsMapping() || words[data + kSizeAfterData] >= block->size / 2;
     out.references.push_back(

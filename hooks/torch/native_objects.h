@@ -11,7 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "hooks/reference.h"
 #include "hooks/torch/rtti.h"
-#include "tracker/holders/holder_log.h"
+#include "tracker/blocks/block_table.h"
 
 namespace whoholds::hooks::torch {
 
@@ -37,7 +37,8 @@ class PythonSide {
 
 class NativeObjects {
  public:
-  NativeObjects(const tracker::HolderLog& log, PythonSide& python) : log_(log), python_(python) {}
+  NativeObjects(const tracker::BlockTable& blocks, PythonSide& python)
+      : blocks_(blocks), python_(python) {}
 
   // The same answer every time, so that two passes agree.
   const NativeObject& Describe(Ref object);
@@ -69,7 +70,7 @@ class NativeObjects {
   std::vector<uint64_t> NextNodes(std::span<const uint64_t> node);
   void LearnNodeSize(uint64_t node);
 
-  const tracker::HolderLog& log_;
+  const tracker::BlockTable& blocks_;
   PythonSide& python_;
   PageCopies pages_;
   Classes classes_;

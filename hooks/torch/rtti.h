@@ -1,4 +1,4 @@
-// Safe looks at C++ objects that other threads may free at any moment: copies of their words, and
+// Safe reads of C++ objects that other threads may free at any moment: copies of their words, and
 // their classes by run-time type information. Call only inside RunExclusive.
 #pragma once
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "platform/modules.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::torch {
 

@@ -16,7 +16,7 @@ int64_t Signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
 CommitLedger& CommitLedger::Of(tracker::Tracker& tracker) {
   static constinit CommitLedger* ledger = nullptr;
-  recording::Writer& writer = tracker.context().writer;
+  recording::Writer& writer = tracker.writer();
   // No two recordings lie at the same address.
   if (ledger == nullptr || ledger->header_ != &writer.header()) {
     delete ledger;
@@ -134,7 +134,7 @@ void CommitLedger::Sample() {
   } else {
     record.system_is_known = record.system_peak = record.system_last = 0;
   }
-  const tracker::Nanoseconds now = platform::Now();
+  const tracker::MachineTime now(platform::Now());
   const uint64_t bytes = record.system_is_known != 0 ? record.system_last : record.last.Total();
   recording::AddSample({now, {bytes}}, record.samples, record.count, record.interval);
   next_sample_ = now + std::min(record.interval, tracker::kSecond);
@@ -155,7 +155,7 @@ void CommitLedger::Charge(StackId stack, Kind kind, int64_t bytes) {
     site.at_peak = site.live;
   site.most.*kind = std::max(site.most.*kind, site.live.*kind += bytes);
   record.last.*kind += bytes;
-  const tracker::Nanoseconds now = platform::Now();
+  const tracker::MachineTime now(platform::Now());
   if (record.last.Total() > record.at_peak.Total()) {
     record.at_peak = record.last;
     record.peak_time = now;

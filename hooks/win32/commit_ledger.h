@@ -8,7 +8,7 @@
 #include "recording/format/commit_format.h"
 #include "tracker/blocks/interval_map.h"
 #include "tracker/blocks/pointer_filter.h"
-#include "tracker/tracker.h"
+#include "tracker/events.h"
 
 namespace whoholds::hooks::win32 {
 
@@ -90,7 +90,7 @@ class CommitLedger {
   tracker::IntervalMap<Committer> committed_;
   uint64_t reserved_ = 0;
   uint64_t sampled_peak_ = 0;
-  tracker::Nanoseconds next_sample_ = 0;
+  tracker::MachineTime next_sample_;
 };
 
 }  // namespace whoholds::hooks::win32

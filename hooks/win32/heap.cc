@@ -24,7 +24,7 @@ void AddBlock(Tracker& tracker, HANDLE heap, Range addresses) {
     stack = tracker.CaptureStack();
   } else {
     tracker.OnAllocate(addresses, recording::Allocator::kMalloc);
-    stack = tracker.Locate(addresses.begin).block->stack;
+    stack = tracker.blocks().Locate(addresses.begin).block->stack;
   }
   CommitLedger::Of(tracker).OnHeapBlock(heap, addresses, stack);
 }

@@ -11,7 +11,7 @@ void PrepareHooks();
 // New processes get the library too, with this hand-off. It must stay valid.
 void FollowChildren(std::string_view handoff);
 
-// Takes the last look. Hooks go on working after it.
+// Completes the recording. Hooks go on working after it.
 void Ending();
 
 }  // namespace whoholds::hooks::win32

@@ -15,34 +15,33 @@ using nt::Status;
 using platform::kMillisecond;
 using platform::Nanoseconds;
 
-constexpr Nanoseconds kShortestRest = 20 * kMillisecond;
-constexpr Nanoseconds kLongestRest = 3600 * platform::kSecond;
+constexpr Nanoseconds kShortestSleep = 20 * kMillisecond;
+constexpr Nanoseconds kLongestSleep = 3600 * platform::kSecond;
 
 constinit std::string_view handoff_for_children;
 constinit std::array<wchar_t, 2048> own_path{};
 
-void Look(Nanoseconds rest, const void* caller) {
+void BeforeWait(Nanoseconds duration, const void* caller) {
   if (platform::IsUnobserved()) return;
   const nt::LastErrorKept kept;
   python::BeforeSleep(caller);
   Observe([&](Tracker& t) {
-    t.OnRest(std::min(rest, kLongestRest));
-    t.job().Look();
+    t.OnSleep(std::min(duration, kLongestSleep));
     CommitLedger::Of(t).Sample();
   });
 }
 
-void Resting(Nanoseconds duration, const void* caller) {
-  if (duration >= kShortestRest) Look(duration, caller);
+void BeforeSleep(Nanoseconds duration, const void* caller) {
+  if (duration >= kShortestSleep) BeforeWait(duration, caller);
 }
 
-void Rest(Original<void(DWORD)> real, DWORD milliseconds) {
-  Resting(milliseconds * kMillisecond, real.caller);
+void SleepFor(Original<void(DWORD)> real, DWORD milliseconds) {
+  BeforeSleep(milliseconds * kMillisecond, real.caller);
   real(milliseconds);
 }
 
-DWORD RestAlertably(Original<DWORD(DWORD, BOOL)> real, DWORD milliseconds, BOOL alertable) {
-  Resting(milliseconds * kMillisecond, real.caller);
+DWORD SleepAlertably(Original<DWORD(DWORD, BOOL)> real, DWORD milliseconds, BOOL alertable) {
+  BeforeSleep(milliseconds * kMillisecond, real.caller);
   return real(milliseconds, alertable);
 }
 
@@ -50,7 +49,7 @@ DWORD RestAlertably(Original<DWORD(DWORD, BOOL)> real, DWORD milliseconds, BOOL 
 BOOL SetTimer(Original<BOOL(HANDLE, const int64_t*, LONG, void*, void*, void*, ULONG)> real,
               HANDLE timer, const int64_t* due, LONG period, void* routine, void* argument,
               void* reason, ULONG slack) {
-  if (*due < 0) Resting(std::min<Nanoseconds>(-*due, kLongestRest / 100) * 100, real.caller);
+  if (*due < 0) BeforeSleep(std::min<Nanoseconds>(-*due, kLongestSleep / 100) * 100, real.caller);
   return real(timer, due, period, routine, argument, reason, slack);
 }
 
@@ -59,17 +58,17 @@ DWORD Wait(Original<DWORD(HANDLE, DWORD, BOOL)> real, HANDLE object, DWORD milli
            BOOL alertable) {
   const python::Interpreter* python = python::TheInterpreter();
   if (python != nullptr && milliseconds != INFINITE &&
-      milliseconds * kMillisecond >= kShortestRest) {
+      milliseconds * kMillisecond >= kShortestSleep) {
     auto* interrupt =
         reinterpret_cast<HANDLE (*)()>(platform::FindExport(python->module, "_PyOS_SigintEvent"));
     if (interrupt != nullptr && interrupt() == object)
-      Look(milliseconds * kMillisecond, real.caller);
+      BeforeWait(milliseconds * kMillisecond, real.caller);
   }
   return real(object, milliseconds, alertable);
 }
 
 BOOL Terminate(Original<BOOL(HANDLE, UINT)> real, HANDLE process, UINT code) {
-  if (IsThisProcess(process)) Look(0, real.caller);
+  if (IsThisProcess(process)) BeforeWait(0, real.caller);
   return real(process, code);
 }
 
@@ -78,7 +77,7 @@ void ExitAtOnce(Original<void(int)> real, int code) {
   real(code);
 }
 
-// The last look comes later, when the other libraries have freed what they will.
+// The recording is completed later, when the other libraries have freed what they will.
 void Exit(Original<void(UINT)> real, UINT code) {
   Observe([](Tracker& t) {
     // The driver's threads are about to die, and the one that reads device bytes.
@@ -120,8 +119,8 @@ Status Create(Original<Status(HANDLE*, HANDLE*, ACCESS_MASK, ACCESS_MASK, void*,
 }
 
 constexpr std::array kLifetimeHooks = {
-    Hook{"Sleep", Reach::kImports, kRoutesOf<Rest>},
-    Hook{"SleepEx", Reach::kImports, kRoutesOf<RestAlertably>},
+    Hook{"Sleep", Reach::kImports, kRoutesOf<SleepFor>},
+    Hook{"SleepEx", Reach::kImports, kRoutesOf<SleepAlertably>},
     Hook{"SetWaitableTimerEx", Reach::kPython, kRoutesOf<SetTimer>},
     Hook{"WaitForSingleObjectEx", Reach::kPython, kRoutesOf<Wait>},
     Hook{"TerminateProcess", Reach::kImports, kRoutesOf<Terminate>},
@@ -146,7 +145,6 @@ void FollowChildren(std::string_view handoff) {
 void Ending() {
   Observe([](Tracker& t) {
     t.OnEnd(recording::Ending::kExit);
-    t.job().Look();
     CommitLedger::Of(t).Sample();
   });
 }

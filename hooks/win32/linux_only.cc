@@ -15,7 +15,7 @@ void cuda::ExpectInjection() {
 namespace native {
 
 bool WantsScan(tracker::Tracker& tracker) {
-  if (std::exchange(tracker.context().options.native_holders, false))
+  if (tracker.options().native_holders)
     tracker.Note("native holders", false, "--native-holders is not available on Windows");
   return false;
 }

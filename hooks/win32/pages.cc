@@ -127,7 +127,7 @@ void AddView(Tracker& tracker, Range pages, uint64_t offset, ULONG protection) {
   }
   tracker.OnMap(addresses, mapping);
   if (!copies) return;
-  const tracker::Block& block = *tracker.Locate(pages.begin).block;
+  const tracker::Block& block = *tracker.blocks().Locate(pages.begin).block;
   CommitLedger::Of(tracker).OnCopyOnWriteView(
       pages, block.stack, block.file != nullptr ? block.file->id : recording::FileId{});
 }

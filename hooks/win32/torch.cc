@@ -59,7 +59,7 @@ void* Unpack(Original<void*(const Handle*, void*, void*)> real, const Handle* sa
 
 template <typename... Words>
 void* Backward(Original<void*(Words...)> real, Words... words) {
-  Observe([](Tracker& t) { t.holders().OnBackward(); });
+  Observe([](Tracker& t) { t.OnBackward(); });
   return real(words...);
 }
 

@@ -31,7 +31,7 @@ int Attach() {
   });
   if (error != 0) return error;
   attached = true;
-  tracker::Observe([](tracker::Tracker& t) { t.OnRest(2 * tracker::kLasting); });
+  tracker::Observe([](tracker::Tracker& t) { t.OnSleep(2 * tracker::kLasting); });
   return 0;
 }
 

@@ -29,12 +29,12 @@ struct BlockNameRecord {
 // Tail: the scope's name, the block's label, its owner.
 struct SurvivorRecord {
   static constexpr RecordType kType = RecordType::kFirstOfApi + 2;
-  uint64_t check = 0;    // When the check began, which tells it from others.
-  uint64_t time = 0;     // When it ended. Its snapshot lies between the two.
+  ProgramTime check{};   // When the check began, which tells it from others.
+  ProgramTime time{};    // When it ended. Its snapshot lies between the two.
   uint64_t allowed = 0;  // The bytes that the check lets pass.
   BlockId block{};
   uint64_t size = 0;
-  uint64_t born = 0;
+  ProgramTime born{};
   StackId stack{};
   Memory memory{};
   Allocator allocator{};

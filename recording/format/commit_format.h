@@ -9,8 +9,6 @@
 
 namespace whoholds::recording {
 
-inline constexpr RecordType kFirstOfCommit{192};
-
 // What the hooks saw being charged, in pieces of at least the minimum size.
 struct Charges {
   uint64_t heap = 0;           // Live blocks of the heaps, and so of malloc and new.
@@ -22,7 +20,7 @@ struct Charges {
 
 // One for each process.
 struct CommitRecord {
-  static constexpr RecordType kType = kFirstOfCommit + 0;
+  static constexpr RecordType kType = RecordType::kFirstOfCommit + 0;
   // The system's own figures. They mean nothing unless this is 1, which it never is under Wine.
   uint64_t system_is_known = 0;
   uint64_t system_peak = 0;
@@ -30,7 +28,7 @@ struct CommitRecord {
   // The hooks' sum, which is a lower bound.
   Charges at_peak;
   Charges last;
-  uint64_t peak_time = 0;
+  MachineTime peak_time{};
   uint64_t peak_serial = 0;
   uint64_t most_reserved = 0;  // Address space from VirtualAlloc, committed or not.
   // As in a TimelineRecord. A sample has only `kernel[0]`: the system's figure while that is known,
@@ -42,7 +40,7 @@ struct CommitRecord {
 
 // All that one stack charged. Pages count for the stack that committed them.
 struct CommitSiteRecord {
-  static constexpr RecordType kType = kFirstOfCommit + 1;
+  static constexpr RecordType kType = RecordType::kFirstOfCommit + 1;
   StackId stack{};
   uint32_t reserved = 0;
   Charges live;
@@ -55,7 +53,7 @@ struct CommitSiteRecord {
 };
 
 struct CommitFileRecord {
-  static constexpr RecordType kType = kFirstOfCommit + 2;
+  static constexpr RecordType kType = RecordType::kFirstOfCommit + 2;
   FileId file{};
   uint32_t reserved = 0;
   uint64_t copy_on_write = 0;       // In its views that are mapped now,

@@ -43,9 +43,9 @@ struct DeviceBytes {
 };
 
 struct DeviceSample {
-  uint64_t time = 0;
+  MachineTime time{};
   uint64_t most = 0;  // From then until `until`.
-  uint64_t until = 0;
+  MachineTime until{};
   uint64_t last = 0;  // From `until` to the next sample.
 };
 
@@ -57,7 +57,7 @@ struct DeviceRecord {
   std::array<char, 64> model{};
   DeviceBytes now;
   DeviceBytes at_peak;  // The highest total, with the most in tensors at that total.
-  uint64_t peak_time = 0;
+  ProgramTime peak_time{};
   uint64_t peak_serial = 0;
   uint64_t sample_count = 0;
   uint64_t sample_interval = 0;
@@ -89,7 +89,7 @@ struct FailureRecord {
   StackId stack{};
   int32_t device = 0;
   uint64_t count = 0;
-  uint64_t time = 0;
+  ProgramTime time{};
   uint64_t requested = 0;
   uint64_t in_use = 0;
   uint64_t cached = 0;
@@ -115,9 +115,9 @@ struct GraphSiteRecord {
   uint64_t replays = 0;
   uint64_t pool_bytes = 0;  // Both at their most.
   uint64_t static_bytes = 0;
-  uint64_t first_capture = 0;
-  uint64_t last_capture = 0;
-  uint64_t last_launch = 0;
+  ProgramTime first_capture{};
+  ProgramTime last_capture{};
+  ProgramTime last_launch{};
 
   // Launches after memory that the graph refers to was freed. The stacks are of its largest block.
   uint64_t dangling_launches = 0;
@@ -140,8 +140,8 @@ struct OvertakenRecord {
   static constexpr RecordType kType = RecordType::kFirstOfDevices + 5;
   StackId stack{};
   StackId largest_block{};
-  uint64_t since = 0;
-  uint64_t destroyed = 0;  // If so, after the last launch of any graph from its site.
+  ProgramTime since{};
+  ProgramTime destroyed{};  // If so, after the last launch of any graph from its site.
   uint64_t launches = 0;
   uint64_t bytes = 0;       // In its pool, and in buffers that no other graph uses.
   uint8_t same_work = 0;    // The newer one has the same nodes and sizes.

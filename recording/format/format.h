@@ -6,16 +6,14 @@
 #include <array>
 #include <cstdint>
 
+#include "recording/format/time.h"
+
 namespace whoholds::recording {
 
 inline constexpr std::array<char, 8> kMagic = {'w', 'h', 'o', 'h', 'o', 'l', 'd', 's'};
 inline constexpr uint32_t kVersion = 1;
 inline constexpr uint32_t kLargestRecord = uint32_t{64} << 20;
 inline constexpr int kMostDimensions = 8;
-
-// Nanoseconds. Records keep what lived at least this long apart from what was brief, so the value
-// is part of the format.
-inline constexpr uint64_t kLasting = 100'000'000;
 
 // Zero is "none". A forked child goes on from its parent's numbers.
 enum class StackId : uint32_t {};
@@ -57,7 +55,7 @@ enum class DType : uint8_t {
 // The moment at which most was resident.
 struct PeakState {
   uint64_t serial = 0;  // Counts the peaks so far.
-  uint64_t time = 0;
+  ProgramTime time{};
   BytesByMemory kernel{};
   uint64_t mapped_twice = 0;   // The part of the kernel's figures that counts a page again.
   BytesByMemory attributed{};  // Resident in followed blocks.
@@ -73,8 +71,8 @@ struct Header {
   uint64_t committed = 0;  // Bytes, header included, that hold whole records.
   int64_t pid = 0;
   int64_t parent_pid = 0;
-  uint64_t started = 0;  // Nanoseconds on the machine's monotonic clock, as are all times.
-  uint64_t last_event = 0;
+  MachineTime started{};
+  ProgramTime last_event{};
   uint64_t min_size = 0;
   uint64_t min_finding = 0;
   uint32_t verify = 0;
@@ -83,7 +81,7 @@ struct Header {
   int32_t stop_error = 0;
   uint64_t blocks_seen = 0;
   uint64_t shim_bytes = 0;
-  uint64_t unsearched_bytes = 0;  // In lasting blocks that the content search had no time for.
+  uint64_t unsearched_bytes = 0;  // Only in recordings that have no EffortRecord for the search.
   PeakState peak;
 };
 static_assert(sizeof(Header) == 240);
@@ -109,6 +107,8 @@ enum class RecordType : uint32_t {
   kFirstOfApi = 96,
   kFirstOfNative = 128,
   kFirstOfHistory = 160,
+  kFirstOfCommit = 192,
+  kFirstOfEffort = 224,
 };
 
 constexpr RecordType operator+(RecordType first, uint32_t index) {
@@ -123,6 +123,11 @@ struct RecordHead {
   uint32_t tail_size = 0;
   uint32_t check = 0;
 
+  static constexpr RecordHead Of(RecordType type, uint64_t fixed_size, uint64_t tail_size) {
+    RecordHead head{type, static_cast<uint32_t>(fixed_size), static_cast<uint32_t>(tail_size)};
+    head.check = head.ExpectedCheck();
+    return head;
+  }
   constexpr uint32_t ExpectedCheck() const {
     return (static_cast<uint32_t>(type) * 0x9e3779b1U) ^ (fixed_size * 0x85ebca6bU) ^
            (tail_size * 0xc2b2ae35U);
@@ -216,7 +221,7 @@ struct BlockRecord {
   BlockId id{};
   uint64_t address = 0;
   uint64_t size = 0;
-  uint64_t born = 0;
+  ProgramTime born{};
   uint64_t file_offset = 0;
   StackId stack{};
   FileId file{};
@@ -236,8 +241,8 @@ struct AllocationSiteRecord {
   uint64_t attribution_serial = 0;  // `at_peak` holds only if this is the header's.
   BytesByMemory at_peak{};
   uint64_t most_at_once = 0;  // In blocks that no backward pass read.
-  uint64_t first_born = 0;
-  uint64_t last_freed = 0;
+  ProgramTime first_born{};
+  ProgramTime last_freed{};
 };
 
 // How a copy stands to its original.
@@ -250,14 +255,19 @@ enum Relation : uint8_t {
 };
 
 // What the bytes showed.
-enum Evidence : uint8_t { kSampled = 1, kEveryByte = 2, kUnchecked = 4 };
+enum Evidence : uint8_t {
+  kSampled = 1,
+  kEveryByte = 2,
+  kUnchecked = 4,
+  kAssumed = 8,  // Some were not compared, since many before them from the same site were equal.
+};
 
 // Copies that were all alive from `begin` to `end`.
 struct Overlap {
   uint64_t bytes = 0;
   uint64_t count = 0;
-  uint64_t begin = 0;
-  uint64_t end = 0;
+  ProgramTime begin{};
+  ProgramTime end{};
   uint64_t longest = 0;
 };
 
@@ -283,14 +293,14 @@ struct CopySiteRecord {
   uint64_t peak_serial = 0;  // `at_peak` holds only if this is the header's.
   uint64_t open_bytes = 0;   // Both sides are alive, so there is no verdict yet.
   uint64_t open_count = 0;
-  uint64_t open_since = 0;
-  uint64_t open_equal_bytes = 0;  // The part of them that was equal at the last look.
+  ProgramTime open_since{};
+  uint64_t open_equal_bytes = 0;  // The part of them that was equal at the last check.
   uint64_t total_bytes = 0;       // Of all the copies that hooks saw being made.
 };
 static_assert(sizeof(CopySiteRecord) == 248);
 
 struct TimelineSample {
-  uint64_t time = 0;
+  MachineTime time{};
   BytesByMemory kernel{};
 };
 

@@ -17,7 +17,7 @@ struct CopyHistoryRecord {
   StackId source_stack{};
   FileId file{};
   uint64_t relation = 0;
-  uint64_t origin = 0;
+  ProgramTime origin{};
   uint64_t interval = 0;
   std::array<uint64_t, 128> bytes{};  // Held twice at `origin + index * interval`.
 };
@@ -25,7 +25,7 @@ static_assert(sizeof(CopyHistoryRecord) == 1064);
 
 // Collections that began within one interval.
 struct CollectionBatch {
-  uint64_t time = 0;  // Of the first.
+  ProgramTime time{};  // Of the first.
   uint64_t collections = 0;
   uint64_t bytes = 0;
 };
@@ -38,9 +38,9 @@ struct CollectionsRecord {
 };
 static_assert(sizeof(CollectionsRecord) == 3088);
 
-// The tracker's clock stands still while it works, and so falls behind the machine's.
+// The program's clock stands still while the tracker works, and so falls behind the machine's.
 struct LagStep {
-  uint64_t time = 0;  // On the tracker's clock, from when `lag` holds.
+  ProgramTime time{};  // From when `lag` holds.
   uint64_t lag = 0;
 };
 

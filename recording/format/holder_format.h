@@ -77,8 +77,8 @@ struct HeldBlock {
   BlockId id{};
   uint64_t size = 0;
   BytesByMemory resident{};
-  uint64_t born = 0;
-  uint64_t died = 0;
+  ProgramTime born{};
+  ProgramTime died{};
   StackId stack{};
   uint32_t node = 0;
   Memory memory{};
@@ -94,7 +94,7 @@ struct SnapshotRecord {
   Moment moment{};
   uint8_t whole_heap = 0;  // Otherwise it covers what threads and the user's modules reach.
   uint16_t reserved = 0;
-  uint64_t time = 0;
+  ProgramTime time{};
   uint64_t pause = 0;
   uint64_t objects_visited = 0;
   uint32_t block_count = 0;

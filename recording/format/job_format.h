@@ -9,8 +9,6 @@
 
 namespace whoholds::recording {
 
-// Times in these records are the machine's monotonic clock, with nothing taken off for pauses.
-
 // Updated in place, since a program may set its own variables.
 struct RankRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 2;
@@ -38,7 +36,7 @@ struct GroupLines {
 // The many small objects that one container leads to. Tail: a sample of its pages' addresses, then
 // the path to it.
 struct ObjectGroup {
-  uint64_t time = 0;
+  MachineTime time{};
   uint64_t objects = 0;
   uint64_t bytes = 0;
   uint64_t pages = 0;  // Those that hold a reference count.
@@ -67,7 +65,7 @@ struct CountedGroupRecord {
 struct KilledChildRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 6;
   int64_t pid = 0;
-  uint64_t time = 0;
+  MachineTime time{};
   CopiedSamples copied{};
 };
 
@@ -79,8 +77,8 @@ struct FingerprintRecord {
 
   uint64_t offset = 0;  // In the file.
   uint64_t size = 0;
-  uint64_t born = 0;
-  uint64_t died = 0;
+  MachineTime born{};
+  MachineTime died{};
   StackId stack{};
   StackId filled_by{};
   FileId file{};      // Zero if no hook saw where the bytes came from.
@@ -109,7 +107,7 @@ struct SegmentSiteRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 8;
   struct Segment {
     uint64_t identity = 0;
-    uint64_t time = 0;
+    MachineTime time{};
   };
   StackId stack{};
   uint32_t reserved = 0;

@@ -25,7 +25,7 @@ struct NativeScanRecord {
   uint8_t certain = 0;  // Every thread stood still, and no block was being moved.
   uint8_t at_end = 0;
   uint16_t reserved = 0;
-  uint64_t time = 0;
+  ProgramTime time{};
 };
 
 // The unreachable blocks from one stack. Tail: the steps round the cycle, the steps from its first
@@ -36,7 +36,8 @@ struct NativeGarbageRecord {
   StackId stack{};
   uint64_t bytes = 0;
   uint64_t count = 0;
-  uint64_t born = 0;  // The oldest; zero for small blocks, whose figures are shared out by samples.
+  ProgramTime
+      born{};  // The oldest; zero for small blocks, whose figures are shared out by samples.
   uint32_t loop_steps = 0;  // Zero unless a cycle of counted references holds them.
   uint32_t path_steps = 0;
   Memory memory{};

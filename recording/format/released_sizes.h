@@ -9,6 +9,7 @@
 #include "recording/format/api_format.h"
 #include "recording/format/commit_format.h"
 #include "recording/format/device_format.h"
+#include "recording/format/effort_format.h"
 #include "recording/format/history_format.h"
 #include "recording/format/holder_format.h"
 #include "recording/format/native_format.h"
@@ -47,6 +48,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<CountedGroupRecord, 136>(),
     Released<DeviceRecord, 4536>(),
     Released<DeviceSiteRecord, 80>(),
+    Released<EffortRecord, 96>(),
     Released<FailureRecord, 48>(),
     Released<FileRecord, 16>(),
     Released<FileUseRecord, 48>(),

@@ -12,7 +12,7 @@ namespace whoholds::recording {
 inline void AddSample(const TimelineSample& sample, std::span<TimelineSample> samples,
                       uint64_t& count, uint64_t& interval) {
   const auto fold = [&](const TimelineSample& next, uint64_t kept) {
-    if (kept == 0 || next.time / interval != samples[kept - 1].time / interval) {
+    if (kept == 0 || next.time.count() / interval != samples[kept - 1].time.count() / interval) {
       samples[kept] = next;
       return kept + 1;
     }

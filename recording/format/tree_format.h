@@ -15,8 +15,8 @@ inline constexpr std::string_view kTreeSuffix = ".whoholds-tree";
 struct TreeRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 0;
   uint64_t wall_offset = 0;  // Added to a time, it gives nanoseconds since 1970.
-  uint64_t started = 0;
-  uint64_t last_look = 0;
+  MachineTime started{};
+  MachineTime last_poll{};
   uint64_t finished = 0;  // The launcher saw the program end.
   uint64_t sweeps = 0;    // How often the kernel was asked for PSS.
   // The tightest memory limit, and what could not be reclaimed under it, when that was closest.
@@ -38,8 +38,8 @@ struct MemberRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 1;
   int64_t pid = 0;
   int64_t parent = 0;
-  uint64_t first_seen = 0;
-  uint64_t last_seen = 0;
+  MachineTime first_seen{};
+  MachineTime last_seen{};
   uint32_t sample_count = 0;
   uint8_t gone = 0;
   uint8_t forked = 0;      // It called no exec.

@@ -165,6 +165,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"quiet", 'q', "WHOHOLDS_QUIET", "", "", "Print no summary", false,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.quiet); },
      [](const Options& options) { return std::string(options.quiet ? "1" : "0"); }},
+    {"verbose", 'v', "WHOHOLDS_VERBOSE", "", "", "Say what was examined, what was skipped, and why",
+     false,
+     [](std::string_view text, Options& options) { return StoreSwitch(text, options.verbose); },
+     [](const Options& options) { return std::string(options.verbose ? "1" : "0"); }},
     {"min-size", 0, "WHOHOLDS_MIN_SIZE", "SIZE", "64KiB",
      "Follow blocks and copies from this size on; at least 4KiB", true,
      [](std::string_view text, Options& options) {
@@ -182,8 +186,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
        return std::string(kVerifyNames[static_cast<size_t>(options.verify)]);
      }},
     {"snapshot-budget", 0, "WHOHOLDS_SNAPSHOT_BUDGET", "TIME", "1s+1%",
-     "How long the program may be paused to find holders: an allowance plus a share of its run "
-     "time, or off",
+     "How much optional work, such as snapshots and searches for copies, may pause the program: an "
+     "allowance plus a share of its run time; off takes no snapshots",
      true, StoreSnapshotBudget, PrintSnapshotBudget},
     {"cuda", 0, "WHOHOLDS_CUDA", "MODE", "auto",
      "How calls of the CUDA driver are seen: auto, wrappers, cupti, both or off", true,

@@ -13,7 +13,7 @@ namespace whoholds::recording {
 enum class Verify : uint32_t { kSampled, kFull, kOff };
 enum class CudaMode : uint8_t { kAuto, kWrappers, kCupti, kBoth, kOff };
 
-// How long the program may be paused: a fixed allowance, plus a share of its run time.
+// How much optional work may be done: a fixed allowance, plus a share of the run time.
 struct PauseBudget {
   uint64_t nanoseconds = 1'000'000'000;
   uint64_t millionths = 10'000;
@@ -32,6 +32,7 @@ struct Options {
   std::string suppressions;
   bool force = false;
   bool quiet = false;
+  bool verbose = false;
   bool warn = false;
   CudaMode cuda = CudaMode::kAuto;
   bool verify_device = false;

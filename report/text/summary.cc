@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "analysis/tables/effort.h"
 #include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
@@ -237,7 +238,8 @@ void AddProcesses(std::string& out, const analysis::Report& report) {
 void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
   std::vector<std::string> gaps;
   for (const analysis::Coverage& row : coverage) {
-    if (!row.observed) gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
+    if (!row.observed && !analysis::IsRefusal(row, recording::Refusal::kRoutine))
+      gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
   }
   std::string text = absl::StrJoin(First(gaps, kMostGaps), "; ");
   if (gaps.size() > kMostGaps) absl::StrAppend(&text, "; ", gaps.size() - kMostGaps, " more");

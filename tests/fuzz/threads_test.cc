@@ -112,7 +112,7 @@ class ThreadsTest : public testing::Test {
         std::swap(own, shelf_[random() % shelf_.size()]);
       }
       made += action == 1 ? 2 : action < 3 ? 1 : 0;
-      if (step % 100 == 0) Observe([](Tracker& t) { t.OnRest(tracker::kSecond); });
+      if (step % 100 == 0) Observe([](Tracker& t) { t.OnSleep(tracker::kSecond); });
     }
     Free(own);
     return made;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recording/format/api_format.h"
+#include "tracker/context.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -12,6 +13,9 @@ constexpr size_t kMostNamesPerStack = 4;
 constexpr size_t kMostNested = 32;
 
 }  // namespace
+
+Annotations::Annotations(Context& context, BlockTable& blocks)
+    : context_(context), blocks_(blocks), id_(context.machine.Now().count()) {}
 
 uint64_t Annotations::Begin(Scope scope) {
   context_.scopes_counting_brief_copies += scope.brief_copies_count ? 1 : 0;
@@ -58,9 +62,9 @@ std::vector<const Block*> Annotations::BlocksIn(const Extent& extent) const {
   return found;
 }
 
-void Annotations::RecordSurvivors(const Extent& extent, std::string_view scope, Nanoseconds check,
+void Annotations::RecordSurvivors(const Extent& extent, std::string_view scope, ProgramTime check,
                                   uint64_t allowed) {
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   for (const Block* block : BlocksIn(extent)) {
     const Names names = NamesOf(*block);
     context_.writer.Append(recording::SurvivorRecord{.check = check,

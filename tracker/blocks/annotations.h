@@ -33,7 +33,7 @@ class Annotations {
     std::string owner;
   };
 
-  Annotations(Context& context, BlockTable& blocks) : context_(context), blocks_(blocks) {}
+  Annotations(Context& context, BlockTable& blocks);
 
   // Tells this watch from earlier ones, and stays the same in a forked child.
   uint64_t id() const { return id_; }
@@ -53,7 +53,7 @@ class Annotations {
   // Those that are alive and could be somebody's: no pools, and none of the interpreter's arenas.
   std::vector<const Block*> BlocksIn(const Extent& extent) const;
   // `check` is a time before the snapshot that shows their holders.
-  void RecordSurvivors(const Extent& extent, std::string_view scope, Nanoseconds check,
+  void RecordSurvivors(const Extent& extent, std::string_view scope, ProgramTime check,
                        uint64_t allowed);
 
   void SetLabel(const Block& block, std::string label);
@@ -66,7 +66,7 @@ class Annotations {
 
   Context& context_;
   BlockTable& blocks_;
-  uint64_t id_ = platform::Now();
+  uint64_t id_;
   std::string phase_;
   absl::btree_map<uint64_t, Scope> open_;
   uint64_t last_serial_ = 0;

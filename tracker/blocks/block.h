@@ -11,7 +11,7 @@
 #include "recording/format/format.h"
 #include "tracker/blocks/interval_map.h"
 #include "tracker/blocks/layout.h"
-#include "tracker/effort/clock.h"
+#include "tracker/effort/machine.h"
 
 namespace whoholds::recording {
 struct DeviceSiteRecord;
@@ -65,8 +65,8 @@ struct CopyEdge {
   Range to;
   StackId stack{};
   uint8_t relation = 0;          // recording::Relation
-  Nanoseconds since = 0;         // Since when the bytes have been held twice.
-  Nanoseconds opened = 0;        // From when they count toward this edge and not an earlier one.
+  ProgramTime since{};           // Since when the bytes have been held twice.
+  ProgramTime opened{};          // From when they count toward this edge and not an earlier one.
   std::optional<Layout> layout;  // Empty for a plain copy, byte for byte.
   std::vector<Match> matches;    // Instead of a layout, for gathered rows.
   uint64_t gathered_bytes = 0;
@@ -111,7 +111,7 @@ struct Block {
   BlockId id{};
   uint64_t address = 0;
   uint64_t size = 0;
-  Nanoseconds born = 0;
+  ProgramTime born{};
   StackId stack{};
   Memory memory = Memory::kPrivate;
   Allocator allocator = Allocator::kMalloc;
@@ -122,8 +122,8 @@ struct Block {
   bool changed = false;      // It began as a copy and was then changed.
   bool saved = false;        // It was copied into a file's mapping, so it is the original of that.
 
-  StackId filled_by{};            // The last call that was seen to write it.
-  Nanoseconds counted_until = 0;  // When a verdict last counted it as a copy.
+  StackId filled_by{};          // The last call that was seen to write it.
+  ProgramTime counted_until{};  // When a verdict last counted it as a copy.
 
   // Mappings only.
   File* file = nullptr;
@@ -145,7 +145,7 @@ struct Block {
   bool used_by_graph = false;
   recording::DeviceSiteRecord* device_site = nullptr;  // Of a tensor in torch's pool.
 
-  // At the last look.
+  // When the kernel was last asked.
   struct Resident {
     uint64_t own = 0;      // Of the block's kind of memory.
     uint64_t written = 0;  // Pages of a file's mapping that became private.
@@ -167,6 +167,9 @@ struct Block {
   }
   // Interpreters keep small objects in mappings up to this size, dead ones among them.
   bool IsArena() const { return IsMapping() && memory == Memory::kPrivate && size <= 2 * kMiB; }
+  bool IsInHostHeap() const {
+    return !IsMapping() && !IsOnDevice() && allocator != Allocator::kDriver;
+  }
   bool IsOnDevice() const { return memory == Memory::kDevice; }
   // Its pages have a home outside the process, so the kernel unmaps them as it likes.
   bool IsReclaimable() const { return file != nullptr || memory == Memory::kShared; }

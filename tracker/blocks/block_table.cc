@@ -4,6 +4,7 @@
 
 #include "platform/host_thread.h"
 #include "tracker/blocks/file_table.h"
+#include "tracker/context.h"
 
 namespace whoholds::tracker {
 
@@ -95,6 +96,13 @@ Place BlockTable::Locate(uint64_t address) const {
   return part != nullptr ? part->value.Advanced(address - part->range.begin) : Place{};
 }
 
+const Block* BlockTable::HeldBlockAt(uint64_t address) const {
+  const Block* block = Locate(address).block;
+  return block != nullptr && !block->pool && block->holding.followed && !IsInherited(*block)
+             ? block
+             : nullptr;
+}
+
 Block* BlockTable::Find(BlockId id) const {
   const auto it = blocks_.find(id);
   return it != blocks_.end() ? it->second.get() : nullptr;
@@ -129,7 +137,8 @@ recording::AllocationSiteRecord& BlockTable::SiteOf(StackId stack) {
   return *site;
 }
 
-void BlockTable::LeaveRecording() {
+void BlockTable::Inherit() {
+  last_inherited_ = BlockId{last_id_};
   for (const auto& [id, block] : blocks_) block->record = nullptr;
   free_slots_.clear();
   sites_.clear();

@@ -8,9 +8,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "tracker/blocks/block.h"
 #include "tracker/blocks/pointer_filter.h"
-#include "tracker/context.h"
 
 namespace whoholds::tracker {
+
+struct Context;
 
 // Heap blocks may lie inside a mapping; two heap blocks or two mappings never overlap.
 class BlockTable {
@@ -35,6 +36,8 @@ class BlockTable {
 
   // The innermost block at an address. `block` is null if there is none.
   Place Locate(uint64_t address) const;
+  // The same, if it can have a holder of its own: not an allocator's pool, and not inherited.
+  const Block* HeldBlockAt(uint64_t address) const;
   Block* Find(BlockId id) const;
   Block* HeapBlockAt(uint64_t address) const;
   std::vector<Part> HeapBlocksIn(Range addresses) const;
@@ -46,7 +49,8 @@ class BlockTable {
   recording::AllocationSiteRecord& SiteOf(StackId stack);
 
   // In a forked child, whose parent keeps the old slots.
-  void LeaveRecording();
+  void Inherit();
+  bool IsInherited(const Block& block) const { return block.id <= last_inherited_; }
 
  private:
   Block* HeapBlockAround(uint64_t address) const;
@@ -61,6 +65,7 @@ class BlockTable {
   std::vector<recording::BlockRecord*> free_slots_;
   absl::flat_hash_map<StackId, recording::AllocationSiteRecord*> sites_;
   uint64_t last_id_ = 0;
+  BlockId last_inherited_{};
 };
 
 }  // namespace whoholds::tracker

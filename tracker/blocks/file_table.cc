@@ -26,7 +26,7 @@ std::string EncodeTensors(const std::vector<CheckpointHeader::Tensor>& tensors) 
 }
 
 // A file that is mapped, read whole and dropped again and again has little news.
-bool IsRoutine(const File& file) {
+bool IsMappedAgain(const File& file) {
   return file.whole_drops >= 2 && file.used.Bytes() >= file.size - (file.size / 16);
 }
 
@@ -49,7 +49,7 @@ File* FileTable::Find(int descriptor) {
 }
 
 void FileTable::Describe(File& file, int descriptor) {
-  const Pause pause(context_.clock);
+  const Task task(context_);
   const std::string path = platform::PathOf(descriptor);
   const CheckpointHeader header =
       ReadCheckpointHeader(path, file.size, [&](uint64_t offset, std::span<char> out) {
@@ -94,14 +94,13 @@ void FileTable::Touched(Block& mapping, Range offsets) {
 
 void FileTable::BeforeDrop(Block& mapping, Range offsets) {
   File& file = *mapping.file;
-  const bool can_afford = BudgetOf(file).Available();
-  if (IsRoutine(file) && offsets == mapping.Whole() && !can_afford) {
-    Publish(file);
-  } else if (offsets.size() >= mapping.size / 2 || can_afford) {
+  // Most of a mapping must be scanned as it goes, or the file's use would never be known.
+  const bool is_known = IsMappedAgain(file) && offsets == mapping.Whole();
+  if (!is_known && offsets.size() >= mapping.size / 2) {
     Scan(file);
-  } else {
-    const Pause pause(context_.clock);
-    ScanPart(mapping, offsets);
+  } else if (!TryToScan(file)) {
+    const Task task(context_);
+    if (!is_known) ScanPart(mapping, offsets);
     Publish(file);
   }
   if (offsets == mapping.Whole()) ++file.whole_drops;
@@ -122,7 +121,7 @@ void FileTable::AddCopy(File& file, uint64_t bytes) {
 }
 
 void FileTable::RemoveCopy(File& file, uint64_t bytes) {
-  if (file.grew_since_scan && !file.mappings.empty() && BudgetOf(file).Available()) Scan(file);
+  if (file.grew_since_scan && !file.mappings.empty()) TryToScan(file);
   file.copied -= bytes;
   copied_ -= bytes;
 }
@@ -144,12 +143,15 @@ uint64_t FileTable::ScanAll() {
   return twice;
 }
 
-Budget& FileTable::BudgetOf(const File& file) {
-  return IsRoutine(file) ? routine_budget_ : scan_budget_;
+bool FileTable::TryToScan(File& file) {
+  const Job job = IsMappedAgain(file) ? Job::kRepeatedFilePages : Job::kFilePages;
+  if (!context_.governor.Allows(job, {}, file.size)) return false;
+  Scan(file, job);
+  return true;
 }
 
-void FileTable::Scan(File& file) {
-  const Pause pause(context_.clock, &BudgetOf(file));
+void FileTable::Scan(File& file, std::optional<Job> job) {
+  const Task task(context_, job);
   file.resident = {};
   file.written = file.mapped_twice = 0;
   file.grew_since_scan = false;
@@ -169,8 +171,8 @@ void FileTable::ScanPart(Block& mapping, Range offsets) {
   // Databases map far more than their file holds, and may extend it later.
   offsets = offsets.Clip({0, SaturatingSub((2 * file.size) + kGiB, mapping.file_offset)});
   for (uint64_t at = offsets.begin; at < offsets.end; at += kScanStep) {
-    const Residency pages(mapping.AddressesOf(offsets.Clip(Range::Of(at, kScanStep))),
-                          Residency::Probe::kMapped);
+    const Residency pages = context_.reader.ResidencyOf(
+        mapping.AddressesOf(offsets.Clip(Range::Of(at, kScanStep))), Residency::Probe::kMapped);
     mapping.resident.written += pages.PrivateBytes();
     pages.ForEachFileRun([&](Range run) {
       const uint64_t before = file.resident.Bytes();
@@ -203,7 +205,7 @@ void FileTable::ForgetIdleFiles() {
   forget_at_ = std::max(forget_at_, 2 * files_.size());
 }
 
-void FileTable::LeaveRecording() {
+void FileTable::Inherit() {
   for (const auto& [identity, file] : files_) file->use = nullptr;
 }
 

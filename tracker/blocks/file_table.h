@@ -59,12 +59,13 @@ class FileTable {
   uint64_t ScanAll();
 
   // In a forked child, whose parent keeps the old records.
-  void LeaveRecording();
+  void Inherit();
 
  private:
   void Describe(File& file, int descriptor);
-  Budget& BudgetOf(const File& file);
-  void Scan(File& file);
+  // False if the governor refuses.
+  bool TryToScan(File& file);
+  void Scan(File& file, std::optional<Job> job = std::nullopt);
   void ScanPart(Block& mapping, Range offsets);
   void Publish(File& file);
   void ForgetIdleFiles();
@@ -74,8 +75,6 @@ class FileTable {
   size_t forget_at_ = 1024;
   uint32_t last_id_ = 0;
   uint64_t copied_ = 0;
-  Budget scan_budget_{30 * kMillisecond, 0.005};
-  Budget routine_budget_{2 * kMillisecond, 0.001};
 };
 
 }  // namespace whoholds::tracker

@@ -8,32 +8,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "platform/modules.h"
 #include "platform/unwind.h"
+#include "tracker/blocks/script_frames.h"
 #include "tracker/context.h"
 
 namespace whoholds::tracker {
-
-// An interpreter's frames. It is called inside RunExclusive, so it may take no lock.
-class ScriptFrames {
- public:
-  struct Frame {
-    const void* code = nullptr;
-    uint64_t code_key = 0;  // Differs between functions, even where an address is reused.
-    uint32_t position = 0;
-    bool entry = false;
-  };
-  struct Function {
-    std::string name;
-    std::string file;
-  };
-
-  // Innermost first. Returns the count.
-  virtual size_t Walk(std::span<Frame> out) = 0;
-  virtual Function FunctionOf(const Frame& frame) = 0;
-  virtual uint32_t LineOf(const Frame& frame) = 0;
-
- protected:
-  ~ScriptFrames() = default;
-};
 
 class StackTable {
  public:

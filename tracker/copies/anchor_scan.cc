@@ -21,14 +21,14 @@ constexpr uint64_t kScanChunk = 128 * kKiB;
 constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
-constexpr int kMostLooks = 32;        // For one anchor.
+constexpr int kMostAnchorTries = 32;  // For one anchor.
 constexpr int kFilterBits = 19;
 
 struct Anchor {
   Place place;
   std::array<char, kAnchorSize> bytes;
   std::vector<Place> found;  // Elsewhere than in its own place.
-  int looks = 0;
+  int tries = 0;
   bool found_in_part = false;  // As one is that lies across the end of a row.
 };
 
@@ -42,6 +42,8 @@ uint64_t KeyAt(const char* bytes) {
 
 class Scanner {
  public:
+  explicit Scanner(MemoryReader& reader) : reader_(reader) {}
+
   bool full() const { return anchors_.size() >= kMostAnchors; }
   std::span<const Anchor> anchors() const { return anchors_; }
 
@@ -52,7 +54,7 @@ class Scanner {
     for (uint64_t i = 0; i < count; ++i) {
       // Aligned, since rows mostly are.
       Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}};
-      if (!ReadResident(anchor.place, anchor.bytes) ||
+      if (!reader_.ReadResident(anchor.place, anchor.bytes) ||
           !IsDistinctive({anchor.bytes.data(), kAnchorSize})) {
         continue;
       }
@@ -69,20 +71,20 @@ class Scanner {
   void Scan(Block& source, Range offsets) {
     for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
       const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
-      const platform::Residency pages = ResidencyOf(source, part);
+      const platform::Residency pages = reader_.ResidencyOf(source, part);
       for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kScanChunk) {
         const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kScanChunk)));
-        if (!pages.Covers(chunk) || !platform::ReadMemory(chunk, buffer_.data())) continue;
+        if (!pages.Covers(chunk) || !reader_.Read(source, {&chunk, 1}, buffer_.data())) continue;
         for (uint64_t i = 0; i + kAnchorKeySize <= chunk.size(); i += kStride) {
           const uint64_t key = KeyAt(&buffer_[i]);
-          if (filter_[key >> (64 - kFilterBits)]) Look(key, {&source, at + i});
+          if (filter_[key >> (64 - kFilterBits)]) TryAnchors(key, {&source, at + i});
         }
       }
     }
   }
 
  private:
-  void Look(uint64_t key, Place place) {
+  void TryAnchors(uint64_t key, Place place) {
     const auto first = first_.find(key);
     for (uint32_t entry = first != first_.end() ? first->second : 0; entry != 0;
          entry = next_[entry - 1]) {
@@ -90,7 +92,8 @@ class Scanner {
       const uint64_t shift = (entry - 1) % kStride;
       const Place start{place.block, place.offset - shift};
       std::array<char, kAnchorSize> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-      if (start == anchor.place || ++anchor.looks > kMostLooks || !ReadResident(start, bytes)) {
+      if (start == anchor.place || ++anchor.tries > kMostAnchorTries ||
+          !reader_.ReadResident(start, bytes)) {
         continue;
       }
       if (bytes == anchor.bytes) {
@@ -102,6 +105,7 @@ class Scanner {
     }
   }
 
+  MemoryReader& reader_;
   std::vector<Anchor> anchors_;
   std::vector<bool> filter_ = std::vector<bool>(size_t{1} << kFilterBits);
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
@@ -125,7 +129,8 @@ bool KeepsItsPlace(const CopyEdge& edge, size_t anchors) {
 
 // Adds the long runs that one block's anchors lie in. If instead many of them are in short rows of
 // older blocks, and few are nowhere, returns an edge for each of those blocks.
-std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size, AddEdge add) {
+std::vector<CopyEdge> Explain(MemoryReader& reader, std::span<const Anchor> anchors,
+                              uint64_t min_size, AddEdge add) {
   Block& copy = *anchors[0].place.block;
   std::vector<CopyEdge> gathered;
   std::vector<CopyEdge> runs;
@@ -141,7 +146,7 @@ std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size
     if (source == anchor.found.end() || IsCovered(anchor.place)) continue;
     if (!runs.empty() && runs.back().to.Contains(anchor.place.offset)) {
       ++in_runs;
-    } else if (Run run = ExtendMatch(*source, anchor.place, min_size); run.edge) {
+    } else if (Run run = ExtendMatch(reader, *source, anchor.place, min_size); run.edge) {
       runs.push_back(*std::move(run.edge));
       ++in_runs;
     } else if (run.is_short) {
@@ -177,9 +182,9 @@ std::vector<CopyEdge> Explain(std::span<const Anchor> anchors, uint64_t min_size
 
 }  // namespace
 
-size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block*>& sources,
-                      uint64_t min_size, AddEdge add) {
-  Scanner scanner;
+size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
+                      const std::vector<Block*>& sources, uint64_t min_size, AddEdge add) {
+  Scanner scanner(reader);
   size_t taken = 0;
   while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
     scanner.AddAnchors(*copies[taken++]);
@@ -197,7 +202,8 @@ size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block
   for (auto rest = scanner.anchors(); !rest.empty();) {
     const auto count = std::ranges::count(rest, rest[0].place.block,
                                           [](const Anchor& anchor) { return anchor.place.block; });
-    std::ranges::move(Explain(rest.first(count), min_size, add), std::back_inserter(gathered));
+    std::ranges::move(Explain(reader, rest.first(count), min_size, add),
+                      std::back_inserter(gathered));
     rest = rest.subspan(count);
   }
   // A batch drawn from a data set is no second copy of it; a shuffle or a split of it is.

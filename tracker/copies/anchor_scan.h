@@ -9,7 +9,7 @@
 namespace whoholds::tracker {
 
 // Takes the copies in order until its table is full, and returns how many it took.
-size_t ScanForAnchors(const std::vector<Block*>& copies, const std::vector<Block*>& sources,
-                      uint64_t min_size, AddEdge add);
+size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
+                      const std::vector<Block*>& sources, uint64_t min_size, AddEdge add);
 
 }  // namespace whoholds::tracker

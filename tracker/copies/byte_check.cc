@@ -25,10 +25,10 @@ bool IsAllZeros(std::string_view bytes) {
 // One side of an edge: gathers the ranges to read, and reads them in one call.
 class Side {
  public:
-  Side(const Block& block, Range offsets, DeviceReader* device)
-      : block_(block), device_(device), start_(block.address + offsets.begin) {
+  Side(MemoryReader& reader, const Block& block, Range offsets)
+      : reader_(reader), block_(block), start_(block.address + offsets.begin) {
     if (!block.IsOnDevice() && block.memory != Memory::kPinned)
-      pages_ = ResidencyOf(block, offsets);
+      pages_ = reader.ResidencyOf(block, offsets);
   }
 
   bool IsKnown() const { return (!pages_ || pages_->known()) && !refused_; }
@@ -50,17 +50,16 @@ class Side {
     uint64_t size = 0;
     for (const Range part : wanted_) size += part.size();
     bytes_.resize(size);
-    refused_ =
-        refused_ || (block_.IsOnDevice() && !device_->ReadDevice(block_, wanted_, bytes_.data()));
     const bool read =
-        block_.IsOnDevice() ? !refused_ : platform::ReadMemory(wanted_, bytes_.data());
+        !refused_ && (wanted_.empty() || reader_.Read(block_, wanted_, bytes_.data()));
+    refused_ = !read && block_.IsOnDevice();
     wanted_.clear();
     return read;
   }
 
  private:
+  MemoryReader& reader_;
   const Block& block_;
-  DeviceReader* device_;
   bool refused_ = false;
   uint64_t start_;
   std::optional<Residency> pages_;  // Empty where all are always resident.
@@ -70,14 +69,15 @@ class Side {
 
 class Comparer {
  public:
-  Comparer(const CopyEdge& edge, DeviceReader* device)
-      : edge_(edge),
-        source_(*edge.source, edge.from, device),
-        copy_(*edge.destination, edge.to, device),
+  Comparer(MemoryReader& reader, const CopyEdge& edge)
+      : reader_(reader),
+        edge_(edge),
+        source_(reader, *edge.source, edge.from),
+        copy_(reader, *edge.destination, edge.to),
         dice_(edge.id) {}
 
   Comparison Run(Depth depth) {
-    if (!CanLook()) return {};
+    if (!CanRead()) return {};
     if (!edge_.matches.empty()) {
       Matches();
     } else if (edge_.layout) {
@@ -86,14 +86,15 @@ class Comparer {
       Windows(depth);
     }
     if (different_) return {.verdict = Verdict::kDifferent, .sampling_missed_it = passed_sample_};
-    if (!CanLook()) return {};
+    if (!CanRead()) return {};
     // Making the copy brought all of the source's pages in.
     const bool was_whole =
         edge_.source->IsReclaimable() && !edge_.presumed && source_.Share() >= 0.25;
     double share = std::min(was_whole ? 1 : source_.Share(), copy_.Share());
     if (only_zeros_ && edge_.source->memory == Memory::kPrivate) {
       // Reading untouched memory maps the kernel's one page of zeros, which costs nothing.
-      const Residency own(edge_.source->AddressesOf(edge_.from), Residency::Probe::kExclusive);
+      const Residency own =
+          reader_.ResidencyOf(edge_.source->AddressesOf(edge_.from), Residency::Probe::kExclusive);
       share = std::min(share, own.Share());
     }
     if (!compared_ || share == 0) return {Verdict::kAbsent};
@@ -101,8 +102,8 @@ class Comparer {
   }
 
  private:
-  bool CanLook() const { return source_.IsKnown() && copy_.IsKnown(); }
-  bool IsOver() const { return different_ || !CanLook(); }
+  bool CanRead() const { return source_.IsKnown() && copy_.IsKnown(); }
+  bool IsOver() const { return different_ || !CanRead(); }
 
   void Want(Range from, Range to) {
     if (!source_.Has(from) || !copy_.Has(to)) return;
@@ -149,7 +150,7 @@ class Comparer {
     }
   }
 
-  // False if it could not be done so. Zeros need a closer look, since they may take no memory.
+  // False if it could not be done so. Zeros need the slower way, since they may take no memory.
   bool CompareInPlace() {
     const uint64_t size = edge_.to.size();
     if (size < platform::kWorthComparingInPlace || edge_.InvolvesDevice() || only_zeros_ ||
@@ -261,6 +262,7 @@ class Comparer {
     }
   }
 
+  MemoryReader& reader_;
   const CopyEdge& edge_;
   Side source_;
   Side copy_;
@@ -274,33 +276,12 @@ class Comparer {
 
 }  // namespace
 
-Residency ResidencyOf(const Block& block, Range offsets) {
-  return {block.AddressesOf(offsets), block.memory == Memory::kPrivate
-                                          ? Residency::Probe::kAnonymous
-                                          : Residency::Probe::kMapped};
-}
-
-bool IsResident(const Block& block, Range offsets) {
-  const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
-  if (block.IsMapping() ? std::ranges::none_of(block.links().pieces, holds)
-                        : !holds(block.Whole())) {
-    return false;
-  }
-  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
-}
-
-bool ReadResident(Place place, std::span<char> out) {
-  const Range offsets = Range::Of(place.offset, out.size());
-  return IsResident(*place.block, offsets) &&
-         platform::ReadMemory(place.block->AddressesOf(offsets), out.data());
-}
-
-Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device) {
+Comparison Compare(MemoryReader& reader, const CopyEdge& edge, Depth depth) {
   if (edge.source->moving || edge.destination->moving || edge.source->pool ||
       edge.destination->pool) {
     return {Verdict::kAbsent};
   }
-  return Comparer(edge, device).Run(depth);
+  return Comparer(reader, edge).Run(depth);
 }
 
 }  // namespace whoholds::tracker

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "platform/memory.h"
 #include "tracker/blocks/block.h"
+#include "tracker/blocks/memory_reader.h"
 
 namespace whoholds::tracker {
 
@@ -12,7 +12,7 @@ enum class Verdict : uint8_t {
   kEqual,
   kDifferent,
   kAbsent,   // The two sides are not resident together.
-  kUnknown,  // The system would not let us look.
+  kUnknown,  // The system would not let us read.
 };
 
 struct Comparison {
@@ -28,24 +28,7 @@ enum class Depth : uint8_t {
   kInPlace,  // The same, three times as fast, but it may start a process.
 };
 
-class DeviceReader {
- public:
-  // Copies the pieces, one after another, to `out`. False if it may not, or cannot.
-  virtual bool ReadDevice(const Block& block, std::span<const Range> pieces, char* out) = 0;
-
- protected:
-  ~DeviceReader() = default;
-};
-
-// `device` may be null if both sides are on the host.
-Comparison Compare(const CopyEdge& edge, Depth depth, DeviceReader* device = nullptr);
-
-platform::Residency ResidencyOf(const Block& block, Range offsets);
-
-// False if any of the bytes is outside the block or absent.
-bool IsResident(const Block& block, Range offsets);
-// Also if one is unreadable.
-bool ReadResident(Place place, std::span<char> out);
+Comparison Compare(MemoryReader& reader, const CopyEdge& edge, Depth depth);
 
 // A repeatable stream of well-mixed numbers (SplitMix64), for choosing samples.
 class Dice {

@@ -46,8 +46,9 @@ std::vector<uint64_t> Divisors(uint64_t number) {
 // its size, divide the number of elements.
 class AxisFinder {
  public:
-  AxisFinder(Segment source, Segment copy, DType type)
-      : source_(source),
+  AxisFinder(MemoryReader& reader, Segment source, Segment copy, DType type)
+      : reader_(reader),
+        source_(source),
         copy_(copy),
         layout_{type, type, {}},
         size_(SizeOf(type)),
@@ -93,12 +94,14 @@ class AxisFinder {
     std::array<char, 16> a{};
     std::array<char, 16> b{};
     return from < elements_ && to < elements_ &&
-           ReadResident({source_.block, source_.offsets.begin + (from * size_)},
-                        {a.data(), size_}) &&
-           ReadResident({copy_.block, copy_.offsets.begin + (to * size_)}, {b.data(), size_}) &&
+           reader_.ReadResident({source_.block, source_.offsets.begin + (from * size_)},
+                                {a.data(), size_}) &&
+           reader_.ReadResident({copy_.block, copy_.offsets.begin + (to * size_)},
+                                {b.data(), size_}) &&
            a == b;
   }
 
+  MemoryReader& reader_;
   Segment source_;
   Segment copy_;
   Layout layout_;
@@ -122,7 +125,7 @@ CopyEdge ContentEdge(Segment source, Segment copy) {
       .opened = std::max({copy.block->born, source.block->born, copy.block->counted_until + 1})};
 }
 
-Run ExtendMatch(Place source, Place copy, uint64_t min_size) {
+Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_size) {
   const uint64_t at = copy.offset;
   const Range free = FreeAround(*copy.block, at);
   const Range room = free.Clip(
@@ -132,8 +135,8 @@ Run ExtendMatch(Place source, Place copy, uint64_t min_size) {
     std::array<char, kProbe> a;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::array<char, kProbe> b;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     return room.Contains(Range::Of(position, kProbe)) &&
-           ReadResident({source.block, source.offset + position - at}, a) &&
-           ReadResident({copy.block, position}, b) && a == b;
+           reader.ReadResident({source.block, source.offset + position - at}, a) &&
+           reader.ReadResident({copy.block, position}, b) && a == b;
   };
   const uint64_t reach = (min_size / 2) - kProbe;
   if (!equal(at + reach) && (at < reach || !equal(at - reach))) return {.is_short = true};
@@ -142,20 +145,20 @@ Run ExtendMatch(Place source, Place copy, uint64_t min_size) {
   const bool twins = source.offset == at && source.block->size == copy.block->size;
   if (twins && copy.block->size - run.size() > 2 * kProbe) return {};
   CopyEdge edge = ContentEdge({source.block, run.Rebase(at, source.offset)}, {copy.block, run});
-  if (Compare(edge, Depth::kSample).verdict != Verdict::kEqual) return {.is_short = !twins};
+  if (Compare(reader, edge, Depth::kSample).verdict != Verdict::kEqual) return {.is_short = !twins};
   return {.edge = std::move(edge)};
 }
 
-std::optional<CopyEdge> MatchTransposed(Segment source, Segment copy) {
+std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy) {
   // Only the size of an element matters here.
   for (const DType type : {DType::kU32, DType::kU16, DType::kU64, DType::kU8}) {
     if (copy.offsets.size() % SizeOf(type) != 0) continue;
-    auto layout = AxisFinder(source, copy, type).Find();
+    auto layout = AxisFinder(reader, source, copy, type).Find();
     if (!layout || !layout->IsReordered()) continue;
     CopyEdge edge = ContentEdge(source, copy);
     edge.layout = std::move(layout);
     edge.relation |= recording::kReordered;
-    if (Compare(edge, Depth::kSample).verdict == Verdict::kEqual) return edge;
+    if (Compare(reader, edge, Depth::kSample).verdict == Verdict::kEqual) return edge;
   }
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tracker/blocks/block.h"
+#include "tracker/blocks/memory_reader.h"
 
 namespace whoholds::tracker {
 
@@ -14,7 +15,7 @@ struct Segment {
 };
 
 // When a new block was probably full. No hook says, so this assumes a gigabyte a second.
-inline Nanoseconds FilledAt(const Block& block) { return block.born + block.size; }
+inline ProgramTime FilledAt(const Block& block) { return block.born + block.size; }
 
 // Of two equal blocks, the copy is the younger, and never a file's mapping. A mapping that can be
 // written may be where the other was saved.
@@ -32,9 +33,9 @@ struct Run {
 };
 
 // Given a window that is equal in both places, finds the whole equal run around it.
-Run ExtendMatch(Place source, Place copy, uint64_t min_size);
+Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_size);
 
 // For segments of equal size: the same elements with the axes in another order.
-std::optional<CopyEdge> MatchTransposed(Segment source, Segment copy);
+std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy);
 
 }  // namespace whoholds::tracker

@@ -1,41 +1,45 @@
 #include "tracker/copies/content_search.h"
 
 #include <algorithm>
+#include <array>
+#include <string>
 
 #include "platform/exclusive.h"
 #include "tracker/copies/anchor_scan.h"
-#include "tracker/copies/byte_check.h"
 #include "tracker/copies/ends_index.h"
 
 namespace whoholds::tracker {
 namespace {
 
-constexpr Nanoseconds kLookInterval = 20 * kMillisecond;
-constexpr Nanoseconds kLongestMatching = 2 * kSecond;  // Signals wait meanwhile.
-constexpr uint32_t kLongShotFrom = 2;                  // Misses.
-constexpr uint32_t kFreeMisses = 3;
-constexpr uint64_t kLargestScan = 8 * kGiB;
+// Choosing goes through every waiting block, so it is spaced to take a hundredth of the run at
+// most.
+constexpr Nanoseconds kLeastChoiceInterval = 20 * kMillisecond;
+constexpr uint64_t kChoiceSpacing = 100;
+// A site that held no copy in this many searches most likely makes activations or results.
+constexpr uint32_t kMissesToClose = 2;
 constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for each.
 constexpr size_t kWorthMeasuring = 8192;  // Blocks, whose search takes over a MiB.
+constexpr uint64_t kCallsToIndex = 4;     // One block.
+constexpr uint64_t kCallsToSeeIfFilled = 12;
 
-// Pinned buffers are cached, with their last tenant's bytes in them.
+// Pinned buffers are cached, and keep the bytes of whatever used them last.
 bool IsSearchable(const Block& block) {
   return !block.pool && !block.moving && !block.IsArena() && block.memory < Memory::kPinned;
 }
 
-bool IsYoung(const Block& block, Nanoseconds horizon) {
+bool IsYoung(const Block& block, ProgramTime horizon) {
   return horizon < FilledAt(block) + kLasting;
 }
 
 // A block that is allocated ahead and written later has absent pages until then. A huge page is
 // present before all of it is written, so the end must also hold something.
-bool IsFilled(Block& block) {
+bool IsFilled(MemoryReader& reader, Block& block) {
   std::array<char, 1024> end{};
   std::array<char, 1> byte{};
-  return ReadResident({&block, SaturatingSub(block.size, end.size())}, end) &&
+  return reader.ReadResident({&block, SaturatingSub(block.size, end.size())}, end) &&
          end != decltype(end){} &&
          std::ranges::all_of(std::array{1, 4, 8, 12, 15}, [&](uint64_t sixteenths) {
-           return ReadResident({&block, block.size / 16 * sixteenths}, byte);
+           return reader.ReadResident({&block, block.size / 16 * sixteenths}, byte);
          });
 }
 
@@ -58,6 +62,12 @@ std::vector<Block*> Largest(const std::vector<Block*>& blocks, size_t count) {
   return largest;
 }
 
+uint64_t BytesIn(const std::vector<Block*>& blocks) {
+  uint64_t bytes = 0;
+  for (const Block* block : blocks) bytes += block->size;
+  return bytes;
+}
+
 }  // namespace
 
 void ContentSearch::Add(Block& block) {
@@ -66,120 +76,171 @@ void ContentSearch::Add(Block& block) {
     pending_.emplace_hint(pending_.end(), block.id, &block);
 }
 
-void ContentSearch::Consider(Occasion occasion, Nanoseconds horizon) {
-  if (occasion == Occasion::kRelease && horizon < next_look_) return;
-  const Nanoseconds began = context_.clock.Now();
-  const Choice choice = Choose(occasion, horizon);
-  // Choosing may take a hundredth of the run, but a preempted look must not put off the next.
-  const Nanoseconds cost = std::min(context_.clock.Now() - began, pending_.size() * 3000);
-  next_look_ = began + std::max(kLookInterval, 100 * cost);
-  if (choice.copies.empty()) return;
-  const Pause pause(context_.clock);
-  const Nanoseconds search_began = platform::Now();
-  platform::ShareOwnDescriptors([&] { Search(choice.copies, horizon); });
-  if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
-  if (choice.is_long_shot && occasion != Occasion::kRest &&
-      std::ranges::none_of(choice.copies, [](const Block* copy) { return IsExplained(*copy); })) {
-    long_shot_budget_.Spend(platform::Now() - search_began);
-  }
+void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime horizon) {
+  // Blocks that were refused keep waiting, and going through them again would only cost more.
+  const bool is_urgent = occasion == Occasion::kEnd ||
+                         (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
+  if (!is_urgent && horizon < next_choice_) return;
+  Work choosing{.items = pending_.size()};
+  const Choice choice = Choose(occasion, is_new_peak, horizon, choosing);
+  next_choice_ =
+      context_.clock.Recent() + std::max(kLeastChoiceInterval, kChoiceSpacing * CostOf(choosing));
+  if (!choice.copies.empty()) Search(choice, horizon);
 }
 
-ContentSearch::Choice ContentSearch::Choose(Occasion occasion, Nanoseconds horizon) {
-  const uint64_t finding = context_.options.min_finding;
+// One line may allocate from several stacks, so a stack with less than a finding still counts.
+bool ContentSearch::IsEnough(Site site, uint64_t bytes) const {
+  return bytes >= context_.options.min_finding / (site.second ? 2 : 8);
+}
+
+// A closed site gets another chance at the end, and after twice as many sleeps with each miss.
+bool ContentSearch::IsOpen(Site site, Occasion occasion) {
+  History& history = history_[site];
+  if (history.misses < kMissesToClose || occasion == Occasion::kEnd) return true;
+  return occasion == Occasion::kSleep &&
+         ++history.sleeps >= 1U << std::min(history.misses - kMissesToClose, 16U);
+}
+
+// A search is likely to pay if an open site holds a finding's worth. When the program sleeps or
+// ends, any open site will do.
+bool ContentSearch::IsLikely(const Sites& sites, Occasion occasion) const {
+  const uint64_t least = occasion == Occasion::kRelease ? context_.options.min_finding : 1;
+  return std::ranges::any_of(
+      sites, [&](const auto& site) { return site.second.is_open && site.second.bytes >= least; });
+}
+
+ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
+                                            ProgramTime horizon, Work& work) {
   const auto for_each_candidate = [&](auto visit) {
     for (const auto& [id, block] : pending_) {
       const bool young = IsYoung(*block, horizon);
-      if (young && (occasion != Occasion::kPeak || block->searched != Searched::kNever)) continue;
+      if (young && (!is_new_peak || block->searched != Searched::kNever)) continue;
       if (IsSearchable(*block) && !IsExplained(*block)) visit(Site(block->stack, young), *block);
     }
   };
-  const auto is_promising = [&](Site site, uint64_t bytes) {
-    return bytes >= finding && history_[site].misses < kLongShotFrom;
+  const auto drop_small = [&](Sites& sites) {
+    absl::erase_if(sites,
+                   [&](const auto& site) { return !IsEnough(site.first, site.second.bytes); });
+    uint64_t bytes = 0;
+    for (const auto& [site, candidates] : sites) bytes += candidates.bytes;
+    return bytes;
   };
-  // One line may allocate from several stacks, so less than a finding is still worth a look.
-  const auto is_enough = [&](Site site, uint64_t bytes) {
-    return bytes >= finding / (site.second ? 2 : 8);
-  };
-  absl::flat_hash_map<Site, uint64_t> sums;
-  for_each_candidate([&](Site site, const Block& block) { sums[site] += block.size; });
-  const bool takes_long_shots = occasion == Occasion::kRest || long_shot_budget_.Available();
-  if (!takes_long_shots && std::ranges::none_of(sums, [&](const auto& sum) {
-        return is_promising(sum.first, sum.second);
-      })) {
-    return {};
-  }
+  const uint64_t least_bytes = std::max<uint64_t>(context_.options.min_finding / 2, 1);
 
-  absl::flat_hash_map<Site, std::vector<Block*>> groups;
+  // Sums come first: in a training loop they nearly always settle it.
+  Sites sites;
+  for_each_candidate([&](Site site, const Block& block) { sites[site].bytes += block.size; });
+  const uint64_t all_bytes = drop_small(sites);
+  if (all_bytes < least_bytes) return {};
+  for (auto& [site, candidates] : sites) candidates.is_open = IsOpen(site, occasion);
+  if (!IsLikely(sites, occasion) && !context_.governor.Allows(Job::kUnlikelySearch, {}, all_bytes))
+    return {};
+
   for_each_candidate([&](Site site, Block& block) {
-    if (!is_enough(site, sums[site])) return;
-    if (block.searched == Searched::kUnfilled && !IsFilled(block)) {
-      sums[site] -= block.size;
+    const auto found = sites.find(site);
+    if (found == sites.end()) return;
+    const bool was_unfilled = block.searched == Searched::kUnfilled;
+    work.calls += was_unfilled ? kCallsToSeeIfFilled : 0;
+    if (was_unfilled && !IsFilled(context_.reader, block)) {
+      found->second.bytes -= block.size;
     } else {
-      groups[site].push_back(&block);
+      found->second.blocks.push_back(&block);
     }
   });
-  Choice choice;
-  uint64_t bytes = 0;
-  for (const auto& [site, blocks] : groups) {
-    if (!is_enough(site, sums[site])) continue;
-    History& history = history_[site];
-    const uint32_t wait = history.misses < kFreeMisses ? 0 : 1U << std::min(history.misses, 16U);
-    if (history.skips++ < wait) continue;
-    choice.copies.insert(choice.copies.end(), blocks.begin(), blocks.end());
-    choice.is_long_shot &= !is_promising(site, sums[site]);
-    bytes += sums[site];
+  drop_small(sites);
+
+  Choice choice{.job = IsLikely(sites, occasion) ? Job::kSearch : Job::kUnlikelySearch};
+  for (const auto& [site, candidates] : sites) {
+    if (choice.job == Job::kSearch && !candidates.is_open &&
+        !context_.governor.Allows(Job::kUnlikelySearch, {}, candidates.bytes)) {
+      continue;
+    }
+    choice.copies.insert(choice.copies.end(), candidates.blocks.begin(), candidates.blocks.end());
+    choice.bytes += candidates.bytes;
   }
-  if (bytes < finding / 2 || (choice.is_long_shot && !takes_long_shots)) return {};
+  if (choice.bytes < least_bytes) return {};
   std::ranges::sort(choice.copies, {}, &Block::id);
   return choice;
 }
 
-void ContentSearch::Search(const std::vector<Block*>& copies, Nanoseconds horizon) {
-  // Asked first, since another thread may finish a block while it is searched for.
-  absl::flat_hash_set<const Block*> unfilled;
-  for (Block* copy : copies) {
-    // A young edge into it is from the staging buffer that is filling it.
-    const bool is_staged = std::ranges::any_of(copy->links().copied_in, [&](const auto& in) {
-      return horizon < in.second->since + kLasting;
-    });
-    if (is_staged || (copy->size >= context_.options.min_finding / 8 && !IsFilled(*copy)))
-      unfilled.insert(copy);
-  }
+void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
   std::vector<Block*> sources;
   sources.reserve(blocks_.all().size());
-  uint64_t source_bytes = 0;
   for (const auto& [id, block] : blocks_.all()) {
-    if (!IsSearchable(*block)) continue;
-    sources.push_back(block.get());
-    source_bytes += block->size;
+    if (IsSearchable(*block)) sources.push_back(block.get());
   }
-  const auto add = [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); };
-  const uint64_t min_size = context_.options.min_size;
+  // A scan reads only what is resident.
+  const Work scan{
+      .bytes = std::min(BytesIn(sources), recording::Sum(context_.writer.header().peak.kernel))};
+  Work expected{.calls = kCallsToIndex * std::min(sources.size(), kMostIndexed)};
+  // An unlikely search is all or nothing, so that a sleep can still give its blocks a whole one.
+  if (choice.job == Job::kUnlikelySearch) expected += scan;
+  const bool is_allowed = context_.governor.Allows(choice.job, expected, choice.bytes);
+  if (choice.job == Job::kSearch) was_refused_ = !is_allowed;
+  if (!is_allowed) return;
+  if (sources.size() > kMostIndexed) {
+    context_.Note("content", false,
+                  "casts and transposes were matched only with the " +
+                      std::to_string(kMostIndexed) +
+                      " largest blocks; a higher --min-size leaves fewer");
+  }
 
-  if (ends_budget_.Available()) {
-    const Pause pause(context_.clock, &ends_budget_);
-    const EndsIndex index(Largest(sources, kMostIndexed), min_size);
-    const Nanoseconds deadline = platform::Now() + kLongestMatching;
-    for (Block* copy : copies) {
-      if (platform::Now() < deadline) index.Match(*copy, add);
+  Task task(context_, choice.job);
+  platform::ShareOwnDescriptors([&] {
+    // Asked first, since another thread may finish a block while it is searched for.
+    absl::flat_hash_set<const Block*> unfilled;
+    std::vector<Block*> searched;
+    for (Block* copy : choice.copies) {
+      // A young edge into it is from the staging buffer that is filling it.
+      const bool is_staged = std::ranges::any_of(copy->links().copied_in, [&](const auto& in) {
+        return horizon < in.second->since + kLasting;
+      });
+      const bool is_large = copy->size >= context_.options.min_finding / 8;
+      if (is_staged || (is_large && !IsFilled(context_.reader, *copy))) unfilled.insert(copy);
     }
-  }
+    {
+      const EndsIndex index(context_.reader, Largest(sources, kMostIndexed),
+                            context_.options.min_size);
+      for (Block* copy : choice.copies) {
+        if (!searched.empty() && !task.MayGoOn()) break;
+        task.Count({.items = index.Match(
+                        *copy, [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); })});
+        searched.push_back(copy);
+      }
+    }
+    std::vector<Block*> unmatched = searched;
+    std::erase_if(unmatched, [](const Block* block) { return IsExplained(*block); });
+    std::optional<Job> scan_job;
+    if (choice.job == Job::kSearch) {
+      const auto is_young = [&](const Block* block) { return IsYoung(*block, horizon); };
+      scan_job = std::ranges::all_of(unmatched, is_young) ? Job::kBriefScan : Job::kScan;
+    }
+    ScanFor(std::move(unmatched), sources, scan, scan_job);
+    // The small limit of unlikely searches is for those that are in vain.
+    if (std::ranges::any_of(searched, [](const Block* block) { return IsExplained(*block); }))
+      task.ChargeTo(Job::kSearch);
+    Learn(searched, unfilled, horizon);
+  });
+  if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
+}
 
-  std::vector<Block*> rest;
-  rest.reserve(copies.size());
-  std::ranges::copy_if(copies, std::back_inserter(rest), [](Block* b) { return !IsExplained(*b); });
-  std::ranges::sort(rest, std::greater(), &Block::size);
-  const bool only_young = std::ranges::all_of(rest, [&](Block* b) { return IsYoung(*b, horizon); });
-  Budget& budget = scan_budgets_[only_young ? 1 : 0];
-  size_t scanned = 0;
-  if (!rest.empty() && budget.Available() && source_bytes <= kLargestScan) {
-    const Pause pause(context_.clock, &budget);
-    scanned = ScanForAnchors(rest, sources, min_size, add);
+// Each pass reads all the sources, and has room for only so many copies. Without a job of its own,
+// the first pass is part of a search that was allowed whole.
+void ContentSearch::ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources,
+                            const Work& expected, std::optional<Job> job) {
+  std::ranges::stable_sort(copies, std::greater(), &Block::size);
+  while (!copies.empty()) {
+    if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) return;
+    const Task task(context_, std::exchange(job, job.value_or(Job::kUnlikelySearch)));
+    const size_t taken =
+        ScanForAnchors(context_.reader, copies, sources, context_.options.min_size,
+                       [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); });
+    copies.erase(copies.begin(), copies.begin() + static_cast<ptrdiff_t>(taken));
   }
-  for (const Block* block : std::span(rest).subspan(scanned)) {
-    if (!IsYoung(*block, horizon)) context_.writer.header().unsearched_bytes += block->size;
-  }
+}
 
+void ContentSearch::Learn(const std::vector<Block*>& copies,
+                          const absl::flat_hash_set<const Block*>& unfilled, ProgramTime horizon) {
   absl::flat_hash_map<Site, bool> fruitful;
   for (Block* copy : copies) {
     const bool young = IsYoung(*copy, horizon);
@@ -197,7 +258,7 @@ void ContentSearch::Search(const std::vector<Block*>& copies, Nanoseconds horizo
   }
 }
 
-uint64_t ContentSearch::UndecidedBytes(Nanoseconds now) const {
+uint64_t ContentSearch::UndecidedBytes(ProgramTime now) const {
   uint64_t bytes = 0;
   for (const auto& [id, block] : pending_) {
     if (block->searched == Searched::kNever && IsYoung(*block, now) && !IsExplained(*block)) {

@@ -1,7 +1,11 @@
-// Decides when to look for copies that passed no hook, and among which blocks.
+// Decides when to search for copies that passed no hook, and among which blocks.
+//
+// A block is searched for at a peak while it is young, and once more when it has lasted. If it was
+// not yet filled by then, it is searched for again when it is. A search that the governor refuses
+// changes nothing, so its blocks wait for the next.
 #pragma once
 
-#include <array>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -11,14 +15,12 @@
 
 namespace whoholds::tracker {
 
-// Each block is searched for at a peak while it is young, and once it has lasted. If it was not yet
-// filled by then, it is searched for once more when it is.
 class ContentSearch {
  public:
   enum class Occasion : uint8_t {
     kRelease,  // Something is about to be freed.
-    kPeak,     // The same, and more is resident than ever before.
-    kRest,     // The program sleeps or ends.
+    kSleep,
+    kEnd,  // Of the run, or of the part that a report is wanted for.
   };
 
   ContentSearch(Context& context, BlockTable& blocks, Provenance& provenance)
@@ -30,42 +32,47 @@ class ContentSearch {
   }
 
   // `horizon` is a time that the live blocks are sure to reach.
-  void Consider(Occasion occasion, Nanoseconds horizon);
+  void Consider(Occasion occasion, bool is_new_peak, ProgramTime horizon);
 
   // The bytes in young blocks that may yet prove to be copies.
-  uint64_t UndecidedBytes(Nanoseconds now) const;
-
-  // In a forked child: what it inherited is the parent's to search.
-  void LeaveRecording() { pending_.clear(); }
+  uint64_t UndecidedBytes(ProgramTime now) const;
+  const auto& pending() const { return pending_; }
 
  private:
-  // A site whose blocks keep proving original, as activations do, is searched ever more rarely.
+  using Site = std::pair<StackId, bool>;  // And whether its blocks are young.
   struct History {
-    uint32_t misses = 0;
-    uint32_t skips = 0;
+    uint32_t misses = 0;  // Searches in a row that found no copy.
+    uint32_t sleeps = 0;  // Since the last of them.
   };
-
+  struct Candidates {
+    uint64_t bytes = 0;
+    bool is_open = false;  // The site has not yet shown that it makes only originals.
+    std::vector<Block*> blocks;
+  };
+  using Sites = absl::flat_hash_map<Site, Candidates>;
   struct Choice {
     std::vector<Block*> copies;
-    // No stack has a finding's worth of them, but for those that have missed before.
-    bool is_long_shot = true;
+    uint64_t bytes = 0;
+    Job job = Job::kSearch;
   };
 
-  using Site = std::pair<StackId, bool>;  // And whether its blocks are young.
-
-  Choice Choose(Occasion occasion, Nanoseconds horizon);
-  void Search(const std::vector<Block*>& copies, Nanoseconds horizon);
+  bool IsEnough(Site site, uint64_t bytes) const;
+  bool IsOpen(Site site, Occasion occasion);
+  bool IsLikely(const Sites& sites, Occasion occasion) const;
+  Choice Choose(Occasion occasion, bool is_new_peak, ProgramTime horizon, Work& work);
+  void Search(const Choice& choice, ProgramTime horizon);
+  void ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources, const Work& expected,
+               std::optional<Job> job);
+  void Learn(const std::vector<Block*>& copies, const absl::flat_hash_set<const Block*>& unfilled,
+             ProgramTime horizon);
 
   Context& context_;
   BlockTable& blocks_;
   Provenance& provenance_;
   absl::btree_map<BlockId, Block*> pending_;
   absl::flat_hash_map<Site, History> history_;
-  Nanoseconds next_look_ = 0;
-  // For those that find nothing while the program runs. What they pass over waits for a rest.
-  Budget long_shot_budget_{5 * kMillisecond, 0.001};
-  Budget ends_budget_{100 * kMillisecond, 0.005};
-  std::array<Budget, 2> scan_budgets_{{{150 * kMillisecond, 0.005}, {40 * kMillisecond, 0.002}}};
+  ProgramTime next_choice_;
+  bool was_refused_ = false;  // The last likely search.
 };
 
 }  // namespace whoholds::tracker

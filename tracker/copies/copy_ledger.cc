@@ -11,17 +11,13 @@ namespace {
 using recording::Overlap;
 
 constexpr size_t kMostMoments = 16;
-// Sampling misses a copy of which a few rows were changed, so this much is compared thoroughly.
-// It is counted in bytes, so that a busy machine gives the same verdicts.
-constexpr uint64_t kThoroughAllowance = 256 * kMiB;
-constexpr uint64_t kThoroughPerSecond = 4 * kMiB;
 // A site with this many equal copies in a row has only one in 8 compared, and in the end one in 64.
-constexpr uint64_t kRoutineFrom = 64;
-constexpr uint64_t kLongestRoutineStep = 64;
+constexpr uint64_t kRepeatedFrom = 64;
+constexpr uint64_t kLongestRepeatStep = 64;
 // Where no verdict could enlarge its finding, only one in this many is compared thoroughly.
 constexpr uint64_t kThoroughRepeatStep = 1024;
 
-void Include(Overlap& overlap, Nanoseconds begin, uint64_t bytes, Nanoseconds lasted) {
+void Include(Overlap& overlap, ProgramTime begin, uint64_t bytes, Nanoseconds lasted) {
   overlap.bytes += bytes;
   ++overlap.count;
   overlap.begin = std::max(overlap.begin, begin);
@@ -40,7 +36,7 @@ Origin OriginOf(const CopyEdge& edge) {
 
 }  // namespace
 
-void MostAtOnce::Add(Nanoseconds begin, Nanoseconds end, uint64_t bytes, Nanoseconds lasted) {
+void MostAtOnce::Add(ProgramTime begin, ProgramTime end, uint64_t bytes, Nanoseconds lasted) {
   if (moments_.empty() || moments_.back().end != end) moments_.push_back({.end = end});
   for (Overlap& moment : moments_) {
     if (moment.end >= begin) Include(moment, begin, bytes, lasted);
@@ -104,12 +100,12 @@ bool CopyLedger::AtPeak(const CopyEdge& edge) const {
 }
 
 // The last tensors of a long load belong to the same fault as the first, however young they are.
-bool CopyLedger::Lasted(const CopyEdge& edge, Nanoseconds now) const {
+bool CopyLedger::Lasted(const CopyEdge& edge, ProgramTime now) const {
   return now >= edge.since + kLasting || edge.opened <= edge.site->last_lasting_end ||
          context_.scopes_counting_brief_copies > 0;
 }
 
-bool CopyLedger::Matters(const CopyEdge& edge, Nanoseconds now) const {
+bool CopyLedger::Matters(const CopyEdge& edge, ProgramTime now) const {
   return Lasted(edge, now) || AtPeak(edge);
 }
 
@@ -118,59 +114,61 @@ bool CopyLedger::HasCopiesAtPeak(const CopySite& site) const {
          site.state.peak_serial == context_.writer.header().peak.serial;
 }
 
-// A load that is repeated. It is taken on trust only while no verdict could enlarge the finding.
-bool CopyLedger::IsRoutine(const CopyEdge& edge) const {
+// A load that is repeated is assumed to be equal again, but only while the result could not make
+// its finding larger.
+bool CopyLedger::MayAssumeEqual(const CopyEdge& edge) const {
   const CopySite& site = *edge.site;
-  const uint64_t step = std::min(std::bit_floor(site.equal_in_a_row) / 8, kLongestRoutineStep);
-  return site.equal_in_a_row >= kRoutineFrom && site.equal_in_a_row % step != 0 &&
+  const uint64_t step = std::min(std::bit_floor(site.equal_in_a_row) / 8, kLongestRepeatStep);
+  return site.equal_in_a_row >= kRepeatedFrom && site.equal_in_a_row % step != 0 &&
          site.most_open_bytes <= site.state.lasting.bytes && !edge.presumed &&
          edge.open_bytes == edge.Bytes() && !AtPeak(edge) &&
          context_.options.verify == recording::Verify::kSampled &&
          context_.scopes_counting_brief_copies == 0;
 }
 
-Depth CopyLedger::ChooseDepth(const CopyEdge& edge, Nanoseconds now) {
-  if (context_.options.verify == recording::Verify::kFull) return Depth::kInPlace;
+// Sampling misses a copy of which a few rows were changed, so what could become a finding is
+// compared whole. Short-lived copies are a job of their own, so that they cannot use up the share
+// of the others.
+std::optional<Job> CopyLedger::AskToCompareWhole(const CopyEdge& edge, ProgramTime now) {
   const recording::CopySiteRecord& state = edge.site->state;
   const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
                                    state.open_bytes + state.at_peak.bytes, edge.Bytes()});
-  const uint64_t seconds = SaturatingSub(now, context_.writer.header().started) / kSecond;
-  uint64_t& checked = thoroughly_checked_[Lasted(edge, now) ? 1 : 0];
   const bool is_repeat =
-      edge.site->equal_in_a_row >= kRoutineFrom &&
+      edge.site->equal_in_a_row >= kRepeatedFrom &&
       edge.site->equal_in_a_row % kThoroughRepeatStep != 0 &&
       edge.site->most_open_bytes <= std::max(state.lasting.bytes, state.at_peak.bytes);
-  if (stake < context_.options.min_finding / 4 || is_repeat ||
-      checked + edge.Bytes() > kThoroughAllowance + (seconds * kThoroughPerSecond)) {
-    return Depth::kSample;
-  }
-  checked += edge.Bytes();
-  return edge.IsPlain() ? Depth::kEveryByte : Depth::kEveryRow;
+  if (stake < context_.options.min_finding / 4 || is_repeat) return std::nullopt;
+  const Job job = Lasted(edge, now) ? Job::kComparison : Job::kBriefComparison;
+  if (!context_.governor.Allows(job, {.bytes = 2 * edge.Bytes()}, edge.Bytes()))
+    return std::nullopt;
+  return job;
 }
 
-// Where there is no room for a thorough check, the last one of the same site stands in.
-Comparison CopyLedger::Judge(const CopyEdge& edge, Depth depth) {
-  const Pause pause(context_.clock);
-  const Comparison result = Compare(edge, depth, context_.device_reader);
+std::pair<Comparison, recording::Evidence> CopyLedger::Examine(const CopyEdge& edge,
+                                                               ProgramTime now) {
+  if (MayAssumeEqual(edge)) return {{Verdict::kEqual, edge.Bytes()}, recording::kAssumed};
+  if (!context_.can_compare || (edge.InvolvesDevice() && !context_.options.verify_device))
+    return {{}, recording::kUnchecked};
+
+  const bool is_full = context_.options.verify == recording::Verify::kFull;
+  const std::optional<Job> job = is_full ? std::nullopt : AskToCompareWhole(edge, now);
+  Depth depth = is_full ? Depth::kInPlace : Depth::kSample;
+  if (job) depth = edge.IsPlain() ? Depth::kEveryByte : Depth::kEveryRow;
+  const Task task(context_, job);
+  Comparison result = Compare(context_.reader, edge, depth);
+  // If the site's last whole comparison found an edit that samples missed, equal samples mean
+  // nothing.
   bool& edits = edge.site->edits_sparsely;
   if (depth != Depth::kSample) edits = result.sampling_missed_it;
-  return edits && result.verdict == Verdict::kEqual ? Comparison{Verdict::kDifferent} : result;
+  if (edits && result.verdict == Verdict::kEqual) result = {Verdict::kDifferent};
+  const bool whole = depth >= Depth::kEveryByte && edge.matches.empty();
+  return {result, whole ? recording::kEveryByte : recording::kSampled};
 }
 
-bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
+bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
   if (!Matters(edge, now)) return true;
-  Comparison result;
-  recording::Evidence evidence = recording::kUnchecked;
   CopySite& site = *edge.site;
-  if (IsRoutine(edge)) {
-    result = {Verdict::kEqual, edge.Bytes()};
-    evidence = recording::kSampled;
-  } else if (context_.can_compare && (context_.options.verify_device || !edge.InvolvesDevice())) {
-    const Depth depth = ChooseDepth(edge, now);
-    result = Judge(edge, depth);
-    const bool whole = depth >= Depth::kEveryByte && edge.matches.empty();
-    evidence = whole ? recording::kEveryByte : recording::kSampled;
-  }
+  auto [result, evidence] = Examine(edge, now);
   const bool all_equal = result.verdict == Verdict::kEqual && result.bytes == edge.Bytes();
   site.equal_in_a_row = all_equal ? site.equal_in_a_row + 1 : 0;
   if (result.verdict == Verdict::kUnknown && !edge.presumed) {
@@ -186,7 +184,7 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
 
   recording::CopySiteRecord& state = site.state;
-  const Nanoseconds lasted = SaturatingSub(now, edge.since);
+  const Nanoseconds lasted = now.Since(edge.since);
   state.evidence |= evidence;
   edge.destination->counted_until = now;
   site.history.Add(context_, state, edge.opened, now, result.bytes);
@@ -207,9 +205,9 @@ bool CopyLedger::Settle(CopyEdge& edge, Nanoseconds now) {
   return true;
 }
 
-bool CopyLedger::Peek(CopyEdge& edge) {
+bool CopyLedger::Recheck(CopyEdge& edge) {
   if (edge.InvolvesDevice() && !context_.options.verify_device) return true;
-  const Comparison result = Compare(edge, Depth::kSample, context_.device_reader);
+  const Comparison result = Compare(context_.reader, edge, Depth::kSample);
   // The copy may still be waiting in its stream.
   if (edge.InvolvesDevice() && edge.equal_bytes == 0 && result.verdict == Verdict::kDifferent)
     return true;

@@ -1,4 +1,5 @@
-// Judges copy edges when their first side dies, and folds them into one record for each site.
+// Compares the sides of a copy edge when the first of them dies, and folds the result into one
+// record for each site.
 #pragma once
 
 #include <array>
@@ -17,7 +18,7 @@ namespace whoholds::tracker {
 // The most bytes that were alive together, given intervals in the order in which they end.
 class MostAtOnce {
  public:
-  void Add(Nanoseconds begin, Nanoseconds end, uint64_t bytes, Nanoseconds lasted);
+  void Add(ProgramTime begin, ProgramTime end, uint64_t bytes, Nanoseconds lasted);
   recording::Overlap Best() const { return moments_.empty() ? recording::Overlap{} : moments_[0]; }
 
  private:
@@ -31,7 +32,7 @@ struct CopySite {
   recording::CopySiteRecord* record = nullptr;  // Made once there is something to say.
   MostAtOnce lasting;
   CopyHistory history;
-  Nanoseconds last_lasting_end = 0;
+  ProgramTime last_lasting_end;
   uint64_t most_open_bytes = 0;
   uint64_t equal_in_a_row = 0;  // Verdicts that covered the whole edge.
   bool edits_sparsely = false;  // Its last thorough check found a change that sampling had missed.
@@ -47,31 +48,27 @@ class CopyLedger {
   void SetShape(const CopyEdge& edge, DType type, const Shape& shape);
 
   // Whether a verdict on the edge could become a finding.
-  bool Matters(const CopyEdge& edge, Nanoseconds now) const;
+  bool Matters(const CopyEdge& edge, ProgramTime now) const;
   bool HasCopiesAtPeak(const CopySite& site) const;
 
-  // Both return false if the sides differ. Settle is final; Peek leaves word in case of a kill.
-  bool Settle(CopyEdge& edge, Nanoseconds now);
-  bool Peek(CopyEdge& edge);
-
-  // In a forked child, after all edges were dropped.
-  void LeaveRecording() { sites_.clear(); }
+  // Both return false if the sides differ. Settle is final; Recheck leaves word in case of a kill.
+  bool Settle(CopyEdge& edge, ProgramTime now);
+  bool Recheck(CopyEdge& edge);
 
  private:
   using Key = std::tuple<StackId, StackId, StackId, recording::FileId, uint8_t>;
 
   bool AtPeak(const CopyEdge& edge) const;
-  bool Lasted(const CopyEdge& edge, Nanoseconds now) const;
-  bool IsRoutine(const CopyEdge& edge) const;
-  Depth ChooseDepth(const CopyEdge& edge, Nanoseconds now);
-  Comparison Judge(const CopyEdge& edge, Depth depth);
+  bool Lasted(const CopyEdge& edge, ProgramTime now) const;
+  bool MayAssumeEqual(const CopyEdge& edge) const;
+  // The job that would compare it whole, if that is wanted and allowed.
+  std::optional<Job> AskToCompareWhole(const CopyEdge& edge, ProgramTime now);
+  std::pair<Comparison, recording::Evidence> Examine(const CopyEdge& edge, ProgramTime now);
   void SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal);
   void Publish(CopySite& site);
 
   Context& context_;
   absl::flat_hash_map<Key, std::unique_ptr<CopySite>> sites_;
-  // Of passing copies and of lasting ones, so that the first cannot use up the second's share.
-  std::array<uint64_t, 2> thoroughly_checked_{};
 };
 
 }  // namespace whoholds::tracker

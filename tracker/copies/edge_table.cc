@@ -39,7 +39,7 @@ CopyEdge* EdgeTable::Add(CopyEdge edge) {
       Continues(*std::prev(next)->second, edge, context_.options.min_size)) {
     const CopyEdge last = Take(*std::prev(next)->second);
     const double weight = static_cast<double>(last.Bytes()) / (last.Bytes() + edge.Bytes());
-    edge.since -= static_cast<Nanoseconds>(weight * SaturatingSub(edge.since, last.since));
+    edge.since = edge.since - static_cast<Nanoseconds>(weight * edge.since.Since(last.since));
     edge.from.begin = last.from.begin;
     edge.to.begin = last.to.begin;
   }
@@ -105,14 +105,12 @@ void EdgeTable::CutTo(std::vector<CopyEdge*>& edges, Range CopyEdge::* side, Ran
   }
 }
 
-void EdgeTable::DropAll() {
+EdgeTable::~EdgeTable() {
   for (const auto& [id, edge] : edges_) {
     edge->source->EditLinks().copied_out.clear();
     edge->destination->EditLinks().copied_in.clear();
     edge->destination->EditLinks().scattered_in.clear();
   }
-  edges_.clear();
-  ledger_.LeaveRecording();
 }
 
 }  // namespace whoholds::tracker

@@ -13,6 +13,8 @@ namespace whoholds::tracker {
 class EdgeTable {
  public:
   EdgeTable(Context& context, CopyLedger& ledger) : context_(context), ledger_(ledger) {}
+  // The blocks may go on without their edges, as they do in a forked child.
+  ~EdgeTable();
 
   // Joins a plain edge to the one it continues. Returns null, and adds nothing, if the bytes are
   // already the destination of an edge, or cannot be a second copy.
@@ -26,9 +28,6 @@ class EdgeTable {
 
   // Oldest first.
   const auto& all() const { return edges_; }
-
-  // In a forked child: these copies are the parent's to report.
-  void DropAll();
 
  private:
   CopyEdge* Insert(CopyEdge edge);

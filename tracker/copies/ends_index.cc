@@ -48,7 +48,8 @@ bool EndsInCastOf(DType from, std::span<const char> before, DType to, std::span<
 
 }  // namespace
 
-EndsIndex::EndsIndex(const std::vector<Block*>& sources, uint64_t min_size) : min_size_(min_size) {
+EndsIndex::EndsIndex(MemoryReader& reader, const std::vector<Block*>& sources, uint64_t min_size)
+    : reader_(reader), min_size_(min_size) {
   all_.reserve(sources.size());
   for (Block* block : sources) {
     Add({block, Payload(*block)});
@@ -59,15 +60,15 @@ EndsIndex::EndsIndex(const std::vector<Block*>& sources, uint64_t min_size) : mi
   }
 }
 
-std::optional<EndsIndex::Ends> EndsIndex::ReadEnds(Segment segment) {
+std::optional<EndsIndex::Ends> EndsIndex::ReadEnds(Segment segment) const {
   Ends ends{segment, {}, {}};
   if (segment.offsets.size() < kEndSize ||
-      !ReadResident({segment.block, segment.offsets.begin}, ends.head)) {
+      !reader_.ReadResident({segment.block, segment.offsets.begin}, ends.head)) {
     return std::nullopt;
   }
   // A bytes object ends in one spare zero.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    if (!ReadResident({segment.block, ends.segment.offsets.end - kEndSize}, ends.tail)) {
+    if (!reader_.ReadResident({segment.block, ends.segment.offsets.end - kEndSize}, ends.tail)) {
       return std::nullopt;
     }
     if (ends.segment.offsets.size() % 2 == 0 || ends.tail.back() != 0) break;
@@ -86,22 +87,24 @@ void EndsIndex::Add(Segment segment) {
   all_.push_back(entry);
 }
 
-void EndsIndex::Match(Block& copy, AddEdge add) const {
-  if (MatchConcatenation(copy, add) || !copy.links().copied_in.empty()) return;
+uint64_t EndsIndex::Match(Block& copy, AddEdge add) const {
+  if (MatchConcatenation(copy, add) || !copy.links().copied_in.empty()) return 0;
+  uint64_t tried = 0;
   const auto ends = ReadEnds({&copy, copy.Whole()});
-  if (auto edge = ends ? MatchConversion(*ends) : std::nullopt) add(*std::move(edge));
+  if (auto edge = ends ? MatchConversion(*ends, tried) : std::nullopt) add(*std::move(edge));
+  return tried;
 }
 
 // Where one part ends, the next begins.
 bool EndsIndex::MatchConcatenation(Block& copy, AddEdge add) const {
   uint64_t at = 0;
-  for (std::array<char, kKeySize> window{}; ReadResident({&copy, at + kKeyAt}, window);) {
+  for (std::array<char, kKeySize> window{}; reader_.ReadResident({&copy, at + kKeyAt}, window);) {
     const auto found = by_head_.find(KeyOf(window.data()));
     if (found == by_head_.end() || !IsDistinctive({window.data(), window.size()})) break;
     const Segment& source = all_[found->second].segment;
     if (!CanBeOriginalOf(*source.block, copy)) break;
-    Run run =
-        ExtendMatch({source.block, source.offsets.begin + kKeyAt}, {&copy, at + kKeyAt}, min_size_);
+    Run run = ExtendMatch(reader_, {source.block, source.offsets.begin + kKeyAt},
+                          {&copy, at + kKeyAt}, min_size_);
     if (!run.edge) break;
     const uint64_t end = run.edge->to.end;
     if (!add(*std::move(run.edge))) break;
@@ -110,13 +113,14 @@ bool EndsIndex::MatchConcatenation(Block& copy, AddEdge add) const {
   return at > 0;
 }
 
-std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
+std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& tried) const {
   const uint64_t size = copy.segment.offsets.size();
   const auto first_match = [&](Range sizes, auto match) -> std::optional<CopyEdge> {
     int tries = 0;
     for (auto it = by_size_.lower_bound(sizes.begin);
          it != by_size_.end() && it->first < sizes.end && ++tries <= kMostTries; ++it) {
       const Entry& source = all_[it->second];
+      ++tried;
       if (!CanBeOriginalOf(*source.segment.block, *copy.segment.block)) continue;
       if (auto edge = match(source)) return edge;
     }
@@ -129,7 +133,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
     const bool same_corners =
         source.first == copy.head[0] && source.tail.back() == copy.tail.back();
     return same_corners && source.head_hash != head_hash
-               ? MatchTransposed(source.segment, copy.segment)
+               ? MatchTransposed(reader_, source.segment, copy.segment)
                : std::nullopt;
   };
   if (IsDistinctive({copy.head.data(), copy.head.size()})) {
@@ -157,11 +161,11 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy) const {
 
 // The source may begin with a header, so the two are lined up at their ends.
 std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
-                                             DType to) {
+                                             DType to) const {
   const uint64_t end = source.segment.offsets.end;
   if (!EndsInCastOf(from, source.tail, to, copy.tail)) return std::nullopt;
   std::array<char, kEndSize> tail{};
-  if (!ReadResident({source.segment.block, end - kEndSize}, tail) ||
+  if (!reader_.ReadResident({source.segment.block, end - kEndSize}, tail) ||
       !EndsInCastOf(from, tail, to, copy.tail)) {
     return std::nullopt;
   }
@@ -170,7 +174,7 @@ std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, co
       ContentEdge({source.segment.block, {end - layout.SourceSpan(), end}}, copy.segment);
   edge.layout = layout;
   edge.relation |= recording::kCast;
-  if (Compare(edge, Depth::kSample).verdict != Verdict::kEqual) return std::nullopt;
+  if (Compare(reader_, edge, Depth::kSample).verdict != Verdict::kEqual) return std::nullopt;
   return edge;
 }
 

@@ -18,9 +18,10 @@ using AddEdge = absl::FunctionRef<bool(CopyEdge)>;
 class EndsIndex {
  public:
   // The blocks come oldest first.
-  EndsIndex(const std::vector<Block*>& sources, uint64_t min_size);
+  EndsIndex(MemoryReader& reader, const std::vector<Block*>& sources, uint64_t min_size);
 
-  void Match(Block& copy, AddEdge add) const;
+  // Returns how many sources it tried without reading them.
+  uint64_t Match(Block& copy, AddEdge add) const;
 
  private:
   static constexpr uint64_t kEndSize = 256;
@@ -39,13 +40,14 @@ class EndsIndex {
     std::array<char, 64> tail;
   };
 
-  static std::optional<Ends> ReadEnds(Segment segment);
-  static std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
-                                           DType to);
+  std::optional<Ends> ReadEnds(Segment segment) const;
+  std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
+                                    DType to) const;
   void Add(Segment segment);
   bool MatchConcatenation(Block& copy, AddEdge add) const;
-  std::optional<CopyEdge> MatchConversion(const Ends& copy) const;
+  std::optional<CopyEdge> MatchConversion(const Ends& copy, uint64_t& tried) const;
 
+  MemoryReader& reader_;
   uint64_t min_size_;
   std::vector<Entry> all_;
   absl::flat_hash_map<uint64_t, size_t> by_head_;  // The oldest of those that start alike.

@@ -16,7 +16,7 @@ void Thin(recording::CopyHistoryRecord& record) {
 // There must be room for one more.
 void Push(recording::CollectionsRecord& record, recording::CollectionBatch batch) {
   auto& [count, interval, batches] = record;
-  if (count > 0 && batches[count - 1].time / interval == batch.time / interval) {
+  if (count > 0 && batches[count - 1].time.count() / interval == batch.time.count() / interval) {
     batches[count - 1].collections += batch.collections;
     batches[count - 1].bytes += batch.bytes;
   } else {
@@ -32,8 +32,8 @@ void Thin(recording::CollectionsRecord& record) {
 
 }  // namespace
 
-void CopyHistory::Add(Context& context, const recording::CopySiteRecord& site, Nanoseconds begin,
-                      Nanoseconds end, uint64_t bytes) {
+void CopyHistory::Add(Context& context, const recording::CopySiteRecord& site, ProgramTime begin,
+                      ProgramTime end, uint64_t bytes) {
   if (record_ == nullptr) {
     record_ = context.writer.Append(
         recording::CopyHistoryRecord{.copy_stack = site.copy_stack,
@@ -41,11 +41,11 @@ void CopyHistory::Add(Context& context, const recording::CopySiteRecord& site, N
                                      .source_stack = site.source_stack,
                                      .file = site.file,
                                      .relation = site.relation,
-                                     .origin = std::min(context.writer.header().started, begin),
+                                     .origin = std::min(context.opened, begin),
                                      .interval = kMillisecond});
   }
-  const Nanoseconds from = SaturatingSub(begin, record_->origin);
-  const Nanoseconds to = SaturatingSub(end, record_->origin);
+  const Nanoseconds from = begin.Since(record_->origin);
+  const Nanoseconds to = end.Since(record_->origin);
   while (to / record_->interval >= record_->bytes.size()) Thin(*record_);
   const Nanoseconds interval = record_->interval;
   for (uint64_t i = (from + interval - 1) / interval; i * interval < to; ++i) {
@@ -53,7 +53,7 @@ void CopyHistory::Add(Context& context, const recording::CopySiteRecord& site, N
   }
 }
 
-void CollectionHistory::Add(Context& context, Nanoseconds began, uint64_t bytes) {
+void CollectionHistory::Add(Context& context, ProgramTime began, uint64_t bytes) {
   if (record_ == nullptr) {
     record_ = context.writer.Append(recording::CollectionsRecord{.interval = kMillisecond});
   }

@@ -9,8 +9,8 @@ namespace whoholds::tracker {
 // The bytes that one copy site held twice, at evenly spaced instants.
 class CopyHistory {
  public:
-  void Add(Context& context, const recording::CopySiteRecord& site, Nanoseconds begin,
-           Nanoseconds end, uint64_t bytes);
+  void Add(Context& context, const recording::CopySiteRecord& site, ProgramTime begin,
+           ProgramTime end, uint64_t bytes);
 
  private:
   recording::CopyHistoryRecord* record_ = nullptr;
@@ -19,11 +19,11 @@ class CopyHistory {
 class CollectionHistory {
  public:
   // The collection that started at `began` has freed a block.
-  void Add(Context& context, Nanoseconds began, uint64_t bytes);
+  void Add(Context& context, ProgramTime began, uint64_t bytes);
 
  private:
   recording::CollectionsRecord* record_ = nullptr;
-  Nanoseconds last_began_ = 0;
+  ProgramTime last_began_;
 };
 
 class LagHistory {

@@ -76,7 +76,7 @@ void SkipStaging(CopyEdge& edge) {
 // Another block that holds the same bytes as one that is going.
 struct Heir {
   Place place;
-  Nanoseconds since = 0;
+  ProgramTime since{};
   uint8_t relation = 0;
   bool presumed = false;
 
@@ -134,7 +134,7 @@ void Provenance::Read(Block& block, Range offsets, Origin origin, StackId stack)
       if (!shared.empty()) twins.Fill(shared, {*it, shared.begin - (*it)->file_offset});
     }
   }
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   for (const auto& [range, twin] : twins.In(part)) {
     edges_.Add({.source = twin.block,
                 .destination = &block,
@@ -150,7 +150,7 @@ void Provenance::Read(Block& block, Range offsets, Origin origin, StackId stack)
 }
 
 void Provenance::Mapped(Block& mapping) {
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   for (const auto& [range, holder] :
        mapping.file->holders.In(mapping.Whole().Rebase(0, mapping.file_offset))) {
     const Range to = Range::Of(holder.offset, range.size());
@@ -186,8 +186,8 @@ void Provenance::RememberRemains(const CopyEdge& edge, const Block& freed) {
       .stack = freed.stack};
 }
 
-// A block that was never written looks like a copy if its last tenant was one. The line that made
-// that tenant, though, has most likely made the same copy again.
+// malloc may return memory that still holds a freed copy. Ignore that match, unless one stack
+// allocated both: that line has most likely made the same copy again.
 bool Provenance::IsRemains(const CopyEdge& edge) const {
   const Range addresses = edge.destination->AddressesOf(edge.to);
   return edge.IsPlain() && std::ranges::any_of(remains_, [&](const Remains& old) {
@@ -215,7 +215,7 @@ bool Provenance::Retire(Block& block, Range offsets, bool settle) {
 std::vector<CopyEdge> Provenance::Close(std::vector<CopyEdge*> edges, bool settle) {
   std::ranges::sort(edges, {},
                     [](const CopyEdge* edge) { return std::pair(edge->since, edge->id); });
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   std::vector<CopyEdge> closed;
   const auto close_all = [&] {
     for (CopyEdge* edge : edges) {
@@ -249,7 +249,7 @@ void Provenance::Reconnect(const Block& gone, std::vector<CopyEdge> edges) {
       heirs.Fill(in.to, {{in.source, in.from.begin}, in.since, in.relation, in.presumed});
     }
   }
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   for (CopyEdge& out : edges) {
     if (out.source != &gone) continue;
     out.opened = now;
@@ -315,13 +315,12 @@ void Provenance::RemoveOrigins(Block& block, Range offsets) {
   block.EditLinks().origins.Erase(offsets);
 }
 
-void Provenance::Peek(Nanoseconds limit) {
-  const Nanoseconds deadline = platform::Now() + limit;
-  for (size_t left = edges_.all().size(); left > 0 && platform::Now() < deadline; --left) {
-    auto next = edges_.all().lower_bound(next_peek_);
+void Provenance::Recheck(absl::FunctionRef<bool()> may_go_on) {
+  for (size_t left = edges_.all().size(); left > 0 && may_go_on(); --left) {
+    auto next = edges_.all().lower_bound(next_recheck_);
     CopyEdge& edge = *(next != edges_.all().end() ? next : edges_.all().begin())->second;
-    next_peek_ = edge.id + 1;
-    if (ledger_.Peek(edge)) continue;
+    next_recheck_ = edge.id + 1;
+    if (ledger_.Recheck(edge)) continue;
     edge.destination->changed = true;
     edges_.Take(edge);
   }
@@ -335,7 +334,7 @@ void Provenance::SettleAll(bool only_devices) {
   Close(std::move(edges), true);
 }
 
-uint64_t Provenance::YoungBytes(Nanoseconds now) const {
+uint64_t Provenance::YoungBytes(ProgramTime now) const {
   uint64_t bytes = 0;
   for (const auto& [id, edge] : edges_.all()) {
     if (now < edge->since + kLasting && !edge->InvolvesDevice()) bytes += edge->open_bytes;

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "tracker/blocks/block.h"
 #include "tracker/blocks/file_table.h"
 #include "tracker/copies/copy_ledger.h"
@@ -31,16 +32,15 @@ class Provenance {
   // The same for a heap block. Returns whether it was a side of a copy whose site is at the peak.
   bool Freed(Block& block);
 
-  // Compares the open edges for up to `limit`, in case the process is killed.
-  void Peek(Nanoseconds limit);
+  // Compares open edges again, in case the process is killed. It goes on where it last stopped.
+  void Recheck(absl::FunctionRef<bool()> may_go_on);
   // The process ends, or only its driver.
   void SettleAll(bool only_devices = false);
 
+  const auto& edges() const { return edges_.all(); }
   bool HasEdges() const { return !edges_.all().empty(); }
   // The bytes in copies that have not lasted yet.
-  uint64_t YoungBytes(Nanoseconds now) const;
-
-  void LeaveRecording() { edges_.DropAll(); }
+  uint64_t YoungBytes(ProgramTime now) const;
 
  private:
   // Freed heap that still holds the bytes of a live block.
@@ -70,7 +70,7 @@ class Provenance {
   EdgeTable edges_;
   std::array<Remains, 256> remains_;  // The latest, in a ring.
   size_t remains_seen_ = 0;
-  uint64_t next_peek_ = 0;  // An edge's id.
+  uint64_t next_recheck_ = 0;  // An edge's id.
 };
 
 }  // namespace whoholds::tracker

@@ -1,8 +1,8 @@
 #include "tracker/device/device_ledger.h"
 
 #include "tracker/blocks/callers.h"
+#include "tracker/core.h"
 #include "tracker/device/graph_log.h"
-#include "tracker/tracker.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -45,14 +45,14 @@ std::vector<uint64_t> DeviceLedger::SpansOf(uint64_t context) const {
 
 Owner DeviceLedger::OwnerOf(StackId stack, DeviceKind kind) {
   const auto [entry, is_new] = owners_.try_emplace(stack);
-  if (is_new) entry->second = OwnerOfCalls(tracker_.stacks_.LastCalls());
+  if (is_new) entry->second = OwnerOfCalls(core_.stacks.LastCalls());
   // Torch's asynchronous back end asks the driver for each tensor.
   const bool is_tensor = entry->second == Owner::kTorchPool && kind == DeviceKind::kPooled;
   return is_tensor ? Owner::kTensor : entry->second;
 }
 
 std::shared_ptr<DeviceLedger::Allocation> DeviceLedger::Begin(const Request& request) {
-  const StackId stack = tracker_.CaptureStack();
+  const StackId stack = core_.CaptureStack();
   const bool borrowed = request.kind == DeviceKind::kImported;
   const Owner owner = borrowed ? Owner::kLibrary : OwnerOf(stack, request.kind);
   auto allocation = std::make_shared<Allocation>(Allocation{request, ++serial_, owner, stack});
@@ -85,7 +85,7 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
   if (request.kind == DeviceKind::kRegistered) {
     SetPinned(addresses, true);
   } else if (owner == Owner::kTorchPool) {
-    graphs_.OnSegment(addresses, request.device, IsTorchsThread(tracker_.stacks_.LastCalls()));
+    graphs_.OnSegment(addresses, request.device, IsTorchsThread(core_.stacks.LastCalls()));
   } else if (!is_alias && request.kind != DeviceKind::kImported) {
     Block block = DeviceBlock(addresses, allocation->stack, request.device,
                               owner == Owner::kTensor ? Allocator::kTorch : Allocator::kDriver);
@@ -94,11 +94,10 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
     // Reading managed memory would move it, and a graph's is only valid while it runs.
     block.unreadable = request.kind == DeviceKind::kManaged || request.kind == DeviceKind::kArray ||
                        request.kind == DeviceKind::kGraph;
-    tracker_.ClearWay(addresses, false);
-    tracker_.Tick();
-    span.block = tracker_.AddBlock(std::move(block)).id;
-    if (request.kind == DeviceKind::kVirtual)
-      graphs_.OnMappedAgain(*tracker_.blocks_.Find(span.block));
+    core_.ClearWay(addresses, false);
+    core_.Tick();
+    span.block = core_.Add(std::move(block)).id;
+    if (request.kind == DeviceKind::kVirtual) graphs_.OnMappedAgain(*core_.blocks.Find(span.block));
   }
   span.allocation = std::move(allocation);
   spans_[addresses.end] = std::move(span);
@@ -110,7 +109,10 @@ void DeviceLedger::RemoveSpan(uint64_t key) {
   meter_.Of(allocation.request.device).now.split_up -= span.SplitUp();
   if (allocation.request.kind == DeviceKind::kRegistered) SetPinned(span.range, false);
   if (allocation.owner == Owner::kTorchPool) graphs_.OnSegmentGone(span.range);
-  if (Block* block = tracker_.blocks_.Find(span.block)) tracker_.Release(*block);
+  if (Block* block = core_.blocks.Find(span.block)) {
+    if (!block->IsOnDevice()) core_.BeforeFall(block->size);
+    core_.Release(*block, block->Whole(), Core::Exit::kSeen);
+  }
   --allocation.spans;
   EndIfUnused(allocation);
 }
@@ -118,14 +120,14 @@ void DeviceLedger::RemoveSpan(uint64_t key) {
 // Registering pins bytes that are already some block's.
 void DeviceLedger::SetPinned(Range addresses, bool pinned) {
   const Memory from = pinned ? Memory::kPrivate : Memory::kPinned;
-  Block* block = tracker_.blocks_.Locate(addresses.begin + (addresses.size() / 2)).block;
+  Block* block = core_.blocks.Locate(addresses.begin + (addresses.size() / 2)).block;
   if (block == nullptr || block->memory != from || block->pool ||
       addresses.size() < block->size / 2) {
     return;
   }
   block->memory = pinned ? Memory::kPinned : Memory::kPrivate;
   block->resident = {};
-  tracker_.blocks_.Publish(*block);
+  core_.blocks.Publish(*block);
 }
 
 void DeviceLedger::OnAllocate(uint64_t address, const Request& request) {
@@ -144,11 +146,11 @@ void DeviceLedger::OnAllocate(uint64_t address, const Request& request) {
 }
 
 void DeviceLedger::OnRefused(const Request& request) {
-  const StackId stack = tracker_.CaptureStack();
+  const StackId stack = core_.CaptureStack();
   // Torch's caching allocator makes room and asks again, and says so itself when it gives up.
   if (request.device == recording::kHost || OwnerOf(stack, request.kind) == Owner::kTorchPool)
     return;
-  tracker_.holders().RequestSnapshot(meter_.OnFailure(stack, request.device, request.size));
+  core_.logs->holders.schedule().Demand(meter_.OnFailure(stack, request.device, request.size));
 }
 
 Ticket DeviceLedger::Prepare(const std::vector<uint64_t>& keys) {
@@ -156,9 +158,9 @@ Ticket DeviceLedger::Prepare(const std::vector<uint64_t>& keys) {
     // Tensors too, since a segment may be unmapped under them.
     const Span& span = spans_[key];
     if (span.allocation->request.kind == DeviceKind::kRegistered) continue;
-    for (const auto& part : tracker_.blocks_.HeapBlocksIn(span.range)) {
+    for (const auto& part : core_.blocks.HeapBlocksIn(span.range)) {
       Block& block = *part.value.block;
-      tracker_.provenance_.Dying(block, block.Whole());
+      core_.Discard(block, block.Whole());
       block.unreadable = true;
     }
   }
@@ -220,7 +222,7 @@ void DeviceLedger::OnMap(Range addresses, uint64_t handle) {
     meter_.UpdatePeak(request.device);
   }
   // A segment that was unmapped under its tensors, to lend the GPU out, has come back.
-  auto tensors = tracker_.blocks_.HeapBlocksIn(addresses);
+  auto tensors = core_.blocks.HeapBlocksIn(addresses);
   std::erase_if(tensors, [](const auto& part) { return part.value.block->device_site == nullptr; });
   if (!tensors.empty()) GiveToTorch(*found->second);
   AddSpan(addresses, found->second);
@@ -260,11 +262,10 @@ void DeviceLedger::OnTensor(Range addresses, int device) {
       meter_.Of(device).now.by_kind[static_cast<size_t>(DeviceKind::kPooled)] > 0;
   const Span* span = has_pooled ? SpanAt(addresses.begin) : nullptr;
   if (span != nullptr && span->allocation->owner == Owner::kTensor) return;
-  tracker_.ClearWay(addresses, false);
+  core_.ClearWay(addresses, false);
   const bool placed = Occupy(addresses, device, true);
   const auto size = static_cast<int64_t>(addresses.size());
-  Block& block =
-      tracker_.AddBlock(DeviceBlock(addresses, tracker_.CaptureStack(), device, Allocator::kTorch));
+  Block& block = core_.Add(DeviceBlock(addresses, core_.CaptureStack(), device, Allocator::kTorch));
   block.device_site = &meter_.SiteOf(block.stack, device, Owner::kTensor,
                                      placed ? DeviceKind::kPlain : DeviceKind::kUnplaced);
   meter_.Charge(*block.device_site, size);
@@ -277,8 +278,9 @@ void DeviceLedger::OnTensor(Range addresses, int device) {
 }
 
 void DeviceLedger::OnTensorFreed(uint64_t address) {
-  Block* block = tracker_.blocks_.HeapBlockAt(address);
-  if (block != nullptr && block->device_site != nullptr) tracker_.Release(*block);
+  Block* block = core_.blocks.HeapBlockAt(address);
+  if (block != nullptr && block->device_site != nullptr)
+    core_.Release(*block, block->Whole(), Core::Exit::kSeen);
 }
 
 void DeviceLedger::OnBlockRemoved(const Block& block) {

@@ -15,7 +15,7 @@
 namespace whoholds::tracker {
 
 class GraphLog;
-class Tracker;
+struct Core;
 
 enum class Ticket : uint64_t {};
 
@@ -28,8 +28,8 @@ class DeviceLedger {
     uint64_t context = 0;  // That it ends with; zero if it outlives any.
   };
 
-  DeviceLedger(Tracker& tracker, DeviceMeter& meter, GraphLog& graphs)
-      : tracker_(tracker), meter_(meter), graphs_(graphs) {}
+  DeviceLedger(Core& core, DeviceMeter& meter, GraphLog& graphs)
+      : core_(core), meter_(meter), graphs_(graphs) {}
 
   void OnAllocate(uint64_t address, const Request& request);
   void OnRefused(const Request& request);
@@ -91,7 +91,7 @@ class DeviceLedger {
   // Returns whether any segment lies there.
   bool Occupy(Range addresses, int device, bool taken);
 
-  Tracker& tracker_;
+  Core& core_;
   DeviceMeter& meter_;
   GraphLog& graphs_;
   absl::btree_map<uint64_t, Span> spans_;  // By the end of the range.

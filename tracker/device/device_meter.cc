@@ -68,8 +68,7 @@ void DeviceMeter::UpdatePeak(int device) {
 }
 
 void DeviceMeter::AddToTimeline(DeviceRecord& record) {
-  // On the clock that other processes have too.
-  const Nanoseconds now = context_.writer.header().last_event + context_.clock.paused();
+  const MachineTime now = context_.clock.RecentOnMachine();
   const DeviceSample sample{now, record.now.total, now, record.now.total};
   uint64_t& count = record.sample_count;
   auto& samples = record.samples;

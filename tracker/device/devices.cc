@@ -1,22 +1,22 @@
 #include "tracker/device/devices.h"
 
-#include "tracker/tracker.h"
+#include "tracker/core.h"
 
 namespace whoholds::tracker {
 
-Devices::Devices(Tracker& tracker)
-    : tracker_(tracker),
-      meter_(tracker.context()),
-      graphs_(tracker.context(), tracker.blocks_, tracker.holders()) {}
+Devices::Devices(Core& core)
+    : core_(core),
+      meter_(core.context),
+      graphs_(core.context, core.blocks, core.logs->holders.schedule()) {}
 
 recording::WitnessRecord& Devices::witnesses() {
   if (witnesses_ == nullptr) {
-    witnesses_ = tracker_.context().writer.Append(recording::WitnessRecord{});
+    witnesses_ = core_.context.writer.Append(recording::WitnessRecord{});
   }
   return *witnesses_;
 }
 
-StackId Devices::CaptureStack() { return tracker_.CaptureStack(); }
+StackId Devices::CaptureStack() { return core_.CaptureStack(); }
 
 void Devices::OnContext(uint64_t context, int device) { contexts_[context] = device; }
 
@@ -77,14 +77,15 @@ void Devices::OnGraphLaunched(uint64_t executable, int device) {
   for (const Range range : effects->allocations) {
     ledger_.OnAllocate(range.begin, {DeviceKind::kGraph, device, range.size()});
   }
-  for (const auto& [to, from] : effects->copies) tracker_.OnCopy(to.begin, from, to.size());
+  for (const auto& [to, from] : effects->copies)
+    core_.AddCopy(core_.blocks.Locate(to.begin), core_.blocks.Locate(from), to.size());
   for (const uint64_t address : effects->frees) {
     ledger_.OnFree({address, address}, ledger_.BeforeFree({address, address}));
   }
 }
 
 void Devices::OnTorchRefused(int device, uint64_t size) {
-  tracker_.holders().RequestSnapshot(meter_.OnFailure(CaptureStack(), device, size));
+  core_.logs->holders.schedule().Demand(meter_.OnFailure(CaptureStack(), device, size));
 }
 
 bool Devices::ReadDevice(const Block& block, std::span<const Range> pieces, char* out) {

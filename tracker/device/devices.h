@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "tracker/copies/byte_check.h"
+#include "tracker/blocks/memory_reader.h"
 #include "tracker/device/device_ledger.h"
 #include "tracker/device/graph_log.h"
 
@@ -27,7 +27,7 @@ class Devices final : public DeviceReader {
   using Read = bool (*)(int device, uint64_t context, uint64_t era, std::span<const Range> pieces,
                         char* out);
 
-  explicit Devices(Tracker& tracker);
+  explicit Devices(Core& core);
 
   DeviceMeter& meter() { return meter_; }
   DeviceLedger& ledger() { return ledger_; }
@@ -65,10 +65,10 @@ class Devices final : public DeviceReader {
     uint64_t retains = 0;
   };
 
-  Tracker& tracker_;
+  Core& core_;
   DeviceMeter meter_;
   GraphLog graphs_;
-  DeviceLedger ledger_{tracker_, meter_, graphs_};
+  DeviceLedger ledger_{core_, meter_, graphs_};
   recording::WitnessRecord* witnesses_ = nullptr;
   absl::flat_hash_map<uint64_t, int> contexts_;
   absl::flat_hash_map<int, Primary> primaries_;

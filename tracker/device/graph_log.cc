@@ -99,13 +99,13 @@ void GraphLog::Join(Capture& capture, uint64_t key, Segment& segment) {
 }
 
 void GraphLog::AskWhoHolds(uint64_t bytes) {
-  if (bytes >= context_.options.min_finding / 4) holders_.RequestSnapshot(++suspicions_);
+  if (bytes >= context_.options.min_finding / 4) snapshots_.Demand(++suspicions_);
 }
 
 void GraphLog::Leave(Capture& capture) {
   if (--capture.users > 0) return;
   capture.site->pool_bytes -= capture.pool_bytes;
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   std::vector<Segment*> pool;
   bool is_shared = false;
   for (const uint64_t key : capture.segments) {
@@ -131,11 +131,11 @@ void GraphLog::Leave(Capture& capture) {
 
 void GraphLog::Unpin(Segment& segment) {
   Site* site = std::exchange(segment.pinned_for, nullptr);
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   if (site == nullptr || now < segment.pinned_since + kLasting || segment.tensors.empty()) return;
   site->pinned.Add(segment.pinned_since, now,
                    SaturatingSub(segment.range.size(), segment.in_tensors),
-                   now - segment.pinned_since);
+                   now.Since(segment.pinned_since));
   if (site->pinned.Best().bytes <= site->record->pinned.bytes) return;
   site->record->pinned = site->pinned.Best();
   site->record->pool_may_be_shared = segment.may_be_shared;
@@ -300,7 +300,7 @@ void GraphLog::OnEdited(uint64_t executable) {
 
 void GraphLog::Recycle(OvertakenRecord* record) {
   if (record == nullptr) return;
-  record->since = 0;
+  record->since = {};
   free_slots_.push_back(record);
 }
 

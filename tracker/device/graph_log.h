@@ -12,7 +12,7 @@
 #include "recording/format/device_format.h"
 #include "tracker/blocks/block_table.h"
 #include "tracker/copies/copy_ledger.h"
-#include "tracker/holders/holder_log.h"
+#include "tracker/holders/snapshot_schedule.h"
 
 namespace whoholds::tracker {
 
@@ -31,8 +31,8 @@ class GraphLog {
  public:
   using StackSource = absl::FunctionRef<StackId()>;
 
-  GraphLog(Context& context, BlockTable& blocks, HolderLog& holders)
-      : context_(context), blocks_(blocks), holders_(holders) {}
+  GraphLog(Context& context, BlockTable& blocks, SnapshotSchedule& snapshots)
+      : context_(context), blocks_(blocks), snapshots_(snapshots) {}
 
   // Streams, events, graphs and executables are the driver's handles. False if it is capturing.
   bool OnCaptureBegins(uint64_t stream, int device, StackId stack);
@@ -71,7 +71,7 @@ class GraphLog {
  private:
   struct Site {
     recording::GraphSiteRecord* record = nullptr;
-    absl::btree_map<uint64_t, uint64_t> live;  // Executables, by the time they were made.
+    absl::btree_map<ProgramTime, uint64_t> live;  // Executables, by the time they were made.
     std::vector<recording::OvertakenRecord*> destroyed;
     uint64_t pool_bytes = 0;
     uint64_t static_bytes = 0;
@@ -95,7 +95,7 @@ class GraphLog {
     uint64_t in_tensors = 0;
     absl::flat_hash_map<BlockId, std::pair<uint64_t, StackId>> tensors;  // Size and stack.
     Site* pinned_for = nullptr;
-    Nanoseconds pinned_since = 0;
+    ProgramTime pinned_since;
     bool may_be_shared = false;
 
     StackId LargestTensor() const;
@@ -111,8 +111,8 @@ class GraphLog {
   struct Executable {
     Site* site = nullptr;
     std::shared_ptr<Capture> capture;
-    Nanoseconds made = 0;
-    Nanoseconds last_launch = 0;
+    ProgramTime made;
+    ProgramTime last_launch;
     uint64_t launches = 0;
     uint64_t signature = 0;
     absl::flat_hash_map<BlockId, bool> references;  // To blocks outside any pool; whether certain.
@@ -139,7 +139,7 @@ class GraphLog {
 
   Context& context_;
   BlockTable& blocks_;
-  HolderLog& holders_;
+  SnapshotSchedule& snapshots_;
   uint64_t suspicions_ = 0;
   absl::node_hash_map<StackId, Site> sites_;
   std::vector<std::shared_ptr<Capture>> open_;

@@ -1,82 +1,47 @@
-// The program's time, and how much of it the tracker may take.
+// The program's time. It stands still while the tracker does long work, so that examining a copy
+// does not make the copy last.
 #pragma once
 
-#include "platform/process.h"
+#include <algorithm>
+
+#include "platform/assert.h"
+#include "tracker/effort/machine.h"
 
 namespace whoholds::tracker {
 
-using platform::kMillisecond;
-using platform::kSecond;
-using platform::Nanoseconds;
-
-// An overlap of this length is a fault even away from the peak.
-inline constexpr Nanoseconds kLasting = 100 * kMillisecond;
-
-// Stands still while the tracker does long work, so that looking does not make a copy last.
-// No two readings are the same, which puts events in order.
 class Clock {
  public:
-  Nanoseconds Now() {
-    return last_ = std::max(last_ + 1, (depth_ > 0 ? stopped_at_ : platform::Now()) - paused_);
-  }
+  explicit Clock(Machine& machine) : machine_(machine) {}
 
-  // Just after the last reading, which is at most as old as the current event.
-  Nanoseconds Recent() { return ++last_; }
+  // No two readings are the same, which puts events in order.
+  ProgramTime Now() {
+    const MachineTime now = IsStopped() ? stopped_at_ : machine_.Now();
+    return last_ = std::max(last_ + 1, ProgramTime(now.count() - paused_));
+  }
+  // These two cost no reading, and are at most as old as the current event.
+  ProgramTime Recent() { return last_ = last_ + 1; }
+  MachineTime RecentOnMachine() const { return MachineTime(last_.count() + paused_); }
 
   Nanoseconds paused() const { return paused_; }
   // The program would have spent that much of the pauses asleep anyway.
-  void Refund(Nanoseconds time) { paused_ -= std::min(time, paused_); }
+  void Refund(Nanoseconds time) { paused_ = SaturatingSub(paused_, time); }
 
-  void Stop() {
-    if (depth_++ == 0) stopped_at_ = platform::Now();
+  // Stops may nest.
+  bool IsStopped() const { return stops_ > 0; }
+  void Stop(MachineTime now) {
+    if (stops_++ == 0) stopped_at_ = now;
   }
-  void Resume() {
-    if (--depth_ == 0) paused_ += platform::Now() - stopped_at_;
+  void Resume(MachineTime now) {
+    WHOHOLDS_ASSERT(IsStopped());
+    if (--stops_ == 0) paused_ += now.Since(stopped_at_);
   }
 
  private:
-  Nanoseconds last_ = 0;
+  Machine& machine_;
+  ProgramTime last_;
   Nanoseconds paused_ = 0;
-  Nanoseconds stopped_at_ = 0;
-  int depth_ = 0;
-};
-
-// A fixed allowance, so that short runs are served, plus a share of the run. Work that has begun
-// may overdraw it.
-class Budget {
- public:
-  Budget(Nanoseconds allowance, double share) : allowance_(allowance), share_(share) {}
-
-  bool Available() const {
-    return spent_ < allowance_ + static_cast<Nanoseconds>(
-                                     share_ * static_cast<double>(platform::Now() - started_));
-  }
-  void Spend(Nanoseconds time) { spent_ += time; }
-
- private:
-  Nanoseconds allowance_;
-  double share_;
-  Nanoseconds started_ = platform::Now();
-  Nanoseconds spent_ = 0;
-};
-
-// Long work, for the length of a scope.
-class Pause {
- public:
-  explicit Pause(Clock& clock, Budget* budget = nullptr) : clock_(clock), budget_(budget) {
-    clock_.Stop();
-  }
-  Pause(const Pause&) = delete;
-  Pause& operator=(const Pause&) = delete;
-  ~Pause() {
-    if (budget_ != nullptr) budget_->Spend(platform::Now() - began_);
-    clock_.Resume();
-  }
-
- private:
-  Clock& clock_;
-  Budget* budget_;
-  Nanoseconds began_ = platform::Now();
+  MachineTime stopped_at_;
+  int stops_ = 0;
 };
 
 }  // namespace whoholds::tracker

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "recording/format/effort_format.h"
 #include "recording/format/holder_format.h"
 #include "tracker/blocks/block.h"
 
@@ -39,7 +40,12 @@ class HolderGraph {
   const std::string& texts() const { return texts_; }
   bool has_unexplained_references() const { return has_unexplained_references_; }
 
+  // What the walk that made it did.
+  recording::Work work() const {
+    return recording::Work{.objects = objects_visited, .names = nodes_.size()} += other_work;
+  }
   uint64_t objects_visited = 0;
+  recording::Work other_work;
 
  private:
   uint32_t Intern(const std::string& text) {

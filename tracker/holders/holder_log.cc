@@ -2,7 +2,6 @@
 
 #include "platform/exclusive.h"
 #include "platform/host_thread.h"
-#include "tracker/copies/byte_check.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -17,61 +16,59 @@ constexpr size_t kMostLargeBirths = 4096;
 
 uint64_t ScheduledSize(const Block& block) { return block.holding.scheduled ? block.size : 0; }
 
-recording::BytesByMemory ResidentBytes(const Block& block) {
+recording::BytesByMemory ResidentBytes(MemoryReader& reader, const Block& block) {
   // The file table keeps a file mapping's figures, and a full block stays full.
   recording::BytesByMemory bytes = block.ResidentByKind();
   uint64_t& own = bytes[static_cast<int>(block.memory)];
   if (block.memory >= Memory::kPinned) own = block.size;
   if (block.file != nullptr || own >= block.size) return bytes;
-  own = block.IsMapping() ? 0 : ResidencyOf(block, block.Whole()).Bytes();
+  own = block.IsMapping() ? 0 : reader.ResidencyOf(block, block.Whole()).Bytes();
   for (const Range piece : block.links().pieces)
-    own += piece.size() <= 64 * kGiB ? ResidencyOf(block, piece).Bytes() : 0;
+    own += piece.size() <= 64 * kGiB ? reader.ResidencyOf(block, piece).Bytes() : 0;
   return bytes;
 }
 
 }  // namespace
 
-const Block* HolderLog::HeldBlockAt(uint64_t address) const {
-  const Block* block = blocks_.Locate(address).block;
-  return block != nullptr && !block->pool && Follows(*block) ? block : nullptr;
+SnapshotSchedule::Walk HolderLog::Summarise(const HolderGraph& graph) const {
+  SnapshotSchedule::Walk walk{0, graph.has_unexplained_references(), graph.work()};
+  for (const auto& [id, node] : graph.blocks())
+    walk.reached_bytes += ScheduledSize(*blocks_.Find(id));
+  return walk;
 }
 
-uint64_t HolderLog::BytesIn(const HolderGraph& graph) const {
-  uint64_t bytes = 0;
-  for (const auto& [id, node] : graph.blocks()) bytes += ScheduledSize(*blocks_.Find(id));
-  return bytes;
-}
-
-void HolderLog::RequestSnapshot(uint64_t occurrence) {
-  is_requested_ |= std::has_single_bit(occurrence) && !context_.options.snapshot_budget.IsOff();
-}
-
-std::optional<Moment> HolderLog::Due() {
-  return is_requested_ ? Moment::kGrowth : schedule_->Due();
-}
-
-bool HolderLog::TakeSnapshot(Moment moment, absl::FunctionRef<HolderGraph(bool)> walk) {
-  is_requested_ = false;
-  const Nanoseconds began = platform::Now();
-  const Pause pause(context_.clock);
-  const bool is_asked = context_.whole_heap_requests > 0;
-  HolderGraph graph = is_asked ? HolderGraph() : walk(false);
-  schedule_->Walked(graph.objects_visited, platform::Now() - began);
-  const bool whole_heap = is_asked || schedule_->WantsWholeHeap(moment, BytesIn(graph),
-                                                                graph.has_unexplained_references());
-  if (whole_heap) {
+Work HolderLog::TakeSnapshot(const SnapshotRequest& request,
+                             absl::FunctionRef<HolderGraph(bool)> walk) {
+  const Task all(context_);
+  SnapshotRequest last = request;
+  std::optional<Task> task(std::in_place, context_, request.job);
+  HolderGraph graph = walk(request.whole_heap);
+  task->Count(graph.work());
+  Work work = graph.work();
+  if (const auto whole = request.whole_heap
+                             ? std::nullopt
+                             : schedule_.AfterUsersObjects(request, Summarise(graph))) {
+    last = *whole;
+    task.emplace(context_, last.job);
     graph = {};
     graph = walk(true);
+    task->Count(graph.work());
+    work += graph.work();
   }
+
   uint32_t id = 0;
   platform::ShareOwnDescriptors([&] {
     files_.ScanAll();
     id = Write(graph,
-               {.moment = moment, .whole_heap = whole_heap, .pause = platform::Now() - began});
+               {.moment = last.moment, .whole_heap = last.whole_heap, .pause = all.elapsed()});
   });
+  if (id == 0) {
+    context_.Note("holders", false,
+                  "too many objects lead to large blocks for a snapshot to be kept");
+  }
   context_.NoteOwnMemory();
-  schedule_->Taken(moment, platform::Now() - began, whole_heap, BytesIn(graph));
-  return id != 0;
+  schedule_.Taken(last, Summarise(graph));
+  return work;
 }
 
 HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
@@ -79,7 +76,7 @@ HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
   if (block.file != nullptr || !block.links().origins.empty()) fate |= recording::kFromFile;
   return {.id = block.id,
           .size = block.size,
-          .resident = ResidentBytes(block),
+          .resident = ResidentBytes(context_.reader, block),
           .born = block.born,
           .stack = block.stack,
           .node = node,
@@ -144,7 +141,7 @@ bool HolderLog::ExpectsLargeGarbage() const {
 }
 
 void HolderLog::OnUsedByBackward(uint64_t address) {
-  const Block* block = HeldBlockAt(address);
+  const Block* block = blocks_.HeldBlockAt(address);
   if (block == nullptr) return;
   if (std::exchange(block->holding.used_by_backward, true)) return;
   ForEachSighting(*block,
@@ -156,7 +153,7 @@ void HolderLog::OnAdded(const Block& block) {
   // Private mappings are native libraries' workspaces: mostly untouched, and held by no object.
   block.holding = {.followed = true,
                    .scheduled = !block.IsMapping() || block.memory != Memory::kPrivate};
-  schedule_->OnAdded(block.stack, ScheduledSize(block));
+  schedule_.OnAdded(block.stack, ScheduledSize(block));
   if (block.size < 4 * context_.options.min_size) return;
   large_births_.emplace_hint(large_births_.end(), block.id, collection_.serial);
   // Only the youngest that is still alive matters.
@@ -165,8 +162,8 @@ void HolderLog::OnAdded(const Block& block) {
 
 void HolderLog::OnResized(const Block& block, uint64_t old_size) {
   if (!Follows(block) || !block.holding.scheduled) return;
-  schedule_->OnRemoved(block.stack, old_size, block.born);
-  schedule_->OnAdded(block.stack, block.size);
+  schedule_.OnRemoved(block.stack, old_size, block.born);
+  schedule_.OnAdded(block.stack, block.size);
 }
 
 void HolderLog::OnFreeing(const Block& block) {
@@ -196,19 +193,20 @@ void HolderLog::OnFreeing(const Block& block) {
     record.block = block.id;
     site.has_path = has_path;
   }
-  const recording::BytesByMemory resident =
-      block.IsMapping() ? ResidentBytes(block) : recording::BytesByMemory{block.size};
+  const recording::BytesByMemory resident = block.IsMapping()
+                                                ? ResidentBytes(context_.reader, block)
+                                                : recording::BytesByMemory{block.size};
   history_.Add(context_, collection_.began, recording::Sum(resident));
   record.bytes += recording::Sum(resident);
   ++record.count;
   if (std::exchange(site.last_collection, collection_.serial) != collection_.serial)
     ++record.collections;
-  record.oldest = std::max(record.oldest, collection_.began - block.born);
+  record.oldest = std::max(record.oldest, collection_.began.Since(block.born));
   const recording::PeakState& peak = context_.writer.header().peak;
   if (block.born <= peak.time) record.peak_serial = peak.serial;
 }
 
-void HolderLog::Close(const Block& block, Nanoseconds now, bool dies) {
+void HolderLog::Close(const Block& block, ProgramTime now, bool dies) {
   ForEachSighting(block, [&](const Sighting& sighting) {
     if (dies) sighting.entry->died = now;
     if (sighting.backward_passes != backward_passes_)
@@ -216,14 +214,14 @@ void HolderLog::Close(const Block& block, Nanoseconds now, bool dies) {
   });
   if (block.holding.used_by_backward || block.size < context_.options.min_size) return;
   MostAtOnce& overlap = overlaps_[block.stack];
-  overlap.Add(block.born, now, block.size, now - block.born);
+  overlap.Add(block.born, now, block.size, now.Since(block.born));
   uint64_t& most = blocks_.SiteOf(block.stack).most_at_once;
   most = std::max(most, overlap.Best().bytes);
 }
 
 void HolderLog::OnRemoved(const Block& block) {
   if (!Follows(block)) return;
-  schedule_->OnRemoved(block.stack, ScheduledSize(block), block.born);
+  schedule_.OnRemoved(block.stack, ScheduledSize(block), block.born);
   Close(block, context_.clock.Recent(), true);
   for (uint32_t at = block.holding.last_sighting; at != 0;)
     at = std::exchange(sightings_[at].earlier, std::exchange(free_sighting_, at));
@@ -231,23 +229,11 @@ void HolderLog::OnRemoved(const Block& block) {
 }
 
 void HolderLog::OnEnd() {
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   for (const auto& [id, block] : blocks_.all()) {
     if (Follows(*block)) Close(*block, now, false);
   }
   overlaps_.clear();  // If exec fails, these blocks will be counted again.
-}
-
-void HolderLog::LeaveRecording() {
-  schedule_.emplace(context_);
-  if (!blocks_.all().empty()) inherited_ = blocks_.all().rbegin()->first;
-  sightings_.resize(1);
-  free_sighting_ = 0;
-  overlaps_.clear();
-  collected_.clear();
-  history_ = {};
-  large_births_.clear();
-  collection_ = {.serial = collection_.serial};
 }
 
 }  // namespace whoholds::tracker

@@ -1,37 +1,29 @@
 #include "tracker/holders/snapshot_schedule.h"
 
-#include "platform/exclusive.h"
-#include "platform/kernel_files.h"
+#include <algorithm>
+#include <bit>
+#include <string>
 
 namespace whoholds::tracker {
 namespace {
 
 using recording::Moment;
 
-// After this many rests, each waits for the run to grow by a quarter.
-constexpr uint32_t kFreeSnapshots = 12;
-
-// A walk of more objects than this is followed by a quiet time, so many times its own length.
+// A script sleeps a few times, and each may show something else. A server sleeps without end.
+constexpr uint32_t kUnspacedSleeps = 12;
+// After a walk of this many objects, the program runs for so many times its cost before the next.
 constexpr uint64_t kLargeHeap = 100'000;
 constexpr uint64_t kQuietFactor = 50;
+// Growth of less than a finding is followed only while a snapshot costs less than this.
+constexpr Nanoseconds kCostOfCheapSnapshot = 4 * kMillisecond;
+// A running program's whole heap is walked this often at first, and then half as often each time.
+constexpr Nanoseconds kFirstWholeHeapInterval = 20 * kSecond;
 
-// Bytes of growth that make a pause worth taking, where they are less than a finding.
-constexpr uint64_t kGrowthPerNanosecond = 2;
-
-Budget Quarters(const Context& context, int count) {
-  const auto& whole = context.options.snapshot_budget;
-  return {whole.nanoseconds / 4 * count, whole.Share() / 4 * count};
-}
+bool IsRunning(Moment moment) { return moment == Moment::kGrowth || moment == Moment::kPlateau; }
 
 }  // namespace
 
-SnapshotSchedule::SnapshotSchedule(Context& context)
-    : context_(context),
-      whole_budget_(Quarters(context, 4)),
-      running_budget_(Quarters(context, 3)),
-      whole_walk_budget_(Quarters(context, 2)) {}
-
-void SnapshotSchedule::OnAdded(recording::StackId stack, uint64_t bytes) {
+void SnapshotSchedule::OnAdded(StackId stack, uint64_t bytes) {
   Site& site = sites_[stack];
   growth_ -= site.Growth();
   site.live += bytes;
@@ -40,8 +32,9 @@ void SnapshotSchedule::OnAdded(recording::StackId stack, uint64_t bytes) {
   unseen_ += bytes;
 }
 
-void SnapshotSchedule::OnRemoved(recording::StackId stack, uint64_t bytes, Nanoseconds born) {
+void SnapshotSchedule::OnRemoved(StackId stack, uint64_t bytes, ProgramTime born) {
   Site& site = sites_[stack];
+  WHOHOLDS_ASSERT(site.live >= bytes);
   growth_ -= site.Growth();
   site.live -= bytes;
   growth_ += site.Growth();
@@ -49,120 +42,142 @@ void SnapshotSchedule::OnRemoved(recording::StackId stack, uint64_t bytes, Nanos
   if (born > last_) unseen_ = SaturatingSub(unseen_, bytes);
 }
 
-bool SnapshotSchedule::IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const {
-  return taken < kFreeSnapshots ||
-         now >= last + std::max(kLasting, SaturatingSub(now, started_) / 4);
+void SnapshotSchedule::Demand(uint64_t occurrence) {
+  is_demanded_ |= std::has_single_bit(occurrence);
 }
 
-bool SnapshotSchedule::Afford(Moment moment) {
-  const bool running = moment == Moment::kGrowth || moment == Moment::kPlateau;
-  const bool available = (running ? running_budget_ : whole_budget_).Available();
-  over_budget_ |= !available;
-  return available;
+bool SnapshotSchedule::HasRunGrownSince(ProgramTime then, ProgramTime now) const {
+  return now >= then + std::max(kLasting, now.Since(context_.opened) / 4);
 }
 
-// At four fifths of a limit, and then each time the room halves. The kill gives no warning.
+// The OOM killer gives no warning. So a snapshot is taken at four fifths of the tightest limit, and
+// then each time the room halves.
 bool SnapshotSchedule::IsNearLimit() {
   if (pressure_) return true;
-  if (context_.options.snapshot_budget.IsOff() ||
-      (live_ < live_at_limit_look_ &&
-       context_.clock.Recent() + context_.clock.paused() < next_limit_look_)) {
-    return false;
-  }
-  platform::MemoryLimit limit;
-  platform::ShareOwnDescriptors([&] {
-    if (!limits_) limits_.emplace(platform::ReadKernelFile);
-    limit = limits_->Tightest(platform::ReadKernelFile);
-  });
+  const MachineTime now = context_.clock.RecentOnMachine();
+  if (live_ < read_limit_at_bytes_ && now < read_limit_at_time_) return false;
+  const platform::MemoryLimit limit = context_.machine.TightestLimit();
   const uint64_t mark = std::min(limit.limit / 5, room_at_snapshot_ / 2);
   const uint64_t margin = limit.limit == 0 ? 64 * kGiB : SaturatingSub(limit.Room(), mark);
-  live_at_limit_look_ = live_ + std::max(margin / 2, kMiB);
+  read_limit_at_bytes_ = live_ + std::max(margin / 2, kMiB);
   // Memory fills at about a byte a nanosecond.
-  next_limit_look_ = platform::Now() + std::clamp(margin, 50 * kMillisecond, 2 * kSecond);
+  read_limit_at_time_ = now + std::clamp(margin, 50 * kMillisecond, 2 * kSecond);
   if (limit.limit != 0 && limit.Room() < mark) pressure_ = limit;
   return pressure_.has_value();
 }
 
-std::optional<Moment> SnapshotSchedule::Due() {
+// Some stacks hold more than any snapshot saw; or more is alive than ever; or much has been
+// replaced, and the last snapshot is old.
+bool SnapshotSchedule::HasGrownBy(uint64_t step, uint64_t least_growth, ProgramTime now) const {
+  if (growth_ >= std::max(step, least_growth)) return true;
+  if (follow_up_) return false;  // That one comes first.
+  if (live_ >= high_mark_ + step) return now >= last_ + kLasting;
+  return unseen_ >= step && now >= last_ + kSecond && HasRunGrownSince(last_, now);
+}
+
+bool SnapshotSchedule::MayRun(Job job, ProgramTime now, ProgramTime& retry_at) {
+  if (now < retry_at) return false;
+  if (context_.governor.Allows(job, users_walk_, unseen_)) return true;
+  retry_at = now + kLasting;
+  return false;
+}
+
+std::optional<SnapshotRequest> SnapshotSchedule::Due() {
+  if (!context_.MayWalkObjects()) return std::nullopt;
+  if (is_demanded_) return SnapshotRequest{Moment::kGrowth};
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
-  if (IsNearLimit()) return Moment::kGrowth;
-  const Nanoseconds now = context_.clock.Recent();
+  if (IsNearLimit()) return SnapshotRequest{Moment::kGrowth};
+  const ProgramTime now = context_.clock.Recent();
   if (now < quiet_until_ && live_ < 2 * high_mark_) return std::nullopt;
-  uint64_t step = std::max({least_step_, live_ / 16, context_.options.min_size});
-  const bool in_detail = std::max(growth_, unseen_) < step || detail_budget_.Available();
-  if (!in_detail) step = std::max({step, context_.options.min_finding, live_ / 8});
-  std::optional<Moment> due;
-  if (growth_ >= step && (growth_ >= live_ / 3 || in_detail)) {
-    due = Moment::kGrowth;
+
+  // Large steps are enough for the holders of a peak. Small ones also catch a brief pile-up, and
+  // are the first to go when the budget runs short.
+  const uint64_t finding = context_.options.min_finding;
+  const uint64_t large = std::max({finding, live_ / 8, context_.options.min_size});
+  const uint64_t least = CostOf(users_walk_) < kCostOfCheapSnapshot ? finding / 2 : finding;
+  const uint64_t small = std::max({least, live_ / 16, context_.options.min_size});
+  std::optional<Moment> moment;
+  if (HasGrownBy(large, live_ / 3, now)) {
+    moment = Moment::kGrowth;
+  } else if (HasGrownBy(small, 0, now) && MayRun(Job::kFineSnapshot, now, retry_fine_at_)) {
+    return SnapshotRequest{Moment::kGrowth, Job::kFineSnapshot};
   } else if (follow_up_ && now >= last_ + kLasting) {
-    due = Moment::kPlateau;
-  } else if (live_ >= high_mark_ + step ? now >= last_ + kLasting
-                                        : unseen_ >= step && now >= last_ + kSecond &&
-                                              IsSpacedOut(now, kFreeSnapshots, last_)) {
-    due = Moment::kGrowth;
+    moment = Moment::kPlateau;
   }
-  return due && Afford(*due) ? due : std::nullopt;
+  if (!moment || !MayRun(Job::kGrowthSnapshot, now, retry_growth_at_)) return std::nullopt;
+  return SnapshotRequest{*moment, Job::kGrowthSnapshot};
 }
 
-bool SnapshotSchedule::Wants(Moment moment) {
-  if (!IsWorthWatching() || live_ == 0) return false;
-  const bool is_news =
-      moment != Moment::kSleep || IsSpacedOut(context_.clock.Now(), rest_count_, last_rest_);
-  return is_news && Afford(moment);
+std::optional<SnapshotRequest> SnapshotSchedule::WantedAt(Moment moment) {
+  if (!context_.MayWalkObjects() || !IsWorthWatching() || live_ == 0) return std::nullopt;
+  if (moment == Moment::kSleep && sleep_count_ >= kUnspacedSleeps &&
+      !HasRunGrownSince(last_sleep_, context_.clock.Now())) {
+    return std::nullopt;
+  }
+  const Job job = IsRunning(moment)          ? Job::kGrowthSnapshot
+                  : moment == Moment::kSleep ? Job::kSleepSnapshot
+                                             : Job::kLastSnapshot;
+  if (!context_.governor.Allows(job, users_walk_, unseen_)) return std::nullopt;
+  return SnapshotRequest{moment, job};
 }
 
-bool SnapshotSchedule::WantsWholeHeap(Moment moment, uint64_t reached, bool has_doubts) {
-  const uint64_t missing = SaturatingSub(live_, reached + beyond_reach_);
+bool SnapshotSchedule::NeedsWholeHeap(Moment moment, const Walk& walk) const {
+  const uint64_t finding = context_.options.min_finding;
+  const uint64_t missing = SaturatingSub(live_, walk.reached_bytes + beyond_reach_);
   // A whole walk takes memory of its own, which must not be what calls the killer.
   if (pressure_) return missing >= live_ / 4 && pressure_->Room() >= 32 * kMiB;
-  if (moment == Moment::kSleep || moment == Moment::kTeardown) {
-    return has_doubts || missing >= context_.options.min_finding / 2 ||
+  if (!IsRunning(moment)) {
+    return walk.has_unexplained_references || missing >= finding / 2 ||
            (moment == Moment::kTeardown && beyond_reach_ > 0);
   }
-  // While the program runs, temporaries explain most doubts, and a whole walk costs far more.
-  if (!whole_walk_budget_.Available()) return false;
+  // In the middle of a step, temporaries explain most of what is missing. So it must be much, and
+  // twice as much after each whole walk, or a long time must have passed.
   const uint32_t doublings = std::min(whole_count_, 16U);
-  const uint64_t much = std::max(4 * context_.options.min_finding << doublings, live_ / 4);
-  const bool is_rare =
-      context_.clock.Now() >= std::max(last_whole_, started_) + (20 * kSecond << doublings);
-  return (moment == Moment::kPlateau && missing >= much) ||
-         (is_rare && (has_doubts || missing >= context_.options.min_finding));
+  if (moment == Moment::kPlateau && missing >= std::max(4 * finding << doublings, live_ / 4))
+    return true;
+  return context_.clock.Recent() >= last_whole_ + (kFirstWholeHeapInterval << doublings) &&
+         (walk.has_unexplained_references || missing >= finding);
 }
 
-void SnapshotSchedule::Walked(uint64_t objects, Nanoseconds pause) {
-  quiet_until_ = objects > kLargeHeap ? context_.clock.Now() + (kQuietFactor * pause) : 0;
+std::optional<SnapshotRequest> SnapshotSchedule::AfterUsersObjects(const SnapshotRequest& request,
+                                                                   const Walk& walk) {
+  users_walk_ = walk.work;
+  quiet_until_ = walk.work.objects > kLargeHeap
+                     ? context_.clock.Now() + (kQuietFactor * CostOf(walk.work))
+                     : ProgramTime();
+  if (!NeedsWholeHeap(request.moment, walk)) return std::nullopt;
+
+  SnapshotRequest whole{request.moment, request.job, true};
+  if (IsRunning(request.moment) && !pressure_) whole.job = Job::kWholeHeap;
+  const Work& expected = CostOf(whole_walk_) > CostOf(users_walk_) ? whole_walk_ : users_walk_;
+  const uint64_t missing = SaturatingSub(live_, walk.reached_bytes);
+  if (whole.job && !context_.governor.Allows(*whole.job, expected, missing)) return std::nullopt;
+  return whole;
 }
 
-void SnapshotSchedule::Taken(Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached) {
-  whole_budget_.Spend(pause);
-  running_budget_.Spend(pause);
-  whole_walk_budget_.Spend(pause);
-  if (!whole_heap) {
-    detail_budget_.Spend(pause);
-    const uint64_t finding = context_.options.min_finding;
-    least_step_ = std::clamp(pause * kGrowthPerNanosecond, finding / 2, finding);
-  }
+void SnapshotSchedule::Taken(const SnapshotRequest& request, const Walk& walk) {
   last_ = context_.clock.Now();
-  follow_up_ = moment == Moment::kGrowth && live_ > high_mark_;
+  is_demanded_ = false;
+  follow_up_ = request.moment == Moment::kGrowth && live_ > high_mark_;
   if (pressure_) {
     room_at_snapshot_ = pressure_->Room();
-    context_.writer.Append(recording::NoteRecord{.observed = 1},
-                           std::string("memory limit") + '\0' + "a snapshot was taken at " +
-                               std::to_string(pressure_->used / kMiB) + " of the " +
-                               (pressure_->is_cgroup ? "cgroup's " : "machine's ") +
-                               std::to_string(pressure_->limit / kMiB) + " MiB");
+    context_.Note("memory limit", true,
+                  "a snapshot was taken at " + std::to_string(pressure_->used / kMiB) + " of the " +
+                      (pressure_->is_cgroup ? "cgroup's " : "machine's ") +
+                      std::to_string(pressure_->limit / kMiB) + " MiB");
     pressure_.reset();
   }
-  if (moment == Moment::kSleep) {
-    ++rest_count_;
-    last_rest_ = last_;
+  if (request.moment == Moment::kSleep) {
+    ++sleep_count_;
+    last_sleep_ = last_;
   }
-  if (whole_heap) {
+  const uint64_t missing = SaturatingSub(live_, walk.reached_bytes);
+  beyond_reach_ = request.whole_heap ? missing : std::min(beyond_reach_, missing);
+  if (request.whole_heap) {
     ++whole_count_;
     last_whole_ = last_;
-    beyond_reach_ = SaturatingSub(live_, reached);
+    whole_walk_ = walk.work;
   }
-  beyond_reach_ = std::min(beyond_reach_, SaturatingSub(live_, reached));
   high_mark_ = std::max(high_mark_, live_);
   for (auto& [stack, site] : sites_) site.most_seen = std::max(site.most_seen, site.live);
   unseen_ = growth_ = 0;

@@ -1,81 +1,94 @@
-// Decides when to ask who holds the blocks, within the budget for pauses.
+// Decides when a snapshot would tell something new, and asks the governor for it.
+//
+// It is new if memory has grown by a fraction of what is alive, or the run by a fraction of its
+// length. So the number of snapshots grows only with the logarithm of either.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "platform/memory_limit.h"
 #include "platform/range.h"
-#include "recording/format/holder_format.h"
 #include "tracker/context.h"
+#include "tracker/holders/snapshot_request.h"
 
 namespace whoholds::tracker {
 
-// The number of snapshots grows with the logarithm of memory and of run time.
 class SnapshotSchedule {
  public:
-  explicit SnapshotSchedule(Context& context);
+  // What a walk found, and took.
+  struct Walk {
+    uint64_t reached_bytes = 0;
+    bool has_unexplained_references = false;
+    Work work;
+  };
 
-  void OnAdded(recording::StackId stack, uint64_t bytes);
-  void OnRemoved(recording::StackId stack, uint64_t bytes, Nanoseconds born);
+  explicit SnapshotSchedule(Context& context) : context_(context) {}
 
-  // What is due whenever the interpreter next allows it.
-  std::optional<recording::Moment> Due();
-  // Whether one is worth taking at a moment that has come by itself.
-  bool Wants(recording::Moment moment);
-  // After a walk of the user's objects alone, which reached that many bytes.
-  bool WantsWholeHeap(recording::Moment moment, uint64_t reached, bool has_doubts);
-  // Before Taken: what that walk of the user's objects cost.
-  void Walked(uint64_t objects, Nanoseconds pause);
-  void Taken(recording::Moment moment, Nanoseconds pause, bool whole_heap, uint64_t reached);
+  void OnAdded(StackId stack, uint64_t bytes);
+  void OnRemoved(StackId stack, uint64_t bytes, ProgramTime born);
+  // For one at the next chance, whatever it costs. A cause that keeps occurring is heeded ever more
+  // rarely.
+  void Demand(uint64_t occurrence);
 
+  // Snapshots has these four.
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
-  // The last snapshot was of a new high, in the middle of whatever made it.
+  std::optional<SnapshotRequest> Due();
+  std::optional<SnapshotRequest> WantedAt(recording::Moment moment);
   bool WantsFollowUp() const { return follow_up_ && last_ >= quiet_until_; }
-  bool over_budget() const { return over_budget_; }
+
+  // After a walk of the user's objects alone: the walk of the whole heap that should follow, if
+  // any.
+  std::optional<SnapshotRequest> AfterUsersObjects(const SnapshotRequest& request,
+                                                   const Walk& walk);
+  // With the snapshot's last walk.
+  void Taken(const SnapshotRequest& request, const Walk& walk);
+
+  uint64_t live_bytes() const { return live_; }
 
  private:
+  // Growth is counted for each stack, against the most that any snapshot has seen of it. A training
+  // step that repeats is then no growth.
   struct Site {
     uint64_t live = 0;
-    uint64_t most_seen = 0;  // By any snapshot.
-
+    uint64_t most_seen = 0;
     uint64_t Growth() const { return SaturatingSub(live, most_seen); }
   };
 
-  bool Afford(recording::Moment moment);
   bool IsNearLimit();
-  bool IsSpacedOut(Nanoseconds now, uint32_t taken, Nanoseconds last) const;
+  bool HasGrownBy(uint64_t step, uint64_t least_growth, ProgramTime now) const;
+  bool HasRunGrownSince(ProgramTime then, ProgramTime now) const;
+  bool NeedsWholeHeap(recording::Moment moment, const Walk& walk) const;
+  // While the program runs. After a refusal it does not ask again at every event.
+  bool MayRun(Job job, ProgramTime now, ProgramTime& retry_at);
 
   Context& context_;
-  // Each pause is charged to all three. Growth stops first to walk the whole heap, so that it can
-  // go on with the cheap walks, and then altogether, to leave something for rests and teardown.
-  Budget whole_budget_;
-  Budget running_budget_;
-  Budget whole_walk_budget_;
-  Budget detail_budget_{30 * kMillisecond, 0.002};  // Past it, growth is followed in larger steps.
-  absl::flat_hash_map<recording::StackId, Site> sites_;
-  Nanoseconds started_ = platform::Now();
+  absl::flat_hash_map<StackId, Site> sites_;
   uint64_t live_ = 0;
-  uint64_t unseen_ = 0;  // In blocks that are younger than the last snapshot.
-  uint64_t growth_ = 0;  // Of all sites. A training step's is zero after the first.
-  uint64_t least_step_ = context_.options.min_finding / 2;
-  uint64_t high_mark_ = 0;
+  uint64_t unseen_ = 0;        // In blocks that are younger than the last snapshot.
+  uint64_t growth_ = 0;        // Of all sites.
+  uint64_t high_mark_ = 0;     // The most that was alive at any snapshot.
   uint64_t beyond_reach_ = 0;  // Bytes that even the whole heap did not lead to.
-  Nanoseconds last_ = 0;
-  Nanoseconds last_rest_ = 0;
-  Nanoseconds last_whole_ = 0;
-  Nanoseconds quiet_until_ = 0;  // Until then, a running program is stopped only if it has doubled.
-
-  uint32_t rest_count_ = 0;
-  uint32_t whole_count_ = 0;
+  bool is_demanded_ = false;
   bool follow_up_ = false;
-  bool over_budget_ = false;
 
-  std::optional<platform::MemoryLimits> limits_;
+  // The last walk of each kind says what the next will cost.
+  Work users_walk_;
+  Work whole_walk_;
+  uint32_t sleep_count_ = 0;
+  uint32_t whole_count_ = 0;
+  ProgramTime last_;
+  ProgramTime last_sleep_;
+  ProgramTime last_whole_ = context_.opened;
+  ProgramTime quiet_until_;  // Until then, a running program is stopped only if it has doubled.
+  ProgramTime retry_growth_at_;
+  ProgramTime retry_fine_at_;
+
   std::optional<platform::MemoryLimit> pressure_;  // Until its snapshot is taken.
   uint64_t room_at_snapshot_ = UINT64_MAX;
-  uint64_t live_at_limit_look_ = 0;  // Or at the time below, whichever comes first.
-  Nanoseconds next_limit_look_ = 0;
+  uint64_t read_limit_at_bytes_ = 0;  // Or at the time below, whichever comes first.
+  MachineTime read_limit_at_time_;
 };
 
 }  // namespace whoholds::tracker

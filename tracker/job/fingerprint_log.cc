@@ -4,8 +4,6 @@
 
 #include <atomic>
 
-#include "tracker/copies/byte_check.h"
-
 namespace whoholds::tracker {
 namespace {
 
@@ -29,7 +27,8 @@ uint32_t HashOf(std::array<char, FingerprintRecord::kWindowSize> window) {
 }
 
 // `start` is where the record's first byte lies in the block.
-void HashWindows(const Block& block, uint64_t start, FingerprintRecord& record) {
+void HashWindows(MemoryReader& reader, const Block& block, uint64_t start,
+                 FingerprintRecord& record) {
   constexpr size_t kMost = FingerprintRecord::kMostWindows;
   std::array<Range, kMost> addresses;
   std::array<size_t, kMost> indices{};
@@ -37,12 +36,12 @@ void HashWindows(const Block& block, uint64_t start, FingerprintRecord& record) 
   for (size_t i = 0; record.HasWindow(i); ++i) {
     const Range window =
         Range::Of(start + (record.WindowAt(i) - record.offset), FingerprintRecord::kWindowSize);
-    if (!IsResident(block, window)) continue;
+    if (!reader.IsResident(block, window)) continue;
     addresses[count] = block.AddressesOf(window);
     indices[count++] = i;
   }
   std::array<std::array<char, FingerprintRecord::kWindowSize>, kMost> windows{};
-  if (!platform::ReadMemory(std::span(addresses).first(count), windows.data())) return;
+  if (!reader.Read(block, std::span(addresses).first(count), windows[0].data())) return;
   for (size_t i = 0; i < count; ++i) record.hashes[indices[i]] = HashOf(windows[i]);
 }
 
@@ -68,37 +67,29 @@ Source SourceOf(const Block& block) {
 
 }  // namespace
 
-void FingerprintLog::OnOpened() {
-  entries_.clear();
-  free_slots_.clear();
-  dead_.clear();
-  dead_count_ = slots_ = 0;
-  budgets_ = {};
-  if (!blocks_.all().empty()) inherited_ = blocks_.all().rbegin()->first;
-  loaded_at_look_ = most_loaded_ = files_.copied();
-}
-
 bool FingerprintLog::IsCandidate(const Block& block) const {
   return context_.can_compare && block.memory == Memory::kPrivate && !block.pool && !block.moving &&
-         block.id > inherited_ &&
+         !blocks_.IsInherited(block) &&
          (!block.links().origins.empty() ||
           (!block.IsMapping() && block.size >= context_.options.min_finding / 4));
 }
 
-void FingerprintLog::LookAtLoads() {
-  loaded_at_look_ = std::min(loaded_at_look_, files_.copied());
-  const uint64_t step = std::max(context_.options.min_finding / 8, loaded_at_look_ / 64);
-  if (files_.copied() <= loaded_at_look_ + step) return;
-  // The timed looks serve a program that keeps loading and dropping as much.
-  Budget& budget = files_.copied() > most_loaded_ + step ? budgets_.loads : budgets_.reloads;
-  if (!budget.Available()) return;
-  loaded_at_look_ = files_.copied();
-  most_loaded_ = std::max(most_loaded_, loaded_at_look_);
-  const Pause pause(context_.clock, &budget);
-  const Nanoseconds now = context_.clock.Now();
-  // Newest first, as far as the first that an earlier look has done.
+void FingerprintLog::HashNewLoads() {
+  loaded_when_hashed_ = std::min(loaded_when_hashed_, files_.copied());
+  const uint64_t step = std::max(context_.options.min_finding / 8, loaded_when_hashed_ / 64);
+  if (files_.copied() <= loaded_when_hashed_ + step) return;
+  // A program that keeps loading and dropping as much has little news.
+  const bool is_more_than_ever = files_.copied() > most_loaded_ + step;
+  const Job job = is_more_than_ever ? Job::kFingerprints : Job::kRepeatedFingerprints;
+  const uint64_t loaded = files_.copied() - std::exchange(loaded_when_hashed_, files_.copied());
+  if (!context_.governor.Allows(job, {}, loaded)) return;
+  most_loaded_ = std::max(most_loaded_, loaded_when_hashed_);
+  Task task(context_, job);
+  const ProgramTime now = context_.clock.Now();
+  // Newest first, as far as the first that is hashed already.
   for (auto it = blocks_.all().rbegin(); it != blocks_.all().rend(); ++it) {
     const Block& block = *it->second;
+    task.Count({.items = 1});
     if (block.links().origins.empty() || !IsCandidate(block)) continue;
     const auto entry = entries_.find(block.id);
     if (entry != entries_.end() && entry->second.record->size == SourceOf(block).offsets.size() &&
@@ -109,23 +100,29 @@ void FingerprintLog::LookAtLoads() {
   }
 }
 
-void FingerprintLog::LookAtAll(Occasion occasion) {
-  Budget& budget = occasion == Occasion::kTime ? budgets_.others : budgets_.rests;
-  if (occasion != Occasion::kEnd && !budget.Available()) return;
-  const Pause pause(context_.clock, &budget);
-  const Nanoseconds now = context_.clock.Now();
+void FingerprintLog::HashAll(std::optional<Job> job) {
+  const Work listing{.items = blocks_.all().size()};
+  if (!context_.can_compare || (job && !context_.governor.Allows(*job, listing))) return;
+  Task task(context_, job);
+  task.Count(listing);
+  const ProgramTime now = context_.clock.Now();
   for (const auto& [id, block] : blocks_.all()) {
     if (IsCandidate(*block)) Hash(*block, now);
   }
 }
 
-void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
+void FingerprintLog::Hash(const Block& block, ProgramTime now) {
   const Source source = SourceOf(block);
   if (source.file == nullptr && block.size < context_.options.min_finding / 4) return;
   auto found = entries_.find(block.id);
   if (found == entries_.end()) {
     if (free_slots_.empty()) {
-      if (slots_ == kMostSlots) return;
+      if (slots_ == kMostSlots) {
+        return context_.Note("fingerprints", false,
+                             "only " + std::to_string(kMostSlots) +
+                                 " blocks of a process were compared with other processes'; a "
+                                 "higher --min-size leaves fewer");
+      }
       ++slots_;
       free_slots_.push_back(context_.writer.Append(FingerprintRecord{}));
     }
@@ -136,13 +133,13 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
   const FingerprintRecord old = *entry.record;
   FingerprintRecord fresh{.offset = source.file_offset,
                           .size = source.offsets.size(),
-                          .born = SaturatingSub(platform::Now(), SaturatingSub(now, block.born)),
+                          .born = context_.clock.RecentOnMachine() - now.Since(block.born),
                           .stack = block.stack,
                           .filled_by = block.filled_by,
                           .file = source.file != nullptr ? source.file->id : recording::FileId{},
                           .exact = source.exact,
                           .allocator = block.allocator};
-  HashWindows(block, source.offsets.begin, fresh);
+  HashWindows(context_.reader, block, source.offsets.begin, fresh);
   const auto range_of = [](const FingerprintRecord& each) {
     return std::tuple(each.file, each.offset, each.size);
   };
@@ -154,7 +151,7 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
         fresh.changed = 1;
     }
   } else if (old.size != 0 && old.file != recording::FileId{} && old.offset != fresh.offset) {
-    fresh.born = platform::Now();  // A buffer that is read into again and again.
+    fresh.born = context_.clock.RecentOnMachine();  // A buffer that is read into again and again.
   }
   // Whatever else holds these bytes in this process makes it a second copy, and is reported as one.
   if (std::ranges::any_of(block.links().copied_in, [&](const auto& in) {
@@ -173,12 +170,9 @@ void FingerprintLog::Hash(const Block& block, Nanoseconds now) {
 
 void FingerprintLog::OnFreeing(const Block& block) {
   if (!IsCandidate(block)) return;
-  const Nanoseconds now = context_.clock.Now();
+  const ProgramTime now = context_.clock.Now();
   // Hashes that are going to stay in the recording must not be stale.
-  if (now < block.born + kLasting || dead_count_ == kMostDead ||
-      (!entries_.contains(block.id) && !budgets_.others.Available())) {
-    return;
-  }
+  if (now < block.born + kLasting || dead_count_ == kMostDead) return;
   if (const Source source = SourceOf(block); source.file != nullptr) {
     const auto alike = dead_.find({block.stack, source.file->id, source.file_offset});
     // Enough of its like are kept already, so its slot is about to be emptied.
@@ -188,7 +182,10 @@ void FingerprintLog::OnFreeing(const Block& block) {
                                                   record->offset == source.file_offset);
     if (is_current && alike != dead_.end() && alike->second >= kMostDeadAlike) return;
   }
-  const Pause pause(context_.clock, &budgets_.others);
+  std::optional<Job> job;
+  if (!entries_.contains(block.id)) job = Job::kRepeatedFingerprints;
+  if (job && !context_.governor.Allows(*job, {}, block.size)) return;
+  const Task task(context_, job);
   Hash(block, now);
 }
 
@@ -203,7 +200,7 @@ void FingerprintLog::OnRemoved(const Block& block) {
       dead_[{record.stack, record.file, record.offset}]++ <
           (loaded ? kMostDeadAlike : kMostDeadOfOneStack)) {
     ++dead_count_;
-    record.died = platform::Now();
+    record.died = context_.clock.RecentOnMachine();
     return;
   }
   record.size = 0;

@@ -17,11 +17,10 @@ class FingerprintLog {
   FingerprintLog(Context& context, BlockTable& blocks, FileTable& files)
       : context_(context), blocks_(blocks), files_(files) {}
 
-  void OnOpened();
   // Hashes what files have filled, if that has grown: a worker may be killed without another event.
-  void LookAtLoads();
-  enum class Occasion : uint8_t { kTime, kRest, kEnd };
-  void LookAtAll(Occasion occasion);
+  void HashNewLoads();
+  // Without a job, it must.
+  void HashAll(std::optional<Job> job);
   void OnFreeing(const Block& block);
   void OnRemoved(const Block& block);
 
@@ -32,7 +31,7 @@ class FingerprintLog {
   };
 
   bool IsCandidate(const Block& block) const;
-  void Hash(const Block& block, Nanoseconds now);
+  void Hash(const Block& block, ProgramTime now);
 
   Context& context_;
   BlockTable& blocks_;
@@ -42,15 +41,8 @@ class FingerprintLog {
   absl::flat_hash_map<std::tuple<StackId, recording::FileId, uint64_t>, uint32_t> dead_;
   size_t dead_count_ = 0;
   size_t slots_ = 0;
-  BlockId inherited_{};  // The last block that came through a fork.
-  uint64_t loaded_at_look_ = 0;
-  uint64_t most_loaded_ = 0;
-  struct Budgets {
-    Budget loads{100 * kMillisecond, 0.001};
-    Budget reloads{3 * kMillisecond, 0.0005};
-    Budget rests{100 * kMillisecond, 0.001};
-    Budget others{30 * kMillisecond, 0.001};
-  } budgets_;
+  uint64_t loaded_when_hashed_ = files_.copied();
+  uint64_t most_loaded_ = files_.copied();
 };
 
 }  // namespace whoholds::tracker

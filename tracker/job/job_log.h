@@ -1,41 +1,45 @@
-// What a process notes so that analysis can join it with the others of its job.
+// What a process notes so that analysis can join it with the others of its job, and when.
 #pragma once
-
-#include <memory>
 
 #include "tracker/blocks/block_table.h"
 #include "tracker/blocks/file_table.h"
+#include "tracker/job/fingerprint_log.h"
+#include "tracker/job/object_groups.h"
+#include "tracker/job/segment_log.h"
 
 namespace whoholds::tracker {
 
-class ObjectGroups;
-
 class JobLog {
  public:
-  JobLog(Context& context, BlockTable& blocks, FileTable& files);
-  ~JobLog();
+  JobLog(Context& context, BlockTable& blocks, FileTable& files, ObjectGroups::Handover& handover)
+      : context_(context),
+        fingerprints_(context, blocks, files),
+        segments_(context),
+        groups_(context, blocks, handover) {}
 
-  // At the start, and again in a forked child.
-  void OnOpened();
   void OnMapped(const Block& mapping, int descriptor);
   // Before the bytes go, and before the block does.
-  void OnFreeing(const Block& block);
+  void OnFreeing(const Block& block) { fingerprints_.OnFreeing(block); }
   void OnRemoved(const Block& block);
 
-  // After every event. It looks only now and then.
+  // After every event. It does something only now and then.
   void Poll();
-  // The program is about to sleep or to end.
-  void Look();
+  void OnSleep();
+  void OnEnd();
 
-  ObjectGroups& groups();
-
-  // In a forked child that cannot be watched: leaves a recording that says so. It changes nothing
-  // of the tracker's, and needs no lock.
-  void LeaveWordOfTornFork() const;
+  ObjectGroups& groups() { return groups_; }
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  void ReadRank();
+  void ReadRankSoonIfUnknown();
+
+  Context& context_;
+  FingerprintLog fingerprints_;
+  SegmentLog segments_;
+  ObjectGroups groups_;
+  recording::RankRecord* rank_ = nullptr;
+  ProgramTime next_poll_ = context_.opened + kLasting;
+  ProgramTime next_rank_reading_;
 };
 
 }  // namespace whoholds::tracker

@@ -1,5 +1,7 @@
 #include "tracker/job/object_groups.h"
 
+#include <algorithm>
+
 #include "platform/exclusive.h"
 #include "platform/fork_pages.h"
 
@@ -11,33 +13,14 @@ constexpr size_t kSampledPages = 400;
 constexpr size_t kMostChildren = 256;
 constexpr uint64_t kCheapGroup = 32 * kMiB;  // A larger one is counted in longer steps.
 
-uint64_t PrivateBytes() {
-  return platform::ReadProcessMemory().value_or(platform::ProcessMemory{}).private_bytes;
-}
-
 }  // namespace
 
-ObjectGroups::ObjectGroups(Context& context, BlockTable& blocks)
-    : context_(context),
-      blocks_(blocks),
-      fork_budget_(context.options.snapshot_budget.nanoseconds,
-                   context.options.snapshot_budget.Share() / 2),
-      growth_budget_(context.options.snapshot_budget.nanoseconds / 5,
-                     context.options.snapshot_budget.Share() / 4) {}
-
-void ObjectGroups::OnOpened() {
-  children_.clear();
-  killed_.clear();
-  inherited_ = nullptr;
-  inherited_records_.clear();
-  copy_budget_ = {30 * kMillisecond, 0.001};
-  counted_at_ = kills_ = private_at_growth_ = largest_group_ = 0;
-  wants_census_ = said_unfinished_ = false;
-  started_ = grown_at_ = platform::Now();
+uint64_t ObjectGroups::PrivateBytes() const {
+  return context_.reader.ReadProcessMemory().value_or(platform::ProcessMemory{}).private_bytes;
 }
 
 ObjectGroups::Sampled ObjectGroups::Sample(ObjectGroup group) const {
-  Sampled out{.group = {.time = platform::Now(),
+  Sampled out{.group = {.time = context_.machine.Now(),
                         .objects = group.objects,
                         .bytes = group.bytes,
                         .pages = group.pages.size(),
@@ -64,15 +47,9 @@ ObjectGroups::Sampled ObjectGroups::Sample(ObjectGroup group) const {
   return out;
 }
 
-ObjectGroups::Groups ObjectGroups::Take(Census census, Budget& budget, Nanoseconds longest) {
-  const Pause pause(context_.clock, &budget);
-  std::vector<ObjectGroup> groups;
-  if (!census(platform::Now() + longest, groups) && !std::exchange(said_unfinished_, true)) {
-    context_.writer.Append(recording::NoteRecord{},
-                           std::string("small objects") + '\0' +
-                               "there were too many to count within --snapshot-budget, so the "
-                               "figures for containers are too low");
-  }
+ObjectGroups::Groups ObjectGroups::Find(FindGroups find, Job job) {
+  Task task(context_, job);
+  std::vector<ObjectGroup> groups = find(task);
   std::ranges::stable_sort(groups, std::greater(), &ObjectGroup::bytes);
   groups.resize(std::min(groups.size(), recording::kMostGroups));
   std::vector<Sampled> sampled;
@@ -81,38 +58,36 @@ ObjectGroups::Groups ObjectGroups::Take(Census census, Budget& budget, Nanosecon
   return std::make_shared<const std::vector<Sampled>>(std::move(sampled));
 }
 
-void ObjectGroups::BeforeFork(StackId stack, Census census) {
-  fork_stack_ = stack;
-  if (context_.options.snapshot_budget.IsOff()) return;
-  // Workers are forked in a row, and again for every epoch.
+void ObjectGroups::BeforeFork(StackId stack, FindGroups find) {
+  handover_.stack = stack;
+  if (!context_.MayWalkObjects()) return;
+  // Workers are forked in a row, and one count serves them all.
   const uint64_t now_private = PrivateBytes();
   const uint64_t change =
       std::max(now_private, private_at_count_) - std::min(now_private, private_at_count_);
-  const bool same_size = counted_at_ != 0 && change < context_.options.min_finding / 4;
-  if (same_size && platform::Now() < counted_at_ + (kLasting / 2)) {
-    counted_at_ = platform::Now();
-    return;
+  const bool is_next_in_row = counted_at_.IsSet() && change < context_.options.min_finding / 4 &&
+                              context_.clock.Now() < counted_at_ + (kLasting / 2);
+  if (!is_next_in_row) {
+    if (!context_.governor.Allows(Job::kGroupsAtFork)) {
+      if (change > now_private / 4) handover_.groups = nullptr;  // They are out of date.
+      return;
+    }
+    handover_.groups = Find(find, Job::kGroupsAtFork);
+    private_at_count_ = PrivateBytes();
   }
-  if (!fork_budget_.Available()) {
-    if (change > now_private / 4) at_fork_ = nullptr;
-    return;
-  }
-  at_fork_ =
-      Take(census, fork_budget_, std::max(kLasting, context_.options.snapshot_budget.nanoseconds));
-  private_at_count_ = PrivateBytes();
-  counted_at_ = platform::Now();
+  counted_at_ = context_.clock.Now();
 }
 
 void ObjectGroups::AfterForkInParent(int64_t child) {
-  if (at_fork_ == nullptr || at_fork_->empty()) return;
+  if (handover_.groups == nullptr || handover_.groups->empty()) return;
   std::erase_if(children_, [&](const auto& entry) { return entry.first == child; });
-  children_.emplace_back(child, at_fork_);
+  children_.emplace_back(child, handover_.groups);
   if (children_.size() > kMostChildren) children_.pop_front();
 }
 
 void ObjectGroups::AfterForkInChild() {
-  context_.writer.Append(recording::ForkRecord{.stack = fork_stack_});
-  inherited_ = std::exchange(at_fork_, nullptr);
+  context_.writer.Append(recording::ForkRecord{.stack = handover_.stack});
+  inherited_ = std::exchange(handover_.groups, nullptr);
   if (inherited_ == nullptr) return;
   for (const auto& [group, samples, path] : *inherited_) {
     inherited_records_.push_back(context_.writer.Append(
@@ -121,13 +96,14 @@ void ObjectGroups::AfterForkInChild() {
   }
 }
 
-void ObjectGroups::LookAtOwnCopies(bool ending) {
+void ObjectGroups::CountOwnCopies(std::optional<Job> job) {
   const recording::Header& header = context_.writer.header();
-  if (inherited_records_.empty() || (!ending && !copy_budget_.Available()) ||
-      platform::ParentProcessId() != header.parent_pid) {
+  if (inherited_records_.empty() || platform::ParentProcessId() != header.parent_pid ||
+      (job && !context_.governor.Allows(*job))) {
     return;
   }
-  const Pause pause(context_.clock, &copy_budget_);
+  Task task(context_, job);
+  for (const Sampled& each : *inherited_) task.Count({.calls = each.samples.size()});
   platform::WithOwnDescriptors([&] {
     for (size_t i = 0; i < inherited_records_.size(); ++i) {
       uint32_t& copied = inherited_records_[i]->copied;
@@ -140,8 +116,8 @@ void ObjectGroups::LookAtOwnCopies(bool ending) {
 void ObjectGroups::BeforeKill(int64_t child) {
   const auto found = std::ranges::find(children_, child, [](const auto& in) { return in.first; });
   if (found == children_.end()) return;
-  const Pause pause(context_.clock);
-  recording::KilledChildRecord record{.pid = child, .time = platform::Now()};
+  const Task task(context_);
+  recording::KilledChildRecord record{.pid = child, .time = context_.machine.Now()};
   const int64_t self = platform::ProcessId();
   platform::WithOwnDescriptors([&] {
     for (size_t i = 0; i < found->second->size(); ++i)
@@ -165,11 +141,10 @@ int64_t ObjectGroups::OutsideBlocks(uint64_t private_bytes) const {
   return static_cast<int64_t>(private_bytes);
 }
 
-void ObjectGroups::LookAtGrowth() {
-  const Nanoseconds now = platform::Now();
-  if (wants_census_ || context_.options.snapshot_budget.IsOff() ||
-      now < grown_at_ + std::max(kSecond / 4, (now - started_) / 10) ||
-      !growth_budget_.Available()) {
+void ObjectGroups::CheckGrowth() {
+  const ProgramTime now = context_.clock.Recent();
+  if (wants_count_ || !context_.MayWalkObjects() ||
+      now < checked_at_ + std::max(kSecond / 4, now.Since(context_.opened) / 10)) {
     return;
   }
   const uint64_t now_private = PrivateBytes();
@@ -182,22 +157,22 @@ void ObjectGroups::LookAtGrowth() {
                                   SaturatingSub(largest_group_, kCheapGroup) / 4});
   if (now_private < private_at_growth_ + step) return;
   // What large blocks explain is no reason to count small objects.
-  const Pause pause(context_.clock, &growth_budget_);
   const int64_t outside = OutsideBlocks(now_private);
   outside_at_growth_ = std::min(outside_at_growth_, outside);
-  wants_census_ = outside >= outside_at_growth_ + static_cast<int64_t>(step);
+  if (outside < outside_at_growth_ + static_cast<int64_t>(step)) return;
+  wants_count_ = context_.governor.Allows(Job::kGroupGrowth, {}, outside - outside_at_growth_);
+  if (!wants_count_) checked_at_ = now;
 }
 
-void ObjectGroups::CountGrowth(Census census) {
-  wants_census_ = false;
-  const Groups groups = Take(census, growth_budget_,
-                             std::max(kLasting, context_.options.snapshot_budget.nanoseconds / 2));
+void ObjectGroups::CountGrowth(FindGroups find) {
+  wants_count_ = false;
+  const Groups groups = Find(find, Job::kGroupGrowth);
   for (const Sampled& each : *groups)
     context_.writer.Append(recording::CountedGroupRecord{each.group}, each.path);
   largest_group_ = groups->empty() ? 0 : groups->front().group.bytes;
   private_at_growth_ = PrivateBytes();
   outside_at_growth_ = OutsideBlocks(private_at_growth_);
-  grown_at_ = platform::Now();
+  checked_at_ = context_.clock.Now();
 }
 
 }  // namespace whoholds::tracker

@@ -14,11 +14,6 @@ class SegmentLog {
  public:
   explicit SegmentLog(Context& context) : context_(context) {}
 
-  void OnOpened() {
-    sites_.clear();
-    sizes_.clear();
-  }
-
   void OnMapped(const Block& mapping, int descriptor) {
     const auto file = platform::IdentifyFile(descriptor);
     if (!file) return;
@@ -28,7 +23,7 @@ class SegmentLog {
     recording::SegmentSiteRecord& record = *site.record;
     const size_t half = record.segments.size() / 2;
     record.segments[record.count < half ? record.count : half + (record.count % half)] = {
-        file->inode ^ (file->device << 40), platform::Now()};
+        file->inode ^ (file->device << 40), context_.clock.RecentOnMachine()};
     ++record.count;
     record.bytes += mapping.size;
     site.live += sizes_[mapping.id] = mapping.size;

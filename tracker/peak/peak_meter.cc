@@ -3,7 +3,6 @@
 #include "platform/exclusive.h"
 #include "platform/memory.h"
 #include "recording/format/series.h"
-#include "tracker/copies/byte_check.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -21,43 +20,61 @@ constexpr uint64_t kLargestPadding = 256;
 using recording::Sum;
 
 // For all but file mappings, which the file table scans.
-void UpdateResidency(Block& block, uint64_t process_resident) {
+void UpdateResidency(MemoryReader& reader, Block& block, uint64_t process_resident) {
   uint64_t& resident = block.resident.own;
   // Asking about a vast reservation would take long and find next to nothing.
   if (block.moving || block.size > (4 * process_resident) + kGiB) return;
   if (!block.IsMapping()) {
-    if (resident < block.size) resident = ResidencyOf(block, block.Whole()).Bytes();
+    if (resident < block.size) resident = reader.ResidencyOf(block, block.Whole()).Bytes();
     return;
   }
   resident = 0;
   if (block.pool) return;
-  for (const Range piece : block.links().pieces) resident += ResidencyOf(block, piece).Bytes();
+  for (const Range piece : block.links().pieces)
+    resident += reader.ResidencyOf(block, piece).Bytes();
 }
 
 }  // namespace
 
-bool PeakMeter::DueBeforeRelease(uint64_t bytes) {
-  if (level_for_ != 0 && bytes >= level_for_) return true;
+// A peak that is higher by less than this is not worth a reading.
+uint64_t PeakMeter::Step() const {
+  return std::clamp(hint_ / 256, kMiB, std::max(context_.options.min_finding / 2, kMiB));
+}
+
+bool PeakMeter::HasMarkRisen() { return context_.machine.HighWaterHint() >= hint_ + Step(); }
+
+PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
+  if (level_for_ != 0 && bytes >= level_for_) return Due::kRequired;
   // Asking is a system call, and a peak that is this little higher is not worth one.
   released_ += bytes;
   const uint64_t finding = context_.options.min_finding;
   const uint64_t least = calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
                                                     : std::min(4 * kMiB, finding / 2);
-  if (bytes != 0 && released_ < least) return false;
+  if (bytes != 0 && released_ < least) return Due::kNo;
   released_ = 0;
   ++calm_asks_;
-  const uint64_t step = std::clamp(hint_ / 256, kMiB, std::max(finding / 2, kMiB));
-  if (platform::HighWaterHint() >= hint_ + step) return true;
+  if (HasMarkRisen()) return Due::kRequired;
   // A hint that stands above our peak, as it may after exec, says nothing about the next one.
-  const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * step);
-  if (bytes >= finding && blind) return true;
-  return (blind || bytes >= finding / 2) ? sample_budget_.Available() : DueByTime();
+  const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * Step());
+  if (bytes >= finding && blind) return Due::kRequired;
+  if ((blind || bytes >= finding / 2) && context_.governor.Allows(Job::kExtraReading, {}, bytes))
+    return Due::kExtra;
+  return DueByTime();
 }
 
-bool PeakMeter::DueByTime() {
-  const Nanoseconds interval = timeline_ != nullptr ? timeline_->interval : kSampleInterval;
-  return context_.clock.Now() >= measured_at_ + std::min(interval, kSecond) &&
-         sample_budget_.Available();
+PeakMeter::Due PeakMeter::DueByTime() {
+  const ProgramTime now = context_.clock.Recent();
+  // A chart of the run so far needs no more points than this.
+  const Nanoseconds interval =
+      std::clamp(now.Since(context_.opened) / 50, kSampleInterval, kSecond);
+  if (now < sampled_at_ + interval) return Due::kNo;
+  sampled_at_ = now;
+  return context_.governor.Allows(Job::kTimeline) ? Due::kForTimeline : Due::kNo;
+}
+
+PeakMeter::Due PeakMeter::DueAtSleep() {
+  if (HasMarkRisen()) return Due::kRequired;
+  return context_.governor.Allows(Job::kTimeline) ? Due::kForTimeline : Due::kNo;
 }
 
 void PeakMeter::Vacated(Range addresses) {
@@ -70,7 +87,7 @@ uint64_t PeakMeter::VacantBytes() {
   uint64_t bytes = 0;
   for (const auto& [range, vacant] : vacated_.In({0, UINT64_MAX})) {
     uint64_t resident =
-        platform::Residency(range, platform::Residency::Probe::kMapped).PrivateBytes();
+        context_.reader.ResidencyOf(range, platform::Residency::Probe::kMapped).PrivateBytes();
     const auto mappings = blocks_.MappingsIn(range);
     const bool remapped =
         std::ranges::any_of(mappings, [](const auto& part) { return !part.value.block->pool; });
@@ -93,38 +110,45 @@ uint64_t PeakMeter::NewCodeBytes(uint64_t file_bytes) const {
   return growth >= context_.options.min_finding ? SaturatingSub(growth, files_.MappedBytes()) : 0;
 }
 
-std::optional<PeakMeter::Reading> PeakMeter::Measure() {
+std::optional<uint64_t> PeakMeter::Measure(Due due) {
+  if (due == Due::kNo) return std::nullopt;
   std::optional<platform::ProcessMemory> memory;
   uint64_t vacant = 0;
   {
-    const Pause pause(context_.clock, &sample_budget_);
-    hint_ = platform::HighWaterHint();
-    memory = platform::ReadProcessMemory();
-    // Further down, a reading changes neither the peak nor the floor under passing copies.
+    Task task(context_);
+    if (due != Due::kRequired)
+      task.ChargeTo(due == Due::kExtra ? Job::kExtraReading : Job::kTimeline);
+    hint_ = context_.machine.HighWaterHint();
+    memory = context_.reader.ReadProcessMemory();
+    // Below the peak without brief copies, the costly query could update neither that nor the peak.
     if (memory && !vacated_.empty() &&
         memory->Total() > context_.writer.header().peak.without_passing_copies) {
       platform::ShareOwnDescriptors([&] { vacant = VacantBytes(); });
     }
   }
-  measured_at_ = context_.clock.Now();
-  if (!memory) return std::nullopt;
+  sampled_at_ = measured_at_ = context_.clock.Now();
+  if (!memory) {
+    context_.Note("residency", false, "/proc/self/status could not be read");
+    return std::nullopt;
+  }
   const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
-  AddToTimeline({platform::Now(), kernel});  // The clock that other processes have too.
+  AddToTimeline({context_.clock.RecentOnMachine(), kernel});
   recording::PeakState& peak = context_.writer.header().peak;
-  peak.high_water = std::max(peak.high_water, memory->high_water);
+  if (memory->high_water > context_.earlier_high_water)
+    peak.high_water = std::max(peak.high_water, memory->high_water);
   const uint64_t resident = memory->Total();
   const uint64_t in_use = SaturatingSub(resident, vacant);
   const uint64_t code = NewCodeBytes(memory->file);
   const uint64_t rise = SaturatingSub(resident, Sum(peak.kernel));
   if (rise > 0) peak.kernel = kernel;
   if (rise == 0 || SaturatingSub(in_use, code) <= most_in_use_) {
-    // The peak and its floor rise together, as if that code had been resident all along.
+    // The peak rises with and without brief copies, as if that code had been resident all along.
     const uint64_t lift = std::min(rise, SaturatingSub(code, lifted_));
     lifted_ += lift;
     peak.without_passing_copies += lift;
     if (SaturatingSub(in_use, code) + kLevel < most_in_use_) level_for_ = 0;
     if (level_for_ != 0) peak.time = measured_at_;
-    return Reading{SaturatingSub(in_use, SaturatingSub(code, lifted_)), false};
+    return SaturatingSub(in_use, SaturatingSub(code, lifted_));
   }
 
   if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
@@ -135,20 +159,23 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure() {
   ++peak.serial;
   peak.time = measured_at_;
   const uint64_t growth = resident - attributed_at_;
-  if (growth >= resident / 32 || (growth >= kMiB && attribution_budget_.Available())) {
-    const bool in_haste = !attribution_budget_.Available();
-    const Pause pause(context_.clock, &attribution_budget_);
-    platform::ShareOwnDescriptors([&] { Attribute(resident, in_haste); });
+  // Growth by a thirty-second is always attributed, if only in haste.
+  const bool is_allowed = growth >= std::min(kMiB, resident / 32) &&
+                          context_.governor.Allows(Job::kAttribution, {}, growth);
+  if (is_allowed || growth >= resident / 32) {
+    Task task(context_, is_allowed ? std::optional(Job::kAttribution) : std::nullopt);
+    task.Count({.items = 2 * blocks_.all().size()});
+    platform::ShareOwnDescriptors([&] { Attribute(resident, !is_allowed); });
   }
-  return Reading{in_use, true};
+  return in_use;
 }
 
 // Returns the bytes that no block accounts for.
-uint64_t PeakMeter::UpdateBlocks(uint64_t resident, Nanoseconds born_after) {
+uint64_t PeakMeter::UpdateBlocks(uint64_t resident, ProgramTime born_after) {
   uint64_t attributed = 0;
   for (const auto& [id, block] : blocks_.all()) {
     if (block->file == nullptr && (block->born > born_after || block->IsMapping()))
-      UpdateResidency(*block, resident);
+      UpdateResidency(context_.reader, *block, resident);
     if (block->memory < Memory::kPinned)
       attributed += block->resident.own + block->resident.written;
   }
@@ -161,7 +188,7 @@ void PeakMeter::Attribute(uint64_t resident, bool in_haste) {
   peak.mapped_twice = files_.ScanAll();
   // If the new blocks explain the growth, the old ones have not filled up.
   if (!in_haste || UpdateBlocks(resident, attributed_when_) > unattributed_ + (resident / 64))
-    unattributed_ = UpdateBlocks(resident, 0);
+    unattributed_ = UpdateBlocks(resident, {});
   attributed_when_ = measured_at_;
   context_.NoteOwnMemory();
   peak.attributed = {};

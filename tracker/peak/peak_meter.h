@@ -15,27 +15,20 @@ class PeakMeter {
   PeakMeter(Context& context, BlockTable& blocks, FileTable& files)
       : context_(context), blocks_(blocks), files_(files) {}
 
-  // Whether to measure before releasing this many bytes.
-  bool DueBeforeRelease(uint64_t bytes);
+  // Why resident memory is to be read now. Only a reading that may find a new peak is required.
+  enum class Due : uint8_t { kNo, kRequired, kForTimeline, kExtra };
+  Due DueBeforeRelease(uint64_t bytes);
+  Due DueByTime();
+  Due DueAtSleep();
+
   void Released(uint64_t bytes) { level_for_ = SaturatingSub(level_for_, bytes); }
-  // Whether the timeline wants another sample.
-  bool DueByTime();
 
   // A block that stood at the peak as one side of a copy is being freed. The allocator may keep its
   // pages, and then the next few kilobytes must not pass for a higher peak.
   void Vacated(Range addresses);
 
-  struct Reading {
-    uint64_t resident = 0;  // Without what is still resident of vacated blocks.
-    bool is_peak = false;
-  };
-  std::optional<Reading> Measure();
-
-  void LeaveRecording() {
-    timeline_ = nullptr;
-    hint_ = attributed_at_ = attributed_when_ = unattributed_ = most_in_use_ = level_for_ = 0;
-    vacated_ = {};
-  }
+  // Returns the resident bytes, without what is still resident of vacated blocks.
+  std::optional<uint64_t> Measure(Due due);
 
  private:
   struct Vacant {
@@ -43,9 +36,11 @@ class PeakMeter {
     friend bool operator==(Vacant, Vacant) = default;
   };
 
+  uint64_t Step() const;
+  bool HasMarkRisen();
   uint64_t VacantBytes();
   uint64_t NewCodeBytes(uint64_t file_bytes) const;
-  uint64_t UpdateBlocks(uint64_t resident, Nanoseconds born_after);
+  uint64_t UpdateBlocks(uint64_t resident, ProgramTime born_after);
   void Attribute(uint64_t resident, bool in_haste);
   void AddToTimeline(const recording::TimelineSample& sample);
 
@@ -62,11 +57,10 @@ class PeakMeter {
   uint64_t released_ = 0;       // Since the hint was last asked for.
   uint64_t calm_asks_ = 0;      // Since the peak last rose by much.
   uint64_t attributed_at_ = 0;  // The resident bytes then.
-  Nanoseconds attributed_when_ = 0;
+  ProgramTime attributed_when_;
   uint64_t unattributed_ = 0;  // When every block was last asked about.
-  Nanoseconds measured_at_ = 0;
-  Budget sample_budget_{5 * kMillisecond, 0.003};
-  Budget attribution_budget_{20 * kMillisecond, 0.003};
+  ProgramTime measured_at_;
+  ProgramTime sampled_at_;  // The same, or when a sample was last refused.
 };
 
 }  // namespace whoholds::tracker

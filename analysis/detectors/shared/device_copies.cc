@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/policy.h"
 #include "analysis/run/device_sites.h"
 #include "recording/format/dtype.h"
-#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -16,7 +16,6 @@ using recording::Overlap;
 // A library's pinned buffer goes back to its cache unseen, with its bytes still in it. Only a
 // snapshot from late in the overlap can tell that somebody was holding it.
 bool IsInCache(Run& run, const Recording& image, recording::StackId stack, Overlap overlap) {
-  
   if (std::ranges::none_of(DeviceSites(image), [&](const recording::DeviceSiteRecord& site) {
         return site.stack == stack && site.owner != recording::Owner::kProgram;
       })) {
@@ -25,10 +24,10 @@ bool IsInCache(Run& run, const Recording& image, recording::StackId stack, Overl
   const Heap* last = nullptr;
   for (const Heap& heap : run.HeapsOf(image)) {
     const recording::SnapshotRecord& record = heap.record();
-    const bool is_late =
-        record.moment != recording::Moment::kGrowth || record.time >= overlap.begin + policy::kPinnedSettles;
+    const bool is_late = record.moment != recording::Moment::kGrowth ||
+                         record.time >= overlap.begin + policy::kPinnedSettles;
     if (record.moment != recording::Moment::kCollection && is_late &&
-        record.time >= SaturatingSub(overlap.end, overlap.longest) && record.time <= overlap.end) {
+        record.time >= overlap.end - overlap.longest && record.time <= overlap.end) {
       last = &heap;
     }
   }
@@ -66,8 +65,8 @@ bool IsUpload(const CopySiteRecord& site) {
   return site.destination_memory == Memory::kDevice && site.source_memory != Memory::kDevice;
 }
 
-std::optional<Overlap> LastingOverlap(Run& run, const Recording& image,
-                                      const CopySiteRecord& site, Overlap overlap) {
+std::optional<Overlap> LastingOverlap(Run& run, const Recording& image, const CopySiteRecord& site,
+                                      Overlap overlap) {
   const bool was_compared =
       site.evidence != 0 ? (site.evidence & recording::kUnchecked) == 0 : site.open_equal_bytes > 0;
   // Kernels go on writing to the original unseen, so a download is most often a backup.

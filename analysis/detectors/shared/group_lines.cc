@@ -7,9 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "analysis/policy.h"
 #include "analysis/run/paths.h"
 #include "recording/secrets/secrets.h"
-#include "analysis/policy.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -85,9 +85,8 @@ bool IsFromImport(Run& run, const Recording& image, const recording::GroupLines&
   return pages > policy::kMadeByImports.Of(lines.sampled_pages);
 }
 
-std::vector<Site> SitesOfGroup(Run& run, const Recording& image,
-                               const recording::GroupLines& lines, const std::string& path,
-                               const std::vector<std::string>& sources) {
+std::vector<Site> SitesOfGroup(Run& run, const Recording& image, const recording::GroupLines& lines,
+                               const std::string& path, const std::vector<std::string>& sources) {
   std::map<LineKey, std::pair<uint64_t, recording::StackId>> by_line;
   for (const auto& [stack, pages] : lines.arenas) {
     const Line& line = run.LineOf({&image, stack});
@@ -101,7 +100,6 @@ std::vector<Site> SitesOfGroup(Run& run, const Recording& image,
   if (lines.container != recording::StackId{})
     run.AddSite(sites, {&image, lines.container}, SiteRole::kAllocated);
   for (const auto& [pages, stack] : largest) {
-    
     if (pages >= policy::kMadeByLine.Of(lines.sampled_pages) && sites.size() < kMostGroupSites)
       run.AddSite(sites, {&image, stack}, SiteRole::kAllocated);
   }

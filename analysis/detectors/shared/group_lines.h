@@ -15,8 +15,7 @@ bool IsFromImport(Run& run, const Recording& image, const recording::GroupLines&
 // Where the container grew, and where the interpreter took new arenas for its objects. Without
 // either, the lines in `sources` that assign or add to the last name in `path`. That guess only
 // points the reader somewhere, and no verdict depends on it.
-std::vector<Site> SitesOfGroup(Run& run, const Recording& image,
-                               const recording::GroupLines& lines, const std::string& path,
-                               const std::vector<std::string>& sources);
+std::vector<Site> SitesOfGroup(Run& run, const Recording& image, const recording::GroupLines& lines,
+                               const std::string& path, const std::vector<std::string>& sources);
 
 }  // namespace whoholds::analysis

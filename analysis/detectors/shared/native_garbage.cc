@@ -67,10 +67,9 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
     finding.bytes += record.bytes;
     finding.count += record.count;
     finding.facts.has_sampled_stacks |=
-        record.born == 0 && record.bytes >= largest.record.bytes / kNotableSample;
-    if (record.born != 0) {
-      finding.seconds =
-          std::max(finding.seconds, Seconds(SaturatingSub(part->scan.time, record.born)));
+        !record.born.IsSet() && record.bytes >= largest.record.bytes / kNotableSample;
+    if (record.born.IsSet()) {
+      finding.seconds = std::max(finding.seconds, Seconds(part->scan.time.Since(record.born)));
       finding.at_peak |= record.born <= part->image->header.peak.time;
     }
     AddOnce(finding.pids, part->image->header.pid, SIZE_MAX);

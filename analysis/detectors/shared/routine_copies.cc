@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/policy.h"
 #include "analysis/run/device_sites.h"
 #include "recording/format/dtype.h"
-#include "analysis/policy.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -49,15 +49,17 @@ bool IsRolling(const Recording& image, Sites sites, uint64_t bytes) {
   const uint64_t originals =
       is_cast ? bytes / SizeOf(largest.destination_type) * SizeOf(largest.source_type) : bytes;
   const uint64_t held = std::max(bytes, copies.at_peak);
-  const bool replaced = made >= policy::kReplacedIfCopied * held || (copies.blocks > 1 && copies.in_all >= policy::kReplacedIfAllocated * held);
-  return replaced &&
-         AllocatedBy(image, sites, &CopySiteRecord::source_stack).in_all >= policy::kFreshOriginals * originals;
+  const bool replaced = made >= policy::kReplacedIfCopied * held ||
+                        (copies.blocks > 1 && copies.in_all >= policy::kReplacedIfAllocated * held);
+  return replaced && AllocatedBy(image, sites, &CopySiteRecord::source_stack).in_all >=
+                         policy::kFreshOriginals * originals;
 }
 
 bool Computes(const Frame& frame) {
   const std::string_view name = known::WithoutParameters(frame.function);
   return name.starts_with(known::kTorchBackwardEngine) ||
-         (name.starts_with(known::kTorchOperators) && known::HasWord(name, known::kTorchComputingWords));
+         (name.starts_with(known::kTorchOperators) &&
+          known::HasWord(name, known::kTorchComputingWords));
 }
 
 // An operator that computes something else made it, to lay out or cast an input.
@@ -79,7 +81,8 @@ bool IsRoutine(Run& run, const Recording& image, Sites sites, uint64_t bytes) {
                             : Sum(known) - known[static_cast<size_t>(recording::Memory::kDevice)];
   if (bytes >= policy::kRoutineOfPeak.Of(peak)) return false;
   return IsRolling(image, sites, bytes) ||
-         (bytes >= policy::kWorthReadingSymbols.Of(image.header.min_finding) && IsWorkingCopy(run, image, *sites.front()));
+         (bytes >= policy::kWorthReadingSymbols.Of(image.header.min_finding) &&
+          IsWorkingCopy(run, image, *sites.front()));
 }
 
 }  // namespace whoholds::analysis

@@ -6,15 +6,12 @@
 
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
-#include "analysis/words.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
+#include "analysis/words.h"
 
 namespace whoholds::analysis {
 namespace {
-
-
-
 
 constexpr size_t kMostSites = 5;
 constexpr size_t kMostHolders = 6;
@@ -28,13 +25,13 @@ struct Group {
   uint64_t extrapolated = 0;  // In blocks from the same stacks that came after the snapshot.
 
   // The program was asleep or ending, and so not in the middle of a step.
-bool IsSettled() const {
+  bool IsSettled() const {
     return heap->record().moment == Moment::kSleep || heap->record().moment == Moment::kTeardown;
   }
 };
 
-uint64_t EndOf(const Recording& image, const HeldBlock& block) {
-  return block.died != 0 ? block.died : image.header.last_event;
+ProgramTime EndOf(const Recording& image, const HeldBlock& block) {
+  return block.died.IsSet() ? block.died : image.header.last_event;
 }
 
 // For each live node, the root that its path starts from.
@@ -99,13 +96,13 @@ uint64_t ExtrapolatedBytes(const Group& group) {
     const auto [count, size] = found->second;
     const auto all = static_cast<uint64_t>(
         std::ranges::count(group.heap->blocks(), site.stack, &HeldBlock::stack));
-    if (count >= policy::kFewestToExtrapolate && all <= count + policy::kMostInUse) extrapolated += SaturatingSub(site.most_at_once, size);
+    if (count >= policy::kFewestToExtrapolate && all <= count + policy::kMostInUse)
+      extrapolated += SaturatingSub(site.most_at_once, size);
   }
   return extrapolated;
 }
 
-std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge,
-                            const Claimed& claimed) {
+std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const Claimed& claimed) {
   std::vector<Group> groups;
   std::map<recording::BlockId, bool> next_verdicts;
   const auto& heaps = run.HeapsOf(image);
@@ -123,14 +120,16 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge,
     }
     const auto lasts = [&](const HeldBlock& block) {
       const auto [count, is_old] = piles[block.stack];
-      return EndOf(image, block) >= heap->record().time + policy::kLasting || (count >= policy::kSmallestPile && is_old);
+      return EndOf(image, block) >= heap->record().time + policy::kLasting ||
+             (count >= policy::kSmallestPile && is_old);
     };
     std::vector<Suspect> lasting;
     std::ranges::copy_if(all, std::back_inserter(lasting), [&](const Suspect& suspect) {
       const auto next = next_verdicts.find(suspect.block->id);
       return !claimed.contains({&image, suspect.block->id}) &&
              !run.LineOf({&image, suspect.block->stack}).importing &&
-             (is_settled || (lasts(*suspect.block) && (next == next_verdicts.end() || next->second)));
+             (is_settled ||
+              (lasts(*suspect.block) && (next == next_verdicts.end() || next->second)));
     });
     for (const HeldBlock& block : heap->blocks())
       next_verdicts[block.id] = !heap->IsAlive(block.node);
@@ -159,27 +158,30 @@ void AddCut(const Group& group, const Path& path, Finding& finding) {
 
     if (bytes > 0 && bytes >= most) std::tie(most, depth) = std::pair(bytes, i + 1);
   }
-  const GraphEdge* cut = most >= policy::kFreedByCut.Of(group.bytes) && depth > 0 ? path[depth - 1] : nullptr;
+  const GraphEdge* cut =
+      most >= policy::kFreedByCut.Of(group.bytes) && depth > 0 ? path[depth - 1] : nullptr;
   if (cut != nullptr) {
     finding.cut = ReferenceText(*group.heap,
                                 Path(path.begin(), path.begin() + static_cast<ptrdiff_t>(depth)));
     finding.freed_by_cut = dominators.FreedByDropping(*cut);
   }
-  finding.facts.has_several_holders = finding.holders.size() > 1 && dominators.FreedByDropping(*path[0]) == 0;
-Draw(*group.heap, {&path, 1}, cut, finding.drawing);
+  finding.facts.has_several_holders =
+      finding.holders.size() > 1 && dominators.FreedByDropping(*path[0]) == 0;
+  Draw(*group.heap, {&path, 1}, cut, finding.drawing);
 }
 
 Finding ToFinding(Run& run, const Group& group) {
   const Suspect& first = group.suspects[0];
   const recording::Header& header = group.image->header;
-  Finding finding{.cause = first.cause, .level = ConfirmedIf(first.confirmed),
-.memory = first.block->memory,
+  Finding finding{.cause = first.cause,
+                  .level = ConfirmedIf(first.confirmed),
+                  .memory = first.block->memory,
                   .bytes = group.bytes + group.extrapolated,
                   .count = group.suspects.size(),
                   .holders = AllHolders(*group.heap, *first.block),
                   .pids = {header.pid},
                   .facts = {.extrapolated_bytes = group.extrapolated}};
-std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
+  std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
   const std::vector<const GraphEdge*> roots = RootsOf(*group.heap);
   std::set<std::string> named_roots = {group.heap->LabelOf(*roots[first.block->node])};
   for (const Suspect& suspect : group.suspects) {
@@ -189,7 +191,7 @@ std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
             .first->second;
     bytes += suspect.bytes;
     finding.seconds =
-        std::max(finding.seconds, Seconds(SaturatingSub(EndOf(*group.image, block), block.born)));
+        std::max(finding.seconds, Seconds(EndOf(*group.image, block).Since(block.born)));
     finding.at_peak |=
         block.born <= header.peak.time && header.peak.time <= EndOf(*group.image, block);
     if (finding.holders.size() < kMostHolders &&
@@ -210,8 +212,8 @@ std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
 }  // namespace
 
 std::vector<Finding> FindSuspects(Inquiry& inquiry, Judge judge) {
-Run& run = inquiry.run;
-Claimed& claimed = inquiry.claimed;
+  Run& run = inquiry.run;
+  Claimed& claimed = inquiry.claimed;
   std::vector<Finding> findings;
   for (const Recording* image : inquiry.images) {
     std::vector<Group> groups = GroupsOf(run, *image, judge, claimed);

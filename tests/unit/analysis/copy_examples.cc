@@ -29,17 +29,18 @@ void AddTwoLoaders(RunBuilder& run, const std::vector<recording::Code>& library)
 
 recording::CopySiteRecord& AddCopy(ProcessBuilder& process) {
   const StackId copy = process.Line(7);
-  process.copy_sites.push_back({.copy_stack = copy,
-                                .destination_stack = copy,
-                                .source_stack = process.Line(5),
-                                .evidence = recording::kSampled,
-                                .lasting = {kLarge, 1, kSecond, 2 * kSecond, kSecond},
-                                .total_bytes = kLarge});
+  process.copy_sites.push_back(
+      {.copy_stack = copy,
+       .destination_stack = copy,
+       .source_stack = process.Line(5),
+       .evidence = recording::kSampled,
+       .lasting = {kLarge, 1, ProgramTime(kSecond), ProgramTime(2 * kSecond), kSecond},
+       .total_bytes = kLarge});
   return process.copy_sites.back();
 }
 
 void AddLoad(ProcessBuilder& process, StackId stack, bool from_file) {
-  recording::FingerprintRecord load{.size = kLarge, .born = kSecond, .stack = stack};
+  recording::FingerprintRecord load{.size = kLarge, .born = MachineTime(kSecond), .stack = stack};
   std::iota(load.hashes.begin(), load.hashes.end(), 1);
   if (from_file) {
     process.files[kTableFile] = {.path = "/data/table", .size = kLarge};
@@ -120,7 +121,8 @@ std::vector<Example> CopyExamples() {
          for (const uint64_t end : {kEnd, kSecond + policy::kLasting - (faulty ? 0 : 1)}) {
            ProcessBuilder& process = run.AddProcess();
            AddLoad(process, process.Line(7), true);
-           process.header.last_event = process.timeline.back().time = end;
+           process.header.last_event = ProgramTime(end);
+           process.timeline.back().time = MachineTime(end);
          }
        }},
       {"EqualBytesCameFromAReader", kRepeatedLoad, kConfirmed,

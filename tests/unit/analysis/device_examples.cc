@@ -42,7 +42,7 @@ std::vector<Example> DeviceExamples() {
          process.Add(GraphSiteRecord{.stack = stack, .captures = 3, .live = 3});
          for (int i = 0; i < 2; ++i)
            process.Add(OvertakenRecord{.stack = stack,
-                                       .since = kSecond,
+                                       .since = ProgramTime(kSecond),
                                        .launches = faulty ? 1U : 0U,
                                        .bytes = kLarge / 2,
                                        .same_work = 1});
@@ -54,11 +54,11 @@ std::vector<Example> DeviceExamples() {
          process.Add(GraphSiteRecord{.stack = stack,
                                      .captures = 17,
                                      .live = 17,
-                                     .last_capture = (faulty ? 7 : 6) * kSecond,
-                                     .last_launch = kEnd});
+                                     .last_capture = ProgramTime((faulty ? 7 : 6) * kSecond),
+                                     .last_launch = ProgramTime(kEnd)});
          for (int i = 0; i < 16; ++i)
            process.Add(OvertakenRecord{
-               .stack = stack, .since = kSecond, .launches = 1, .bytes = kLarge / 16});
+               .stack = stack, .since = ProgramTime(kSecond), .launches = 1, .bytes = kLarge / 16});
        }},
       {"PoolIsPinnedByAnOutputAndNotAWorkspace", kPinnedPool, kConfirmed,
        [](RunBuilder& run, bool faulty) {

@@ -29,8 +29,8 @@ void AddLoop(ProcessBuilder& process, bool faulty, const std::vector<Step>& step
 // The first block of the process's snapshot. The clean twin's check allows as many bytes.
 void AddSurvivor(ProcessBuilder& process, bool faulty) {
   const recording::HeldBlock& block = process.snapshots[0].blocks[0];
-  process.Add(recording::SurvivorRecord{.check = 8 * kSecond,
-                                        .time = kEnd,
+  process.Add(recording::SurvivorRecord{.check = ProgramTime(8 * kSecond),
+                                        .time = ProgramTime(kEnd),
                                         .allowed = faulty ? block.size - 1 : block.size,
                                         .block = block.id,
                                         .size = block.size,
@@ -42,7 +42,7 @@ void AddSurvivor(ProcessBuilder& process, bool faulty) {
 void AddScan(RunBuilder& run, bool faulty, uint8_t certain, uint32_t loop_steps,
              uint32_t path_steps, const std::string& steps) {
   ProcessBuilder& process = run.AddProcess();
-  process.Add(recording::NativeScanRecord{.id = 1, .certain = certain, .time = kEnd});
+  process.Add(recording::NativeScanRecord{.id = 1, .certain = certain, .time = ProgramTime(kEnd)});
   process.Add(recording::NativeGarbageRecord{.scan = 1,
                                              .stack = process.Native(),
                                              .bytes = kLarge,
@@ -50,7 +50,8 @@ void AddScan(RunBuilder& run, bool faulty, uint8_t certain, uint32_t loop_steps,
                                              .loop_steps = loop_steps,
                                              .path_steps = path_steps},
               steps);
-  if (!faulty) process.Add(recording::NativeScanRecord{.id = 2, .certain = 1, .time = kEnd});
+  if (!faulty)
+    process.Add(recording::NativeScanRecord{.id = 2, .certain = 1, .time = ProgramTime(kEnd)});
 }
 
 recording::HeldBlock& AddSavedTensor(ProcessBuilder& process) {
@@ -73,7 +74,7 @@ std::vector<Step> ThroughATraceback() {
 void AddGrowingGroup(ProcessBuilder& process, uint64_t until) {
   const StackId stack = process.Line(7);
   for (uint64_t step = 1; step <= 4; ++step) {
-    process.Add(recording::CountedGroupRecord{{.time = until * step / 4,
+    process.Add(recording::CountedGroupRecord{{.time = MachineTime(until * step / 4),
                                                .objects = 1000 * step,
                                                .bytes = kLarge * step / 4,
                                                .lines = {.container = stack}}},
@@ -86,7 +87,8 @@ void AddPile(ProcessBuilder& process, const std::vector<Step>& container, uint64
   const uint32_t holder = heap.Path(container);
   const StackId stack = process.Line(7);
   for (uint64_t i = 1; i <= count; ++i)
-    heap.Block(heap.Path({{"[0]", "bytes"}}, holder), stack, kLarge / 16).born = kEnd * i / count;
+    heap.Block(heap.Path({{"[0]", "bytes"}}, holder), stack, kLarge / 16).born =
+        ProgramTime(kEnd * i / count);
 }
 
 std::vector<Example> HolderExamples() {
@@ -100,7 +102,7 @@ std::vector<Example> HolderExamples() {
          ProcessBuilder& process = run.AddProcess();
          SnapshotBuilder heap = process.Snapshot(kSecond, Moment::kGrowth);
          heap.Block(heap.Path(ThroughATraceback()), process.Line(7)).died =
-             kSecond + policy::kLasting - (faulty ? 0 : 1);
+             ProgramTime(kSecond + policy::kLasting - (faulty ? 0 : 1));
        }},
       {"NoBackwardReadIt", kUnusedAutograd, kConfirmed,
        [](RunBuilder& run, bool faulty) {
@@ -110,7 +112,8 @@ std::vector<Example> HolderExamples() {
        [](RunBuilder& run, bool faulty) {
          ProcessBuilder& process = run.AddProcess();
          process.header.ending = Ending::kUnknown;
-         AddSavedTensor(process).born = kEnd - policy::kBackwardIsOverdue + (faulty ? 0 : 1);
+         AddSavedTensor(process).born =
+             ProgramTime(kEnd - policy::kBackwardIsOverdue + (faulty ? 0 : 1));
        }},
       {"OnlyAKeyOfLruCacheHoldsIt", kCacheKey, kConfirmed,
        [](RunBuilder& run, bool faulty) {

@@ -61,10 +61,10 @@ TEST(SeriesTest, ThinsEvenlyAndKeepsTheHighest) {
   uint64_t count = 0;
   uint64_t interval = 1;
   for (uint64_t time = 0; time < 100'000; ++time)
-    AddSample({time, {time == 777 ? 99U : time % 7}}, samples, count, interval);
+    AddSample({MachineTime(time), {time == 777 ? 99U : time % 7}}, samples, count, interval);
   ASSERT_GE(count, 32);
-  EXPECT_EQ(samples[0].time, 777);
-  for (uint64_t i = 1; i < count; ++i) EXPECT_EQ(samples[i].time / interval, i);
+  EXPECT_EQ(samples[0].time.count(), 777);
+  for (uint64_t i = 1; i < count; ++i) EXPECT_EQ(samples[i].time.count() / interval, i);
 }
 
 template <typename Record>
@@ -75,8 +75,8 @@ void Add(Recording& recording, const Record& record, std::string_view tail = {})
 Recording Image(const std::string& host, int64_t pid, uint64_t started) {
   Recording image{.path = host + "/" + std::to_string(pid), .host = host};
   image.header = {.pid = pid,
-                  .started = started,
-                  .last_event = started + (10 * kSecond),
+                  .started = MachineTime(started),
+                  .last_event = ProgramTime(started + (10 * kSecond)),
                   .ending = Ending::kExit};
   image.codes[CodeId{1}] = {"main", "/app/a.py"};
   for (const uint32_t id : {1, 2}) image.stacks[StackId{id}].python = {{CodeId{1}, 6 + id}};
@@ -87,8 +87,11 @@ Recording Image(const std::string& host, int64_t pid, uint64_t started) {
 Recording Loader(const std::string& host, int64_t pid, uint64_t started) {
   Recording image = Image(host, pid, started);
   image.files[FileId{1}] = {.path = "/data/table", .size = 32 * kMiB};
-  FingerprintRecord load{
-      .size = 32 * kMiB, .born = started, .stack = StackId{1}, .file = FileId{1}, .exact = 1};
+  FingerprintRecord load{.size = 32 * kMiB,
+                         .born = MachineTime(started),
+                         .stack = StackId{1},
+                         .file = FileId{1},
+                         .exact = 1};
   load.hashes.fill(5);
   Add(image, load);
   return image;
@@ -110,10 +113,13 @@ TEST(JobTest, HostsWithOnePidAndClocksFarApartStillMerge) {
                          .destination_stack = StackId{1},
                          .source_stack = StackId{2},
                          .evidence = kSampled,
-                         .lasting = {32 * kMiB, 1, boot + kSecond, boot + (2 * kSecond)}}};
+                         .lasting = {32 * kMiB, 1, ProgramTime(boot + kSecond),
+                                     ProgramTime(boot + (2 * kSecond))}}};
     Recording tree{.path = host + "/tree", .host = host};
-    const TimelineSample sample{boot + (2 * kSecond), {kGiB}};
-    Add(tree, TreeRecord{.wall_offset = (9000 * kSecond) - boot, .started = boot, .finished = 1},
+    const TimelineSample sample{MachineTime(boot + (2 * kSecond)), {kGiB}};
+    Add(tree,
+        TreeRecord{
+            .wall_offset = (9000 * kSecond) - boot, .started = MachineTime(boot), .finished = 1},
         BytesOf(&sample, 1));
     recordings.insert(recordings.end(), {image, tree});
   }
@@ -128,8 +134,10 @@ TEST(JobTest, HostsWithOnePidAndClocksFarApartStillMerge) {
 TEST(JobTest, PinnedCopiesOfBatchesJoinTheirSegments) {
   Recording worker = Image("a", 2, kSecond);
   Recording trainer = Image("a", 1, 0);
-  Add(worker, SegmentSiteRecord{.stack = StackId{1}, .count = 1, .segments = {{{42, 5}}}});
-  Add(trainer, SegmentSiteRecord{.stack = StackId{1}, .count = 1, .segments = {{{42, 6}}}});
+  Add(worker,
+      SegmentSiteRecord{.stack = StackId{1}, .count = 1, .segments = {{{42, MachineTime(5)}}}});
+  Add(trainer,
+      SegmentSiteRecord{.stack = StackId{1}, .count = 1, .segments = {{{42, MachineTime(6)}}}});
   trainer.copy_sites = {{.copy_stack = StackId{2},
                          .source_stack = StackId{1},
                          .source_memory = Memory::kShared,

@@ -15,6 +15,8 @@ namespace whoholds::analysis::fixture {
 
 using policy::kSecond;
 using recording::EdgeKind;
+using recording::MachineTime;
+using recording::ProgramTime;
 using recording::StackId;
 
 inline constexpr uint64_t kMinFinding = 8 * kMiB;
@@ -65,7 +67,7 @@ class SnapshotBuilder {
     snapshot_.blocks.push_back({.id = recording::BlockId{snapshot_.blocks.size() + 1},
                                 .size = size,
                                 .resident = {size},
-                                .born = kSecond,
+                                .born = ProgramTime(kSecond),
                                 .stack = stack,
                                 .node = node});
     return snapshot_.blocks.back();
@@ -110,9 +112,10 @@ struct ProcessBuilder : recording::Recording {
   // The builder is good until the next call.
   SnapshotBuilder Snapshot(uint64_t time = 9 * kSecond, Moment moment = Moment::kSleep) {
     const auto id = static_cast<uint32_t>(snapshots.size() + 1);
-    snapshots.push_back({.record = {.id = id, .moment = moment, .whole_heap = 1, .time = time},
-                         .nodes = {{}},
-                         .texts = {""}});
+    snapshots.push_back(
+        {.record = {.id = id, .moment = moment, .whole_heap = 1, .time = ProgramTime(time)},
+         .nodes = {{}},
+         .texts = {""}});
     return SnapshotBuilder(snapshots.back());
   }
 
@@ -128,9 +131,11 @@ class RunBuilder {
     ProcessBuilder& process = processes_.emplace_back();
     const auto pid = static_cast<int64_t>(processes_.size());
     process.path = "run/" + std::to_string(pid);
-    process.header = {
-        .pid = pid, .last_event = kEnd, .min_finding = kMinFinding, .ending = Ending::kExit};
-    process.timeline = {{0, {}}, {kEnd, {}}};
+    process.header = {.pid = pid,
+                      .last_event = ProgramTime(kEnd),
+                      .min_finding = kMinFinding,
+                      .ending = Ending::kExit};
+    process.timeline = {{MachineTime(), {}}, {MachineTime(kEnd), {}}};
     return process;
   }
 

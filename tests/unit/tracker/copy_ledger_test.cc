@@ -1,4 +1,4 @@
-// When the ledger takes a repeated copy on trust, and when it must look.
+// When the ledger takes a repeated copy on trust, and when it must compare.
 
 #include "tracker/copies/copy_ledger.h"
 
@@ -24,14 +24,14 @@ class Rounds {
   int Run(int count, bool changed) {
     std::ranges::fill(copy_, changed ? 'b' : 'a');
     std::deque<CopyEdge> edges;
-    now_ += kSecond;
+    now_ = now_ + kSecond;
     for (int i = 0; i < count; ++i) {
       CopyEdge& edge = edges.emplace_back(
           CopyEdge{.source = &from_, .destination = &to_, .from = {0, kSize}, .to = {0, kSize}});
       edge.since = edge.opened = now_;
       ledger_.Open(edge);
     }
-    now_ += kSecond;
+    now_ = now_ + kSecond;
     int equal = 0;
     for (CopyEdge& edge : edges) {
       equal += ledger_.Settle(edge, now_) ? 1 : 0;
@@ -54,11 +54,11 @@ class Rounds {
   std::string copy_ = original_;
   Block& from_ = Add(original_);
   Block& to_ = Add(copy_);
-  Nanoseconds now_ = 0;
+  ProgramTime now_;
   uint64_t found_ = 0;
 };
 
-TEST(CopyLedgerTest, TrustsARepeatedCopyOnlyUntilTheNextLook) {
+TEST(CopyLedgerTest, TrustsARepeatedCopyOnlyUntilTheNextComparison) {
   WithTables([](Tables& tables) {
     Rounds rounds(tables);
     ASSERT_EQ(rounds.Run(100, false), 100);

@@ -1,56 +1,64 @@
-// How long a peak lasts while memory stays level.
+// When resident memory is read, and how long a peak lasts.
 
 #include "tracker/peak/peak_meter.h"
 
-#include <vector>
+#include <gtest/gtest.h>
 
 #include "tests/unit/tracker/tracker_fixture.h"
 
 namespace whoholds::tracker {
 namespace {
 
-// Whether a reading that is no new peak, after this much was released, moves the peak's time.
-bool PeakGoesOn(Tables& tables, uint64_t released) {
-  PeakMeter meter(tables.context, tables.blocks, tables.files);
-  recording::PeakState& peak = tables.context.writer.header().peak;
-  peak = {};
-  meter.Measure();
-  // The first readings touch pages of their own.
-  for (uint64_t serial = 0; serial != peak.serial;) {
-    serial = peak.serial;
-    meter.Released(released);
-    peak.time = 0;
-    meter.Measure();
-  }
-  return peak.time != 0;
+using Due = PeakMeter::Due;
+
+void AfterAPeak(absl::FunctionRef<void(Tables&, PeakMeter&)> test) {
+  WithTables([&](Tables& tables) {
+    PeakMeter meter(tables.context, tables.blocks, tables.files);
+    tables.machine.resident = 100 * kMiB;
+    ASSERT_EQ(meter.Measure(Due::kRequired), 100 * kMiB);
+    test(tables, meter);
+  });
 }
 
 TEST(PeakMeterTest, APeakLastsUntilMuchIsReleased) {
-  WithTables([](Tables& tables) {
-    EXPECT_TRUE(PeakGoesOn(tables, 64 * kKiB));
-    EXPECT_FALSE(PeakGoesOn(tables, 4 * kMiB));
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    const auto goes_on_after = [&](uint64_t released) {
+      const ProgramTime before = tables.Wait(kMillisecond);
+      meter.Released(released);
+      meter.Measure(Due::kRequired);
+      return tables.context.writer.header().peak.time > before;
+    };
+    EXPECT_TRUE(goes_on_after(64 * kKiB));
+    EXPECT_FALSE(goes_on_after(4 * kMiB));
   });
 }
 
 TEST(PeakMeterTest, TheReleaseThatEndsAPeakIsMeasured) {
-  WithTables([](Tables& tables) {
-    PeakMeter meter(tables.context, tables.blocks, tables.files);
-    meter.Measure();
-    EXPECT_TRUE(meter.DueBeforeRelease(kMiB));
-  });
+  AfterAPeak(
+      [](Tables&, PeakMeter& meter) { EXPECT_EQ(meter.DueBeforeRelease(kMiB), Due::kRequired); });
 }
 
 TEST(PeakMeterTest, ANewHighIsMeasuredAfterALongCalm) {
-  WithTables([](Tables& tables) {
-    tables.context.options.min_finding = 8 * kMiB;
-    PeakMeter meter(tables.context, tables.blocks, tables.files);
-    meter.Measure();
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
     meter.Released(kMiB);
-    for (int i = 0; i < 1000; ++i) meter.DueBeforeRelease(kMiB);
-    const std::vector<char> high(platform::HighWaterHint() + (16 * kMiB), 1);
+    for (int i = 0; i < 1000; ++i) ASSERT_EQ(meter.DueBeforeRelease(kMiB), Due::kNo);
+    tables.machine.resident += 16 * kMiB;
     bool is_due = false;
-    for (int i = 0; i < 4; ++i) is_due |= meter.DueBeforeRelease(high[i] * kMiB);
+    for (int i = 0; i < 4; ++i) is_due |= meter.DueBeforeRelease(kMiB) == Due::kRequired;
     EXPECT_TRUE(is_due);
+  });
+}
+
+TEST(PeakMeterTest, ANewHighIsMeasuredWhenTheBudgetIsGone) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    meter.Released(kMiB);
+    for (const Job job : {Job::kTimeline, Job::kExtraReading, Job::kAttribution})
+      tables.context.governor.Charge(job, {.bytes = 1000 * kGiB}, 0);
+    tables.Wait(kSecond);
+    EXPECT_EQ(meter.DueBeforeRelease(16 * kMiB), Due::kNo);
+    tables.machine.resident += 16 * kMiB;
+    meter.Measure(meter.DueBeforeRelease(16 * kMiB));
+    EXPECT_EQ(tables.context.writer.header().peak.kernel[0], 116 * kMiB);
   });
 }
 

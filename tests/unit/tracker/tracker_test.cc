@@ -72,7 +72,7 @@ TEST(MostAtOnceTest, FindsTheFullestMoment) {
     for (uint64_t end = 0; end < model.size(); ++end) {
       const uint64_t begin = dice.Below(end + 1);
       const uint64_t bytes = 1 + dice.Below(100);
-      most.Add(begin, end, bytes, end - begin);
+      most.Add(ProgramTime(begin), ProgramTime(end), bytes, end - begin);
       for (uint64_t at = begin; at <= end; ++at) model[at] += bytes;
       ASSERT_EQ(most.Best().bytes, std::ranges::max(model));
     }

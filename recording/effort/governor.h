@@ -1,0 +1,54 @@
+// The one owner of a process's budget for optional work. It reads no clock.
+//
+// Each job has a limit. A tenth of that is set aside for the job alone, so that no other can starve
+// it. The rest of the budget is common: first come, first served.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "recording/effort/jobs.h"
+#include "recording/options/options.h"
+
+namespace whoholds::recording {
+
+class Governor {
+ public:
+  // Puts a record where the report will find it, and returns that place.
+  using Keep = std::function<EffortRecord*(const EffortRecord&)>;
+
+  // `off` is about snapshots alone, so it leaves the other jobs the default budget.
+  Governor(PauseBudget budget, Side side, Keep keep);
+
+  // The budget grows as the run does.
+  void SetRunTime(Nanoseconds time) { run_time_ = time; }
+
+  // Whether the job may run now. A refusal is recorded, with the bytes that the run was about, so
+  // ask only for work that is wanted.
+  bool Allows(Job job, const Work& expected = {}, uint64_t bytes = 0);
+  // The same for a run that has begun and can stop half way. Only here does elapsed time count: it
+  // caps a single pause on a machine that is far slower than the prices assume.
+  bool AllowsMore(Job job, const Work& done, Nanoseconds elapsed);
+
+  void Charge(Job job, const Work& work, Nanoseconds elapsed);
+
+ private:
+  struct Account {
+    Nanoseconds spent = 0;
+    EffortRecord* record = nullptr;
+  };
+
+  Nanoseconds LimitOf(const JobSpec& spec) const;
+  // The most that one run of the job may cost now.
+  Nanoseconds RoomFor(Job job) const;
+  EffortRecord& RecordOf(Job job);
+  bool Refuse(Job job, uint64_t bytes);
+
+  PauseBudget budget_;
+  Side side_;
+  Keep keep_;
+  Nanoseconds run_time_ = 0;
+  std::array<Account, kJobs.size()> accounts_{};
+};
+
+}  // namespace whoholds::recording

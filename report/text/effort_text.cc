@@ -1,0 +1,55 @@
+#include "report/text/effort_text.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "analysis/tables/effort.h"
+#include "analysis/words.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+using analysis::Counted;
+
+std::string Milliseconds(double seconds) { return absl::StrFormat("%.1f ms", seconds * 1e3); }
+
+std::string DescribeWork(const recording::Work& work) {
+  std::vector<std::string> parts;
+  for (const auto& [count, noun] :
+       {std::pair(work.objects, "object"), std::pair(work.names, "name"),
+        std::pair(work.items, "item"), std::pair(work.calls, "system call"),
+        std::pair(work.pages, "page")}) {
+    if (count > 0) parts.push_back(Counted(count, noun));
+  }
+  if (work.bytes > 0) parts.push_back(FormatBytes(work.bytes));
+  return parts.empty() ? "no work" : absl::StrJoin(parts, ", ");
+}
+
+}  // namespace
+
+std::vector<std::string> DescribeEffort(const analysis::Report& report) {
+  std::vector<std::string> lines;
+  for (const analysis::Process& process : report.processes) {
+    for (const analysis::SnapshotCost& snapshot : process.snapshots) {
+      lines.push_back(absl::StrCat(
+          "process ", process.pid, ", snapshot at ", std::string(analysis::NameOf(snapshot.moment)),
+          ": ", Counted(snapshot.objects, "object"),
+          snapshot.whole_heap ? ", the whole heap" : " that threads and your modules reach",
+          ", in ", Milliseconds(snapshot.seconds)));
+    }
+  }
+  for (const recording::EffortRecord& job : report.effort) {
+    if (job.runs == 0) continue;
+    lines.push_back(absl::StrCat(analysis::JobName(job.job), ": ", Counted(job.runs, "run"), " (",
+                                 DescribeWork(job.work), "), charged ",
+                                 Milliseconds(analysis::Seconds(job.cost)), ", took ",
+                                 Milliseconds(analysis::Seconds(job.elapsed))));
+  }
+  for (const analysis::Coverage& row : report.coverage) {
+    lines.push_back(
+        absl::StrCat(row.observed ? "observed: " : "not observed: ", row.what, " (", row.why, ")"));
+  }
+  return lines;
+}
+
+}  // namespace whoholds::report

@@ -1,0 +1,170 @@
+// What the search by content finds, when it runs, and what it says of the searches that it skips.
+
+#include "tracker/copies/content_search.h"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <vector>
+
+#include "tests/unit/tracker/tracker_fixture.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using Occasion = ContentSearch::Occasion;
+using Values = std::vector<float>;
+
+constexpr uint64_t kFinding = 256 * kKiB;
+constexpr size_t kValues = kFinding / sizeof(float);
+
+class Searcher {
+ public:
+  explicit Searcher(Tables& tables)
+      : tables_(tables), search_(tables.context, tables.blocks, tables.provenance) {
+    tables.context.writer.header().peak.kernel[0] = kGiB;
+  }
+
+  Values Distinct(size_t count = kValues) {
+    Values values(count);
+    for (float& value : values) value = static_cast<float>(dice_.Below(1 << 24)) / 7;
+    return values;
+  }
+
+  template <typename Value>
+  Block& Add(const std::vector<Value>& values, uint32_t stack) {
+    const auto* first = reinterpret_cast<const char*>(values.data());
+    const auto& bytes = kept_.emplace_back(first, first + (values.size() * sizeof(Value)));
+    Block& block = tables_.blocks.Add({.address = Range::At(bytes.data(), 0).begin,
+                                       .size = bytes.size(),
+                                       .stack = StackId{stack}});
+    search_.Add(block);
+    return block;
+  }
+
+  // By default, once all blocks have lasted.
+  void Consider(Occasion occasion, Nanoseconds after = 2 * kLasting, bool is_new_peak = false) {
+    search_.Consider(occasion, is_new_peak, tables_.Wait(after));
+  }
+
+  // So that a stack has shown what it makes.
+  void MissTwice(uint32_t stack) {
+    for (int i = 0; i < 2; ++i) {
+      Add(Distinct(), stack);
+      Consider(Occasion::kRelease);
+    }
+  }
+
+  void UseUp(Job job) { tables_.context.governor.Charge(job, {.bytes = 3 * kGiB / 2}, 0); }
+  recording::EffortRecord Effort(Job job) const { return EffortOf(tables_.context.writer, job); }
+
+ private:
+  Tables& tables_;
+  ContentSearch search_;
+  std::deque<std::vector<char>> kept_;
+  Dice dice_{7};
+};
+
+void WithSearcher(absl::FunctionRef<void(Searcher&)> test) {
+  WithTables({.min_size = 4 * kKiB, .min_finding = kFinding}, [&](Tables& tables) {
+    Searcher searcher(tables);
+    test(searcher);
+  });
+}
+
+const Block* OriginalOf(const Block& copy) {
+  const auto& in = copy.links().copied_in;
+  return in.empty() ? nullptr : in.begin()->second->source;
+}
+
+TEST(ContentSearchTest, FindsACopyACastAndASliceButNoOriginal) {
+  WithSearcher([](Searcher& searcher) {
+    const Values first = searcher.Distinct();
+    const Values second = searcher.Distinct();
+    const Values third = searcher.Distinct(4 * kValues);
+    const std::array originals = {&searcher.Add(first, 1), &searcher.Add(second, 2),
+                                  &searcher.Add(third, 3)};
+    const Block& copy = searcher.Add(first, 4);
+    const Block& cast = searcher.Add(std::vector<double>(second.begin(), second.end()), 5);
+    const Block& slice = searcher.Add(Values(&third[kValues + 5], &third[3 * kValues]), 6);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), originals[0]);
+    EXPECT_EQ(OriginalOf(cast), originals[1]);
+    EXPECT_EQ(OriginalOf(slice), originals[2]);
+    for (const Block* original : originals) EXPECT_EQ(OriginalOf(*original), nullptr);
+  });
+}
+
+TEST(ContentSearchTest, AYoungBlockIsSearchedForOnlyAtAPeak) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    const Block& copy = searcher.Add(values, 2);
+    searcher.Consider(Occasion::kRelease, kMillisecond);
+    EXPECT_EQ(OriginalOf(copy), nullptr);
+    searcher.Consider(Occasion::kRelease, kMillisecond, /*is_new_peak=*/true);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, ARefusedSearchIsRecordedAndItsBlocksWait) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    const Block& copy = searcher.Add(values, 2);
+    searcher.UseUp(Job::kSearch);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), nullptr);
+    EXPECT_EQ(searcher.Effort(Job::kSearch).refusals, 1);
+    EXPECT_EQ(searcher.Effort(Job::kSearch).most_bytes_refused, 2 * kFinding);
+    searcher.Consider(Occasion::kRelease, 600 * kSecond);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, ARefusedScanIsRecordedAndEndsAreStillMatched) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct(4 * kValues);
+    const Block& original = searcher.Add(values, 1);
+    const Block& copy = searcher.Add(values, 2);
+    const Block& slice = searcher.Add(Values(&values[kValues], &values[3 * kValues]), 3);
+    searcher.UseUp(Job::kScan);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), &original);
+    EXPECT_EQ(OriginalOf(slice), nullptr);
+    EXPECT_EQ(searcher.Effort(Job::kScan).most_bytes_refused, original.size + slice.size);
+  });
+}
+
+TEST(ContentSearchTest, AStackThatMadeOnlyOriginalsWaitsForTheEndAndSaysSo) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    searcher.MissTwice(2);
+    searcher.UseUp(Job::kUnlikelySearch);
+    const Block& copy = searcher.Add(values, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), nullptr);
+    EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).most_bytes_refused, copy.size);
+    searcher.Consider(Occasion::kEnd);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, OnlyAnUnlikelySearchInVainIsChargedAsOne) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    searcher.MissTwice(2);
+    searcher.Add(searcher.Distinct(), 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).runs, 1);
+    const Block& copy = searcher.Add(values, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), &original);
+    EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).runs, 1);
+  });
+}
+
+}  // namespace
+}  // namespace whoholds::tracker

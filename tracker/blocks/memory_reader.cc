@@ -1,0 +1,57 @@
+#include "tracker/blocks/memory_reader.h"
+
+#include <algorithm>
+
+namespace whoholds::tracker {
+namespace {
+
+using Probe = platform::Residency::Probe;
+
+// What these take, in plain calls. Where there are other threads, reading the status also takes a
+// short-lived task.
+constexpr uint64_t kCallsToOpen = 6;
+constexpr uint64_t kCallsForStatus = 80;
+
+}  // namespace
+
+std::optional<platform::ProcessMemory> MemoryReader::ReadProcessMemory() {
+  work_.calls += kCallsForStatus;
+  return machine_.ReadProcessMemory();
+}
+
+platform::Residency MemoryReader::ResidencyOf(Range addresses, Probe probe) {
+  work_.calls += probe == Probe::kAnonymous ? 1 : kCallsToOpen;
+  // mincore is much quicker than the page map.
+  work_.pages += addresses.size() / kPageSize / (probe == Probe::kAnonymous ? 3 : 1);
+  return machine_.ResidencyOf(addresses, probe);
+}
+
+platform::Residency MemoryReader::ResidencyOf(const Block& block, Range offsets) {
+  return ResidencyOf(block.AddressesOf(offsets),
+                     block.memory == Memory::kPrivate ? Probe::kAnonymous : Probe::kMapped);
+}
+
+bool MemoryReader::IsResident(const Block& block, Range offsets) {
+  const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
+  if (block.IsMapping() ? std::ranges::none_of(block.links().pieces, holds)
+                        : !holds(block.Whole())) {
+    return false;
+  }
+  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
+}
+
+bool MemoryReader::Read(const Block& block, std::span<const Range> pieces, char* out) {
+  ++work_.calls;
+  work_.items += pieces.size();
+  for (const Range piece : pieces) work_.bytes += piece.size();
+  if (!block.IsOnDevice()) return machine_.Read(pieces, out);
+  return device_ != nullptr && device_->ReadDevice(block, pieces, out);
+}
+
+bool MemoryReader::ReadResident(Place place, std::span<char> out) {
+  const Range offsets = Range::Of(place.offset, out.size());
+  const Range addresses = place.block->AddressesOf(offsets);
+  return IsResident(*place.block, offsets) && Read(*place.block, {&addresses, 1}, out.data());
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,45 @@
+#include "tracker/context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "platform/memory.h"
+#include "platform/process.h"
+
+namespace whoholds::tracker {
+
+Context::Context(recording::Options options, Machine& machine)
+    : options(std::move(options)), machine(machine), governor(NewGovernor()) {}
+
+recording::Governor Context::NewGovernor() {
+  return {options.snapshot_budget, recording::Side::kLibrary,
+          [this](const recording::EffortRecord& record) { return writer.Append(record); }};
+}
+
+int Context::Open(const std::string& host) {
+  writer = {};
+  notes_.clear();
+  governor = NewGovernor();
+  opened = clock.Now();
+  const recording::Header header{.pid = platform::ProcessId(),
+                                 .parent_pid = platform::ParentProcessId(),
+                                 .started = machine.Now(),
+                                 .last_event = opened,
+                                 .min_size = options.min_size,
+                                 .min_finding = options.min_finding,
+                                 .verify = static_cast<uint32_t>(options.verify)};
+  return writer.Open(options.output, host + "-" + std::to_string(header.pid), header);
+}
+
+void Context::Note(std::string_view what, bool observed, std::string_view why) {
+  std::string& last = notes_[std::string(what)];
+  if (last == why) return;
+  last = why;
+  writer.Append(recording::NoteRecord{observed}, std::string(what) + '\0' + last);
+}
+
+void Context::NoteOwnMemory() {
+  writer.header().shim_bytes = std::max(writer.header().shim_bytes, platform::ShimResidentBytes());
+}
+
+}  // namespace whoholds::tracker

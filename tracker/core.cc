@@ -1,0 +1,210 @@
+#include "tracker/core.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "platform/exclusive.h"
+#include "platform/memory.h"
+#include "tracker/blocks/callers.h"
+#include "tracker/device/devices.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// Live copies are compared again this often, a part of them at a time.
+constexpr Nanoseconds kRecheckInterval = kSecond;
+constexpr Nanoseconds kCostOfOneRecheck = 20 * kMillisecond;
+
+// The last step, once nothing of the block's bytes is of any more use.
+void Remove(Core& core, Block& block) {
+  Logs& logs = *core.logs;
+  // An edge may reach across a mapping's holes.
+  logs.provenance.Overwritten(block, {0, UINT64_MAX});
+  if (block.file != nullptr) core.files.RemoveMapping(block);
+  logs.search.Remove(block);
+  logs.holders.OnRemoved(block);
+  if (logs.devices && block.memory >= Memory::kPinned) logs.devices->OnBlockRemoved(block);
+  logs.job.OnRemoved(block);
+  core.blocks.Remove(block);
+}
+
+// A forked child has no use of its parent's GPUs.
+void ForgetDeviceBlocks(Core& core) {
+  std::vector<Block*> gone;
+  for (const auto& [id, block] : core.blocks.all()) {
+    if (block->IsOnDevice() || block->allocator == Allocator::kDriver) gone.push_back(block.get());
+  }
+  for (Block* block : gone) core.Release(*block, block->Whole(), Core::Exit::kMissed);
+}
+
+// We also keep what the peak would be without copies that have not lasted yet. Analysis reports
+// such a copy only if it raised the peak well above that.
+void NotePeakWithoutBriefCopies(Core& core, uint64_t resident, ProgramTime now) {
+  uint64_t& most = core.context.writer.header().peak.without_passing_copies;
+  if (resident <= most) return;
+  const uint64_t brief =
+      core.logs->provenance.YoungBytes(now) + core.logs->search.UndecidedBytes(now);
+  most = std::max(most, SaturatingSub(resident, brief));
+}
+
+}  // namespace
+
+Logs::Logs(Core& core)
+    : provenance(core.context, core.files),
+      search(core.context, core.blocks, provenance),
+      meter(core.context, core.blocks, core.files),
+      holders(core.context, core.blocks, core.files),
+      job(core.context, core.blocks, core.files, core.handover),
+      next_recheck(core.context.opened + kRecheckInterval) {}
+
+Logs::~Logs() = default;
+
+Core::Core(Tracker& tracker, recording::Options options, std::vector<std::string> command,
+           PointerFilter& filter, Runtimes runtimes, Machine& machine)
+    : tracker(tracker),
+      context(std::move(options), machine),
+      command(std::move(command)),
+      runtimes(runtimes),
+      blocks(context, filter) {}
+
+int Core::Open() {
+  const std::string forked_from = context.writer.name();
+  const bool had_devices = logs && logs->devices;
+  // The parent goes on with the old records, so nothing may point into them.
+  logs = nullptr;
+  context.reader.SetDevice(nullptr);
+  blocks.Inherit();
+  files.Inherit();
+
+  std::string host = platform::HostName();
+  std::ranges::replace(host, '/', '_');
+  if (const int error = context.Open(host); error != 0) return error;
+  std::string texts = host + '\0' + platform::WorkingDirectory() + '\0' + forked_from;
+  for (const std::string& argument : command) texts += '\0' + argument;
+  context.writer.Append(recording::ProcessRecord{}, texts);
+  torn_fork.Prepare(context, host);
+
+  logs = std::make_unique<Logs>(*this);
+  if (had_devices) ForgetDeviceBlocks(*this);
+  context.can_compare = context.options.verify != recording::Verify::kOff;
+  if (context.can_compare && !platform::CanReadMemory()) {
+    context.can_compare = false;
+    context.Note("bytes", false,
+                 "the system forbids process_vm_readv, so no copy could be confirmed");
+  }
+  return 0;
+}
+
+Block& Core::Add(Block block) {
+  // Staging buffers and loaded kernels, which are nothing that the program can drop.
+  block.pool |= logs->devices && block.memory < Memory::kPinned && IsDriversOwn(stacks.LastCalls());
+  Block& added = blocks.Add(std::move(block));
+  if (added.file != nullptr) files.AddMapping(added);
+  logs->search.Add(added);
+  logs->holders.OnAdded(added);
+  return added;
+}
+
+void Core::Discard(Block& block, Range offsets) {
+  if (block.file != nullptr) files.BeforeDrop(block, offsets);
+  logs->provenance.Dying(block, offsets);
+}
+
+void Core::Release(Block& block, Range offsets, Exit exit) {
+  WHOHOLDS_ASSERT(block.IsMapping() || offsets == block.Whole());
+  if (exit == Exit::kSeen && offsets == block.Whole()) {
+    logs->holders.OnFreeing(block);
+    logs->job.OnFreeing(block);
+  }
+  if (exit == Exit::kMissed) {
+    logs->provenance.Overwritten(block, offsets);
+  } else if (!block.IsInHostHeap()) {
+    Discard(block, offsets);
+  } else if (logs->provenance.Freed(block)) {
+    logs->meter.Vacated(block.AddressesOf(offsets));
+  }
+  if (!block.IsMapping() || block.moving || blocks.Punch(block, offsets)) Remove(*this, block);
+}
+
+void Core::ClearWay(Range addresses, bool for_mapping) {
+  for (const auto& [range, place] : blocks.HeapBlocksIn(addresses))
+    Release(*place.block, place.block->Whole(), Exit::kMissed);
+  if (!for_mapping) return;
+  for (const auto& [range, place] : blocks.MappingsIn(addresses))
+    Release(*place.block, Range::Of(place.offset, range.size()), Exit::kMissed);
+}
+
+void Core::AddCopy(Place destination, Place source, uint64_t size, std::optional<Layout> layout,
+                   DType type, const Shape& shape) {
+  if (destination.block == nullptr) return;
+  const Range to = Range::Of(destination.offset, size);
+  const Range from = Range::Of(source.offset, layout ? layout->SourceSpan() : size);
+  if (destination == source && !layout) return;
+  if (source.block == nullptr || !source.block->Whole().Contains(from) ||
+      !destination.block->Whole().Contains(to)) {
+    if (!layout || layout->FillsDestination()) logs->provenance.Overwritten(*destination.block, to);
+    return;
+  }
+  CopyEdge edge{.source = source.block,
+                .destination = destination.block,
+                .from = from,
+                .to = to,
+                .stack = CaptureStack()};
+  if (layout && layout->IsCast()) edge.relation |= recording::kCast;
+  if (layout && layout->IsReordered()) edge.relation |= recording::kReordered;
+  edge.layout = std::move(layout);
+  logs->provenance.Copied(std::move(edge), type, shape);
+  Tick();
+}
+
+void Core::BeforeFall(uint64_t bytes) {
+  Examine(logs->meter.DueBeforeRelease(bytes), ContentSearch::Occasion::kRelease);
+  logs->meter.Released(bytes);
+}
+
+void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead) {
+  const std::optional<uint64_t> resident = logs->meter.Measure(due);
+  const ProgramTime now = context.clock.Now();
+  // A peak that a timed sample found is still unsearched when the first release comes.
+  const uint64_t peak = context.writer.header().peak.serial;
+  const bool is_new_peak = std::exchange(logs->searched_peak, peak) != peak;
+  if (context.scopes_counting_brief_copies > 0) ahead = std::max(ahead, kLasting);
+  logs->search.Consider(occasion, is_new_peak, now + ahead);
+  if (resident) NotePeakWithoutBriefCopies(*this, *resident, now);
+}
+
+void Core::Tick() {
+  const PeakMeter::Due due = logs->meter.DueByTime();
+  if (due == PeakMeter::Due::kNo) return;
+  const std::optional<uint64_t> resident = logs->meter.Measure(due);
+  const ProgramTime now = context.clock.Now();
+  if (resident) NotePeakWithoutBriefCopies(*this, *resident, now);
+  if (now < logs->next_recheck || !context.can_compare || !logs->provenance.HasEdges()) return;
+  logs->next_recheck = now + kRecheckInterval;
+  if (!context.governor.Allows(Job::kRecheck)) return;
+  Task task(context, Job::kRecheck);
+  platform::ShareOwnDescriptors([&] { RecheckCopies(task); });
+}
+
+void Core::RecheckCopies(Task& task) {
+  if (!context.can_compare) return;
+  const Nanoseconds enough = CostOf(task.work()) + kCostOfOneRecheck;
+  logs->provenance.Recheck([&] { return CostOf(task.work()) < enough; });
+  logs->next_recheck = context.clock.Now() + kRecheckInterval;
+}
+
+StackId Core::CaptureStack() {
+  return stacks.Capture(caller, annotations.ScopesHere(), [&](const platform::Module& module) {
+    if (runtimes.notice != nullptr) runtimes.notice(tracker, module);
+  });
+}
+
+Devices& Core::EnsureDevices() {
+  if (!logs->devices) {
+    logs->devices = std::make_unique<Devices>(*this);
+    context.reader.SetDevice(logs->devices.get());
+  }
+  return *logs->devices;
+}
+
+}  // namespace whoholds::tracker

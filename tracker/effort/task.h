@@ -1,0 +1,45 @@
+// Long work, for the length of a scope. The program's clock stands still meanwhile.
+#pragma once
+
+#include <optional>
+
+#include "recording/effort/jobs.h"
+#include "tracker/effort/machine.h"
+
+namespace whoholds::tracker {
+
+using recording::Job;
+using recording::Work;
+
+struct Context;
+
+class Task {
+ public:
+  // Work that the governor has allowed names its job, which is charged at the end. Work that is not
+  // optional names none, and counts as part of any task around it.
+  explicit Task(Context& context, std::optional<Job> job = std::nullopt);
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  ~Task();
+
+  // For what passes no MemoryReader, which counts its own.
+  void Count(const Work& work);
+  // So far, without what inner tasks were charged.
+  const Work& work() const;
+  Nanoseconds elapsed() const;
+
+  // For work that can stop half way. Once false it stays so, and the governor has recorded it.
+  bool MayGoOn();
+
+  // For work whose worth shows only in its result.
+  void ChargeTo(Job job) { job_ = job; }
+
+ private:
+  Context& context_;
+  std::optional<Job> job_;
+  MachineTime began_;
+  Work outer_work_;
+  bool cut_short_ = false;
+};
+
+}  // namespace whoholds::tracker

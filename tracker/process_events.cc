@@ -1,0 +1,161 @@
+// The events of the process as a whole, and the tracker's answers to plain questions.
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "platform/assert.h"
+#include "platform/exclusive.h"
+#include "recording/secrets/secrets.h"
+#include "tracker/core.h"
+#include "tracker/device/devices.h"
+#include "tracker/events.h"
+
+namespace whoholds::tracker {
+
+Tracker::Tracker(recording::Options options, std::vector<std::string> command,
+                 PointerFilter& filter, Runtimes runtimes, Machine& machine)
+    : core_(std::make_unique<Core>(*this, std::move(options),
+                                   recording::MaskCommand(std::move(command)), filter, runtimes,
+                                   machine)) {}
+
+Tracker::~Tracker() = default;
+
+int Tracker::Open() { return core_->Open(); }
+
+void Tracker::BeforeEvent(platform::Registers caller) {
+  Context& context = core_->context;
+  core_->caller = caller;
+  core_->logs->lag.Update(context);
+  const ProgramTime now = context.writer.header().last_event = context.clock.Now();
+  context.governor.SetRunTime(now.Since(context.opened));
+}
+
+void Tracker::AfterEvent() {
+  core_->logs->job.Poll();
+  // The check goes through every block, so a large table is checked only now and then.
+  WHOHOLDS_ASSERT((blocks().all().size() > 256 && !std::has_single_bit(totals().blocks_seen)) ||
+                  FindBrokenInvariant().empty());
+}
+
+void Tracker::OnTornFork() const { core_->torn_fork.Write(); }
+
+void Tracker::OnSleep(Nanoseconds duration) {
+  Core& core = *core_;
+  core.Examine(core.logs->meter.DueAtSleep(), ContentSearch::Occasion::kSleep, duration);
+  const bool has_news = core.logs->provenance.HasEdges() || core.files.MappedBytes() > 0;
+  if (has_news && core.context.governor.Allows(Job::kRecheck)) {
+    Task task(core.context, Job::kRecheck);
+    platform::ShareOwnDescriptors([&] {
+      core.files.ScanAll();
+      core.RecheckCopies(task);
+    });
+  }
+  core.logs->job.OnSleep();
+}
+
+Tracker::PauseMark Tracker::BeforeSleepUntil() const {
+  return PauseMark{core_->context.clock.paused()};
+}
+
+void Tracker::AfterSleepUntil(PauseMark mark, Nanoseconds duration) {
+  Clock& clock = core_->context.clock;
+  clock.Refund(std::min(SaturatingSub(clock.paused(), static_cast<Nanoseconds>(mark)), duration));
+}
+
+void Tracker::AfterForkInParent(int64_t child) {
+  core_->logs->job.groups().AfterForkInParent(child);
+}
+
+void Tracker::AfterForkInChild() { core_->logs->job.groups().AfterForkInChild(); }
+
+void Tracker::BeforeKillingChild(int64_t child) { core_->logs->job.groups().BeforeKill(child); }
+
+// Not at a normal exit, where the interpreter's teardown has touched every object.
+void Tracker::OnAbruptExit() { core_->logs->job.groups().CountOwnCopies(std::nullopt); }
+
+void Tracker::OnEnd(recording::Ending ending) {
+  Core& core = *core_;
+  platform::ShareOwnDescriptors([&] {
+    core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd);
+    core.files.ScanAll();
+    core.logs->provenance.SettleAll();
+    core.logs->holders.OnEnd();
+    if (core.logs->devices) core.logs->devices->graphs().OnEnd();
+  });
+  core.context.NoteOwnMemory();
+  core.context.writer.header().ending = ending;
+  core.logs->job.OnEnd();
+}
+
+void Tracker::OnExecFailed() { writer().header().ending = recording::Ending::kUnknown; }
+
+void Tracker::OnDriverEnding() {
+  core_->logs->provenance.SettleAll(true);
+  if (core_->logs->devices) core_->logs->devices->SetReader(nullptr);
+}
+
+void Tracker::OnLibraryUnloaded() { core_->stacks.ForgetAddresses(); }
+
+void Tracker::OnReadsForbidden() {
+  if (!std::exchange(core_->context.can_compare, false)) return;
+  Note("bytes", false,
+       "the program forbade itself process_vm_readv, so no later copy could be confirmed");
+}
+
+void Tracker::OnStartedLate() {
+  Context& context = core_->context;
+  if (const auto memory = context.reader.ReadProcessMemory())
+    context.earlier_high_water = memory->high_water;
+  context.writer.header().peak.high_water = 0;
+}
+
+void Tracker::OnStopping() { ++core_->context.scopes_counting_brief_copies; }
+
+void Tracker::OnQuestion() {
+  Core& core = *core_;
+  const Task task(core.context);
+  platform::ShareOwnDescriptors([&] {
+    // What is alive now is reported whatever its age, so young blocks are searched for too.
+    core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd, kLasting);
+    core.files.ScanAll();
+    if (core.context.can_compare) core.logs->provenance.Recheck([] { return true; });
+  });
+  core.context.NoteOwnMemory();
+}
+
+void Tracker::WhilePaused(absl::FunctionRef<void()> work) {
+  const Task task(core_->context);
+  work();
+}
+
+Tracker::Totals Tracker::totals() const {
+  Totals totals{.blocks_seen = core_->context.writer.header().blocks_seen};
+  core_->logs->holders.ForEachCollected([&](const recording::CollectedRecord& record) {
+    totals.collected_bytes += record.bytes;
+    ++totals.collected_stacks;
+  });
+  return totals;
+}
+
+void Tracker::Note(std::string_view what, bool observed, std::string_view why) {
+  core_->context.Note(what, observed, why);
+}
+
+StackId Tracker::CaptureStack() { return core_->CaptureStack(); }
+
+ProgramTime Tracker::Now() { return core_->context.clock.Now(); }
+
+const recording::Options& Tracker::options() const { return core_->context.options; }
+
+const BlockTable& Tracker::blocks() const { return core_->blocks; }
+
+Snapshots Tracker::snapshots() { return Snapshots(*core_); }
+
+Annotations& Tracker::annotations() { return core_->annotations; }
+
+Devices& Tracker::devices() { return core_->EnsureDevices(); }
+
+recording::Writer& Tracker::writer() { return core_->context.writer; }
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,45 @@
+#include "tracker/snapshots.h"
+
+#include "tracker/core.h"
+
+namespace whoholds::tracker {
+
+bool Snapshots::IsWorthWatching() const { return core_.logs->holders.schedule().IsWorthWatching(); }
+
+std::optional<SnapshotRequest> Snapshots::Due() { return core_.logs->holders.schedule().Due(); }
+
+std::optional<SnapshotRequest> Snapshots::WantedAt(recording::Moment moment) {
+  return core_.logs->holders.schedule().WantedAt(moment);
+}
+
+bool Snapshots::WantsFollowUp() const { return core_.logs->holders.schedule().WantsFollowUp(); }
+
+bool Snapshots::Take(const SnapshotRequest& request, absl::FunctionRef<HolderGraph(bool)> walk) {
+  constexpr Nanoseconds kCostOfLargeSnapshot = 10 * kMillisecond;
+  return CostOf(core_.logs->holders.TakeSnapshot(request, walk)) > kCostOfLargeSnapshot;
+}
+
+void Snapshots::OnCollection(const int* collecting,
+                             absl::FunctionRef<std::optional<HolderGraph>(Task&)> walk) {
+  HolderLog& holders = core_.logs->holders;
+  const Job job = holders.ExpectsLargeGarbage() ? Job::kGarbage : Job::kUnlikelyGarbage;
+  std::optional<HolderGraph> garbage;
+  if (core_.context.governor.Allows(job)) {
+    Task task(core_.context, job);
+    garbage = walk(task);
+    if (garbage) task.Count(garbage->work());
+  }
+  holders.OnCollection(collecting, std::move(garbage));
+}
+
+void Snapshots::ForgetCollection() { core_.logs->holders.OnCollection(nullptr, std::nullopt); }
+
+void Snapshots::BeforeFork(FindGroups find) {
+  core_.logs->job.groups().BeforeFork(core_.CaptureStack(), find);
+}
+
+bool Snapshots::WantsGroups() const { return core_.logs->job.groups().WantsCount(); }
+
+void Snapshots::CountGroups(FindGroups find) { core_.logs->job.groups().CountGrowth(find); }
+
+}  // namespace whoholds::tracker

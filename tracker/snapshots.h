@@ -1,0 +1,50 @@
+// How a hook that can read a runtime's objects works with the tracker. The hook knows when objects
+// are safe to read, and how. The tracker says whether it is worth doing, and keeps the result.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "tracker/effort/task.h"
+#include "tracker/holders/holder_graph.h"
+#include "tracker/holders/snapshot_request.h"
+#include "tracker/job/object_group.h"
+
+namespace whoholds::tracker {
+
+struct Core;
+
+class Snapshots {
+ public:
+  explicit Snapshots(Core& core) : core_(core) {}
+
+  // Whether enough is alive for a finding.
+  bool IsWorthWatching() const;
+  // The snapshot that is due whenever objects can next be read.
+  std::optional<SnapshotRequest> Due();
+  // The one that is worth taking at a moment that has come by itself.
+  std::optional<SnapshotRequest> WantedAt(recording::Moment moment);
+  // The last snapshot was of a new high, before the program could put the new block anywhere.
+  bool WantsFollowUp() const;
+
+  // Calls `walk` for the user's objects, and again for the whole heap if that leaves questions.
+  // Returns whether it was large enough to leave memory worth giving back.
+  bool Take(const SnapshotRequest& request, absl::FunctionRef<HolderGraph(bool whole_heap)> walk);
+
+  // Until `*collecting` turns zero, what this thread frees was held by garbage alone. `walk` is
+  // called if the garbage is worth reading, and counts the objects that it passes over.
+  void OnCollection(const int* collecting,
+                    absl::FunctionRef<std::optional<HolderGraph>(Task&)> walk);
+  void ForgetCollection();
+
+  // Small objects are counted before an interpreter's fork, and when memory grows outside blocks.
+  void BeforeFork(FindGroups find);
+  bool WantsGroups() const;
+  void CountGroups(FindGroups find);
+
+ private:
+  Core& core_;
+};
+
+}  // namespace whoholds::tracker
