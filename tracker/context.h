@@ -35,7 +35,8 @@ struct Context {
   Clock clock{machine};
   ProgramTime opened;
   recording::Governor governor;
-  Work work;  // Of the innermost task, so far.
+  Work work;                     // Of the innermost task, so far.
+  Nanoseconds time_in_jobs = 0;  // So that no job counts the time of one inside it.
   MemoryReader reader{machine, work};
 
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.

@@ -62,7 +62,7 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
     {Job::kUnlikelySearch, 0.005, 0.05, Refusal::kRoutine, "search by content at unlikely lines",
      "a copy from a line that holds little, or twice held no copy, is missed unless it lives to a sleep or the end"},
     {Job::kScan, 0.15, 0.3, Refusal::kNotable, "search for parts of blocks",
-     "blocks were matched only by their ends, so copied slices and gathered rows may be missed"},
+     "copied slices and gathered rows may be missed"},
     {Job::kBriefScan, 0.04, 0.05, Refusal::kRoutine, "search for parts of short-lived blocks",
      "a slice or gathered rows that were copied only at the peak may be missed"},
     {Job::kComparison, 0.09, 0.15, Refusal::kRoutine, "whole comparisons",

@@ -10,13 +10,19 @@ Task::Task(Context& context, std::optional<Job> job)
     : context_(context),
       job_(job),
       began_(context.machine.Now()),
-      outer_work_(std::exchange(context.work, {})) {
+      outer_work_(std::exchange(context.work, {})),
+      time_in_earlier_jobs_(context.time_in_jobs) {
   context_.clock.Stop(began_);
 }
 
 Task::~Task() {
   const MachineTime now = context_.machine.Now();
-  if (job_) context_.governor.Charge(*job_, std::exchange(context_.work, {}), now.Since(began_));
+  if (job_) {
+    const Nanoseconds own =
+        SaturatingSub(now.Since(began_), context_.time_in_jobs - time_in_earlier_jobs_);
+    context_.time_in_jobs += own;
+    context_.governor.Charge(*job_, std::exchange(context_.work, {}), own);
+  }
   context_.work += outer_work_;
   context_.clock.Resume(now);
 }

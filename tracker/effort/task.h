@@ -39,6 +39,7 @@ class Task {
   std::optional<Job> job_;
   MachineTime began_;
   Work outer_work_;
+  Nanoseconds time_in_earlier_jobs_;
   bool cut_short_ = false;
 };
 
