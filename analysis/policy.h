@@ -32,6 +32,10 @@ inline constexpr size_t kSmallestPile = 3;
 // matter to it.
 inline constexpr Share kSmallestPart{1, 8};
 
+// A long run drops a worker's recording only if no figure is more than this above what the others
+// show. Workers that do the same work differ by about that much.
+inline constexpr Share kRepeatMayExceed{1, 8};
+
 // ---- second_copy
 
 // A brief copy is a fault only if the peak would have been lower without brief copies, by both of

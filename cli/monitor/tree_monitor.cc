@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/files.h"
+#include "cli/monitor/repeat_pruner.h"
 #include "platform/process.h"
 #include "recording/framing.h"
 #include "recording/options/options.h"
@@ -86,8 +87,9 @@ std::filesystem::path TreeMonitor::RecordingOf(Pid pid) const {
 
 void TreeMonitor::Prune() {
   const uint64_t began = ThreadTime();
+  Save();  // Analysis needs what is known of the workers from outside.
   std::deque<Member>& ended = meter_.ended();
-  const std::vector<int64_t> pruned = pruner_.Prune([&](int64_t pid) {
+  const std::vector<int64_t> pruned = PruneRepeats(folder_, host_, [&](int64_t pid) {
     return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
              // One that went just before the program may be why it did.
              return each.record.pid == pid && (each.record.oom_killed != 0 ||

@@ -9,7 +9,6 @@
 
 #include "analysis/model.h"
 #include "cli/monitor/copy_watch.h"
-#include "cli/monitor/repeat_pruner.h"
 #include "cli/monitor/tree_meter.h"
 #include "recording/format/tree_format.h"
 
@@ -38,7 +37,6 @@ class TreeMonitor {
   recording::Governor governor_;
   TreeMeter meter_{program_, governor_};
   CopyWatch copies_{governor_};
-  RepeatPruner pruner_{folder_, host_};
   recording::TreeRecord tree_;
   uint64_t kills_seen_;
   uint64_t kills_a_while_ago_ = 0;

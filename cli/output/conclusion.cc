@@ -72,7 +72,6 @@ absl::Status Gather(const fs::path& folder, Evidence& evidence) {
     if (recording.ok()) {
       analysis::TidyWindowsPaths(*recording);
       analysis::NameNativeHolders(*recording);
-      LogDetail(absl::StrCat("read ", path.string()));
       evidence.recordings.push_back(*std::move(recording));
     } else {
       evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});
