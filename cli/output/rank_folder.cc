@@ -28,15 +28,16 @@ std::string RankPlace::FolderName() const {
 std::optional<RankPlace> OwnRankPlace() {
   const recording::Rank rank = recording::FindRank(Variable);
   if (rank.source == 0 || rank.size == 1) return std::nullopt;
+  const auto count = [](std::string_view name) {
+    return recording::WholeNumber(Variable(name)).value_or(0);
+  };
   return RankPlace{rank.number, rank.size,
-                   recording::WholeNumber(Variable("TORCHELASTIC_RESTART_COUNT")).value_or(0)};
+                   count("TORCHELASTIC_RESTART_COUNT") + count("SLURM_RESTART_COUNT")};
 }
 
 std::string OwnJob() {
   const std::string_view run = Variable("TORCHELASTIC_RUN_ID");
-  if (!run.empty()) return std::string(run != "none" ? run : "");
-  const std::string job(Variable("SLURM_JOB_ID"));
-  return job.empty() ? "" : job + "." + std::string(Variable("SLURM_STEP_ID"));
+  return std::string(run != "none" ? run : "");
 }
 
 std::vector<RankFolder> ListRankFolders(const fs::path& folder) {

@@ -14,7 +14,7 @@ namespace whoholds::cli {
 struct RankPlace {
   uint32_t number = 0;
   uint32_t size = 0;     // Zero if unknown.
-  uint32_t attempt = 0;  // torchrun starts failed ranks again.
+  uint32_t attempt = 0;  // torchrun starts failed ranks again, and Slurm requeues jobs.
 
   // "rank-3", or "rank-3.1" after a restart.
   std::string FolderName() const;
@@ -22,7 +22,7 @@ struct RankPlace {
 
 // Empty unless this process is one of a job's several ranks.
 std::optional<RankPlace> OwnRankPlace();
-// What the launcher calls the job, which a restart keeps; empty if it gives no name.
+// What torchrun calls the job, which a restart keeps; empty if it gives no name.
 std::string OwnJob();
 
 struct RankFolder {

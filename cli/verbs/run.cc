@@ -1,5 +1,6 @@
 // whoholds run: watches a program, then reports on it.
 
+#include <csignal>
 #include <exception>
 #include <filesystem>
 #include <optional>
@@ -74,6 +75,14 @@ int ReportOn(RunRecord run, const fs::path& own_folder, std::optional<PathLock>&
   return kExitFailure;
 }
 
+// torchrun does not count a restart after nodes have come or gone, for which it stops the ranks
+// with a signal. So with --force, only a run of the same job that was stopped is not replaced.
+bool IsEarlierAttempt(const fs::path& folder, const std::string& job, bool force) {
+  const RunRecord earlier = ReadRunRecord(folder).value_or(RunRecord{});
+  const bool was_stopped = !earlier.exit.code && earlier.exit.signal != SIGINT;
+  return !job.empty() && earlier.job == job && (was_stopped || !force);
+}
+
 int Watch(const std::string& program, RunRecord run, recording::Options options) {
   const absl::StatusOr<fs::path> library = FindShim();
   if (!library.ok()) return Fail(library.status());
@@ -85,9 +94,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   std::optional<RankPlace> place = options.output.empty() ? std::nullopt : OwnRankPlace();
   const fs::path shared_folder = options.output;
   if (place) run.job = OwnJob();
-  // A restart after nodes have come or gone, or after a requeue, is not counted by the launcher.
-  while (!run.job.empty() &&
-         ReadRunRecord(shared_folder / place->FolderName()).value_or(RunRecord{}).job == run.job)
+  while (place && IsEarlierAttempt(shared_folder / place->FolderName(), run.job, options.force))
     ++place->attempt;
   if (place) options.output = (shared_folder / place->FolderName()).string();
 

@@ -40,7 +40,13 @@ inline std::optional<uint32_t> WholeNumber(std::string_view text) {
 // `value_of` gives a variable's value, or "".
 template <typename ValueOf>
 Rank FindRank(ValueOf value_of) {
+  // Slurm calls a batch script and salloc's shell task 0 too, but only srun starts numbered steps.
+  constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
+  const bool is_outside_step =
+      !std::string_view(value_of("SLURM_JOB_ID")).empty() &&
+      WholeNumber(value_of("SLURM_STEP_ID")).value_or(kFirstSpecialStep) >= kFirstSpecialStep;
   for (uint32_t i = 0; i < kRankVariables.size(); ++i) {
+    if (is_outside_step && kRankVariables[i].rank == "SLURM_PROCID") continue;
     if (const auto number = WholeNumber(value_of(kRankVariables[i].rank)))
       return {i + 1, *number, WholeNumber(value_of(kRankVariables[i].size)).value_or(0)};
   }

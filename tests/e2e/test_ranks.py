@@ -137,6 +137,46 @@ def test_a_restart_that_torchrun_does_not_count_keeps_both_attempts(whoholds):
     assert len(read_report(whoholds.out)["processes"]) == 2
 
 
+def programs(whoholds):
+    return [process["command"][0] for process in read_report(whoholds.out)["processes"]]
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"SLURM_PROCID": 0, "SLURM_JOB_ID": 77},
+        {"SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "SLURM_NTASKS": 4},
+        {"SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "SLURM_NTASKS": 4, "SLURM_STEP_ID": 4294967290},
+        {"SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "SLURM_NTASKS": 4, "SLURM_STEP_ID": 0},
+        {"RANK": 0, "WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": "same"},
+    ],
+    ids=["batch script", "batch script of four tasks", "shell of salloc", "task of srun", "torchrun"],
+)
+def test_force_replaces_a_run_of_the_same_job(whoholds, env):
+    assert [whoholds.run(program, options=["-f"], env=env).returncode for program in ("false", "true")] == [1, 0]
+    assert programs(whoholds) == ["true"]
+
+
+def test_a_batch_script_is_no_rank(whoholds):
+    report = whoholds.watch("true", env={"SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "SLURM_NTASKS": 4})
+    assert report["processes"][0]["rank"] is None
+    assert not list(whoholds.out.glob("rank-*"))
+
+
+def test_force_keeps_the_attempt_before_a_requeue(whoholds):
+    task = {"SLURM_PROCID": 0, "SLURM_JOB_ID": 77, "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0}
+    whoholds.run("false", options=["-f"], env=task)
+    whoholds.run("true", options=["-f"], env={**task, "SLURM_RESTART_COUNT": 1})
+    assert programs(whoholds) == ["false", "true"]
+
+
+def test_force_keeps_an_attempt_that_torchrun_stopped(whoholds):
+    rank = {"RANK": 0, "WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": "elastic"}
+    whoholds.run("sh", "-c", "kill $$", options=["-f"], env=rank)
+    whoholds.run("true", options=["-f"], env=rank)
+    assert programs(whoholds) == ["sh", "true"]
+
+
 def test_a_launcher_that_has_its_nodes_rank_is_no_rank(whoholds):
     script = "for rank in 2 3; do RANK=$rank WORLD_SIZE=4 /bin/true; done; true"
     assert whoholds("run", "--", "sh", "-c", script, env={"RANK": 1, "WORLD_SIZE": 2}).returncode == 0
