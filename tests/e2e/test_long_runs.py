@@ -18,7 +18,7 @@ def reports(command, python, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         runs = {
             name: stack.enter_context(started([command, "run", "-o", name, "--", python, SOURCE, name], cwd=folder))
-            for name in [*HOLDERS, *CLEAN, "epochs"]
+            for name in [*HOLDERS, *CLEAN, "epochs", "shards"]
         }
         for run in runs.values():
             _, errors = run.communicate(timeout=DEADLINE_S)
@@ -51,6 +51,14 @@ def test_repeated_workers_are_pruned_but_a_faulty_one_stays(reports):
     assert any(row["why"].startswith(f"{81 - kept} recordings showed nothing") for row in report["coverage"])
     (finding,) = report["findings"]
     assert {finding["sites"][0]["line"]} == marked_lines(SOURCE, "# epochs")
+
+
+@pytest.mark.slow
+def test_a_worker_that_differs_only_in_its_finding_stays(reports):
+    report, folder = reports["shards"]
+    assert len(list(folder.glob("*.whoholds"))) < 40
+    (finding,) = report["findings"]
+    assert (finding["kind"], {finding["sites"][0]["line"]}) == ("retained", marked_lines(SOURCE, "# shards"))
 
 
 @pytest.mark.slow

@@ -95,6 +95,33 @@ def bad_epoch():
     return spare
 
 
+errors = []
+
+
+def read_shard(is_bad):
+    shard = os.urandom(12 * MIB)  # shards
+    try:
+        if is_bad:
+            raise ValueError(len(shard))
+    except ValueError as error:
+        errors.append(error)
+    time.sleep(0.05)
+
+
+def shard_worker(is_bad):
+    read_shard(is_bad)
+    time.sleep(0.15)
+    errors.clear()
+
+
+def shards():
+    """The faulty worker runs the same lines as the others, and holds no more."""
+    for step in steps(32, 60):
+        worker = multiprocessing.get_context("fork").Process(target=shard_worker, args=(step == 30,))
+        worker.start()
+        worker.join()
+
+
 def epochs():
     """A new worker for each, until the launcher has had time to prune them. One is faulty, and two load a file."""
     for step in steps(32, 80):
