@@ -53,7 +53,8 @@ Figures FiguresOf(Run& run, const Recording& image) {
   }
   for (const auto& [effort, tail] : image.All<recording::EffortRecord>()) {
     if (effort.refusals > 0)
-      figures[absl::StrCat("refused ", static_cast<uint32_t>(effort.job))] = effort.most_bytes_refused;
+      figures[absl::StrCat("refused ", static_cast<uint32_t>(effort.job))] =
+          effort.most_bytes_refused;
   }
   return figures;
 }

@@ -153,7 +153,7 @@ int StopLate() {
 int SnapshotNow(bool whole_heap) {
   if (!tracker::IsWatching()) return EINVAL;
   const int error = hooks::python::SnapshotNow(whole_heap);
-  return hooks::native::ScanNow() && error == ENOTSUP ? 0 : error;
+  return hooks::native::ScanNow(whole_heap) && error == ENOTSUP ? 0 : error;
 }
 
 }  // namespace whoholds::preload

@@ -7,6 +7,7 @@
 #include "analysis/analyze.h"
 #include "cli/messages.h"
 #include "cli/output/conclusion.h"
+#include "recording/effort/governor.h"
 #include "report/wording.h"
 
 namespace whoholds::cli {
@@ -27,7 +28,9 @@ std::chrono::nanoseconds CycleWarner::Poll() {
     LogError(absl::StrCat("cannot look for cycles: ", error.what()));
     return std::chrono::minutes(10);
   }
-  return std::max(kShortestWait, 20 * (std::chrono::steady_clock::now() - began));
+  const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
+  return std::max(kShortestWait,
+                  std::chrono::nanoseconds(WaitAfter(recording::Chore::kWarning, took.count())));
 }
 
 void CycleWarner::WarnOfNewCycles() {

@@ -14,8 +14,6 @@ using recording::BytesByMemory;
 using recording::Sum;
 
 using platform::kSecond;
-// A sweep that is not urgent waits for this many times as long as the last one took.
-constexpr uint64_t kSweepSpacing = 100;
 constexpr uint64_t kCallsToSweepOne = 500;  // Its mappings, as so many plain calls.
 constexpr size_t kPrivate = 0;
 constexpr size_t kFile = 1;
@@ -175,12 +173,14 @@ bool TreeMeter::WantsSweep(MachineTime now, bool calm) const {
   if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
   // A sweep holds up the process's mmap and munmap, and a lone one's RSS is nearly as good.
   const bool is_urgent = newcomer || (calm && living_.size() > 1);
-  return since >= sweep_cost_ * (is_urgent ? 4 : kSweepSpacing);
+  return since >= WaitAfter(is_urgent ? recording::Chore::kUrgentSweep : recording::Chore::kSweep,
+                            sweep_cost_);
 }
 
 recording::Work TreeMeter::WorkOfSweep() const {
+  // The kernel goes through each page's own record, which costs more than asking if it is there.
   recording::Work work{.calls = kCallsToSweepOne * living_.size()};
-  for (const auto& [pid, member] : living_) work.pages += Sum(member.residency.rss) / kPageSize;
+  for (const auto& [pid, member] : living_) work.items += Sum(member.residency.rss) / kPageSize;
   return work;
 }
 
@@ -203,8 +203,8 @@ void TreeMeter::Sweep() {
     if (now) counted_twice += SaturatingSub(now->rss[kShared], living_[pid].residency.rss[kShared]);
     if (now) after.emplace(pid, *now);
   }
-  sweep_cost_ = ThreadTime() - began;
-  governor_.Charge(recording::Job::kSharedPages, WorkOfSweep(), sweep_cost_);
+  sweep_cost_ = CostOf(WorkOfSweep());
+  governor_.Charge(recording::Job::kSharedPages, WorkOfSweep(), ThreadTime() - began);
   swept_at_ = MonotonicNow();
   if (living_.size() > 1 && counted_twice > Sum(Total()) / 50) return;
 

@@ -14,6 +14,7 @@ namespace whoholds::cli {
 namespace {
 
 using recording::BytesOf;
+using recording::Chore;
 
 using platform::kMillisecond;
 using platform::kSecond;
@@ -62,10 +63,11 @@ std::chrono::nanoseconds TreeMonitor::Poll() {
   const uint64_t wait = peak > saved_peak_ + (saved_peak_ / 50)
                             ? 100 * kMillisecond
                             : std::clamp(age / 10, 250 * kMillisecond, 5 * kSecond);
-  if (now >= saved_at_ + std::max(wait, 500 * save_cost_)) Save();
+  if (now >= saved_at_ + std::max(wait, WaitAfter(Chore::kSaving, save_cost_))) Save();
   const uint64_t usual = std::clamp(age / 200, 25 * kMillisecond, 100 * kMillisecond);
   // The first poll reads about every process on the machine.
-  return std::chrono::nanoseconds(first ? usual : std::max(usual, 100 * meter_.poll_cost()));
+  return std::chrono::nanoseconds(
+      first ? usual : std::max(usual, WaitAfter(Chore::kPoll, meter_.poll_cost())));
 }
 
 void TreeMonitor::Finish(const analysis::Exit& exit) {
@@ -101,7 +103,8 @@ void TreeMonitor::Prune() {
   buried_ = ended.size();
   tree_.folded += pruned.size();
   pruning_ = true;
-  next_pruning_ = tree_.last_poll + std::max(5 * kSecond, 200 * (ThreadTime() - began));
+  next_pruning_ =
+      tree_.last_poll + std::max(5 * kSecond, WaitAfter(Chore::kPruning, ThreadTime() - began));
 }
 
 void TreeMonitor::ReadLimit() {

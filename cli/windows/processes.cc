@@ -79,7 +79,7 @@ Table ReadTable() {
   return table;
 }
 
-// One call of the system tells of all processes, so it serves all the questions of one look.
+// One call of the system tells of all processes, so it serves all the questions of one poll.
 template <typename Use>
 auto WithTable(Use use) {
   constexpr uint64_t kFreshFor = 10'000'000;

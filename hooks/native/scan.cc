@@ -126,8 +126,9 @@ void ScanPaths() {
   if (WantsPaths()) ScanIf([](Tracker&) { return SnapshotRequest{Moment::kPlateau}; });
 }
 
-bool ScanNow() {
-  if (AreFollowed()) ScanIf([](Tracker&) { return SnapshotRequest{Moment::kSleep}; });
+bool ScanNow(bool whole_heap) {
+  if (AreFollowed())
+    ScanIf([&](Tracker&) { return SnapshotRequest{Moment::kSleep, std::nullopt, whole_heap}; });
   return AreFollowed();
 }
 

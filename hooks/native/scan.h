@@ -14,7 +14,7 @@ void BeforeFree();
 void BeforeSleep();
 // These three ignore the budget. The first is for the inside of a hook, and judges no garbage.
 void ScanPaths();
-bool ScanNow();  // False if the option is off.
+bool ScanNow(bool whole_heap);  // False if the option is off.
 void ScanAtExit();
 
 }  // namespace whoholds::hooks::native

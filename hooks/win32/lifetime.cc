@@ -1,4 +1,4 @@
-// The moments at which a program rests, starts another or ends.
+// The moments at which a program sleeps, starts another or ends.
 
 #include "hooks/cuda/call.h"
 #include "hooks/python/interpreter.h"

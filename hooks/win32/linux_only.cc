@@ -25,7 +25,7 @@ void StopFollowingSmallBlocks() {}
 void ScanIfDue() {}
 void BeforeFree() {}
 void ScanPaths() {}
-bool ScanNow() { return false; }
+bool ScanNow(bool /*whole_heap*/) { return false; }
 
 }  // namespace native
 }  // namespace whoholds::hooks

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kOwnPart = 10;  // One in this many of a job's limit is set aside for it.
 // A large program needs large runs, or it would get none. The job then waits until its limit has
-// caught up.
+// caught up. A run that reads all memory may take three quarters of what is common.
 constexpr uint64_t kLargestRun = 3;  // Times the limit.
 
 constexpr bool OwnPartsFit() {
@@ -44,7 +44,9 @@ Nanoseconds Governor::RoomFor(Job job) const {
     const Nanoseconds taken = accounts_[static_cast<size_t>(spec.job)].spent;
     common = SaturatingSub(common, std::max(taken, LimitOf(spec) / kOwnPart));
   }
-  return std::min(SaturatingSub(limit / kOwnPart, spent) + common, kLargestRun * limit);
+  const Nanoseconds largest =
+      std::max(kLargestRun * limit, ReadsAllMemory(job) ? common * 3 / 4 : 0);
+  return std::min(SaturatingSub(limit / kOwnPart, spent) + common, largest);
 }
 
 bool Governor::Allows(Job job, const Work& expected, uint64_t bytes) {

@@ -12,6 +12,21 @@
 
 namespace whoholds::recording {
 
+// What the launcher repeats while the program runs. None of it is ever left out, but each waits so
+// many times as long as it last took, and so keeps to a small share of one core.
+enum class Chore : uint16_t {
+  kUrgentSweep = 4,
+  kWarning = 20,
+  kPoll = 100,
+  kSweep = 100,
+  kPruning = 200,
+  kSaving = 500,
+};
+
+constexpr Nanoseconds WaitAfter(Chore chore, Nanoseconds took) {
+  return static_cast<uint64_t>(chore) * took;
+}
+
 class Governor {
  public:
   // Puts a record where the report will find it, and returns that place.

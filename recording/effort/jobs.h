@@ -91,6 +91,10 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "the pages that a busy worker copied may be too few", Side::kLauncher},
     {Job::kSharedPages, 0.25, 1.0, Refusal::kRoutine, "shared pages",
      "some samples of the summed PSS are estimates", Side::kLauncher},
+    {Job::kFingerprintsAtSleep, 0.1, 0.1, Refusal::kRoutine, "hashes of blocks at sleeps",
+     "if a process is killed, equal blocks in others may be missed"},
+    {Job::kChoice, 0.05, 0.5, Refusal::kRoutine, "choice of blocks to search for",
+     "a copy that passed no hook and was freed soon may be missed"},
 });
 // clang-format on
 
@@ -102,6 +106,11 @@ static_assert(
       return true;
     }(),
     "the rows follow the enumerators");
+
+// One run of these reads all the memory of the process, and cannot be done in parts.
+constexpr bool ReadsAllMemory(Job job) {
+  return job == Job::kUnlikelySearch || job == Job::kScan || job == Job::kBriefScan;
+}
 
 // Null for a job that a later release added.
 constexpr const JobSpec* FindJob(Job job) {

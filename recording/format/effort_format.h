@@ -36,6 +36,8 @@ enum class Job : uint32_t {
   kCopiedPages,
   kWorkersPages,
   kSharedPages,
+  kFingerprintsAtSleep,
+  kChoice,
 };
 
 // What a job did, in units that are the same on a slow or busy machine.

@@ -127,7 +127,7 @@ std::string StoreSnapshotBudget(std::string_view text, Options& options) {
     } else if (value && (unit == "ms" || unit == "s" || (unit.empty() && *value == 0))) {
       budget.nanoseconds += *value * (unit == "s" ? 1000 : 1);
     } else {
-      return Fault(text, "is not a budget such as 500ms, 2%, 1s+1% or off");
+      return Fault(text, "is not a budget such as 10s, 1s+2% or off");
     }
     start = end + 1;
   }

@@ -13,6 +13,19 @@ using analysis::Counted;
 
 std::string Milliseconds(double seconds) { return absl::StrFormat("%.1f ms", seconds * 1e3); }
 
+const char* When(analysis::Moment moment) {
+  switch (moment) {
+    case analysis::Moment::kGrowth:
+      return "as memory grew";
+    case analysis::Moment::kPlateau:
+      return "after a new high";
+    case analysis::Moment::kTeardown:
+      return "at exit";
+    default:
+      return "at a sleep or on request";
+  }
+}
+
 std::string DescribeWork(const recording::Work& work) {
   std::vector<std::string> parts;
   for (const auto& [count, noun] :
@@ -32,8 +45,8 @@ std::vector<std::string> DescribeEffort(const analysis::Report& report) {
   for (const analysis::Process& process : report.processes) {
     for (const analysis::SnapshotCost& snapshot : process.snapshots) {
       lines.push_back(absl::StrCat(
-          "process ", process.pid, ", snapshot at ", std::string(analysis::NameOf(snapshot.moment)),
-          ": ", Counted(snapshot.objects, "object"),
+          "process ", process.pid, ", snapshot ", When(snapshot.moment), ": ",
+          Counted(snapshot.objects, "object"),
           snapshot.whole_heap ? ", the whole heap" : " that threads and your modules reach",
           ", in ", Milliseconds(snapshot.seconds)));
     }

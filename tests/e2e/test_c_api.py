@@ -63,3 +63,21 @@ def test_exported_symbols(prefix, library):
     manual = (CHECKOUT / "docs/c-api.md").read_text()
     assert [name for name in sorted(promised) if f"{name}(" not in manual] == []
     assert [name for name in exported if name.startswith(("mi_", "_mi_"))] == []
+
+
+def test_who_holds_a_block_under_native_holders(prefix, tmp_path):
+    source = tmp_path / "who.c"
+    source.write_text("""
+#include <stdio.h>
+#include <stdlib.h>
+#include <whoholds/whoholds.h>
+void* volatile table;
+int main(void) {
+  whoholds_answer* answer;
+  table = calloc(1, 1 << 20);
+  return whoholds_who(table, &answer) != WHOHOLDS_OK || puts(answer->text) < 0;
+}
+""")
+    succeed("cc", "-g", source, *pkg_config(prefix, "whoholds"), "-o", tmp_path / "who")
+    done = Whoholds(prefix / "bin/whoholds", tmp_path).run(tmp_path / "who", options=["--native-holders"])
+    assert (done.returncode, "table" in done.stdout) == (0, True), done

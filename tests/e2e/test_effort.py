@@ -44,7 +44,7 @@ def test_what_a_starved_run_misses_is_in_coverage(whoholds, python):
 
 def test_verbose_says_what_was_done_and_what_was_not(whoholds, python):
     done = whoholds.run(python, "-c", PROGRAM, options=["--verbose"])
-    assert re.search(r"snapshot at \w+: \d+ objects", done.stderr)
+    assert re.search(r"snapshot at a sleep or on request: \d+ objects", done.stderr)
     assert re.search(r"search by content: \d+ runs? \(.+\), charged [\d.]+ ms, took [\d.]+ ms", done.stderr)
     for row in read_report(whoholds.out)["coverage"]:
         assert f"observed: {row['what']} ({row['why']})" in done.stderr

@@ -89,7 +89,7 @@ struct CopyEdge {
   }
 };
 
-enum class Searched : uint8_t { kNever, kYoung, kUnfilled, kDone };
+enum class Searched : uint8_t { kNever, kYoung, kUnfilled, kEndsOnly, kDone };
 
 // What only a mapping, a copy or an original has.
 struct BlockLinks {

@@ -11,10 +11,8 @@
 namespace whoholds::tracker {
 namespace {
 
-// Choosing goes through every waiting block, so it is spaced to take a hundredth of the run at
-// most.
-constexpr Nanoseconds kLeastChoiceInterval = 20 * kMillisecond;
-constexpr uint64_t kChoiceSpacing = 100;
+// Choosing goes through every waiting block, so it is not done at each event.
+constexpr Nanoseconds kChoiceInterval = 20 * kMillisecond;
 // A site that held no copy in this many searches most likely makes activations or results.
 constexpr uint32_t kMissesToClose = 2;
 constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for each.
@@ -81,10 +79,17 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime ho
   const bool is_urgent = occasion == Occasion::kEnd ||
                          (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
   if (!is_urgent && horizon < next_choice_) return;
+  next_choice_ = context_.clock.Recent() + kChoiceInterval;
   Work choosing{.items = pending_.size()};
-  const Choice choice = Choose(occasion, is_new_peak, horizon, choosing);
-  next_choice_ =
-      context_.clock.Recent() + std::max(kLeastChoiceInterval, kChoiceSpacing * CostOf(choosing));
+  // The last choice is part of the search, so that a busy run cannot use it up.
+  const Job job = occasion == Occasion::kEnd ? Job::kSearch : Job::kChoice;
+  if (pending_.empty() || !context_.governor.Allows(job, choosing)) return;
+  const Choice choice = [&] {
+    Task task(context_, job);
+    Choice chosen = Choose(occasion, is_new_peak, horizon, choosing);
+    task.Count(choosing);
+    return chosen;
+  }();
   if (!choice.copies.empty()) Search(choice, horizon);
 }
 
@@ -115,6 +120,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
     for (const auto& [id, block] : pending_) {
       const bool young = IsYoung(*block, horizon);
       if (young && (!is_new_peak || block->searched != Searched::kNever)) continue;
+      if (block->searched == Searched::kEndsOnly && occasion != Occasion::kEnd) continue;
       if (IsSearchable(*block) && !IsExplained(*block)) visit(Site(block->stack, young), *block);
     }
   };
@@ -215,28 +221,38 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
       const auto is_young = [&](const Block* block) { return IsYoung(*block, horizon); };
       scan_job = std::ranges::all_of(unmatched, is_young) ? Job::kBriefScan : Job::kScan;
     }
-    ScanFor(std::move(unmatched), sources, scan, scan_job);
+    const std::vector<Block*> unscanned = ScanFor(std::move(unmatched), sources, scan, scan_job);
     // The small limit of unlikely searches is for those that are in vain.
     if (std::ranges::any_of(searched, [](const Block* block) { return IsExplained(*block); }))
       task.ChargeTo(Job::kSearch);
+    // These say nothing of their sites, and get another chance at the end, when the budget has
+    // grown.
+    for (Block* block : unscanned) {
+      if (!IsYoung(*block, horizon) && !unfilled.contains(block))
+        block->searched = Searched::kEndsOnly;
+    }
+    std::erase_if(searched,
+                  [](const Block* block) { return block->searched == Searched::kEndsOnly; });
     Learn(searched, unfilled, horizon);
   });
   if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
 }
 
 // Each pass reads all the sources, and has room for only so many copies. Without a job of its own,
-// the first pass is part of a search that was allowed whole.
-void ContentSearch::ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources,
-                            const Work& expected, std::optional<Job> job) {
+// the first pass is part of a search that was allowed whole. Returns those that were refused.
+std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
+                                           const std::vector<Block*>& sources, const Work& expected,
+                                           std::optional<Job> job) {
   std::ranges::stable_sort(copies, std::greater(), &Block::size);
   while (!copies.empty()) {
-    if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) return;
+    if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) break;
     const Task task(context_, std::exchange(job, job.value_or(Job::kUnlikelySearch)));
     const size_t taken =
         ScanForAnchors(context_.reader, copies, sources, context_.options.min_size,
                        [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); });
     copies.erase(copies.begin(), copies.begin() + static_cast<ptrdiff_t>(taken));
   }
+  return copies;
 }
 
 void ContentSearch::Learn(const std::vector<Block*>& copies,

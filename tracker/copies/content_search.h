@@ -61,8 +61,8 @@ class ContentSearch {
   bool IsLikely(const Sites& sites, Occasion occasion) const;
   Choice Choose(Occasion occasion, bool is_new_peak, ProgramTime horizon, Work& work);
   void Search(const Choice& choice, ProgramTime horizon);
-  void ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources, const Work& expected,
-               std::optional<Job> job);
+  std::vector<Block*> ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources,
+                              const Work& expected, std::optional<Job> job);
   void Learn(const std::vector<Block*>& copies, const absl::flat_hash_set<const Block*>& unfilled,
              ProgramTime horizon);
 

@@ -11,9 +11,10 @@ using recording::Moment;
 
 // A script sleeps a few times, and each may show something else. A server sleeps without end.
 constexpr uint32_t kUnspacedSleeps = 12;
-// After a walk of this many objects, the program runs for so many times its cost before the next.
+// After a walk of this many objects, and for so many times its cost, any growth short of a doubling
+// counts as small.
 constexpr uint64_t kLargeHeap = 100'000;
-constexpr uint64_t kQuietFactor = 50;
+constexpr uint64_t kCostlyFactor = 50;
 // Growth of less than a finding is followed only while a snapshot costs less than this.
 constexpr Nanoseconds kCostOfCheapSnapshot = 4 * kMillisecond;
 // A running program's whole heap is walked this often at first, and then half as often each time.
@@ -88,7 +89,6 @@ std::optional<SnapshotRequest> SnapshotSchedule::Due() {
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
   if (IsNearLimit()) return SnapshotRequest{Moment::kGrowth};
   const ProgramTime now = context_.clock.Recent();
-  if (now < quiet_until_ && live_ < 2 * high_mark_) return std::nullopt;
 
   // Large steps are enough for the holders of a peak. Small ones also catch a brief pile-up, and
   // are the first to go when the budget runs short.
@@ -96,12 +96,13 @@ std::optional<SnapshotRequest> SnapshotSchedule::Due() {
   const uint64_t large = std::max({finding, live_ / 8, context_.options.min_size});
   const uint64_t least = CostOf(users_walk_) < kCostOfCheapSnapshot ? finding / 2 : finding;
   const uint64_t small = std::max({least, live_ / 16, context_.options.min_size});
+  const bool is_soon_after_costly = now < costly_until_ && live_ < 2 * high_mark_;
   std::optional<Moment> moment;
-  if (HasGrownBy(large, live_ / 3, now)) {
+  if (!is_soon_after_costly && HasGrownBy(large, live_ / 3, now)) {
     moment = Moment::kGrowth;
   } else if (HasGrownBy(small, 0, now) && MayRun(Job::kFineSnapshot, now, retry_fine_at_)) {
     return SnapshotRequest{Moment::kGrowth, Job::kFineSnapshot};
-  } else if (follow_up_ && now >= last_ + kLasting) {
+  } else if (!is_soon_after_costly && follow_up_ && now >= last_ + kLasting) {
     moment = Moment::kPlateau;
   }
   if (!moment || !MayRun(Job::kGrowthSnapshot, now, retry_growth_at_)) return std::nullopt;
@@ -142,9 +143,9 @@ bool SnapshotSchedule::NeedsWholeHeap(Moment moment, const Walk& walk) const {
 std::optional<SnapshotRequest> SnapshotSchedule::AfterUsersObjects(const SnapshotRequest& request,
                                                                    const Walk& walk) {
   users_walk_ = walk.work;
-  quiet_until_ = walk.work.objects > kLargeHeap
-                     ? context_.clock.Now() + (kQuietFactor * CostOf(walk.work))
-                     : ProgramTime();
+  costly_until_ = walk.work.objects > kLargeHeap
+                      ? context_.clock.Now() + (kCostlyFactor * CostOf(walk.work))
+                      : ProgramTime();
   if (!NeedsWholeHeap(request.moment, walk)) return std::nullopt;
 
   SnapshotRequest whole{request.moment, request.job, true};

@@ -36,7 +36,7 @@ class SnapshotSchedule {
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
   std::optional<SnapshotRequest> Due();
   std::optional<SnapshotRequest> WantedAt(recording::Moment moment);
-  bool WantsFollowUp() const { return follow_up_ && last_ >= quiet_until_; }
+  bool WantsFollowUp() const { return follow_up_ && last_ >= costly_until_; }
 
   // After a walk of the user's objects alone: the walk of the whole heap that should follow, if
   // any.
@@ -81,7 +81,7 @@ class SnapshotSchedule {
   ProgramTime last_;
   ProgramTime last_sleep_;
   ProgramTime last_whole_ = context_.opened;
-  ProgramTime quiet_until_;  // Until then, a running program is stopped only if it has doubled.
+  ProgramTime costly_until_;  // Until then, growth short of a doubling counts as small.
   ProgramTime retry_growth_at_;
   ProgramTime retry_fine_at_;
 

@@ -31,7 +31,7 @@ void JobLog::Poll() {
 }
 
 void JobLog::OnSleep() {
-  fingerprints_.HashAll(Job::kFingerprints);
+  fingerprints_.HashAll(Job::kFingerprintsAtSleep);
   groups_.CountOwnCopies(Job::kCopiedPages);
   ReadRankSoonIfUnknown();
 }

@@ -80,6 +80,12 @@ TEST(GovernorTest, ARunThatCannotFitIsRefusedBeforeItBegins) {
   EXPECT_TRUE(Governed({60 * kSecond, 0}).Try(Job::kScan, 2 * kSecond));
 }
 
+TEST(GovernorTest, ALargeProcessGetsOneSearchThroughAllItsMemory) {
+  Governed governed;
+  EXPECT_TRUE(governed.Try(Job::kUnlikelySearch, CostOf({.bytes = 2 * kGiB})));
+  EXPECT_FALSE(governed.Try(Job::kUnlikelySearch, kMillisecond));
+}
+
 TEST(GovernorTest, ElapsedTimeIsNotCharged) {
   Governed governed;
   governed.governor.Charge(Job::kSearch, Costing(kMillisecond), 3600 * kSecond);
