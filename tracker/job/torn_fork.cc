@@ -10,13 +10,14 @@
 namespace whoholds::tracker {
 
 void TornFork::Prepare(Context& context, const std::string& host) {
+  using namespace std::string_view_literals;
   if (!bytes_.empty()) return;
   prefix_ = context.options.output + "/" + host + "-";
   recording::RecordingBytes bytes;
   bytes.Append(recording::ProcessRecord{}, host);
   bytes.Append(recording::NoteRecord{},
-               std::string("a forked process") + '\0' +
-                   "it was forked while another thread was inside the library, and ran unwatched");
+               "a forked process\0"
+               "it was forked while another thread was inside the library, and ran unwatched"sv);
   recording::Header header = context.writer.header();
   // Marked as exited, or coverage would also report this process as killed.
   header.ending = recording::Ending::kExit;
