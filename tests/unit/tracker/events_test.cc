@@ -47,6 +47,12 @@ void WithTracker(recording::PauseBudget budget, absl::FunctionRef<void(Watched&)
   });
 }
 
+// A child inherits the tracker, but not the mapping of its parent's recording.
+void BecomeForkedChild(Watched& watched) {
+  watched.tracker.writer().Close();
+  ASSERT_EQ(watched.tracker.Open(), 0);
+}
+
 TEST(TrackerTest, AnyEventsLeaveItsTablesInStep) {
   WithTracker({}, [](Watched& watched) {
     Dice dice(11);
@@ -78,7 +84,7 @@ TEST(TrackerTest, AnyEventsLeaveItsTablesInStep) {
       };
       watched.Event(event, dice.Below(30 * kMillisecond));
       if (step % 1000 == 999) {
-        ASSERT_EQ(watched.tracker.Open(), 0);  // As a forked child does.
+        BecomeForkedChild(watched);
       }
       ASSERT_EQ(watched.tracker.FindBrokenInvariant(), "") << "after step " << step;
     }
@@ -157,7 +163,7 @@ TEST(TrackerTest, AForkedChildHasItsOwnBudgetAndInheritsNoCopies) {
       t.OnSleep(kLasting);
     });
     ASSERT_EQ(EffortOf(watched.tracker.writer(), Job::kRecheck).runs, 1);
-    ASSERT_EQ(watched.tracker.Open(), 0);
+    BecomeForkedChild(watched);
     watched.Event([](Tracker& t) { t.OnEnd(recording::Ending::kExit); }, kSecond);
     EXPECT_EQ(EffortOf(watched.tracker.writer(), Job::kRecheck).runs, 0);
     EXPECT_TRUE(ReadBack(watched.tracker.writer()).copy_sites.empty());
