@@ -94,6 +94,8 @@ Report Analyze(Run& run, uint64_t min_finding) {
   }
   DescribeJob(run, min_finding, report);
   DescribeDevices(run, report);
+  // First, since the summary has room for only a few.
+  if (const auto gap = run.sources().Gap()) report.coverage.insert(report.coverage.begin(), *gap);
   return report;
 }
 

@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "platform/file_stamp.h"
+
 namespace whoholds::platform {
 
 // One version of one file: a rewritten file has another identity.
@@ -26,6 +28,9 @@ struct FileIdentity {
 // Empty unless it is a regular file.
 std::optional<FileIdentity> IdentifyFile(int descriptor);
 std::optional<FileIdentity> IdentifyFile(const std::string& path);
+FileStamp StampFile(const std::string& path);
+// Of any kind, a folder too.
+bool PathExists(const std::string& path);
 std::string PathOf(int descriptor);
 std::optional<uint64_t> PositionOf(int descriptor);
 // Returns the count read, and leaves the position alone.

@@ -67,6 +67,14 @@ std::string ApplyVariables(recording::Options& options) {
 
 void LearnSecretVariables() { recording::LearnSecrets(EntriesOf(platform::Variables()).data()); }
 
+void CompleteKey(recording::Options& options) {
+  const recording::HashKey seed = platform::RandomSeed();
+  if (options.hash_key != recording::HashKey{} || seed == recording::HashKey{}) return;
+  // The seed also guards the program's stack, and a key cannot be traced back to it.
+  std::string label = std::to_string(platform::Now());
+  for (uint64_t& word : options.hash_key) word = recording::KeyedHash(seed, label += '+');
+}
+
 void CompleteOutput(recording::Options& options, const std::vector<std::string>& command) {
   if (options.output.empty()) {
     const std::string program(command.empty() ? "" : BaseName(command[0]).substr(0, 200));

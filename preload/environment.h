@@ -22,6 +22,9 @@ bool IsListedInPreload(char** environment, std::string_view library);
 std::string ApplyVariables(recording::Options& options);
 void LearnSecretVariables();
 
+// Makes a key for the hashes of buffers, unless a launcher has.
+void CompleteKey(recording::Options& options);
+
 // Names the output folder if the user has not, and makes its path absolute.
 void CompleteOutput(recording::Options& options, const std::vector<std::string>& command);
 

@@ -48,6 +48,7 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
     if (is_over == nullptr) return;
     std::vector<std::string> command = platform::CommandLine();
     CompleteOutput(options, command);
+    CompleteKey(options);
     tracker::Runtimes runtimes = AllRuntimes();
     runtimes.script = &FramesOrAdoption();
     LearnSecretVariables();

@@ -4,6 +4,7 @@ import struct
 
 HEADER_SIZE = 240
 PROCESS, NOTE, STACK, SNAPSHOT, DEVICE, FINGERPRINT, COMMIT = 1, 2, 5, 13, 32, 71, 192
+PRIVACY, FILE_STAMP = 320, 321
 
 
 def records_of(content):

@@ -30,10 +30,15 @@ class Run:
 
 
 @functools.cache
-def stored_run(command, *program, workers=0):
+def stored_run(command, *program, workers=0, options=()):
     keeper = tempfile.TemporaryDirectory(prefix="whoholds-test-")
     whoholds = Whoholds(command, Path(keeper.name))
-    return Run(whoholds, whoholds.watch(*program, env={"WORKERS": workers}), keeper)
+    return Run(whoholds, whoholds.watch(*program, options=options, env={"WORKERS": workers}), keeper)
+
+
+def hostile_run(command, python):
+    """Unmasked, so that its texts reach the outputs."""
+    return stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN, options=("--no-mask",))
 
 
 def line_of(marker, source=FAULTS):

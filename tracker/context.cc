@@ -5,6 +5,7 @@
 
 #include "platform/memory.h"
 #include "platform/process.h"
+#include "recording/format/privacy_format.h"
 
 namespace whoholds::tracker {
 
@@ -36,6 +37,14 @@ void Context::Note(std::string_view what, bool observed, std::string_view why) {
   if (last == why) return;
   last = why;
   writer.Append(recording::NoteRecord{observed}, std::string(what) + '\0' + last);
+}
+
+void Context::NotePrivacy() {
+  const bool has_key = options.hash_key != recording::HashKey{};
+  writer.Append(recording::PrivacyRecord{
+      .program_started = program_started,
+      .key_check = has_key ? recording::KeyedHash(options.hash_key, "") : 0,
+      .no_mask = options.no_mask});
 }
 
 void Context::NoteOwnMemory() {

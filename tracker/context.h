@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "platform/process.h"
 #include "recording/effort/governor.h"
 #include "recording/options/options.h"
 #include "recording/writer.h"
@@ -25,6 +26,7 @@ struct Context {
   // A row for the report's coverage. The governor writes its own.
   void Note(std::string_view what, bool observed, std::string_view why);
   void NoteOwnMemory();
+  void NotePrivacy();
 
   // --snapshot-budget off forbids snapshots, and counts of small objects.
   bool MayWalkObjects() const { return !options.snapshot_budget.IsOff(); }
@@ -41,7 +43,8 @@ struct Context {
 
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
   int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
-  uint64_t earlier_high_water = 0;       // The kernel's mark when a late watch began.
+  uint64_t program_started = platform::TimeOfDay();
+  uint64_t earlier_high_water = 0;  // The kernel's mark when a late watch began.
 
  private:
   recording::Governor NewGovernor();

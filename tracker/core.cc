@@ -82,6 +82,7 @@ int Core::Open() {
   std::string texts = host + '\0' + platform::WorkingDirectory() + '\0' + forked_from;
   for (const std::string& argument : command) texts += '\0' + argument;
   context.writer.Append(recording::ProcessRecord{}, texts);
+  context.NotePrivacy();
   torn_fork.Prepare(context, host);
 
   logs = std::make_unique<Logs>(*this);

@@ -6,18 +6,33 @@
 
 #include "platform/assert.h"
 #include "platform/exclusive.h"
+#include "platform/files.h"
 #include "recording/secrets/secrets.h"
 #include "tracker/core.h"
 #include "tracker/device/devices.h"
 #include "tracker/events.h"
 
 namespace whoholds::tracker {
+namespace {
+
+std::vector<std::string> CommandToRecord(std::vector<std::string> command, bool no_mask) {
+  // The shell that system() starts is given the hand-off, with the key of the hashes, in a word.
+  const bool has_key = std::ranges::any_of(command, [](const std::string& word) {
+    return word.find(recording::kHandoffVariable) != std::string::npos;
+  });
+  if (no_mask && !has_key) return command;
+  return recording::MaskCommand(std::move(command), platform::PathExists);
+}
+
+}  // namespace
 
 Tracker::Tracker(recording::Options options, std::vector<std::string> command,
-                 PointerFilter& filter, Runtimes runtimes, Machine& machine)
-    : core_(std::make_unique<Core>(*this, std::move(options),
-                                   recording::MaskCommand(std::move(command)), filter, runtimes,
-                                   machine)) {}
+                 PointerFilter& filter, Runtimes runtimes, Machine& machine) {
+  recording::ShowAllKeys(options.no_mask);
+  command = CommandToRecord(std::move(command), options.no_mask);
+  core_ = std::make_unique<Core>(*this, std::move(options), std::move(command), filter, runtimes,
+                                 machine);
+}
 
 Tracker::~Tracker() = default;
 
@@ -108,6 +123,8 @@ void Tracker::OnStartedLate() {
   if (const auto memory = context.reader.ReadProcessMemory())
     context.earlier_high_water = memory->high_water;
   context.writer.header().peak.high_water = 0;
+  context.program_started = std::min(context.program_started, platform::TimeOfDayAtStart());
+  context.NotePrivacy();
 }
 
 void Tracker::OnStopping() { ++core_->context.scopes_counting_brief_copies; }

@@ -2,34 +2,15 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "analysis/progress.h"
 #include "analysis/run/paths.h"
 #include "analysis/run/user_code.h"
 #include "recording/installed_paths.h"
 #include "recording/known_libraries.h"
-#include "recording/secrets/secrets.h"
 
 namespace whoholds::analysis {
-namespace {
-
-constexpr size_t kLongestSourceLine = 200;
-
-std::string SourceLine(const std::string& path, int number) {
-  std::error_code error;
-  if (number <= 0 || !std::filesystem::is_regular_file(PathOf(path), error)) return "";
-  std::ifstream file(path);
-  std::string text;
-  while (number > 0 && std::getline(file, text)) --number;
-  if (number > 0) return "";
-  absl::StripAsciiWhitespace(&text);
-  return recording::MaskSourceLine(text).substr(0, kLongestSourceLine);
-}
-
-}  // namespace
 
 Run::Run(std::span<const Recording> recordings) : all_(recordings) {
   progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
@@ -89,6 +70,7 @@ const Line& Run::LineOf(StackRef stack) {
   if (const Frame* frame = FrameToBlame(frames)) {
     entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
                      frame->function, frame->user || frame->python};
+    entry->second.module = frame->module;
     entry->second.importing = std::any_of(frames.data(), frame, [](const Frame& inner) {
       return inner.file.starts_with(known::kImportMachinery);
     });
@@ -103,7 +85,9 @@ Site Run::SiteOf(StackRef stack, SiteRole role) {
           .file = line.file,
           .line = line.line,
           .function = line.function,
-          .source = with_source_ ? SourceLine(line.file, line.line) : "",
+          .source = with_source_
+                        ? sources_.Quote({stack.recording, line.file, line.module}, line.line)
+                        : "",
           .stack = FramesOf(stack, true),
           .scopes = annotation.scopes,
           .labels = annotation.labels,
@@ -130,7 +114,7 @@ std::vector<Frame> Run::PythonFramesOf(StackRef stack) const {
   return frames;
 }
 
-std::vector<std::string> Run::UserSourcesOf(const Recording& image) const {
+std::vector<SourceFile> Run::UserSourcesOf(const Recording& image) const {
   std::set<std::string> files;
   for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
     for (const auto& [id, code] : at->codes) {
@@ -138,7 +122,10 @@ std::vector<std::string> Run::UserSourcesOf(const Recording& image) const {
       if (IsUserCode(frame)) files.insert(frame.file);
     }
   }
-  return {files.begin(), files.end()};
+  std::vector<SourceFile> sources;
+  sources.reserve(files.size());
+  for (const std::string& file : files) sources.push_back({&image, file, ""});
+  return sources;
 }
 
 // Each native call of the evaluation loop gives way to the Python frames that it was running.

@@ -12,6 +12,7 @@
 #include "analysis/heap/heap.h"
 #include "analysis/model.h"
 #include "analysis/run/annotations.h"
+#include "analysis/run/sources.h"
 #include "analysis/run/symbolizer.h"
 #include "recording/reader.h"
 
@@ -32,6 +33,7 @@ struct Line {
   std::string function;
   bool user = false;
   bool importing = false;  // It is a library that made the call, while this line imported it.
+  std::string module{};    // Empty for Python.
 
   // A comprehension is a function of its own on the same line.
   LineKey Key() const { return {file, line, line == 0 ? function : ""}; }
@@ -66,6 +68,7 @@ class Run {
   // From now on, no site has the text of its line.
   void OmitSource() { with_source_ = false; }
   bool with_source() const { return with_source_; }
+  Sources& sources() { return sources_; }
 
   // The process that asked for this analysis. It still runs, so its recording rightly has no end.
   void SetAsker(const Recording& image) { asker_ = &image; }
@@ -82,8 +85,9 @@ class Run {
   Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone);
   // Innermost first.
   std::vector<Frame> PythonFramesOf(StackRef stack) const;
+  Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
   // The user's own Python files that any stack passes through.
-  std::vector<std::string> UserSourcesOf(const Recording& image) const;
+  std::vector<SourceFile> UserSourcesOf(const Recording& image) const;
   // Adds a site, unless the list has that role and line already.
   void AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role);
   std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
@@ -100,7 +104,6 @@ class Run {
 
   std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
                                   bool with_libraries);
-  Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
 
   std::span<const Recording> all_;
   std::vector<const Recording*> images_;
@@ -109,6 +112,7 @@ class Run {
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
   Symbolizer symbolizer_;
+  Sources sources_{*this};
   const Recording* asker_ = nullptr;
   bool with_source_ = true;
 };

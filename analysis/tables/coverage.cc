@@ -1,11 +1,13 @@
 #include "analysis/tables/coverage.h"
 
 #include <algorithm>
+#include <map>
 #include <system_error>
 
 #include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
+#include "recording/format/job_format.h"
 #include "recording/installed_paths.h"
 
 namespace whoholds::analysis {
@@ -73,6 +75,23 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   }
 }
 
+// Hashes under different keys never match, so no load is seen to repeat between such processes.
+void AddKeyRow(const Run& run, Rows& rows) {
+  std::map<std::string, std::map<uint64_t, MachineTime>> ends;  // By host and key.
+  for (const Recording* image : run.images()) {
+    if (!image->others.contains(recording::FingerprintRecord::kType)) continue;
+    const uint64_t key = PrivacyOf(*image).value_or(recording::PrivacyRecord{}).key_check;
+    for (const auto& [other, end] : ends[image->host]) {
+      if (other == key || end <= image->header.started) continue;
+      return rows.Add("repeated loads", false,
+                      "the buffers of processes whose watches were started separately could not "
+                      "be compared; start them all, or each rank, with whoholds run");
+    }
+    MachineTime& end = ends[image->host][key];
+    end = std::max(end, image->OnMachineClock(image->header.last_event));
+  }
+}
+
 void AddOptionRows(const recording::Options& options, Rows& rows) {
   const std::string size = absl::StrCat(options.min_size / kKiB, " KiB");
   rows.AddIfSilent("host memory", true,
@@ -99,6 +118,7 @@ std::vector<Coverage> ListCoverage(const Run& run) {
   }
   for (const Recording* image : run.images()) AddProcessRows(*image, run.IsAsker(*image), rows);
   for (const Coverage& row : ListRefusals(run)) rows.Add(row.what, row.observed, row.why);
+  AddKeyRow(run, rows);
   const Recording* largest = LargestImage(run);
   if (largest == nullptr) return rows.Take();
 

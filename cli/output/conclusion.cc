@@ -15,9 +15,9 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/monitor/device_monitor.h"
+#include "cli/output/kept_lines.h"
 #include "cli/output/output_folder.h"
 #include "cli/verbs/verbs.h"
-#include "recording/secrets/secrets.h"
 #include "report/json/json.h"
 #include "report/text/effort_text.h"
 #include "report/text/summary.h"
@@ -44,7 +44,7 @@ uint64_t ConfirmedBytes(const analysis::Report& report) {
 analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
                              const RunRecord& run) {
   analysis::Report report = analysis::Analyze(recorded, run.min_finding);
-  if (!run.command.empty()) report.command = recording::MaskCommand(run.command);
+  if (!run.command.empty()) report.command = run.command;
   report.exit = run.exit;
   std::set<fs::path> folders;
   for (const recording::Recording& each : evidence.recordings)
@@ -78,6 +78,7 @@ absl::Status Gather(const fs::path& folder, Evidence& evidence) {
       evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});
     }
   }
+  ReadKeptLines(folder, evidence.recordings, evidence.lines);
   return absl::OkStatus();
 }
 
@@ -97,6 +98,8 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
   analysis::Run recorded(evidence.recordings);
+  recorded.sources().Restore(evidence.lines);
+  recorded.sources().Restore(run.scripts);
   if (run.no_source || options.no_source) recorded.OmitSource();
   analysis::Report report = BuildReport(recorded, evidence, run);
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
@@ -110,6 +113,10 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   if (written.ok()) {
     written = ReplaceFile(
         page, report::RenderHtml(report, suppressed, analysis::BuildViews(recorded, report)));
+  }
+  if (written.ok()) {
+    written = WriteKeptLines(folder, recorded.with_source() ? recorded.sources().LinesToKeep()
+                                                            : analysis::QuotedLines());
   }
 
   const uint64_t confirmed = ConfirmedBytes(report);

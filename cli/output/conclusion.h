@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "analysis/analyze.h"
+#include "analysis/run/sources.h"
 #include "cli/output/run_record.h"
 #include "recording/options/options.h"
 #include "recording/reader.h"
@@ -17,6 +18,7 @@ namespace whoholds::cli {
 struct Evidence {
   std::vector<recording::Recording> recordings;
   std::vector<analysis::Coverage> gaps;  // What could not be read.
+  analysis::QuotedLines lines;
   bool options_are_lost = false;
 };
 

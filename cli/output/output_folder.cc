@@ -45,7 +45,8 @@ absl::Status AddRunFiles(const fs::path& folder, bool with_reports, std::vector<
   const absl::StatusOr<std::vector<fs::path>> old = ListFiles(folder, recording::kRecordingSuffix);
   if (!old.ok()) return old.status();
   std::ranges::copy(*old, std::back_inserter(files));
-  for (const std::string_view name : {kJsonReportName, kHtmlReportName, kRunRecordName}) {
+  for (const std::string_view name :
+       {kJsonReportName, kHtmlReportName, kKeptLinesName, kRunRecordName}) {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(folder / name, ignored);
     if (fs::is_directory(status))

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "absl/strings/escaping.h"
+#include "analysis/run/paths.h"
 #include "cli/files.h"
 #include "cli/output/output_folder.h"
 #include "recording/secrets/secrets.h"
@@ -37,6 +38,16 @@ RunRecord Decode(const Json& json) {
 
 }  // namespace
 
+std::vector<std::string> CommandToShow(const std::vector<std::string>& command,
+                                       const recording::Options& options,
+                                       const std::filesystem::path& directory) {
+  if (options.no_mask) return command;
+  return recording::MaskCommand(command, [&](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::exists(directory / analysis::PathOf(path), ignored);
+  });
+}
+
 std::string EncodeRunRecord(const RunRecord& record) {
   Json json = {{"command", Json::array()},
                {"min_finding", record.min_finding},
@@ -45,8 +56,7 @@ std::string EncodeRunRecord(const RunRecord& record) {
                {"job", absl::CEscape(record.job)},
                {"suppressions", absl::CEscape(record.suppressions)},
                {"obstacle", absl::CEscape(record.obstacle)}};
-  for (const std::string& word : recording::MaskCommand(record.command))
-    json["command"].push_back(absl::CEscape(word));
+  for (const std::string& word : record.command) json["command"].push_back(absl::CEscape(word));
   if (record.exit.code) json["code"] = *record.exit.code;
   if (record.exit.signal) json["signal"] = *record.exit.signal;
   return json.dump(1) + "\n";

@@ -10,11 +10,13 @@
 
 #include "absl/status/statusor.h"
 #include "analysis/model.h"
+#include "analysis/run/sources.h"
+#include "recording/options/options.h"
 
 namespace whoholds::cli {
 
 struct RunRecord {
-  std::vector<std::string> command;
+  std::vector<std::string> command;  // From CommandToShow.
   analysis::Exit exit;
   uint64_t min_finding = 0;
   bool no_source = false;
@@ -22,7 +24,14 @@ struct RunRecord {
   std::string job;           // What its launcher calls the job, if this is one rank of it.
   std::string suppressions;  // The rules' text, since their file may change or go.
   std::string obstacle;      // Why the program could not be watched, if it could not.
+
+  std::vector<analysis::ScriptCopy> scripts;  // Never stored: they are not masked.
 };
+
+// The command with its secrets masked. Its relative paths start in `directory`.
+std::vector<std::string> CommandToShow(const std::vector<std::string>& command,
+                                       const recording::Options& options,
+                                       const std::filesystem::path& directory);
 
 std::string EncodeRunRecord(const RunRecord& record);
 

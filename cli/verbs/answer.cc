@@ -69,7 +69,8 @@ void InheritTables(Recording& child, std::vector<Recording>& all) {
     child.codes.merge(parent->codes);
     child.stacks.merge(parent->stacks);
     child.files.merge(parent->files);
-    for (const auto type : {recording::StackScopesRecord::kType, recording::BlockNameRecord::kType})
+    for (const auto type : {recording::StackScopesRecord::kType, recording::BlockNameRecord::kType,
+                            recording::FileStampRecord::kType})
       std::ranges::move(parent->others[type], std::back_inserter(child.others[type]));
     name = std::exchange(parent->forked_from, "");
   }

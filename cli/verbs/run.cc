@@ -12,6 +12,7 @@
 #include "cli/files.h"
 #include "cli/launch/launcher.h"
 #include "cli/launch/program.h"
+#include "cli/launch/run_key.h"
 #include "cli/launch/shim_library.h"
 #include "cli/messages.h"
 #include "cli/monitor/cycle_warner.h"
@@ -61,7 +62,9 @@ int ReportOn(RunRecord run, const fs::path& own_folder, std::optional<PathLock>&
     // After a failure the other ranks' launchers may be killed, so the first to fail reports too.
     const bool first_failure = run.exit.code != 0 && !fs::exists(folder / kJsonReportName, ignored);
     if (!first_failure && IsInProgress(folder)) return 0;
-    run = ReadRunRecord(folder).value_or(run);
+    RunRecord job = ReadRunRecord(folder).value_or(run);
+    job.scripts = std::move(run.scripts);
+    run = std::move(job);
   }
   const ProgressLines progress(options.quiet);
   Evidence evidence;
@@ -74,7 +77,8 @@ int ReportOn(RunRecord run, const fs::path& own_folder, std::optional<PathLock>&
   return kExitFailure;
 }
 
-int Watch(const std::string& program, RunRecord run, recording::Options options) {
+int Watch(const std::string& program, const std::vector<std::string>& command, RunRecord run,
+          recording::Options options) {
   const absl::StatusOr<fs::path> library = FindShim();
   if (!library.ok()) return Fail(library.status());
   const absl::StatusOr<std::string> preload = LoadablePath(*library);
@@ -91,10 +95,12 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
     ++place->attempt;
   if (place) options.output = (shared_folder / place->FolderName()).string();
 
+  RunKey key = OwnRankPlace() ? JoinKeyOfRanks() : RunKey{NewHashKey(), nullptr};
+  options.hash_key = key.key;
   const std::unique_ptr<Launcher> launcher = Launcher::Create();
   // Where the shim cannot load, nothing would take its variables out again.
   absl::Status status =
-      launcher->Prepare({program, run.command, run.obstacle.empty() ? *preload : "", options});
+      launcher->Prepare({program, command, run.obstacle.empty() ? *preload : "", options});
   if (!status.ok()) return Fail(status);
 
   options.output = OutputFolder(options, program, launcher->pid()).string();
@@ -123,6 +129,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
     return tree.Poll();
   });
   tree.Finish(run.exit);
+  key.share.reset();
   if (options.warn) warner.Poll();
   devices.Finish();
   if (place) options.output = shared_folder.string();
@@ -152,7 +159,8 @@ int RunVerb(const std::vector<std::string>& words) {
   }
 
   RunRecord run;
-  run.command = arguments->operands;
+  run.command = CommandToShow(arguments->operands, arguments->options, "");
+  run.scripts = analysis::CopyScripts(arguments->operands);
   run.min_finding = arguments->options.min_finding;
   run.no_source = arguments->options.no_source;
   // A mistake in the rules should show now, not after hours of training.
@@ -162,13 +170,13 @@ int RunVerb(const std::vector<std::string>& words) {
     run.suppressions = *rules;
   }
 
-  const absl::StatusOr<std::string> program = FindProgram(run.command.front());
+  const absl::StatusOr<std::string> program = FindProgram(arguments->operands.front());
   if (!program.ok()) {
     LogError(std::string(program.status().message()));
     return absl::IsNotFound(program.status()) ? kExitNotFound : kExitCannotRun;
   }
   run.obstacle = FindObstacle(*program);
-  return Watch(*program, std::move(run), arguments->options);
+  return Watch(*program, arguments->operands, std::move(run), arguments->options);
 }
 
 }  // namespace whoholds::cli

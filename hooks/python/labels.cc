@@ -15,12 +15,13 @@ std::string Indexed(uint64_t index) { return "[" + std::to_string(index) + "]"; 
 
 std::string KeyText(const Object* key) {
   if (Is(key, kTextFamily) && LengthOf(key) <= kLongestKey) {
-    if (const std::string text = TextOf(key); !recording::HoldsSecret(text))
+    if (const std::string text = TextOf(key); recording::IsHarmlessKey(text))
       return "['" + text + "']";
   }
   int overflow = 0;
   const int64_t number = Is(key, kIntFamily) ? py.PyLong_AsLongAndOverflow(key, &overflow) : 0;
-  if (Is(key, kIntFamily) && overflow == 0 && number >= -kLargestKey && number <= kLargestKey)
+  const bool is_small = number >= -kLargestKey && number <= kLargestKey;
+  if (Is(key, kIntFamily) && overflow == 0 && (is_small || recording::AreAllKeysShown()))
     return "[" + std::to_string(number) + "]";
   const std::string_view type = NameOfType(TypeOf(key));
   return "[<" + std::string(type.substr(type.rfind('.') + 1, kLongestKey)) + ">]";

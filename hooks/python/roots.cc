@@ -92,7 +92,7 @@ std::string PrefixOf(Objects& objects, const void* thread) {
       }
     });
   }
-  if (name == nullptr || !Is(name, kTextFamily) || recording::HoldsSecret(TextOf(name)))
+  if (name == nullptr || !Is(name, kTextFamily) || !recording::IsHarmlessThreadName(TextOf(name)))
     return "another thread's ";
   return "thread '" + TextOf(name, 64) + "' ";
 }

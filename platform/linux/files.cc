@@ -65,6 +65,19 @@ std::optional<FileIdentity> IdentifyFile(const std::string& path) {
   return Identify(AT_FDCWD, path.c_str(), 0);
 }
 
+FileStamp StampFile(const std::string& path) {
+  struct stat info{};
+  if (Syscall(SYS_newfstatat, AT_FDCWD, path.c_str(), &info, 0) != 0 || !S_ISREG(info.st_mode))
+    return {};
+  const auto count = [](timespec time) { return (time.tv_sec * kSecond) + time.tv_nsec; };
+  return {info.st_ino, count(info.st_mtim), count(info.st_ctim)};
+}
+
+bool PathExists(const std::string& path) {
+  struct stat info{};
+  return Syscall(SYS_newfstatat, AT_FDCWD, path.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 std::string PathOf(int descriptor) {
   const std::string link = "/proc/thread-self/fd/" + std::to_string(descriptor);
   std::array<char, PATH_MAX> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)

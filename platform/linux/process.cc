@@ -1,18 +1,46 @@
 #include "platform/process.h"
 
+#include <sys/auxv.h>
 #include <sys/utsname.h>
 
+#include <charconv>
 #include <climits>
+#include <cstring>
 #include <ctime>
 
+#include "platform/kernel_files.h"
 #include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
+namespace {
 
-Nanoseconds Now() {
+Nanoseconds ReadClock(clockid_t clock) {
   timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (now.tv_sec * kSecond) + now.tv_nsec;
+}
+
+}  // namespace
+
+Nanoseconds Now() { return ReadClock(CLOCK_MONOTONIC); }
+Nanoseconds TimeOfDay() { return ReadClock(CLOCK_REALTIME); }
+
+Nanoseconds TimeOfDayAtStart() {
+  constexpr int kFieldsAfterName = 20;
+  constexpr Nanoseconds kTick = 10 * kMillisecond;
+  const std::string stat = ReadKernelFile("/proc/self/stat");
+  size_t at = stat.rfind(')');
+  for (int i = 0; i < kFieldsAfterName && at != std::string::npos; ++i) at = stat.find(' ', at + 1);
+  uint64_t ticks = 0;
+  if (at != std::string::npos)
+    std::from_chars(stat.data() + at + 1, stat.data() + stat.size(), ticks);
+  return TimeOfDay() - ReadClock(CLOCK_BOOTTIME) + ((ticks + 1) * kTick);
+}
+
+std::array<uint64_t, 2> RandomSeed() {
+  std::array<uint64_t, 2> seed{};
+  std::memcpy(seed.data(), reinterpret_cast<const void*>(getauxval(AT_RANDOM)), sizeof seed);
+  return seed;
 }
 
 int64_t ProcessId() { return Syscall(SYS_getpid); }

@@ -19,7 +19,7 @@ using nt::HandleOf;
 using nt::Succeeded;
 
 enum Disposition : ULONG { kOpen = 1, kCreate = 2, kOpenOrCreate = 3 };
-enum Option : ULONG { kFolder = 1, kSynchronous = 0x20, kNoFolder = 0x40 };
+enum Option : ULONG { kAnyKind = 0, kFolder = 1, kSynchronous = 0x20, kNoFolder = 0x40 };
 enum FileQuestion : int { kTimes = 4, kSizes = 5, kIndex = 6, kPosition = 14 };
 constexpr int kUnmapInChildren = 2;
 constexpr size_t kLongestName = 32 * kKiB;  // In letters.
@@ -183,7 +183,6 @@ nt::Handle OpenForAttributes(const std::wstring& nt_path) {
 }
 
 std::optional<FileIdentity> IdentifyFile(int descriptor) {
-  constexpr uint64_t kTicksTo1970 = 116'444'736'000'000'000;
   constexpr int kVolume = 1;
   HANDLE file = HandleOf(descriptor);
   if (descriptor < 0 || !IsOnDisk(file)) return std::nullopt;
@@ -198,11 +197,25 @@ std::optional<FileIdentity> IdentifyFile(int descriptor) {
   return FileIdentity{.device = volume[2],
                       .inode = index ? (*index)[0] : 0,
                       .size = (*sizes)[1],
-                      .modified = times ? SaturatingSub((*times)[2], kTicksTo1970) * 100 : 0};
+                      .modified = times ? FromWindowsTime((*times)[2]) : 0};
 }
 
 std::optional<FileIdentity> IdentifyFile(const std::string& path) {
   return IdentifyFile(nt::DescriptorOf(OpenForAttributes(ToNtPath(path)).get()));
+}
+
+FileStamp StampFile(const std::string& path) {
+  const nt::Handle file = OpenForAttributes(ToNtPath(path));
+  if (!IsOnDisk(file.get())) return {};
+  const auto index = Ask<1>(file.get(), kIndex);
+  const auto times = Ask<5>(file.get(), kTimes);
+  if (!index || !times) return {};
+  return {(*index)[0], FromWindowsTime((*times)[2]), FromWindowsTime((*times)[3])};
+}
+
+bool PathExists(const std::string& path) {
+  nt::Handle file;
+  return Succeeded(Open(file, {}, ToNtPath(path), FILE_READ_ATTRIBUTES, kOpen, kAnyKind));
 }
 
 std::string PathOf(int descriptor) {

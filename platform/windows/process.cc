@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "platform/file_stamp.h"
 #include "platform/fork_pages.h"
 #include "platform/windows/nt.h"
 #include "platform/windows/paths.h"
@@ -16,6 +17,22 @@ Nanoseconds Now() {
   return (ticks.QuadPart / rate.QuadPart * kSecond) +
          (ticks.QuadPart % rate.QuadPart * kSecond / rate.QuadPart);
 }
+
+Nanoseconds TimeOfDay() {
+  FILETIME now{};
+  GetSystemTimeAsFileTime(&now);
+  return FromWindowsTime((uint64_t{now.dwHighDateTime} << 32) | now.dwLowDateTime);
+}
+
+Nanoseconds TimeOfDayAtStart() {
+  constexpr int kProcessTimes = 4;
+  std::array<uint64_t, 4> times{};  // KERNEL_USER_TIMES, which begins with it.
+  nt::NtQueryInformationProcess(nt::Self(), kProcessTimes, times.data(), sizeof times, nullptr);
+  return FromWindowsTime(times[0]);
+}
+
+// Only a launcher's processes have others to compare with, and it brings a key.
+std::array<uint64_t, 2> RandomSeed() { return {}; }
 
 int64_t ProcessId() { return GetCurrentProcessId(); }
 int64_t ThreadId() { return GetCurrentThreadId(); }

@@ -27,6 +27,7 @@ recording::Options OptionsFromUser(char** environment, const std::vector<std::st
     platform::Complain(error + "; using the default");
   }
   CompleteOutput(options, command);
+  CompleteKey(options);
   return options;
 }
 

@@ -109,6 +109,7 @@ enum class RecordType : uint32_t {
   kFirstOfHistory = 160,
   kFirstOfCommit = 192,
   kFirstOfEffort = 224,
+  kFirstOfPrivacy = 320,
 };
 
 constexpr RecordType operator+(RecordType first, uint32_t index) {

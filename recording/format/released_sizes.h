@@ -13,6 +13,7 @@
 #include "recording/format/history_format.h"
 #include "recording/format/holder_format.h"
 #include "recording/format/native_format.h"
+#include "recording/format/privacy_format.h"
 #include "recording/format/tree_format.h"
 #include "recording/remote.h"
 
@@ -51,6 +52,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<EffortRecord, 96>(),
     Released<FailureRecord, 48>(),
     Released<FileRecord, 16>(),
+    Released<FileStampRecord, 32>(),
     Released<FileUseRecord, 48>(),
     Released<FingerprintRecord, 112>(),
     Released<ForkRecord, 8>(),
@@ -64,6 +66,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<NativeScanRecord, 16>(),
     Released<NoteRecord, 8>(),
     Released<OvertakenRecord, 48>(),
+    Released<PrivacyRecord, 24>(),
     Released<ProcessRecord, 8>(),
     Released<RankRecord, 16>(),
     Released<SegmentSiteRecord, 288>(),

@@ -154,6 +154,24 @@ std::string StoreCudaMode(std::string_view text, Options& options) {
   return "";
 }
 
+// In the hand-off, each letter holds four bits of the key.
+constexpr std::string_view kKeyEntry = "hash-key";
+constexpr size_t kKeyLetters = 32;
+
+std::string PrintKey(const HashKey& key) {
+  std::string text;
+  for (size_t i = 0; i < kKeyLetters; ++i)
+    text += static_cast<char>('a' + ((key[i / 16] >> (4 * (i % 16))) & 15));
+  return text;
+}
+
+HashKey ParseKey(std::string_view text) {
+  HashKey key{};
+  for (size_t i = 0; i < kKeyLetters && text.size() == kKeyLetters; ++i)
+    key[i / 16] |= static_cast<uint64_t>((text[i] - 'a') & 15) << (4 * (i % 16));
+  return key;
+}
+
 constexpr auto kOptions = std::to_array<OptionSpec>({
     {"output", 'o', "WHOHOLDS_OUTPUT", "DIR", "whoholds-<program>-<pid>",
      "The folder for recordings and reports", true,
@@ -211,6 +229,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "Leave the text of source lines out of the reports", false,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.no_source); },
      [](const Options& options) { return std::string(options.no_source ? "1" : "0"); }},
+    {"no-mask", 0, "WHOHOLDS_NO_MASK", "", "",
+     "Show commands, keys and source lines as they are, with any secrets in them", true,
+     [](std::string_view text, Options& options) { return StoreSwitch(text, options.no_mask); },
+     [](const Options& options) { return std::string(options.no_mask ? "1" : "0"); }},
     {"warn", 0, "WHOHOLDS_WARN", "", "", "Print a line as each new cycle is collected", false,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.warn); },
      [](const Options& options) { return std::string(options.warn ? "1" : "0"); }},
@@ -290,13 +312,15 @@ std::string ApplyEnvironment(const char* const* environment, Options& options) {
 // Each entry is "name=length:value;". The length lets a path hold any byte.
 std::string EncodeHandoff(const Options& options) {
   std::string text;
-  for (const OptionSpec& spec : kOptions) {
-    if (!spec.recorded) continue;
-    const std::string value = spec.print(options);
-    if (value.empty()) continue;
-    text.append(spec.name).append("=").append(std::to_string(value.size())).append(":");
+  const auto add = [&](std::string_view name, const std::string& value) {
+    if (value.empty()) return;
+    text.append(name).append("=").append(std::to_string(value.size())).append(":");
     text.append(value).append(";");
+  };
+  for (const OptionSpec& spec : kOptions) {
+    if (spec.recorded) add(spec.name, spec.print(options));
   }
+  add(kKeyEntry, PrintKey(options.hash_key));
   return text;
 }
 
@@ -316,6 +340,7 @@ bool DecodeHandoff(std::string_view text, Options& options) {
     for (const char digit : digits) length = length * 10 + static_cast<size_t>(digit - '0');
     if (length >= text.size() || text[length] != ';') return false;
 
+    if (name == kKeyEntry) decoded.hash_key = ParseKey({text.data(), length});
     // An unknown name comes from a newer command, and is passed over.
     const auto spec = std::ranges::find(kOptions, name, &OptionSpec::name);
     if (spec != kOptions.end() && !spec->parse({text.data(), length}, decoded).empty())

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "recording/secrets/keyed_hash.h"
+
 namespace whoholds::recording {
 
 enum class Verify : uint32_t { kSampled, kFull, kOff };
@@ -38,6 +40,8 @@ struct Options {
   bool verify_device = false;
   bool native_holders = false;
   bool no_source = false;
+  bool no_mask = false;
+  HashKey hash_key{};  // No user sets it, but it travels in the hand-off.
 };
 
 struct OptionSpec {

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import MIB, Whoholds
-from stored_runs import BROKEN, FAULTS, HOSTILE, line_of, stored_run
+from stored_runs import FAULTS, hostile_run, line_of, stored_run
 
 MOVED_BY = 7
 
@@ -74,7 +74,7 @@ def test_a_failed_run_does_not_pass_for_a_fix(runs, python):
 
 
 def test_the_format_follows_the_files_name(whoholds, command, python):
-    folder = stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN).folder
+    folder = hostile_run(command, python).folder
     for name, start in (("d.json", "{"), ("d.html", "<!doctype html>"), ("d.txt", "whoholds diff:")):
         assert whoholds("diff", folder, folder, "-o", name).stdout == ""
         assert (whoholds.cwd / name).read_text(encoding="utf-8").startswith(start)

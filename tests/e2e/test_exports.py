@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 import trace_processor
 from harness import MIB, execute, read_report
-from stored_runs import BROKEN, FAULTS, HOSTILE, line_of, stored_run
+from stored_runs import FAULTS, HOSTILE, hostile_run, line_of, stored_run
 
 FORMATS = {
     "torch-snapshot": "snapshot.pickle",
@@ -36,7 +36,7 @@ def faults(command, python):
 
 @pytest.fixture
 def hostile(command, python):
-    return stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN)
+    return hostile_run(command, python)
 
 
 def export(whoholds, name, run, *options):

@@ -8,7 +8,7 @@ from browser import chromium, data_of, opened, with_data
 from cuda_rig import make_rig
 from harness import MIB, compile_program, marked_lines
 from playwright.sync_api import expect
-from stored_runs import BROKEN, FAULTS, HOSTILE, RETAINED_GRAPH, line_of, stored_run
+from stored_runs import FAULTS, RETAINED_GRAPH, hostile_run, line_of, stored_run
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -224,7 +224,7 @@ def test_the_timeline_shades_what_was_held_twice(browser, faults):
 
 @pytest.mark.quick
 def test_hostile_names_stay_text(browser, command, python):
-    run = stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN)
+    run = hostile_run(command, python)
     with opened(browser, page_of(run)) as page:
         assert page.locator("img").count() == 0 and page.locator("script").count() == 2
         assert "\x1b" not in page.locator("main").text_content()
@@ -349,7 +349,7 @@ def test_an_out_of_memory_error_opens_the_report(browser, faults, tmp_path):
 
 @pytest.mark.quick
 def test_the_page_of_a_diff(browser, whoholds, faults, command, python):
-    hostile = stored_run(command, python, FAULTS, "hostile", HOSTILE, BROKEN)
+    hostile = hostile_run(command, python)
     assert whoholds("diff", faults.folder, hostile.folder, "-o", "diff.html").returncode == 0
     with opened(browser, whoholds.cwd / "diff.html") as page:
         expect(page.locator("#findings h2")).to_have_text("4 findings: 3 fixed, 1 new")

@@ -90,7 +90,7 @@ def test_needs_only_the_systems_libraries():
 def test_streams_and_arguments_pass_through(windows, windows_python):
     words = ["a b", "", 'say "hi"', "back\\", 'odd\\"', "é日本", "*", "--force"]
     code = "import sys, json; print(json.dumps([input(), sys.argv[1:]])); print('aside', file=sys.stderr)"
-    done = windows.run(windows_python, "-c", code, *words, input="typed\n", options=["-q"])
+    done = windows.run(windows_python, "-c", code, *words, input="typed\n", options=["-q", "--no-mask"])
     assert (done.returncode, json.loads(done.stdout), done.stderr) == (0, ["typed", words], "aside\n")
     assert read_report(windows.out)["command"][3:] == words
 

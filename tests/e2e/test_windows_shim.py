@@ -71,7 +71,7 @@ class Each:
 
     def __init__(self, cwd, program, names):
         self.whoholds = WindowsWhoholds(cwd)
-        self.done = self.whoholds.run(program, "each", *names, options=["-q"])
+        self.done = self.whoholds.run(program, "each", *names, options=["-q", "--no-mask"])
         self.report = with_local_paths(read_report(self.whoholds.out))
 
     def family(self, name):

@@ -36,7 +36,13 @@ def buffers():
             file.write(password.encode() + os.urandom(4096))
     with open("model.safetensors", "rb") as file:
         mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-    return mapping, dict(token="written-in-the-source", copy=mapping[:])  # noqa: C408
+    return mapping, dict(token="written-in-the-source", copy=mapping[:])  # noqa: C408, in-a-comment
+
+
+def inside_a_string():
+    return """
+        first-of-two-lines
+        second-of-two-lines""", os.urandom(9 * MIB), {5105105105105100: 0}  # fmt: skip
 
 
 def fail():
@@ -55,7 +61,8 @@ def main():
     Session()
     gc.collect()
     loaded = buffers()
-    keyed = [{key: os.urandom(MIB)} for key in (from_environment, password.encode(), (password,), password * 8)]
+    keys = (from_environment, password, password.encode(), (password,), password * 8, str(number))
+    keyed = [{key: os.urandom(MIB)} for key in keys]
     nested = {token: {number: {"weights": os.urandom(20 * MIB)}}}
     text = password * (4 * MIB // len(password))
     try:
@@ -66,11 +73,14 @@ def main():
     threading.Thread(target=idle, args=[stop], name=token).start()
     words = ["--api-key", password, f"--password={password}", f"TOKEN={password}", token, from_environment]
     words += [f"postgres://me:{password}@db/x", f"Authorization: Bearer {password}", "--epochs", "3"]
+    words += ["--any", password, f"-p{password}", f"https://host/{token}", str(number), "model.safetensors"]
     subprocess.run(["true", *words], check=True)
     subprocess.run(f"true --secret '{password}' && true -H 'Cookie: {password}'", shell=True, check=True)
+    subprocess.run([sys.executable, "-c", f"len({password!r})  # {token}"], check=True)
+    quoted = inside_a_string()
     time.sleep(0.4)
     stop.set()
-    return loaded, keyed, text, nested
+    return loaded, keyed, text, nested, quoted
 
 
 kept = main()

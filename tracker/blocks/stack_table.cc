@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "recording/format/api_format.h"
+#include "recording/format/privacy_format.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -90,6 +91,8 @@ recording::NativeFrame StackTable::Describe(uint64_t pc, Notice notice) {
           recording::ModuleRecord{
               .id = entry->second, .file_size = file.size, .file_modified = file.modified},
           path);
+      context_.writer.Append(
+          recording::FileStampRecord{.module = entry->second, .stamp = platform::StampFile(path)});
     }
     id = entry->second;
     notice(*module);
@@ -104,6 +107,10 @@ recording::PythonFrame StackTable::Describe(const ScriptFrames::Frame& frame) {
     const ScriptFrames::Function function = script_->FunctionOf(frame);
     context_.writer.Append(recording::CodeRecord{.id = code->second},
                            function.name + '\0' + function.file);
+    if (stamped_files_.insert(Hash(function.file)).second) {
+      context_.writer.Append(recording::FileStampRecord{
+          .code = code->second, .stamp = platform::StampFile(function.file)});
+    }
   }
   const auto [line, is_new_line] = lines_.try_emplace({frame.code_key, frame.position});
   if (is_new_line) line->second = script_->LineOf(frame);

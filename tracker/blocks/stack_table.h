@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "platform/modules.h"
 #include "platform/unwind.h"
 #include "tracker/blocks/script_frames.h"
@@ -46,6 +47,7 @@ class StackTable {
   absl::flat_hash_map<uint64_t, recording::ModuleId> modules_by_address_;
   absl::flat_hash_map<uint64_t, recording::ModuleId> modules_by_path_;
   absl::flat_hash_map<uint64_t, recording::CodeId> codes_;
+  absl::flat_hash_set<uint64_t> stamped_files_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
 };
 

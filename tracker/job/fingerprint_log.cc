@@ -1,8 +1,8 @@
 #include "tracker/job/fingerprint_log.h"
 
-#include <xxhash.h>
-
 #include <atomic>
+
+#include "recording/secrets/keyed_hash.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -17,18 +17,12 @@ constexpr uint32_t kMostDeadOfOneStack = 64;
 // A Python bytes object has this much before its contents, and a NUL after them.
 constexpr uint64_t kBytesHeader = 32;
 
-// A hash of every byte would let whoever has the recording test guesses at a password in an
-// otherwise known window. The step is odd, so that it meets each byte of wider elements.
-uint32_t HashOf(std::array<char, FingerprintRecord::kWindowSize> window) {
-  constexpr size_t kStep = 9;
-  size_t count = 0;
-  for (size_t at = 0; at < window.size(); at += kStep) window[count++] = window[at];
-  return static_cast<uint32_t>(XXH3_64bits(window.data(), count)) | 1U;
-}
-
 // `start` is where the record's first byte lies in the block.
-void HashWindows(MemoryReader& reader, const Block& block, uint64_t start,
-                 FingerprintRecord& record) {
+void HashWindows(Context& context, const Block& block, uint64_t start, FingerprintRecord& record) {
+  // Without a key, whoever has the recording could test guesses at the bytes.
+  const recording::HashKey& key = context.options.hash_key;
+  if (key == recording::HashKey{}) return;
+  MemoryReader& reader = context.reader;
   constexpr size_t kMost = FingerprintRecord::kMostWindows;
   std::array<Range, kMost> addresses;
   std::array<size_t, kMost> indices{};
@@ -42,7 +36,10 @@ void HashWindows(MemoryReader& reader, const Block& block, uint64_t start,
   }
   std::array<std::array<char, FingerprintRecord::kWindowSize>, kMost> windows{};
   if (!reader.Read(block, std::span(addresses).first(count), windows[0].data())) return;
-  for (size_t i = 0; i < count; ++i) record.hashes[indices[i]] = HashOf(windows[i]);
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t hash = recording::KeyedHash(key, {windows[i].data(), windows[i].size()});
+    record.hashes[indices[i]] = static_cast<uint32_t>(hash) | 1U;
+  }
 }
 
 // Which bytes of a block are to be hashed, and where they came from.
@@ -139,7 +136,7 @@ void FingerprintLog::Hash(const Block& block, ProgramTime now) {
                           .file = source.file != nullptr ? source.file->id : recording::FileId{},
                           .exact = source.exact,
                           .allocator = block.allocator};
-  HashWindows(context_.reader, block, source.offsets.begin, fresh);
+  HashWindows(context_, block, source.offsets.begin, fresh);
   const auto range_of = [](const FingerprintRecord& each) {
     return std::tuple(each.file, each.offset, each.size);
   };

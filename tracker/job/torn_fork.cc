@@ -14,9 +14,11 @@ void TornFork::Prepare(Context& context, const std::string& host) {
   prefix_ = context.options.output + "/" + host + "-";
   recording::RecordingBytes bytes;
   bytes.Append(recording::ProcessRecord{}, host);
-  bytes.Append(recording::NoteRecord{},
-               std::string("a forked process") + '\0' +
-                   "it was forked while another thread was inside the library, and ran unwatched");
+  bytes.Append(
+      recording::NoteRecord{},
+      std::string("a forked process")
+          .append(1, '\0')
+          .append("it was forked while another thread was inside the library, and ran unwatched"));
   recording::Header header = context.writer.header();
   // Marked as exited, or coverage would also report this process as killed.
   header.ending = recording::Ending::kExit;

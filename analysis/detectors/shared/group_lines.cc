@@ -1,22 +1,17 @@
 #include "analysis/detectors/shared/group_lines.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "analysis/policy.h"
-#include "analysis/run/paths.h"
-#include "recording/secrets/secrets.h"
 
 namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kMostGroupSites = 4;
 constexpr size_t kMostGuesses = 2;
-constexpr uint64_t kLargestSource = 4 * kMiB;
 
 bool IsNamePart(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
@@ -46,23 +41,17 @@ int HowItFills(std::string line, const std::string& name) {
                                                                                              : 0;
 }
 
-std::vector<Site> SitesByName(const std::string& name, const std::vector<std::string>& sources) {
+std::vector<Site> SitesByName(Run& run, const std::string& name,
+                              const std::vector<SourceFile>& sources) {
+  if (name.empty()) return {};
+  const auto fills = [&](std::string_view text) { return HowItFills(std::string(text), name) > 0; };
   std::multimap<int, Site, std::greater<>> found;
-  for (const std::string& source : sources) {
-    std::error_code error;
-    if (name.empty() || std::filesystem::file_size(PathOf(source), error) > kLargestSource)
-      continue;
-    std::ifstream file(source);
-    int number = 0;
-    for (std::string text; std::getline(file, text);) {
-      ++number;
-      const int how = HowItFills(text, name);
-      if (how == 0) continue;
-      absl::StripAsciiWhitespace(&text);
-      found.emplace(how, Site{.role = SiteRole::kNamed,
-                              .file = source,
-                              .line = number,
-                              .source = recording::MaskSourceLine(text).substr(0, 200)});
+  for (const SourceFile& source : sources) {
+    for (const auto& [number, text] : run.sources().QuoteMatches(source, fills)) {
+      found.emplace(HowItFills(text, name), Site{.role = SiteRole::kNamed,
+                                                 .file = source.path,
+                                                 .line = number,
+                                                 .source = run.with_source() ? text : ""});
     }
   }
   std::vector<Site> sites;
@@ -86,7 +75,7 @@ bool IsFromImport(Run& run, const Recording& image, const recording::GroupLines&
 }
 
 std::vector<Site> SitesOfGroup(Run& run, const Recording& image, const recording::GroupLines& lines,
-                               const std::string& path, const std::vector<std::string>& sources) {
+                               const std::string& path, const std::vector<SourceFile>& sources) {
   std::map<LineKey, std::pair<uint64_t, recording::StackId>> by_line;
   for (const auto& [stack, pages] : lines.arenas) {
     const Line& line = run.LineOf({&image, stack});
@@ -103,10 +92,7 @@ std::vector<Site> SitesOfGroup(Run& run, const Recording& image, const recording
     if (pages >= policy::kMadeByLine.Of(lines.sampled_pages) && sites.size() < kMostGroupSites)
       run.AddSite(sites, {&image, stack}, SiteRole::kAllocated);
   }
-  if (!sites.empty()) return sites;
-  sites = SitesByName(LastName(path), sources);
-  for (Site& site : sites) site.source.resize(run.with_source() ? site.source.size() : 0);
-  return sites;
+  return !sites.empty() ? sites : SitesByName(run, LastName(path), sources);
 }
 
 }  // namespace whoholds::analysis

@@ -16,6 +16,6 @@ bool IsFromImport(Run& run, const Recording& image, const recording::GroupLines&
 // either, the lines in `sources` that assign or add to the last name in `path`. That guess only
 // points the reader somewhere, and no verdict depends on it.
 std::vector<Site> SitesOfGroup(Run& run, const Recording& image, const recording::GroupLines& lines,
-                               const std::string& path, const std::vector<std::string>& sources);
+                               const std::string& path, const std::vector<SourceFile>& sources);
 
 }  // namespace whoholds::analysis

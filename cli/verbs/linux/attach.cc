@@ -171,7 +171,7 @@ int AttachVerb(const std::vector<std::string>& words) {
 
   recording::Options options = arguments->options;
   RunRecord run;
-  run.command = target->Command();
+  run.command = CommandToShow(target->Command(), options, target->ProcPath("cwd"));
   run.min_finding = options.min_finding;
   run.no_source = options.no_source;
   run.attached = true;

@@ -186,6 +186,9 @@ TEST(DetectorsTest, NoTextOfALineChangesAVerdict) {
         ProcessBuilder& process = run.AddProcess();
         process.script = script;
         AddLoad(process, process.Line(1), false);
+        process.Add(recording::PrivacyRecord{.program_started = UINT64_MAX});
+        process.Add(
+            recording::FileStampRecord{.code = recording::CodeId{1}, .stamp = StampOf(script)});
         if (was_read)
           process.allocation_sites = {
               {.stack = process.Line(1, {{"read", "/usr/lib/python3.12/gzip.py"}})}};

@@ -77,11 +77,13 @@ TEST(Handoff, CarriesAnyPath) {
   sent.min_size = 4097;
   sent.min_finding = 1;
   sent.verify = Verify::kFull;
+  sent.hash_key = {0x0123456789abcdef, UINT64_MAX - 1};
   Options received;
   ASSERT_TRUE(DecodeHandoff(EncodeHandoff(sent), received));
   EXPECT_EQ(received.output, sent.output);
   EXPECT_EQ(received.min_size, 4097);
   EXPECT_EQ(received.min_finding, 1);
+  EXPECT_EQ(received.hash_key, sent.hash_key);
   EXPECT_EQ(received.verify, Verify::kFull);
 }
 
