@@ -20,6 +20,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/output/conclusion.h"
+#include "cli/output/kept_lines.h"
 #include "cli/output/output_folder.h"
 #include "cli/system.h"
 #include "cli/verbs/verbs.h"
@@ -185,8 +186,10 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
 
   const fs::path folder = question.values.contains("output") ? fs::path(question.Text("output"))
                                                              : question.recording.parent_path();
-  const absl::Status written = WriteReports(
+  absl::Status written = WriteReports(
       folder, answer.json, report::RenderHtml(report, *suppressed, BuildViews(recorded, report)));
+  if (written.ok() && recorded.with_source() && !question.values.contains("output"))
+    written = WriteKeptLines(folder, recorded.sources().LinesToKeep());
   if (!written.ok()) return absl::UnavailableError(written.message());
   answer.text = report::RenderSummary(report, *suppressed, (folder / kHtmlReportName).string());
   return answer;

@@ -82,7 +82,10 @@ class WordMasker {
         if (quote == 0 ? IsAmong(c, "'\"") : c == quote) {
           quote = quote == 0 ? c : '\0';
         } else {
-          word += c == '\\' && quote != '\'' && at < script.size() ? script[at++] : c;
+          // Before a letter, a backslash is more likely a part of a path on Windows.
+          const bool escapes =
+              c == '\\' && quote != '\'' && at < script.size() && !IsInIdentifier(script[at]);
+          word += escapes ? script[at++] : c;
         }
       }
       const std::string_view written = script.substr(begin, at - begin);

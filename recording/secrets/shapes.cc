@@ -126,6 +126,7 @@ bool IsHarmlessNumber(std::string_view text) {
 bool IsPlain(std::string_view text) {
   if (IsHarmlessNumber(text)) return true;
   if (text.size() > kLongestText || !HasFewDigits(text)) return false;
+  const size_t size = text.size();
   const bool has_word = std::ranges::any_of(text, IsLetter);
   // Too few characters to be a secret. Each common word allows one more, as in "Llama-8B-Q4_K_M".
   size_t allowed = kLongestAbbreviation;
@@ -134,7 +135,7 @@ bool IsPlain(std::string_view text) {
     const std::string_view piece = TakePiece(text);
     const char first = piece[0];
     if (IsLetter(first) && IsCommonWord(piece)) {
-      if (text.size() > 1 && IsAmong(text[0], "=:") && NamesSecret(piece)) return false;
+      if (NamesSecret(piece) && piece.size() < size) return false;  // As in "test-key-123".
       allowed += piece.size() >= kLongestAbbreviation ? 1 : 0;
     } else if (IsLetter(first)) {
       if (piece.size() > kLongestAbbreviation) return false;

@@ -18,7 +18,7 @@ HOST = TESTS / "programs/secrets_host.py"
 # Made up, and none of them is in the program's source.
 GIVEN = {"password": "plum-orchard", "token": "Zq8LmX3vTb7RkW2pYc9HdN4s", "number": 4_929_173_650_284_716}
 ENVIRONMENT = {"DB_PASSWORD": "walnut bridge", "UNRELATED": "copper-lantern"}
-IN_SOURCE = ["written-in-the-source", "in-a-comment", "second-of-two-lines", "5105105105105100"]
+IN_SOURCE = ["written-in-the-source", "medlar-tree", "damson-cheese", "5105105105105100"]
 EXPORTS = ["torch-snapshot", "pprof", "perfetto", "dot"]
 
 

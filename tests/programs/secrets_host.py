@@ -36,13 +36,13 @@ def buffers():
             file.write(password.encode() + os.urandom(4096))
     with open("model.safetensors", "rb") as file:
         mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-    return mapping, dict(token="written-in-the-source", copy=mapping[:])  # noqa: C408, in-a-comment
+    return mapping, dict(token="written-in-the-source", copy=mapping[:])  # noqa: C408, medlar-tree
 
 
 def inside_a_string():
     return """
-        first-of-two-lines
-        second-of-two-lines""", os.urandom(9 * MIB), {5105105105105100: 0}  # fmt: skip
+        quince-jelly
+        damson-cheese""", os.urandom(9 * MIB), {5105105105105100: 0}  # fmt: skip
 
 
 def fail():

@@ -60,7 +60,8 @@ TEST(Secrets, OtherKeysDoNot) {
        {"4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111", "card_4111111111111111",
         "123-45-6789", "482913", "alice@example.com", "hunter2", "MADEUP2horse", "MADEUPhorse",
         "plum-orchard", "Test123!", "correcthorsebatterystaple", "sk-proj-a3f9c2d1e8",
-        "3f2504e0-4f89-11d3-9a0c-0305e82c3301", "https://h.test/f?sig=abc", "Jane Doe"}) {
+        "3f2504e0-4f89-11d3-9a0c-0305e82c3301", "https://h.test/f?sig=abc", "Jane Doe",
+        "test-key-123"}) {
     EXPECT_FALSE(IsHarmlessKey(key)) << key;
   }
 }
