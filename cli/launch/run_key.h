@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <random>
+#include <string>
 
 #include "recording/secrets/keyed_hash.h"
 
@@ -19,8 +20,13 @@ inline recording::HashKey NewHashKey() {
   return {any(random), any(random)};
 }
 
-// Ranks compare their buffers even if each has a launcher. So those of one user that run on a host
-// at one time get one key, or where that fails, a key each.
-RunKey JoinKeyOfRanks();
+// Ranks compare their buffers even if each has a launcher. So those of one user and job that run on
+// a host at one time get one key, or where that fails, a key each. Not every job has a name.
+RunKey JoinKeyOfRanks(const std::string& job);
+
+// For the key's place. The steps of a Slurm job, which follow a dot, count as one.
+inline std::string NameOfKey(const std::string& job) {
+  return "whoholds-ranks-" + std::to_string(recording::KeyedHash({}, job.substr(0, job.find('.'))));
+}
 
 }  // namespace whoholds::cli

@@ -94,6 +94,11 @@ def test_only_the_owner_can_read_what_a_plain_preload_records(whoholds, copier, 
 LOAD = "import sys, time; block = open('block', 'rb').read(); print(flush=True); sys.stdin.read(); time.sleep(0.3)"
 
 
+def as_rank(whoholds, rank):
+    """Of a job that no other test is in."""
+    return {"RANK": rank, "WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": whoholds.cwd.name}
+
+
 def hashes_in(folder):
     """Of the one large block of each process."""
     records = (each for path in folder.rglob("*.whoholds") for each in records_of(path.read_bytes()))
@@ -108,7 +113,7 @@ def test_hashes_cannot_confirm_even_the_right_guess(whoholds, python, tmp_path_f
         if how == "preload":
             execute([python, "-c", LOAD], cwd=whoholds.cwd, env=preloaded(whoholds, tmp_path_factory))
         else:
-            whoholds.run(python, "-c", LOAD, env={"RANK": 0, "WORLD_SIZE": 2} if how == "rank" else {})
+            whoholds.run(python, "-c", LOAD, env=as_rank(whoholds, 0) if how == "rank" else {})
         (found,) = hashes_in(whoholds.out)
         shutil.rmtree(whoholds.out)
         return found
@@ -130,11 +135,16 @@ def load_together(whoholds, commands):
 
 def test_ranks_under_separate_launchers_compare_their_buffers(whoholds, python):
     run = [whoholds.command, "run", "-q", "-o", "out", python, "-c", LOAD]
-    load_together(whoholds, [(run, {"RANK": rank, "WORLD_SIZE": 2}) for rank in range(2)])
+    load_together(whoholds, [(run, as_rank(whoholds, rank)) for rank in range(2)])
     report = read_report(whoholds.out)
     assert [finding["kind"] for finding in report["findings"]] == ["fork_copy"]
     assert "repeated loads" not in gaps(report)
-    assert not Path(f"/dev/shm/.whoholds-ranks-{os.geteuid()}").exists()
+
+
+def test_the_key_of_ranks_is_private_and_goes_with_the_run(whoholds):
+    script = 'grep -o "/dev/shm/.*" /proc/$PPID/maps | xargs stat -c "%a %n"'
+    mode, path = whoholds.run("sh", "-c", script, env=as_rank(whoholds, 0)).stdout.split()
+    assert (mode, Path(path).exists()) == ("600", False)
 
 
 def test_processes_with_different_keys_are_said_not_to_be_compared(whoholds, python, tmp_path_factory):

@@ -61,12 +61,13 @@ std::optional<RunKey> JoinKeyIn(const std::string& path) {
 
 }  // namespace
 
-RunKey JoinKeyOfRanks() {
+RunKey JoinKeyOfRanks(const std::string& job) {
   rlimit limit{};
   // Writing past the limit would be a fatal signal.
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= sizeof(recording::HashKey)) {
     for (const char* folder : {"/dev/shm", "/tmp"}) {
-      if (auto key = JoinKeyIn(absl::StrCat(folder, "/.whoholds-ranks-", geteuid()))) return *key;
+      if (auto key = JoinKeyIn(absl::StrCat(folder, "/.", NameOfKey(job), "-", geteuid())))
+        return *key;
     }
   }
   return {NewHashKey(), nullptr};

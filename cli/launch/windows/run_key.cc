@@ -8,10 +8,10 @@
 namespace whoholds::cli {
 
 // A named section starts as zeros, is its maker's alone, and ends with its last handle.
-RunKey JoinKeyOfRanks() {
+RunKey JoinKeyOfRanks(const std::string& job) {
   RunKey run{NewHashKey(), nullptr};
   HANDLE section = CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, 0,
-                                      sizeof run.key, L"Local\\whoholds-ranks");
+                                      sizeof run.key, ToWide("Local\\" + NameOfKey(job)).c_str());
   if (section == nullptr) return run;
   run.share = std::shared_ptr<void>(section, [](void* handle) { CloseHandle(handle); });
   auto* words = static_cast<uint64_t*>(MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0));
