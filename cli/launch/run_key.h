@@ -24,9 +24,9 @@ inline recording::HashKey NewHashKey() {
 // a host at one time get one key, or where that fails, a key each. Not every job has a name.
 RunKey JoinKeyOfRanks(const std::string& job);
 
-// For the key's place. The steps of a Slurm job, which follow a dot, count as one.
+// For the key's place.
 inline std::string NameOfKey(const std::string& job) {
-  return "whoholds-ranks-" + std::to_string(recording::KeyedHash({}, job.substr(0, job.find('.'))));
+  return "whoholds-ranks-" + std::to_string(recording::KeyedHash({}, job));
 }
 
 }  // namespace whoholds::cli

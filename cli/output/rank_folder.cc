@@ -40,6 +40,8 @@ std::string OwnJob() {
   return std::string(run != "none" ? run : "");
 }
 
+std::string OwnSlurmJob() { return std::string(Variable("SLURM_JOB_ID")); }
+
 std::vector<RankFolder> ListRankFolders(const fs::path& folder) {
   std::vector<RankFolder> found;
   std::error_code error;

@@ -24,6 +24,8 @@ struct RankPlace {
 std::optional<RankPlace> OwnRankPlace();
 // What torchrun calls the job, which a restart keeps; empty if it gives no name.
 std::string OwnJob();
+// The same for all steps of a job; empty outside Slurm.
+std::string OwnSlurmJob();
 
 struct RankFolder {
   RankPlace place;

@@ -102,7 +102,8 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
     ++place->attempt;
   if (place) options.output = (shared_folder / place->FolderName()).string();
 
-  RunKey key = OwnRankPlace() ? JoinKeyOfRanks(OwnJob()) : RunKey{NewHashKey(), nullptr};
+  RunKey key =
+      OwnRankPlace() ? JoinKeyOfRanks(OwnJob() + OwnSlurmJob()) : RunKey{NewHashKey(), nullptr};
   options.hash_key = key.key;
   const std::unique_ptr<Launcher> launcher = Launcher::Create();
   // Where the shim cannot load, nothing would take its variables out again.
