@@ -1,18 +1,16 @@
 #include "cli/attach/linux/borrowed_thread.h"
 
-#include <elf.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <tuple>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "cli/attach/linux/round_trip.h"
 #include "cli/messages.h"
 #include "platform/linux/x86_64/restart.h"
 
@@ -20,9 +18,6 @@ namespace whoholds::cli {
 namespace {
 
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
-constexpr uint64_t kRedZone = 128;
-constexpr uint64_t kDirectionFlag = 0x400;
-constexpr uint64_t kSystemCallSize = 2;
 // All but the two that libc uses for cancellation and setuid, which other threads wait for.
 constexpr uint64_t kHeldSignals = ~(uint64_t{3} << 31);
 
@@ -31,7 +26,25 @@ bool Trace(int request, pid_t thread, Address address = 0, Data data = 0) {
   return syscall(SYS_ptrace, int64_t{request}, int64_t{thread}, address, data) == 0;
 }
 
-bool IsEvent(int status) { return status >> 16 == PTRACE_EVENT_STOP; }
+bool IsEvent(int stop) { return stop >> 8 == PTRACE_EVENT_STOP; }
+
+// Why the thread has stopped: 0 if it has not, and -1 if it has ended. The stop is left on record,
+// so that a signal which caused it is still delivered if this process dies.
+int AwaitStop(pid_t thread, int flags = 0) {
+  siginfo_t news{};
+  if (waitid(P_PID, thread, &news, WEXITED | WSTOPPED | WNOWAIT | __WALL | flags) != 0) return -1;
+  if (news.si_pid == 0 || news.si_code == CLD_TRAPPED) return news.si_status;
+  waitpid(thread, nullptr, __WALL);
+  return -1;
+}
+
+void AwaitNewsOfChildren() {
+  sigset_t child;
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  const timespec limit = absl::ToTimespec(absl::Milliseconds(1));
+  sigtimedwait(&child, nullptr, &limit);
+}
 
 bool IsFault(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
@@ -57,71 +70,69 @@ absl::Status BorrowedThread::Stop() {
   if (!Trace(PTRACE_SEIZE, thread_, 0UL, uint64_t{PTRACE_O_TRACESYSGOOD}))
     return errno == ESRCH ? absl::NotFoundError("") : absl::PermissionDeniedError("");
   Trace(PTRACE_INTERRUPT, thread_);
-  int status = 0;
-  for (const absl::Time deadline = absl::Now() + absl::Seconds(10); !IsEvent(status);) {
-    const pid_t stopped = waitpid(thread_, &status, __WALL | WNOHANG);
-    if (stopped < 0 || (stopped > 0 && !WIFSTOPPED(status))) return absl::NotFoundError("");
-    if (stopped > 0 && !IsEvent(status)) {
+  int stop = 0;
+  for (const absl::Time deadline = absl::Now() + absl::Seconds(10); !IsEvent(stop);) {
+    stop = AwaitStop(thread_, WNOHANG);
+    if (stop < 0) return absl::NotFoundError("");
+    if (stop > 0 && !IsEvent(stop)) {
       // Any stop uses the interruption up.
       Trace(PTRACE_INTERRUPT, thread_);
-      Trace(PTRACE_CONT, thread_, 0UL, static_cast<uint64_t>(WSTOPSIG(status)));
-    } else if (stopped == 0 && absl::Now() > deadline) {
+      Trace(PTRACE_CONT, thread_, 0UL, static_cast<uint64_t>(stop));
+    } else if (stop == 0 && absl::Now() > deadline) {
       return absl::DeadlineExceededError(target_.Name() +
                                          " is in a system call that cannot be interrupted; try "
                                          "again when its disk or device has answered");
-    } else if (stopped == 0) {
-      usleep(50);
+    } else if (stop == 0) {
+      AwaitNewsOfChildren();
     }
   }
   is_stopped_ = Trace(PTRACE_GETREGS, thread_, 0UL, &saved_);
   if (!is_stopped_) return absl::NotFoundError("");
-  if (WSTOPSIG(status) != SIGTRAP) {
+  if ((stop & 0xff) != SIGTRAP) {
     return absl::FailedPreconditionError(absl::StrCat(
         target_.Name(), " is stopped; let it go on first, with kill -CONT ", target_.pid()));
   }
-  platform::RestartInterruptedCall(saved_);
+  if (platform::RestartInterruptedCall(saved_)) Trace(PTRACE_SETREGS, thread_, 0UL, &saved_);
   return absl::OkStatus();
 }
 
-absl::Status BorrowedThread::PrepareCalls(uint64_t system_call) {
-  system_call_ = system_call;
-  UseOwnStack();
-  saved_vectors_.resize(64 * kKiB);
-  iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-  is_changed_ = Trace(PTRACE_GETREGSET, thread_, uint64_t{NT_X86_XSTATE}, &vectors) &&
-                Trace(PTRACE_GETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_) &&
-                Trace(PTRACE_SETSIGMASK, thread_, sizeof kHeldSignals, &kHeldSignals);
-  saved_vectors_.resize(vectors.iov_len);
-  return is_changed_ ? absl::OkStatus()
-                     : SystemError(errno, "cannot save the registers of " + target_.Name());
+absl::StatusOr<uint64_t> BorrowedThread::PrepareCalls(uint64_t spare_code,
+                                                      uint64_t errno_location) {
+  code_ = spare_code;
+  const std::string_view code = TheRoundTrip().code;
+  bool is_ready = Trace(PTRACE_GETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_);
+  // A kernel may refuse to write code through /proc.
+  for (size_t at = 0; is_ready && at < code.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    code.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+    is_ready = Trace(PTRACE_POKETEXT, thread_, code_ + at, word);
+  }
+  const user_regs_struct departure = Departure(saved_, code_, errno_location);
+  const WayBack way_back = WayBackTo(saved_, saved_mask_);
+  // In this order, the thread has a way back after each step.
+  is_changed_ = is_ready && memory_.Write(departure.rsp, &way_back, sizeof way_back) &&
+                Trace(PTRACE_SETREGS, thread_, 0UL, &departure);
+  if (!is_changed_) return SystemError(errno, "cannot prepare a call into " + target_.Name());
+  Trace(PTRACE_SETSIGMASK, thread_, sizeof kHeldSignals, &kHeldSignals);
+  const absl::StatusOr<user_regs_struct> reached = RunOn();
+  if (!reached.ok()) return reached.status();
+  if (reached->rip != code_ + TheRoundTrip().half_way)
+    return SystemError(ENOMEM, "cannot map memory in " + target_.Name());
+  half_way_ = *reached;
+  return reached->r12 + RoundTrip::kDataOffset;
 }
-
-void BorrowedThread::UseOwnStack() { stack_ = saved_.rsp - kRedZone; }
 
 int BorrowedThread::Resume(int request, int signal) {
-  int status = 0;
-  is_stopped_ = Trace(request, thread_, 0UL, static_cast<uint64_t>(signal)) &&
-                waitpid(thread_, &status, __WALL) == thread_ && WIFSTOPPED(status);
-  return is_stopped_ ? status : -1;
+  const int stop =
+      Trace(request, thread_, 0UL, static_cast<uint64_t>(signal)) ? AwaitStop(thread_) : -1;
+  is_stopped_ = stop > 0;
+  return stop;
 }
 
-absl::StatusOr<uint64_t> BorrowedThread::Call(uint64_t function, std::vector<uint64_t> arguments) {
-  arguments.resize(6);
-  user_regs_struct r = saved_;
-  const uint64_t top = RoundDown(stack_, 16);
-  r.rip = function;
-  r.rsp = top - 8;
-  r.rax = 0;
-  r.orig_rax = -1;  // Or the kernel would restart the call that the thread was in.
-  r.eflags &= ~kDirectionFlag;
-  std::tie(r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9) = std::tuple(
-      arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
-  if (!is_stopped_ || !memory_.Write(r.rsp, &system_call_, sizeof system_call_) ||
-      !Trace(PTRACE_SETREGS, thread_, 0UL, &r)) {
-    return absl::UnavailableError("cannot call into " + target_.Name());
-  }
-  for (int status = 0, signal = 0; (status = Resume(PTRACE_SYSCALL, signal)) >= 0;) {
-    signal = IsEvent(status) || WSTOPSIG(status) == kSystemCallStop ? 0 : WSTOPSIG(status);
+absl::StatusOr<user_regs_struct> BorrowedThread::RunOn() {
+  const RoundTrip trip = TheRoundTrip();
+  for (int stop = 0, signal = 0; (stop = Resume(PTRACE_SYSCALL, signal)) >= 0;) {
+    signal = IsEvent(stop) || stop == kSystemCallStop ? 0 : stop;
     if (IsFault(signal)) {
       return absl::InternalError(absl::StrCat("a call into ", target_.Name(), " ended in '",
                                               strsignal(signal), "', and was given up"));
@@ -130,29 +141,44 @@ absl::StatusOr<uint64_t> BorrowedThread::Call(uint64_t function, std::vector<uin
       owes_stop_ = true;
       signal = 0;
     }
-    if (WSTOPSIG(status) != kSystemCallStop || !Trace(PTRACE_GETREGS, thread_, 0UL, &r) ||
-        r.rip != system_call_ + kSystemCallSize || r.rsp != top) {
+    user_regs_struct r{};
+    if (stop != kSystemCallStop || !Trace(PTRACE_GETREGS, thread_, 0UL, &r) ||
+        (r.rip != code_ + trip.half_way && r.rip != code_ + trip.nearly_back)) {
       continue;
     }
-    // The result is about to be taken for the number of a system call.
-    const uint64_t result = std::exchange(r.orig_rax, SYS_getpid);
-    if (Trace(PTRACE_SETREGS, thread_, 0UL, &r) && Resume(PTRACE_SYSCALL) >= 0) return result;
-    break;
+    // That was the system call's start, and this is its end.
+    if (Resume(PTRACE_SYSCALL) < 0) break;
+    r.orig_rax = -1;
+    return r;
   }
   return absl::NotFoundError(target_.Name() + " has ended");
 }
 
+absl::StatusOr<uint64_t> BorrowedThread::Call(uint64_t function, std::vector<uint64_t> arguments) {
+  arguments.resize(6);
+  user_regs_struct r = half_way_.value_or(user_regs_struct{});
+  r.rip = code_ + TheRoundTrip().call;
+  r.r15 = function;
+  std::tie(r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9) = std::tuple(
+      arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+  if (!is_stopped_ || !half_way_ || !Trace(PTRACE_SETREGS, thread_, 0UL, &r))
+    return absl::UnavailableError("cannot call into " + target_.Name());
+  const absl::StatusOr<user_regs_struct> reached = RunOn();
+  if (!reached.ok()) return reached.status();
+  return reached->r15;
+}
+
+// The last steps are left to the kernel, which alone can restart a call and miss no signal.
 void BorrowedThread::Restore() {
-  // Only from this kind of stop does the kernel restart the call that the thread was in.
-  for (int status = 0; is_changed_ && status >= 0 && !IsEvent(status);) {
+  if (half_way_ && Trace(PTRACE_SETREGS, thread_, 0UL, &*half_way_)) RunOn().IgnoreError();
+  // Only from this kind of stop does it restart the call that the thread was in.
+  for (int stop = 0; is_changed_ && stop >= 0 && !IsEvent(stop);) {
     Trace(PTRACE_INTERRUPT, thread_);
-    status = Resume(PTRACE_CONT);
+    stop = Resume(PTRACE_CONT);
   }
-  Trace(PTRACE_SETREGS, thread_, 0UL, &saved_);
   if (is_changed_) {
-    iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-    Trace(PTRACE_SETREGSET, thread_, uint64_t{NT_X86_XSTATE}, &vectors);
     Trace(PTRACE_SETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_);
+    Trace(PTRACE_SETREGS, thread_, 0UL, &saved_);
   }
   Trace(PTRACE_DETACH, thread_);
 }

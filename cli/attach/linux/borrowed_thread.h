@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,7 +14,8 @@
 
 namespace whoholds::cli {
 
-// While one exists this process holds its own signals, since ending now would crash the other.
+// While one exists this process holds its own signals. If it is killed, the thread finishes the
+// call that it is in, and goes back by itself.
 class BorrowedThread {
  public:
   BorrowedThread(const Target& target, const TargetMemory& memory, pid_t thread);
@@ -25,17 +27,16 @@ class BorrowedThread {
   absl::Status Stop();
   const user_regs_struct& registers() const { return saved_; }
 
-  // `system_call` is the address of any such instruction: calls return to it, and so are seen to
-  // end without a signal or a change to the code.
-  absl::Status PrepareCalls(uint64_t system_call);
-  // Until this is called, the thread's own stack is used.
-  void UseStack(uint64_t top) { stack_ = top; }
-  void UseOwnStack();
+  // `spare_code` has room for RoundTrip::code, and `errno_location` is libc's function. Returns the
+  // address of memory for the calls' data.
+  absl::StatusOr<uint64_t> PrepareCalls(uint64_t spare_code, uint64_t errno_location);
   absl::StatusOr<uint64_t> Call(uint64_t function, std::vector<uint64_t> arguments);
 
  private:
-  // Resumes the thread, and returns its status at the next stop; -1 if it has ended.
+  // Resumes the thread, and returns why it next stopped; -1 if it has ended.
   int Resume(int request, int signal = 0);
+  // Lets it run until it is half way or nearly back, and returns its registers there.
+  absl::StatusOr<user_regs_struct> RunOn();
   void Restore();
 
   const Target& target_;
@@ -46,10 +47,9 @@ class BorrowedThread {
   bool is_changed_ = false;
   bool owes_stop_ = false;
   user_regs_struct saved_{};
-  std::vector<char> saved_vectors_;
   uint64_t saved_mask_ = 0;
-  uint64_t system_call_ = 0;
-  uint64_t stack_ = 0;
+  uint64_t code_ = 0;
+  std::optional<user_regs_struct> half_way_;
 };
 
 }  // namespace whoholds::cli

@@ -1,7 +1,6 @@
 #include "cli/attach/linux/remote_call.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,11 +8,11 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/attach/linux/borrowed_thread.h"
+#include "cli/attach/linux/round_trip.h"
 #include "cli/messages.h"
 
 namespace whoholds::cli {
@@ -25,7 +24,6 @@ using recording::Reply;
 
 constexpr absl::Duration kLongestSearch = absl::Seconds(10);
 constexpr absl::Duration kLongestService = absl::Seconds(120);
-constexpr uint64_t kScratchSize = 512 * kKiB;
 
 // The target's modules while one of its threads stands still.
 class Modules {
@@ -41,9 +39,19 @@ class Modules {
 
   // Of the module that the mapping is a part of.
   uint64_t Export(const Mapping& part, const std::string& symbol) const {
-    const Mapping* first = &part;
-    while (first != mappings_.data() && (first->offset != 0 || first->path != part.path)) --first;
-    return part.path.starts_with('/') ? memory_.FindExport(first->range.begin, symbol) : 0;
+    return part.path.starts_with('/') ? memory_.FindExport(StartOf(part), symbol) : 0;
+  }
+
+  // Unused bytes after a module's code. libc and the loader come first, as they are never unloaded.
+  uint64_t SpareCode(uint64_t size) const {
+    for (const char* name : {"/libc.so", "/ld-", "/"}) {
+      for (const Mapping& each : mappings_) {
+        if (!each.executable || !absl::StrContains(each.path, name)) continue;
+        const Range spare = each.range.Clip(memory_.FindSpareCode(StartOf(each)));
+        if (!spare.empty() && spare.size() >= RoundUp(size, 8)) return RoundDown(spare.end - size, 8);
+      }
+    }
+    return 0;
   }
 
   const Mapping* LibcCode() const {
@@ -71,6 +79,12 @@ class Modules {
   }
 
  private:
+  uint64_t StartOf(const Mapping& part) const {
+    const Mapping* first = &part;
+    while (first != mappings_.data() && (first->offset != 0 || first->path != part.path)) --first;
+    return first->range.begin;
+  }
+
   const TargetMemory& memory_;
   std::vector<Mapping> mappings_;
 };
@@ -94,39 +108,18 @@ bool IsAtSafePoint(const user_regs_struct& registers, const Modules& modules) {
                          std::ranges::find(kCalledUnderLocks, call) == kCalledUnderLocks.end());
 }
 
-uint64_t FindSystemCall(const TargetMemory& memory, uint64_t getpid) {
-  std::string code(64, '\0');
-  const size_t at =
-      memory.Read(getpid, code.data(), code.size()) ? code.find("\x0f\x05") : std::string::npos;
-  return at != std::string::npos ? getpid + at : 0;
-}
-
 // Returns what the shim's entry returned.
 absl::StatusOr<uint64_t> HandOver(const Target& target, const TargetMemory& memory,
                                   BorrowedThread& thread, const Modules& modules,
                                   const recording::Request& request, const fs::path& library) {
   const auto libc = [&](const char* name) { return modules.Export(*modules.LibcCode(), name); };
-  const uint64_t system_call = FindSystemCall(memory, libc("getpid"));
-  if (libc("dlopen") == 0 || system_call == 0)
+  if (libc("dlopen") == 0)
     return absl::FailedPreconditionError(target.Name() + " has a glibc older than 2.35");
-  if (absl::Status status = thread.PrepareCalls(system_call); !status.ok()) return status;
-
-  absl::StatusOr<uint64_t> error_number = thread.Call(libc("__errno_location"), {});
-  if (!error_number.ok()) return error_number;
-  const absl::Cleanup put_errno_back = [&, saved = memory.ValueAt<int>(*error_number)] {
-    memory.Write(*error_number, &saved, sizeof saved);
-  };
-  // The thread's own stack may be tiny.
-  absl::StatusOr<uint64_t> scratch = thread.Call(
-      libc("mmap"),
-      {0, kScratchSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, ~uint64_t{0}, 0});
+  const uint64_t spare_code = modules.SpareCode(TheRoundTrip().code.size());
+  if (spare_code == 0)
+    return absl::FailedPreconditionError(target.Name() + " has no room for the code of a call");
+  absl::StatusOr<uint64_t> scratch = thread.PrepareCalls(spare_code, libc("__errno_location"));
   if (!scratch.ok()) return scratch;
-  if (*scratch == ~uint64_t{0}) return SystemError(ENOMEM, "cannot map memory in " + target.Name());
-  thread.UseStack(*scratch + kScratchSize);
-  const absl::Cleanup unmap = [&] {
-    thread.UseOwnStack();
-    thread.Call(libc("munmap"), {*scratch, kScratchSize}).IgnoreError();
-  };
 
   uint64_t entry = modules.ShimEntry();
   if (entry == 0 && !library.empty()) {

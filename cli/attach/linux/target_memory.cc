@@ -1,6 +1,5 @@
 #include "cli/attach/linux/target_memory.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -33,18 +32,37 @@ std::string TargetMemory::TextAt(uint64_t address) const {
              : "";
 }
 
-uint64_t TargetMemory::FindExport(uint64_t module, const std::string& symbol) const {
-  constexpr int kLongestChain = 10'000;
+std::vector<Elf64_Phdr> TargetMemory::SegmentsOf(uint64_t module) const {
   const auto header = ValueAt<Elf64_Ehdr>(module);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
-    return 0;
-  const uint64_t bias = header.e_type == ET_EXEC ? 0 : module;
+    return {};
+  std::vector<Elf64_Phdr> segments(header.e_phnum);
+  if (!Read(module + header.e_phoff, segments.data(), segments.size() * sizeof(Elf64_Phdr)))
+    return {};
+  for (Elf64_Phdr& segment : segments) segment.p_vaddr += header.e_type == ET_EXEC ? 0 : module;
+  return segments;
+}
+
+Range TargetMemory::FindSpareCode(uint64_t module) const {
+  Range spare;
+  // They come in the order of their addresses.
+  for (const Elf64_Phdr& segment : SegmentsOf(module)) {
+    if (segment.p_type != PT_LOAD) continue;
+    if (segment.p_vaddr < spare.end) spare = {};
+    const uint64_t end = segment.p_vaddr + segment.p_memsz;
+    if ((segment.p_flags & PF_X) != 0) spare = {end, RoundUp(end, kPageSize)};
+  }
+  return spare;
+}
+
+uint64_t TargetMemory::FindExport(uint64_t module, const std::string& symbol) const {
+  constexpr int kLongestChain = 10'000;
+  const uint64_t bias = ValueAt<Elf64_Ehdr>(module).e_type == ET_EXEC ? 0 : module;
   std::map<int64_t, uint64_t> tables;
-  for (size_t i = 0; i < header.e_phnum; ++i) {
-    const auto segment = ValueAt<Elf64_Phdr>(module + header.e_phoff + (i * sizeof(Elf64_Phdr)));
+  for (const Elf64_Phdr& segment : SegmentsOf(module)) {
     for (uint64_t at = 0; segment.p_type == PT_DYNAMIC && at < segment.p_memsz;
          at += sizeof(Elf64_Dyn)) {
-      const auto entry = ValueAt<Elf64_Dyn>(bias + segment.p_vaddr + at);
+      const auto entry = ValueAt<Elf64_Dyn>(segment.p_vaddr + at);
       if (entry.d_tag == DT_NULL) break;
       tables[entry.d_tag] = entry.d_un.d_ptr + (entry.d_un.d_ptr < bias ? bias : 0);
     }

@@ -1,8 +1,11 @@
 // Reads and writes another process's memory, and finds the functions that its modules export.
 #pragma once
 
+#include <elf.h>
+
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cli/attach/linux/target.h"
 
@@ -31,7 +34,13 @@ class TargetMemory {
   // are read from memory, since an upgrade may have replaced the file.
   uint64_t FindExport(uint64_t module, const std::string& symbol) const;
 
+  // What is left of the last page of the module's code. It is executable, and in no segment.
+  Range FindSpareCode(uint64_t module) const;
+
  private:
+  // At the addresses where they lie. None if there is no 64-bit module there.
+  std::vector<Elf64_Phdr> SegmentsOf(uint64_t module) const;
+
   int descriptor_;
 };
 
