@@ -36,6 +36,13 @@ inline bool ReadMemory(Range piece, void* out) { return ReadMemory({&piece, 1}, 
 // Whether the system lets ReadMemory work at all.
 bool CanReadMemory();
 
+// False where the system says how much of a mapping is resident, but not which pages. Residency
+// then covers only mappings that are nearly all resident, and asking may take milliseconds.
+bool CanTellPages();
+
+// What the readings since the last call cost beyond the usual, in plain system calls.
+uint64_t TakeExtraCalls();
+
 // Whether the word at `address` can be loaded now. Safe outside RunExclusive too.
 bool IsReadable(uint64_t address);
 
@@ -81,6 +88,7 @@ class Residency {
 
   bool AskCore();
   bool AskPageMap(bool exclusive);
+  bool AskMappings();
 
   Range range_;
   std::vector<uint8_t> pages_;

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "platform/confinement.h"
 #include "platform/exclusive.h"
 #include "platform/modules.h"
 #include "platform/system_text.h"
@@ -136,6 +137,8 @@ WHOHOLDS_API whoholds_status whoholds_start(const char* const* options, whoholds
   if (parsed != WHOHOLDS_OK) return Reply(parsed, answer, {text.c_str()});
   const int error = StartLate([&](recording::Options& out) { ApplyWords(options, out); });
   if (error == EALREADY) return Reply(WHOHOLDS_ALREADY_WATCHING, answer);
+  if (error == platform::kConfinedError)
+    return Reply(WHOHOLDS_FAILED, answer, {platform::kConfinedText});
   if (error != 0) {
     return Reply(WHOHOLDS_FAILED, answer,
                  {"cannot record in ", text.c_str(), ": ", platform::ErrorText(error)});

@@ -27,17 +27,17 @@ std::vector<const char*> EntriesOf(const std::vector<std::string>& variables) {
 
 }  // namespace
 
-std::optional<std::string> TakeHandoff(char** environment) {
-  const std::string prefix = std::string(recording::kHandoffVariable) + '=';
+std::optional<std::string_view> TakeHandoff(char** environment) {
+  const std::string_view name = recording::kHandoffVariable;
   char** handoff = nullptr;
   char** preload = nullptr;
   char** end = environment;
   for (; end != nullptr && *end != nullptr; ++end) {
-    if (std::string_view(*end).starts_with(prefix)) handoff = end;
+    if (std::string_view(*end).starts_with(name) && (*end)[name.size()] == '=') handoff = end;
     if (std::string_view(*end).starts_with(kPreload)) preload = end;
   }
   if (handoff == nullptr) return std::nullopt;
-  std::string value = std::exchange(*handoff, nullptr) + prefix.size();
+  const std::string_view value = std::exchange(*handoff, nullptr) + name.size() + 1;
   if (preload != nullptr) {
     // The shortened entry takes the end of the old one's bytes.
     char* const colon = std::strchr(*preload, ':');

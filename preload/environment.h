@@ -12,8 +12,8 @@
 namespace whoholds::preload {
 
 // Edits the array in place and returns the hand-off. Without one, the user preloaded the shim, and
-// the environment stays as it is.
-std::optional<std::string> TakeHandoff(char** environment);
+// the environment stays as it is. It uses no heap.
+std::optional<std::string_view> TakeHandoff(char** environment);
 
 // Whether LD_PRELOAD lists a library with the same file name.
 bool IsListedInPreload(char** environment, std::string_view library);

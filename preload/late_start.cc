@@ -7,6 +7,7 @@
 #include "hooks/native/scan.h"
 #include "hooks/native/small_heap.h"
 #include "hooks/python/safe_points.h"
+#include "platform/confinement.h"
 #include "platform/exclusive.h"
 #include "platform/imports.h"
 #include "platform/memory.h"
@@ -114,9 +115,10 @@ int StartLate(absl::FunctionRef<void(recording::Options&)> fill) {
     state = is_free ? State::kIdle : State::kWatching;
   }
   if (tracker::IsWatching() || IsAnotherShimInFront() || !Enter(State::kIdle)) return EALREADY;
-  if (!PrepareLate()) {
+  const bool is_confined = !platform::VetFilters();
+  if (is_confined || !PrepareLate()) {
     state = State::kIdle;
-    return ENOMEM;
+    return is_confined ? platform::kConfinedError : ENOMEM;
   }
   watching_process = platform::ProcessId();
   // First, so that no block is seen to come without being seen to go.

@@ -110,6 +110,17 @@ def seccomp():
     return ctypes.CDLL(None).prctl(get_seccomp) >= 0
 
 
+@need("a kernel on which gVisor runs")
+def gvisor(*command):
+    assert shutil.which(command[0]), "scripts/test --all installs runsc"
+    return _succeeds(*command, "/bin/true")
+
+
+@need("a kernel that counts seccomp filters")
+def seccomp_count():
+    return "Seccomp_filters:" in _setting("/proc/self/status")
+
+
 @need("transparent huge pages")
 def transparent_huge_pages():
     """They may be turned off, or memory may be too fragmented for any."""

@@ -92,6 +92,15 @@ int Core::Open() {
     context.Note("bytes", false,
                  "the system forbids process_vm_readv, so no copy could be confirmed");
   }
+  if (!platform::CanTellPages()) {
+    context.Note("pages", false,
+                 "this system, like gVisor, counts resident memory only for whole mappings, so a "
+                 "block in a partly used one gets its share, and is not searched by content; pages "
+                 "that were written in a mapped file or after a fork are not told apart");
+    context.Note("peak", false,
+                 "this system has no high-water mark for one program, so a high between two "
+                 "measurements may be missed");
+  }
   return 0;
 }
 

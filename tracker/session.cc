@@ -1,5 +1,6 @@
 #include "tracker/session.h"
 
+#include "platform/confinement.h"
 #include "platform/exclusive.h"
 
 namespace whoholds::tracker {
@@ -18,6 +19,18 @@ int OpenRecording() {
   const int error = tracker->Open();
   if (error == 0) owner = platform::ProcessId();
   return error;
+}
+
+// It examines nothing more, since any system call may now be fatal.
+void StopForFilter(const platform::Entry& entry) {
+  if (IsWatching() && !entry.forked) {
+    tracker->Note("seccomp", false,
+                  "a process set a filter that whoholds could not read, or prepared to, so from "
+                  "then on it ran unwatched");
+    tracker->writer().header().ending = recording::Ending::kStopped;
+  }
+  Stop();
+  owner = 0;
 }
 
 void ReportFailure(platform::Outcome outcome) {
@@ -54,12 +67,20 @@ void EndSession() {
 
 void StopSessionWhen(const std::atomic<bool>* flag) { stop_flag = flag; }
 
+bool MayObserve() {
+  if (!IsWatching()) return false;
+  if (!platform::MayBeConfined()) return true;
+  platform::RunExclusive(StopForFilter, platform::Signals::kLeftAlone);
+  return false;
+}
+
 void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals) {
-  if (!IsWatching()) return;
+  if (!MayObserve()) return;
   bool wants_call = false;
   const platform::Outcome outcome = platform::RunExclusive(
       [&](const platform::Entry& entry) {
         if (stop_flag != nullptr && *stop_flag) Stop();
+        if (IsWatching() && platform::HasGainedFilter()) StopForFilter(entry);
         if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
         if (!IsWatching()) return;
         tracker->BeforeEvent(entry.caller);
@@ -81,6 +102,7 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
 }
 
 bool OwnsRecording() {
+  if (platform::IsFilterDue() && !MayObserve()) return false;
   return owner.load() != 0 && owner.load() == platform::ProcessId() && !platform::IsFreshFork();
 }
 

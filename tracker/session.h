@@ -33,6 +33,10 @@ void StopSessionWhen(const std::atomic<bool>* flag);
 void Observe(absl::FunctionRef<void(Tracker&)> event,
              platform::Signals signals = platform::Signals::kHeld);
 
+// For a hook that makes a system call before it calls Observe. False once the watch has ended, as
+// it does here if the call could be fatal.
+bool MayObserve();
+
 // Whether this process has a recording of its own. A vfork child, which borrows its parent's
 // memory, has none; nor has a forked one until its first event.
 bool OwnsRecording();

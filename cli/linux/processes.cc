@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "cli/files.h"
+#include "platform/linux/smaps.h"
 #include "platform/memory_limit.h"
 
 namespace whoholds::cli {
@@ -26,6 +27,25 @@ std::string ReadEntry(pid_t pid, const char* name) {
 
 uint64_t BytesAfter(const std::string& text, std::string_view name) {
   return platform::NumberAfter(text, name).value_or(0) * kKiB;
+}
+
+// For Linux before 5.3, which does not add them up by kind.
+std::optional<Shares> AddUpMappings(pid_t pid) {
+  using Backing = platform::MappingCounts::Backing;
+  const auto mappings =
+      platform::ParseSmaps(ReadFile(absl::StrCat("/proc/", pid, "/smaps"), 64 * kMiB).value_or(""));
+  if (mappings.empty()) return std::nullopt;
+  uint64_t anonymous = 0;
+  uint64_t file = 0;
+  uint64_t shared = 0;
+  uint64_t unshared = 0;
+  for (const platform::MappingCounts& mapping : mappings) {
+    const uint64_t own = std::min(mapping.anonymous, mapping.proportional);
+    anonymous += own;
+    (mapping.backing == Backing::kSharedMemory ? shared : file) += mapping.proportional - own;
+    unshared += mapping.unshared;
+  }
+  return Shares{.pss = {anonymous, file, shared}, .uss = unshared};
 }
 
 }  // namespace
@@ -65,7 +85,11 @@ std::optional<ProcessStat> ReadStat(pid_t pid) {
 
 std::optional<Residency> ReadResidency(pid_t pid) {
   const std::string text = ReadEntry(pid, "status");
-  if (!platform::NumberAfter(text, "\nRssAnon:")) return std::nullopt;
+  const uint64_t total = BytesAfter(text, "\nVmRSS:");
+  if (!platform::NumberAfter(text, "\nRssAnon:")) {
+    if (total == 0) return std::nullopt;
+    return Residency{.rss = {total}, .high_water = BytesAfter(text, "\nVmHWM:")};
+  }
   return Residency{.rss = {BytesAfter(text, "\nRssAnon:"), BytesAfter(text, "\nRssFile:"),
                            BytesAfter(text, "\nRssShmem:")},
                    .high_water = BytesAfter(text, "\nVmHWM:")};
@@ -73,7 +97,12 @@ std::optional<Residency> ReadResidency(pid_t pid) {
 
 std::optional<Shares> ReadShares(pid_t pid) {
   const std::string text = ReadEntry(pid, "smaps_rollup");
-  if (!platform::NumberAfter(text, "\nPss_Anon:")) return std::nullopt;
+  if (!platform::NumberAfter(text, "\nPss_Anon:")) {
+    // gVisor gives each process the whole of a shared page as its share.
+    static const bool kHasShares =
+        ReadKernelFile("/proc/self/status").find("\nRssAnon:") != std::string::npos;
+    return kHasShares ? AddUpMappings(pid) : std::nullopt;
+  }
   return Shares{.pss = {BytesAfter(text, "\nPss_Anon:"), BytesAfter(text, "\nPss_File:"),
                         BytesAfter(text, "\nPss_Shmem:")},
                 .uss = BytesAfter(text, "\nPrivate_Clean:") + BytesAfter(text, "\nPrivate_Dirty:")};

@@ -50,16 +50,19 @@ void CheckProbe(Checklist& list, const std::string& subject, const std::string& 
   std::string gaps;
   for (const analysis::Coverage& row : result->coverage) {
     if (row.observed) continue;
-    if (row.what == subject) followed = false;
+    if (row.what == subject || row.what == "recording") followed = false;
     absl::StrAppend(&gaps, "; ", row.what, ": ", row.why);
   }
-  if (result->found_copy && followed) {
+  if (result->copy_is_at_peak && followed) {
     Checklist::Pass(subject, version + ": a planted second copy was found");
     return;
   }
   const char* fault = "it is not followed";
-  if (followed)
+  if (followed && result->found_copy) {
+    fault = "the peak was not measured";
+  } else if (followed) {
     fault = result->recorded ? "a planted second copy was missed" : "nothing was recorded";
+  }
   list.Fail(subject, absl::StrCat(version, ": ", fault, gaps), remedy);
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <system_error>
@@ -55,12 +56,24 @@ ProbeResult Interpret(const nlohmann::json& report) {
     if (finding.at("kind") == "second_copy" && finding.at("level") == "confirmed" &&
         finding.at("bytes") > kProbeBytes / 2) {
       result.found_copy = true;
+      result.copy_is_at_peak |= finding.at("at_peak").get<bool>();
     }
   }
   for (const nlohmann::json& row : report.at("coverage")) {
     result.coverage.push_back({row.at("what"), row.at("observed"), row.at("why")});
   }
   return result;
+}
+
+bool HoldTwice() {
+  std::vector<uint64_t> original(kProbeBytes / sizeof(uint64_t));
+  std::iota(original.begin(), original.end(), 1);
+  std::vector<uint64_t> copy(original.size());
+  // Through a volatile pointer, so that the compiler neither inlines the call nor drops it.
+  void* (*volatile copy_bytes)(void*, const void*, size_t) = std::memcpy;
+  copy_bytes(copy.data(), original.data(), kProbeBytes);
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  return copy == original;
 }
 
 }  // namespace
@@ -83,15 +96,7 @@ absl::StatusOr<ProbeResult> Probe(const std::vector<std::string>& command) {
   });
 }
 
-int ProbeVerb() {
-  std::vector<uint64_t> original(kProbeBytes / sizeof(uint64_t));
-  std::iota(original.begin(), original.end(), 1);
-  std::vector<uint64_t> copy(original.size());
-  // Through a volatile pointer, so that the compiler neither inlines the call nor drops it.
-  void* (*volatile copy_bytes)(void*, const void*, size_t) = std::memcpy;
-  copy_bytes(copy.data(), original.data(), kProbeBytes);
-  std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  return copy == original ? 0 : 1;
-}
+// On a second thread, since some of what the library needs of the system shows only then.
+int ProbeVerb() { return std::async(std::launch::async, HoldTwice).get() ? 0 : 1; }
 
 }  // namespace whoholds::cli

@@ -16,6 +16,7 @@ inline constexpr size_t kProbeBytes = size_t{32} << 20;
 struct ProbeResult {
   bool recorded = false;
   bool found_copy = false;
+  bool copy_is_at_peak = false;
   std::vector<analysis::Coverage> coverage;
 };
 

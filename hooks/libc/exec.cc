@@ -25,7 +25,7 @@ struct Inheritance {
   std::string library;
   std::string handoff_entry;  // NAME=value
 };
-const Inheritance* inheritance = nullptr;
+Inheritance* inheritance = nullptr;
 std::atomic<bool> has_stopped{false};
 
 // The loader complains aloud about a library that it cannot find, as after a chroot.
@@ -132,6 +132,12 @@ auto WithWatchedShell(const char* command, Start start) {
 
 void FollowExec(const std::string& library, const std::string& handoff) {
   inheritance = new Inheritance{library, std::string(recording::kHandoffVariable) + "=" + handoff};
+}
+
+void UpdateHandoff(std::string_view entry) {
+  if (inheritance == nullptr) return;
+  const size_t at = inheritance->handoff_entry.rfind(entry.substr(0, entry.find('=') + 1));
+  if (at != std::string::npos) Put(&inheritance->handoff_entry[at], entry);
 }
 
 void StopFollowingExec() { has_stopped = true; }

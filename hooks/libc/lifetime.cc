@@ -11,6 +11,7 @@
 #include "hooks/python/census.h"
 #include "hooks/python/safe_points.h"
 #include "platform/exclusive.h"
+#include "platform/linux/vetted_filters.h"
 #include "platform/memory.h"
 
 namespace whoholds::hooks {
@@ -26,7 +27,7 @@ constexpr Nanoseconds kShortestSleep = 20 * kMillisecond;
 constexpr Nanoseconds kLongestSleep = 3600 * kSecond;
 
 bool IsLongSleep(Nanoseconds duration) {
-  return duration >= kShortestSleep && tracker::IsWatching() && !platform::IsFreshFork();
+  return duration >= kShortestSleep && tracker::MayObserve() && !platform::IsFreshFork();
 }
 
 void BeforeSleep(Nanoseconds duration, const void* caller) {
@@ -52,7 +53,7 @@ void BeforeSleepUntil(Nanoseconds duration, const void* caller) {
 
 // Zero for what the kernel would refuse.
 Nanoseconds Length(const timespec* time) {
-  if (!tracker::IsWatching()) return 0;
+  if (!tracker::MayObserve()) return 0;
   if (!platform::IsReadable(reinterpret_cast<uint64_t>(time)) ||
       !platform::IsReadable(reinterpret_cast<uint64_t>(&time->tv_nsec)) || time->tv_sec < 0) {
     return 0;
@@ -63,6 +64,7 @@ Nanoseconds Length(const timespec* time) {
 }  // namespace
 
 void Ending(recording::Ending ending) {
+  if (ending == recording::Ending::kExec) platform::SettleExpectedFilter();
   if (ending == recording::Ending::kExit && tracker::OwnsRecording()) native::ScanAtExit();
   if (!tracker::OwnsRecording()) return;
   Observe([&](Tracker& t) { t.OnEnd(ending); });

@@ -58,7 +58,7 @@ size_t AfterStreamRead(size_t items, size_t item_size, void* buffer, FILE* strea
   const int saved_errno = errno;
   const int fd = fileno_unlocked(stream);
   // Only a regular file is asked for its position: another stream might run the host's code.
-  if (IsLarge(size) && platform::IdentifyFile(fd)) {
+  if (IsLarge(size) && tracker::MayObserve() && platform::IdentifyFile(fd)) {
     const off_t end = ftello(stream);
     if (end >= static_cast<off_t>(size)) AfterRead(size, fd, buffer, end - size);
   } else if (IsLarge(size)) {

@@ -7,7 +7,9 @@
 #include "hooks/hook.h"
 #include "hooks/libc/exec.h"
 #include "hooks/libc/real.h"
+#include "platform/confinement.h"
 #include "platform/linux/seccomp_filter.h"
+#include "platform/linux/vetted_filters.h"
 #include "platform/memory.h"
 
 namespace whoholds::hooks {
@@ -31,13 +33,30 @@ FilterEffect EffectAt(uint64_t address) {
                                                                 : FilterEffect::kNone;
 }
 
-[[gnu::noinline]] void BeforeFilter(bool is_strict, uint64_t filter) {
-  // A vfork child would stop its parent's watch.
-  if (!tracker::IsWatching() || (!tracker::OwnsRecording() && !platform::IsFreshFork())) return;
+// A vfork child would stop its parent's watch.
+bool IsOwnWatch() {
+  return tracker::IsWatching() && (tracker::OwnsRecording() || platform::IsFreshFork());
+}
+
+// A program gives up new privileges in order to set a filter, perhaps by a call that passes no
+// hook. So this may be the last chance to examine it.
+[[gnu::noinline]] void BeforeGivingUpPrivileges() {
+  if (platform::IsFilterDue() || !IsOwnWatch()) return;
+  tracker::Observe([](tracker::Tracker& t) { t.OnSleep(0); });
+  platform::ExpectFilter();
+}
+
+// True if the watch goes on, with the filter counted as vetted.
+bool BeforeFilter(bool is_strict, uint64_t filter) {
+  platform::StopExpectingFilter();
+  if (!IsOwnWatch()) return false;
+  bool is_vetted = false;
   tracker::Observe([&](tracker::Tracker& t) {
     const FilterEffect effect = is_strict ? FilterEffect::kFatal : EffectAt(filter);
+    is_vetted = effect != FilterEffect::kFatal;
+    if (is_vetted) platform::AddVettedFilters(1);
     if (effect == FilterEffect::kDeniesReads) t.OnReadsForbidden();
-    if (effect != FilterEffect::kFatal) return;
+    if (is_vetted) return;
     t.Note("seccomp", false,
            "a process set a filter that kills for a system call which whoholds makes, so from then "
            "on it and its children ran unwatched");
@@ -45,6 +64,23 @@ FilterEffect EffectAt(uint64_t address) {
     tracker::followed_from = SIZE_MAX;
     StopFollowingExec();
   });
+  return is_vetted;
+}
+
+[[gnu::noinline]] int64_t SetFilter(bool is_strict, uint64_t filter,
+                                    absl::FunctionRef<int64_t()> set) {
+  const bool is_vetted = BeforeFilter(is_strict, filter);
+  const int64_t result = set();
+  if (is_vetted && result < 0) platform::AddVettedFilters(-1);
+  if (is_vetted && result >= 0) UpdateHandoff(platform::FiltersEntry().text());
+  return result;
+}
+
+template <typename Call>
+int64_t Control(int option, uint64_t a, uint64_t b, Call call) {
+  if (option == PR_SET_NO_NEW_PRIVS && a == 1) BeforeGivingUpPrivileges();
+  if (option != PR_SET_SECCOMP) return call();
+  return SetFilter(static_cast<int>(a) == SECCOMP_MODE_STRICT, b, call);
 }
 
 }  // namespace
@@ -52,22 +88,23 @@ FilterEffect EffectAt(uint64_t address) {
 // Both are variadic, and on x86-64 they find their arguments where these do.
 
 WHOHOLDS_HOOK("prctl", int, Prctl, (int option, uint64_t a, uint64_t b, uint64_t c, uint64_t d)) {
-  if (option == PR_SET_SECCOMP) BeforeFilter(static_cast<int>(a) == SECCOMP_MODE_STRICT, b);
-  return real::prctl(option, a, b, c, d);
+  return static_cast<int>(Control(option, a, b, [&] { return real::prctl(option, a, b, c, d); }));
 }
 
 WHOHOLDS_HOOK("syscall", int64_t, RawSyscall,
               (int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                uint64_t f)) {
-  if (static_cast<int>(number) == SYS_seccomp) {
-    const auto operation = static_cast<uint32_t>(a);
-    const bool is_strict = operation == SECCOMP_SET_MODE_STRICT && static_cast<uint32_t>(b) == 0;
-    if (is_strict || operation == SECCOMP_SET_MODE_FILTER) BeforeFilter(is_strict, c);
-  }
-  int64_t result = real::syscall(number, a, b, c, d, e, f);
-  // A tail call would store `f` back into the caller's stack, where another variable may be.
-  asm volatile("" : "+r"(result));
-  return result;
+  const auto call = [&] {
+    int64_t result = real::syscall(number, a, b, c, d, e, f);
+    // A tail call would store `f` back into the caller's stack, where another variable may be.
+    asm volatile("" : "+r"(result));
+    return result;
+  };
+  if (static_cast<int>(number) == SYS_prctl) return Control(static_cast<int>(a), b, c, call);
+  if (static_cast<int>(number) != SYS_seccomp) return call();
+  const auto operation = static_cast<uint32_t>(a);
+  const bool is_strict = operation == SECCOMP_SET_MODE_STRICT && static_cast<uint32_t>(b) == 0;
+  return is_strict || operation == SECCOMP_SET_MODE_FILTER ? SetFilter(is_strict, c, call) : call();
 }
 
 }  // namespace whoholds::hooks

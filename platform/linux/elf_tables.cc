@@ -29,8 +29,10 @@ ElfTables::ElfTables(const Module& module) : bias_(module.bias) {
        entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     const uint64_t value = entry->d_un.d_val;
     const auto take = [&]<typename T>(const T*& table) {
-      // The loader relocates these entries, except where the section is read-only.
-      table = reinterpret_cast<const T*>(value < bias_ ? value + bias_ : value);
+      // The loader relocates these entries, except where the section is read-only. There they are
+      // as linked: near zero, or in gVisor's vDSO at an address of the kernel's.
+      const bool is_relocated = value >= bias_ && static_cast<int64_t>(value) >= 0;
+      table = reinterpret_cast<const T*>(is_relocated ? value : value + bias_);
     };
     if (entry->d_tag == DT_SYMTAB) take(symbols_);
     if (entry->d_tag == DT_STRTAB) take(names_);

@@ -71,6 +71,7 @@ std::atomic<bool> changing{false};  // A child that inherits `true` has a torn c
 std::atomic<Outcome> failure{Outcome::kDone};
 void* way_out = nullptr;
 bool has_own_descriptors = false;
+bool has_close_range = true;
 
 thread_local bool inside = false;
 thread_local bool forking = false;
@@ -182,6 +183,22 @@ bool IsOnlyThread() {
          tasks.st_nlink == 3;
 }
 
+// A thread to the kernel, so that no wait() or SIGCHLD shows it. It borrows the thread-locals of
+// this one, which stands still until it has ended.
+void RunTask(int (*run)(void*), void* argument, int more_flags) {
+  // Or the task would leave its own id in the thread-locals.
+  HostThreadId(ProcessId());
+  EnteredThreadId();
+  constexpr int kFlags = CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS;
+  const int task = clone(run, task_stack, kFlags | more_flags, argument);
+  // It wakes us a moment before it is gone, and the host may count its threads.
+  constexpr int kMostYields = 1000;  // A debugger may keep it for longer.
+  for (int i = 0; i < kMostYields && task > 0; ++i) {
+    if (Syscall(SYS_tgkill, ProcessId(), task, 0) != 0) break;
+    Syscall(SYS_sched_yield);
+  }
+}
+
 bool SetUp() {
   char* pages = static_cast<char*>(MapOwnPages(3 * kStackSize));
   if (pages == nullptr) return false;
@@ -276,29 +293,19 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
     work();
     job.ran = true;
   } else if (task_stack != nullptr) {
-    // A thread to the kernel, so that no wait() or SIGCHLD shows it. It borrows the thread-locals
-    // of this one, which stands still until it has ended.
-    constexpr int kFlags =
-        CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_FILES;
     const auto run = [](void* argument) {
-      Job& job = *static_cast<Job*>(argument);
-      if (Syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0 ||
-          Syscall(SYS_unshare, CLONE_FILES) == 0) {
-        job.abandoned = !CallOnStack(job.work, task_stack - kPageSize);
-        job.ran = true;
+      if (has_close_range && Syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
+        has_close_range = false;
+        return 0;
       }
+      Job& job = *static_cast<Job*>(argument);
+      job.abandoned = !CallOnStack(job.work, task_stack - kPageSize);
+      job.ran = true;
       return 0;
     };
-    // Or the task would leave its own id in the thread-locals.
-    HostThreadId(ProcessId());
-    EnteredThreadId();
-    const int task = clone(run, task_stack, kFlags, &job);
-    // It wakes us a moment before it is gone, and the host may count its threads.
-    constexpr int kMostYields = 1000;  // A debugger may keep it for longer.
-    for (int i = 0; i < kMostYields && task > 0; ++i) {
-      if (Syscall(SYS_tgkill, ProcessId(), task, 0) != 0) break;
-      Syscall(SYS_sched_yield);
-    }
+    // An empty table is cheap however many descriptors the host has. A copy works everywhere.
+    if (has_close_range) RunTask(run, &job, CLONE_FILES);
+    if (!has_close_range) RunTask(run, &job, 0);
   }
   has_own_descriptors = false;
   if (job.abandoned) Abandon();

@@ -55,6 +55,13 @@ int Reserve(int descriptor, Range part) {
   return 0;
 }
 
+int64_t MapPart(int descriptor, Range part, uint64_t hint) {
+  const int64_t address = Syscall(SYS_mmap, hint, part.size(), PROT_READ | PROT_WRITE, MAP_SHARED,
+                                  descriptor, part.begin);
+  if (address >= 0) Syscall(SYS_madvise, address, part.size(), MADV_DONTFORK);
+  return address;
+}
+
 }  // namespace
 
 std::optional<FileIdentity> IdentifyFile(int descriptor) {
@@ -97,13 +104,11 @@ int GrowingFile::Create(const std::string& path, size_t size) {
     error = file.error() != 0 ? file.error() : Reserve(file.get(), {0, size});
     if (error != 0) return;
     Syscall(SYS_fchmod, file.get(), 0600);  // Whatever the host's umask is.
-    const int64_t address = Syscall(SYS_mmap, NextFileAddress(), size, PROT_READ | PROT_WRITE,
-                                    MAP_SHARED, file.get(), 0);
+    const int64_t address = MapPart(file.get(), {0, size}, NextFileAddress());
     if (address < 0) {
       error = static_cast<int>(-address);
       return;
     }
-    Syscall(SYS_madvise, address, size, MADV_DONTFORK);
     path_ = path;
     inode_ = IdentifyFile(file.get()).value_or(FileIdentity{}).inode;
     data_ = reinterpret_cast<char*>(address);
@@ -120,12 +125,16 @@ int GrowingFile::Grow(size_t size) {
     if (error != 0) return;
     const auto identity = IdentifyFile(file.get());
     error = identity && identity->inode == inode_ ? Reserve(file.get(), {size_, size}) : ESTALE;
+    if (error != 0) return;
+    // Not by mremap, which under gVisor works only once.
+    const int64_t end = AsWord(data_ + size_);
+    const int64_t address = MapPart(file.get(), {size_, size}, end);
+    if (address == end) return;
+    error = address < 0 ? static_cast<int>(-address) : ENOMEM;
+    if (address >= 0) Syscall(SYS_munmap, address, size - size_);
   });
-  if (error != 0) return error;
-  const int64_t address = Syscall(SYS_mremap, data_, size_, size, 0);
-  if (address < 0) return static_cast<int>(-address);
-  size_ = size;
-  return 0;
+  if (error == 0) size_ = size;
+  return error;
 }
 
 void GrowingFile::Unmap() {

@@ -1,31 +1,25 @@
 #include "platform/memory.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <string_view>
+#include <utility>
 
 #include "platform/exclusive.h"
 #include "platform/linux/entered_thread.h"
+#include "platform/linux/proc_files.h"
 #include "platform/linux/signal_safety.h"
 #include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {
 
-std::optional<uint64_t> StatusField(std::string_view status, std::string_view name, int base) {
-  const size_t field = status.find(name);
-  if (field == std::string_view::npos) return std::nullopt;
-  const size_t digits = status.find_first_not_of(" \t", field + name.size());
-  if (digits == std::string_view::npos) return std::nullopt;
-  uint64_t number = 0;
-  std::from_chars(status.data() + digits, status.data() + status.size(), number, base);
-  return number;
-}
+constinit uint64_t extra_calls = 0;
 
 // Of pages whose bytes are 0, 1 or 2: how many have that bit.
 uint64_t CountPages(std::span<const uint8_t> pages, uint8_t bit) {
@@ -40,26 +34,61 @@ uint64_t CountPages(std::span<const uint8_t> pages, uint8_t bit) {
   return count / bit;
 }
 
+// For gVisor, and for Linux before 4.5, whose status has only the total.
+ProcessMemory SplitByMapping(uint64_t total) {
+  ProcessMemory memory;
+  for (const MappingCounts& mapping : CountByMapping(extra_calls)) {
+    if (mapping.backing == MappingCounts::Backing::kFile) memory.file += mapping.resident;
+    if (mapping.backing == MappingCounts::Backing::kSharedMemory) memory.shared += mapping.resident;
+  }
+  memory.private_bytes = SaturatingSub(total, memory.file + memory.shared);
+  return memory;
+}
+
+// For a system without process_vm_readv, as gVisor was.
+bool ReadThroughFile(std::span<const Range> pieces, char* out) {
+  bool is_read = false;
+  WithOwnDescriptors([&] {
+    const Descriptor file("/proc/thread-self/mem", O_RDONLY);
+    is_read = std::ranges::all_of(pieces, [&](Range piece) {
+      return Syscall(SYS_pread64, file.get(), std::exchange(out, out + piece.size()), piece.size(),
+                     piece.begin) == static_cast<int64_t>(piece.size());
+    });
+  });
+  return is_read;
+}
+
 }  // namespace
 
 std::optional<ProcessMemory> ReadProcessMemory() {
-  std::array<char, 8192> text;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  int64_t length = 0;
+  constexpr uint64_t kCallsPerPage = 80;
+  std::optional<ProcessMemory> memory;
   WithOwnDescriptors([&] {
-    const Descriptor file("/proc/thread-self/status", O_RDONLY);
-    length = Syscall(SYS_read, file.get(), text.data(), text.size());
+    const ThreadStatus status;
+    if (!status.Field("\nVmRSS:")) return;
+    extra_calls += status.file_size() / kPageSize * kCallsPerPage;
+    CheckCaughtSignals(status.Field("\nSigCgt:", 16).value_or(UINT64_MAX));
+    const auto bytes = [&](std::string_view name) { return status.Field(name).value_or(0) * kKiB; };
+    memory = !status.Field("\nRssAnon:") ? SplitByMapping(bytes("\nVmRSS:"))
+                                         : ProcessMemory{.private_bytes = bytes("\nRssAnon:"),
+                                                         .file = bytes("\nRssFile:"),
+                                                         .shared = bytes("\nRssShmem:")};
+    memory->high_water = std::max(bytes("\nVmHWM:"), bytes("\nVmRSS:"));
   });
-  if (length <= 0) return std::nullopt;
-  const std::string_view status(text.data(), length);
-  CheckCaughtSignals(StatusField(status, "\nSigCgt:", 16).value_or(UINT64_MAX));
-  if (!StatusField(status, "\nRssAnon:", 10)) return std::nullopt;
-  const auto bytes = [&](std::string_view name) {
-    return StatusField(status, name, 10).value_or(0) * kKiB;
+  return memory;
+}
+
+uint64_t TakeExtraCalls() { return std::exchange(extra_calls, 0); }
+
+// gVisor has no page map, and its mincore calls every mapped page resident.
+bool CanTellPages() {
+  static constinit std::optional<bool> can;
+  const auto look_up = [](const char* path) {
+    struct stat info{};
+    return Syscall(SYS_newfstatat, AT_FDCWD, path, &info, 0);
   };
-  return ProcessMemory{.private_bytes = bytes("\nRssAnon:"),
-                       .file = bytes("\nRssFile:"),
-                       .shared = bytes("\nRssShmem:"),
-                       .high_water = bytes("\nVmHWM:")};
+  if (!can) can = look_up("/proc/self/pagemap") != -ENOENT || look_up("/proc/self/smaps") != 0;
+  return *can;
 }
 
 uint64_t HighWaterHint() {
@@ -79,6 +108,7 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
       local.iov_len += pieces[i].size();
     }
     const int64_t read = Syscall(SYS_process_vm_readv, self, &local, 1, remote.data(), count, 0);
+    if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out));
     if (read != static_cast<int64_t>(local.iov_len)) return false;
     out = static_cast<char*>(out) + read;
     pieces = pieces.subspan(count);
@@ -100,6 +130,10 @@ bool IsReadable(uint64_t address) {
 
 Residency::Residency(Range range, Probe probe)
     : range_(range), pages_(range.WholePages().size() / kPageSize, kAbsent) {
+  if (!CanTellPages()) {
+    known_ = AskMappings();
+    return;
+  }
   known_ = probe == Probe::kAnonymous ? AskCore() : AskPageMap(probe == Probe::kExclusive);
   if (!known_) std::ranges::fill(pages_, kAbsent);
   if (probe != Probe::kAnonymous) file_pages_ = CountPages(pages_, kFile);
@@ -138,6 +172,29 @@ bool Residency::AskPageMap(bool exclusive) {
     }
   });
   return done == pages_.size();
+}
+
+bool Residency::AskMappings() {
+  const Range whole = range_.WholePages();
+  uint64_t mapped = 0;
+  for (const MappingCounts& mapping : CountByMapping(extra_calls)) {
+    const Range part = whole.Clip(mapping.range);
+    if (part.empty()) continue;
+    mapped += part.size();
+    const bool is_private = mapping.backing == MappingCounts::Backing::kNone;
+    uint64_t count = part.size() / kPageSize;
+    // Reading a mapping that lacks this little can bring in no more.
+    const uint64_t size = mapping.range.size();
+    if (mapping.resident + (size / 16) >= size) {
+      std::fill_n(&pages_[(part.begin - whole.begin) / kPageSize], count,
+                  is_private ? kPrivate : kFile);
+    } else {
+      count = count * (mapping.resident / kPageSize) / (size / kPageSize);
+    }
+    resident_pages_ += count;
+    if (!is_private) file_pages_ += count;
+  }
+  return mapped == whole.size();
 }
 
 bool Residency::Covers(Range part) const {

@@ -19,6 +19,7 @@ void* whoholds_heap_map(size_t size);
 #define __thread
 
 #define MI_NO_GETENV  // MIMALLOC_* belongs to the host's own mimalloc.
+#undef SYS_getrandom  // It starts even under a seccomp filter, and needs no strong seed.
 #define atexit(function) ((void)(function))
 #define pthread_key_create(key, destructor) ((void)(destructor))
 #define open(...) (-1)

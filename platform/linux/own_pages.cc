@@ -6,6 +6,7 @@
 #include <atomic>
 #include <span>
 
+#include "platform/confinement.h"
 #include "platform/linux/x86_64/syscall.h"
 #include "platform/memory.h"
 
@@ -27,7 +28,8 @@ void* MapOwnPages(size_t size) {
   const int64_t address = Syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address < 0) return nullptr;
-  Syscall(SYS_madvise, address, size, MADV_NOHUGEPAGE);
+  // The C++ runtime allocates as it starts, even in a process that is not to be watched.
+  if (!IsFilterDue()) Syscall(SYS_madvise, address, size, MADV_NOHUGEPAGE);
   return reinterpret_cast<void*>(address);
 }
 

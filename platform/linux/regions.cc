@@ -9,21 +9,11 @@
 #include "platform/exclusive.h"
 #include "platform/files.h"
 #include "platform/linux/own_pages.h"
+#include "platform/linux/proc_files.h"
 #include "platform/linux/x86_64/syscall.h"
 
 namespace whoholds::platform {
 namespace {
-
-std::string ReadWhole(const char* path) {
-  std::string text;
-  WithOwnDescriptors([&] {
-    const Descriptor file(path, O_RDONLY);
-    std::array<char, 4 * kPageSize> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    for (int64_t size = 0; (size = Syscall(SYS_read, file.get(), piece.data(), piece.size())) > 0;)
-      text.append(piece.data(), size);
-  });
-  return text;
-}
 
 std::string_view TakeUntil(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, text.find(separator));

@@ -14,10 +14,12 @@ namespace {
 // clang-format off
 constexpr std::array kOwnCalls = {
     SYS_clone, SYS_close, SYS_close_range, SYS_fallocate, SYS_futex, SYS_getpid, SYS_getrlimit,
-    SYS_getrusage, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mincore, SYS_mmap, SYS_mremap,
+    SYS_getrusage, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mincore, SYS_mmap,
     SYS_newfstatat, SYS_openat, SYS_prctl, SYS_pread64, SYS_process_vm_readv, SYS_read,
     SYS_readlink, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_sched_yield,
     SYS_tgkill, SYS_wait4,
+    // Before an exec.
+    SYS_access,
     // For the recording of a forked child.
     SYS_fchmod, SYS_getcwd, SYS_getppid, SYS_mkdirat, SYS_munmap, SYS_uname};
 // clang-format on
@@ -61,6 +63,8 @@ std::optional<uint32_t> ActionFor(std::span<const sock_filter> filter, uint32_t 
 }
 
 }  // namespace
+
+std::span<const int> OwnCalls() { return kOwnCalls; }
 
 FilterEffect EffectOf(std::span<const sock_filter> filter) {
   for (const int call : kOwnCalls) {

@@ -8,6 +8,9 @@
 
 namespace whoholds::platform {
 
+// The system calls that the shim makes unasked.
+std::span<const int> OwnCalls();
+
 enum class FilterEffect : uint8_t {
   kNone,  // Other calls may fail, which the shim is ready for.
   kDeniesReads,

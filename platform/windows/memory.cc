@@ -117,6 +117,10 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
 
 bool CanReadMemory() { return true; }
 
+bool CanTellPages() { return true; }
+
+uint64_t TakeExtraCalls() { return 0; }
+
 bool IsReadable(uint64_t address) { return !ReadableFrom(address).empty(); }
 
 Residency::Residency(Range range, Probe probe)

@@ -7,9 +7,11 @@
 #include "hooks/libc/exec.h"
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
+#include "platform/confinement.h"
 #include "platform/exclusive.h"
 #include "platform/files.h"
 #include "platform/linux/signal_safety.h"
+#include "platform/linux/vetted_filters.h"
 #include "platform/modules.h"
 #include "preload/environment.h"
 #include "preload/linux/linked_runtimes.h"
@@ -30,16 +32,17 @@ recording::Options OptionsFromUser(char** environment, const std::vector<std::st
   return options;
 }
 
-void StartWatching(std::vector<std::string> command, char** environment) {
+void StartWatching(std::vector<std::string> command, char** environment,
+                   std::optional<std::string_view> handoff) {
   recording::Options options;
-  const std::optional<std::string> handoff = TakeHandoff(environment);
   if (!handoff) {
     options = OptionsFromUser(environment, command);
   } else if (!recording::DecodeHandoff(*handoff, options)) {
     return;
   }
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
-    hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options));
+    hooks::FollowExec(platform::PathOf(*shim),
+                      recording::EncodeHandoff(options).append(platform::FiltersEntry().text()));
   }
   recording::LearnSecrets(environment);
   const int error = tracker::StartSession(options, std::move(command), AllRuntimes());
@@ -62,9 +65,16 @@ bool IsPreloaded(char** environment) {
   hooks::real::FindAll();
   StartLinkedSanitizer();
   hooks::real::FindOperators();
-  if (!IsPreloaded(environment) || !platform::InitExclusive()) return;
+  if (!IsPreloaded(environment)) return;
+  const std::optional<std::string_view> handoff = TakeHandoff(environment);
+  if (!platform::InheritFilters(handoff)) {
+    if (!handoff)
+      platform::Complain(std::string(platform::kConfinedText) + "; the program runs unwatched");
+    return;
+  }
+  if (!platform::InitExclusive()) return;
   platform::RunExclusive(
-      [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment); });
+      [&](const platform::Entry&) { StartWatching({argv, argv + argc}, environment, handoff); });
   NoteLinkedRuntimes();
   // The process that stops the threads for a native scan must inherit a full mask.
   if (tracker::IsWatching() && !tracker::small_blocks::AreFollowed()) platform::TrustSignalHooks();

@@ -15,15 +15,18 @@ constexpr uint64_t kCallsForStatus = 80;
 }  // namespace
 
 std::optional<platform::ProcessMemory> MemoryReader::ReadProcessMemory() {
-  work_.calls += kCallsForStatus;
-  return machine_.ReadProcessMemory();
+  const std::optional<platform::ProcessMemory> memory = machine_.ReadProcessMemory();
+  work_.calls += kCallsForStatus + platform::TakeExtraCalls();
+  return memory;
 }
 
 platform::Residency MemoryReader::ResidencyOf(Range addresses, Probe probe) {
   work_.calls += probe == Probe::kAnonymous ? 1 : kCallsToOpen;
   // mincore is much quicker than the page map.
   work_.pages += addresses.size() / kPageSize / (probe == Probe::kAnonymous ? 3 : 1);
-  return machine_.ResidencyOf(addresses, probe);
+  platform::Residency pages = machine_.ResidencyOf(addresses, probe);
+  work_.calls += platform::TakeExtraCalls();
+  return pages;
 }
 
 platform::Residency MemoryReader::ResidencyOf(const Block& block, Range offsets) {

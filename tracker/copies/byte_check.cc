@@ -25,8 +25,10 @@ bool IsAllZeros(std::string_view bytes) {
 // One side of an edge: gathers the ranges to read, and reads them in one call.
 class Side {
  public:
-  Side(MemoryReader& reader, const Block& block, Range offsets)
+  Side(MemoryReader& reader, const Block& block, Range offsets, bool was_copied)
       : reader_(reader), block_(block), start_(block.address + offsets.begin) {
+    // A copy touches both sides. Where the system cannot tell pages apart, that has to do.
+    if (was_copied && !platform::CanTellPages()) return;
     if (!block.IsOnDevice() && block.memory != Memory::kPinned)
       pages_ = reader.ResidencyOf(block, offsets);
   }
@@ -72,8 +74,8 @@ class Comparer {
   Comparer(MemoryReader& reader, const CopyEdge& edge)
       : reader_(reader),
         edge_(edge),
-        source_(reader, *edge.source, edge.from),
-        copy_(reader, *edge.destination, edge.to),
+        source_(reader, *edge.source, edge.from, !edge.presumed),
+        copy_(reader, *edge.destination, edge.to, !edge.presumed),
         dice_(edge.id) {}
 
   Comparison Run(Depth depth) {

@@ -48,7 +48,8 @@ class Modules {
       for (const Mapping& each : mappings_) {
         if (!each.executable || !absl::StrContains(each.path, name)) continue;
         const Range spare = each.range.Clip(memory_.FindSpareCode(StartOf(each)));
-        if (!spare.empty() && spare.size() >= RoundUp(size, 8)) return RoundDown(spare.end - size, 8);
+        if (!spare.empty() && spare.size() >= RoundUp(size, 8))
+          return RoundDown(spare.end - size, 8);
       }
     }
     return 0;

@@ -17,9 +17,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "cli/files.h"
-#include "cli/launch/linux/confinement.h"
 #include "cli/launch/linux/preloading.h"
 #include "cli/messages.h"
+#include "platform/confinement.h"
 
 namespace whoholds::cli {
 namespace {
@@ -149,8 +149,8 @@ std::string InterpreterOf(const std::string& path) {
 }
 
 std::string FindObstacle(const std::string& path) {
-  if (FilterWouldKillShim())
-    return "a seccomp filter here kills for process_vm_readv or mincore, so it ran unwatched";
+  if (!platform::VetFilters())
+    return std::string(platform::kConfinedText) + ", so it ran unwatched";
   std::string binary = path;
   for (int depth = 0; depth < kMostInterpreters; ++depth) {
     const std::string interpreter = InterpreterOf(binary);

@@ -13,6 +13,7 @@
 #include "cli/launch/linux/preloading.h"
 #include "cli/messages.h"
 #include "cli/system.h"
+#include "platform/linux/vetted_filters.h"
 
 namespace whoholds::cli {
 namespace {
@@ -83,7 +84,8 @@ void AddShim(const std::string& preloadable_path, const recording::Options& opti
   } else {
     environment.push_back(preload + preloadable_path);
   }
-  environment.push_back(handoff + recording::EncodeHandoff(options));
+  environment.push_back(handoff +
+                        recording::EncodeHandoff(options).append(platform::FiltersEntry().text()));
 }
 
 }  // namespace whoholds::cli

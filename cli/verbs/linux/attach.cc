@@ -19,6 +19,7 @@
 #include "cli/output/output_folder.h"
 #include "cli/verbs/running_verbs.h"
 #include "cli/verbs/verbs.h"
+#include "platform/confinement.h"
 
 namespace whoholds::cli {
 namespace {
@@ -87,6 +88,10 @@ absl::Status Begin(const Target& target, recording::Options options, const fs::p
   std::ranges::copy(handoff, request.handoff.begin());
   const absl::StatusOr<int> error = AskShim(target, request, library);
   if (!error.ok() || *error == 0) return error.status();
+  if (*error == platform::kConfinedError) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot watch ", target.Name(), ": ", std::string(platform::kConfinedText)));
+  }
   if (*error != EALREADY)
     return SystemError(*error, absl::StrCat(target.Name(), " cannot record in ", options.output));
   return absl::AlreadyExistsError(

@@ -9,10 +9,18 @@
 #include <cstdint>
 #include <cstring>
 
+#include "platform/confinement.h"
+#include "platform/memory.h"
+
 namespace whoholds::cli {
 namespace {
 
 void CheckPagemap(Checklist& list) {
+  if (!platform::CanTellPages()) {
+    Checklist::Note(
+        "pagemap", "there is none, as under gVisor, so residency is known only for whole mappings");
+    return;
+  }
   // The stack is resident for certain.
   uint64_t entry = 0;
   const uintptr_t page =
@@ -25,9 +33,8 @@ void CheckPagemap(Checklist& list) {
   if (entry >> 63U != 0) {
     Checklist::Pass("pagemap", "resident pages can be told from address space");
   } else {
-    list.Fail(
-        "pagemap", "/proc/self/pagemap: " + fault,
-        "mount /proc, and use a kernel with CONFIG_PROC_PAGE_MONITOR; gVisor and WSL 1 lack it");
+    list.Fail("pagemap", "/proc/self/pagemap: " + fault,
+              "mount /proc, and use a kernel with CONFIG_PROC_PAGE_MONITOR");
   }
 }
 
@@ -38,6 +45,8 @@ void CheckSafeReads(Checklist& list) {
   const iovec to{&copy, sizeof copy};
   if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof copy && copy == original) {
     Checklist::Pass("process_vm_readv", "bytes can be compared without the risk of a fault");
+  } else if (errno == ENOSYS && access("/proc/self/mem", R_OK) == 0) {
+    Checklist::Note("process_vm_readv", "there is none, so bytes are read through /proc/self/mem");
   } else {
     list.Fail("process_vm_readv", std::strerror(errno),
               "allow the call in the seccomp profile; with Docker, add --cap-add SYS_PTRACE");
@@ -55,6 +64,11 @@ std::string DescribeSystem() {
 }
 
 void CheckSystem(Checklist& list) {
+  if (!platform::VetFilters()) {
+    list.Fail("seccomp", std::string(platform::kConfinedText),
+              "let the filter fail such calls with an error, as Docker's default does");
+    return;
+  }
   CheckPagemap(list);
   CheckSafeReads(list);
 }

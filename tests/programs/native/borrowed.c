@@ -1,0 +1,130 @@
+// Prints "ready", and then waits or computes, as its argument says, until its input has a line.
+// It fails if a register, the stack's red zone, errno or the signal mask changes, or if a call ends
+// early. SIGUSR1 has a handler that interrupts calls, and SIGUSR2 one that restarts them.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+struct State {
+  uint64_t general[15];  // rax, rdi, rsi, rdx, r10, r8, rcx, r11, and the others
+  uint64_t flags;
+  uint64_t red_zone[16];
+  uint64_t vectors[16][2];
+};
+struct State before, after;
+uint64_t turns;
+
+// Loads `before`, counts down `turns` or else makes a system call, and stores `after`.
+void Hold(void);
+__asm__(
+    ".macro each_general action\n"
+    "  .set at, 0\n"
+    "  .irp r, rax, rdi, rsi, rdx, r10, r8, rcx, r11, r9, rbx, rbp, r12, r13, r14, r15\n"
+    "    \\action \\r\n"
+    "    .set at, at + 8\n"
+    "  .endr\n"
+    ".endm\n"
+    ".macro load r; mov before + at(%rip), %\\r; .endm\n"
+    ".macro store r; mov %\\r, after + at(%rip); .endm\n"
+    ".text\n"
+    "Hold:\n"
+    "  push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
+    "  .irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+    "    mov before + 128 + 8 * \\i(%rip), %rax; mov %rax, -128 + 8 * \\i(%rsp)\n"
+    "    movups before + 256 + 16 * \\i(%rip), %xmm\\i\n"
+    "  .endr\n"
+    "  each_general load\n"
+    "  cmpq $0, turns(%rip)\n"
+    "  stc; std\n"
+    "  jnz 1f\n"
+    "  syscall\n"
+    "  jmp 2f\n"
+    "1:decq turns(%rip)\n"
+    "  jnz 1b\n"
+    "2:each_general store\n"
+    "  .irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+    "    mov -128 + 8 * \\i(%rsp), %rax; mov %rax, after + 128 + 8 * \\i(%rip)\n"
+    "    movups %xmm\\i, after + 256 + 16 * \\i(%rip)\n"
+    "  .endr\n"
+    "  pushfq; pop after + 120(%rip)\n"
+    "  cld\n"
+    "  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx\n"
+    "  ret\n");
+
+static void Check(int ok, const char* what) {
+  if (ok) return;
+  printf("%s went wrong\n", what);
+  exit(1);
+}
+
+static uint64_t Mask(void) {
+  uint64_t mask = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, 8);
+  return mask;
+}
+
+// Without a call, it computes.
+static long Checked(const long* call) {
+  const uint64_t mask = Mask();
+  for (size_t i = 0; i < sizeof before; ++i) ((char*)&before)[i] = (char)rand();
+  if (call != NULL) memcpy(before.general, call, 6 * sizeof *call);
+  turns = call != NULL ? 0 : 1 << 22;
+  errno = EDOM;
+  Hold();
+  Check(errno == EDOM, "errno");
+  Check(Mask() == mask, "the signal mask");
+  for (int i = 0; i < 15; ++i) {
+    const int is_calls = call != NULL && (i == 0 || i == 6 || i == 7);
+    Check(is_calls || before.general[i] == after.general[i], "a register");
+  }
+  Check((after.flags & 0x401) == 0x401, "a flag");
+  Check(memcmp(before.red_zone, after.red_zone, sizeof after.red_zone) == 0, "the red zone");
+  Check(memcmp(before.vectors, after.vectors, sizeof after.vectors) == 0, "a vector register");
+  return (long)after.general[0];
+}
+
+static double Now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + (now.tv_nsec / 1e9);
+}
+
+static void Announce(int number) {
+  (void)number;
+  write(1, "signal\n", 7);
+}
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = Announce}, NULL);
+  sigaction(SIGUSR2, &(struct sigaction){.sa_handler = Announce, .sa_flags = SA_RESTART}, NULL);
+  const uint64_t blocked = 1 << (SIGHUP - 1), blocked_in_call = 1 << (SIGINT - 1);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, 8);
+  struct pollfd input = {.fd = 0, .events = POLLIN};
+  const struct timespec nap = {0, 50000000};
+  char byte = 0;
+  long result = 1;
+  write(1, "ready\n", 6);
+  if (strcmp(argv[1], "read") == 0) {
+    result = Checked((long[6]){SYS_read, 0, (long)&byte, 1});
+  } else if (strcmp(argv[1], "poll") == 0) {
+    result = Checked((long[6]){SYS_ppoll, (long)&input, 1, 0, (long)&blocked_in_call, 8});
+  } else if (strcmp(argv[1], "sleep") == 0) {
+    while (poll(&input, 1, 0) == 0) {
+      const double began = Now();
+      Check(Checked((long[6]){SYS_nanosleep, (long)&nap}) == 0 && Now() >= began + 0.05, "a sleep");
+    }
+  } else {
+    while (poll(&input, 1, 0) == 0) Checked(NULL);
+  }
+  Check(result == 1 || result == -EINTR, "the call");
+  puts(result == 1 ? "fine" : "interrupted");
+}
