@@ -29,6 +29,20 @@ uint64_t BytesAfter(const std::string& text, std::string_view name) {
   return platform::NumberAfter(text, name).value_or(0) * kKiB;
 }
 
+// Not so gVisor, which also gives each process the whole of a shared page as its share, and has no
+// flag for a fork.
+bool CountsByKind() {
+  static const bool kHasField =
+      platform::NumberAfter(ReadKernelFile("/proc/self/status"), "\nRssAnon:").has_value();
+  return kHasField;
+}
+
+// An exec changes the addresses in this table.
+bool HasSameImage(pid_t first, pid_t second) {
+  const std::string table = ReadEntry(first, "auxv");
+  return !table.empty() && table == ReadEntry(second, "auxv");
+}
+
 // For Linux before 5.3, which does not add them up by kind.
 std::optional<Shares> AddUpMappings(pid_t pid) {
   using Backing = platform::MappingCounts::Backing;
@@ -75,12 +89,14 @@ std::optional<ProcessStat> ReadStat(pid_t pid) {
     uint64_t value = 0;
     return number - 3 < fields.size() && absl::SimpleAtoi(fields[number - 3], &value) ? value : 0;
   };
-  return ProcessStat{.name = text.substr(open + 1, close - open - 1),
-                     .parent = static_cast<pid_t>(field(4)),
-                     .forked = (field(9) & kForkedWithoutExec) != 0,
-                     .ending = (field(9) & kExiting) != 0,
-                     .faults = field(10),
-                     .birth = field(22)};
+  const auto parent = static_cast<pid_t>(field(4));
+  return ProcessStat{
+      .name = text.substr(open + 1, close - open - 1),
+      .parent = parent,
+      .forked = CountsByKind() ? (field(9) & kForkedWithoutExec) != 0 : HasSameImage(pid, parent),
+      .ending = (field(9) & kExiting) != 0,
+      .faults = field(10),
+      .birth = field(22)};
 }
 
 std::optional<Residency> ReadResidency(pid_t pid) {
@@ -88,7 +104,9 @@ std::optional<Residency> ReadResidency(pid_t pid) {
   const uint64_t total = BytesAfter(text, "\nVmRSS:");
   if (!platform::NumberAfter(text, "\nRssAnon:")) {
     if (total == 0) return std::nullopt;
-    return Residency{.rss = {total}, .high_water = BytesAfter(text, "\nVmHWM:")};
+    // No more than the private, writable mappings can be private.
+    const uint64_t own = std::min(total, BytesAfter(text, "\nVmData:"));
+    return Residency{.rss = {own, total - own}, .high_water = BytesAfter(text, "\nVmHWM:")};
   }
   return Residency{.rss = {BytesAfter(text, "\nRssAnon:"), BytesAfter(text, "\nRssFile:"),
                            BytesAfter(text, "\nRssShmem:")},
@@ -97,12 +115,8 @@ std::optional<Residency> ReadResidency(pid_t pid) {
 
 std::optional<Shares> ReadShares(pid_t pid) {
   const std::string text = ReadEntry(pid, "smaps_rollup");
-  if (!platform::NumberAfter(text, "\nPss_Anon:")) {
-    // gVisor gives each process the whole of a shared page as its share.
-    static const bool kHasShares =
-        ReadKernelFile("/proc/self/status").find("\nRssAnon:") != std::string::npos;
-    return kHasShares ? AddUpMappings(pid) : std::nullopt;
-  }
+  if (!platform::NumberAfter(text, "\nPss_Anon:"))
+    return CountsByKind() ? AddUpMappings(pid) : std::nullopt;
   return Shares{.pss = {BytesAfter(text, "\nPss_Anon:"), BytesAfter(text, "\nPss_File:"),
                         BytesAfter(text, "\nPss_Shmem:")},
                 .uss = BytesAfter(text, "\nPrivate_Clean:") + BytesAfter(text, "\nPrivate_Dirty:")};

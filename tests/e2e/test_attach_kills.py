@@ -115,10 +115,10 @@ def test_two_hundred_kills_at_seeded_moments(whoholds, native, python):
         length = None
         for _ in range(1 + 200 // len(hosts)):
             with unharmed(*argv) as host, started(attach(whoholds, host)) as command:
-                wait_until(lambda: status(host, "TracerPid") != "0" or is_past_injection(command))  # noqa: B023
+                wait_until(lambda: status(host, "TracerPid") != "0" or is_past_injection(command))
                 began = time.monotonic()
                 if length is None:
-                    wait_until(lambda: status(host, "Threads") != "1" or is_past_injection(command))  # noqa: B023
+                    wait_until(lambda: status(host, "Threads") != "1" or is_past_injection(command))
                     length = time.monotonic() - began
                     assert command.wait(DEADLINE_S) == 0
                     continue

@@ -186,6 +186,7 @@ def test_gvisor_untouched_memory_stays_out(whoholds, python, gvisor):
 def test_gvisor_forks_are_not_blamed(whoholds, python, gvisor):
     _, report = run_inside(whoholds, gvisor, python, "-c", FORKS)
     assert (report["findings"], "process tree" in gaps(report)) == ([], True)
+    assert 64 * MIB < report["peak"]["total"] < 128 * MIB
 
 
 @pytest.mark.slow
