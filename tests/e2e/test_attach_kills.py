@@ -34,6 +34,15 @@ def status(process, field):
     return re.search(rf"^{field}:\s+(\S+)", Path(f"/proc/{process.pid}/status").read_text(), re.MULTILINE)[1]
 
 
+def kill_tracer(host):
+    """That is a child of the command. True if there was one."""
+    tracer = int(status(host, "TracerPid"))
+    with contextlib.suppress(ProcessLookupError):
+        if tracer != 0:
+            os.kill(tracer, signal.SIGKILL)
+    return tracer != 0
+
+
 def wait_until(condition):
     deadline = time.monotonic() + DEADLINE_S
     while not condition():
@@ -58,12 +67,12 @@ def steps_of_injection(whoholds, native):
     """How many times the command calls ptrace until it lets go of a thread that waits."""
     with unharmed(native, "read") as host:
         wait_until(lambda: status(host, "State") == "S")
-        calls = execute(["strace", "-e", "trace=ptrace", "-e", "signal=none", *attach(whoholds, host)]).stderr
-    return re.findall(r"^ptrace\((\w+)", calls[: calls.index("PTRACE_DETACH") + 13], re.MULTILINE)
+        calls = execute(["strace", "-f", "-e", "trace=ptrace", "-e", "signal=none", *attach(whoholds, host)]).stderr
+    return re.findall(r"ptrace\((\w+)", calls[: calls.index("PTRACE_DETACH") + 13])
 
 
 def at_step(step, action):
-    return ["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e", f"inject=ptrace:{action}:when={step}"]
+    return ["strace", "-f", "-o", "/dev/null", "-e", "trace=ptrace", "-e", f"inject=ptrace:{action}:when={step}"]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +90,7 @@ def test_a_kill_before_each_step(whoholds, native, activity):
     for step in sorted(chosen):
         with unharmed(native, activity) as host:
             killed = execute([*at_step(step, "signal=SIGKILL"), *attach(whoholds, host)])
-            assert killed.returncode == -signal.SIGKILL, killed.stderr
+            assert "was killed" in killed.stderr
 
 
 @pytest.mark.parametrize(
@@ -99,6 +108,7 @@ def test_a_signal_that_waited_meanwhile_acts_as_it_would_have(whoholds, native, 
         with started([*at_step(step, f"delay_enter={DEADLINE_S}s"), *attach(whoholds, host)]):
             wait_until(lambda: status(host, "SigBlk").startswith("ffff"))
             host.send_signal(number)
+            kill_tracer(host)
         assert os.read(host.stdout.fileno(), 7) == b"signal\n"
 
 
@@ -107,13 +117,13 @@ def is_past_injection(command):
 
 
 @pytest.mark.slow
-def test_two_hundred_kills_at_seeded_moments(whoholds, native, python):
-    hosts = [*([native, activity] for activity in ACTIVITIES), [python, "-c", PYTHON_HOST]]
+def test_forty_kills_of_each_host_at_seeded_moments(whoholds, native, python):
+    hosts = [*([native, activity] for activity in ACTIVITIES), [python, "-c", PYTHON_HOST], [native, "epoll"]]
     dice = random.Random(16)
     kills_in_injection = 0
     for argv in hosts:
         length = None
-        for _ in range(1 + 200 // len(hosts)):
+        for _ in range(1 + 40):
             with unharmed(*argv) as host, started(attach(whoholds, host)) as command:
                 wait_until(lambda: status(host, "TracerPid") != "0" or is_past_injection(command))
                 began = time.monotonic()
@@ -123,7 +133,8 @@ def test_two_hundred_kills_at_seeded_moments(whoholds, native, python):
                     assert command.wait(DEADLINE_S) == 0
                     continue
                 time.sleep(dice.uniform(0, 1.2 * length))
-                kills_in_injection += status(host, "TracerPid") != "0"
+                # Only a tracer that lives can hide from epoll_wait that it was stopped.
+                kills_in_injection += status(host, "TracerPid") != "0" if "epoll" in argv else kill_tracer(host)
                 command.kill()
                 command.wait()
     print(f"{kills_in_injection} kills fell while the thread was borrowed")

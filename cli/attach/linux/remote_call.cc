@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/attach/linux/borrowed_thread.h"
+#include "cli/attach/linux/deputy.h"
 #include "cli/attach/linux/round_trip.h"
 #include "cli/messages.h"
 
@@ -160,10 +161,12 @@ absl::Status CheckCanCall(const Target& target) {
 
 // Tries the threads in turn, until one is at a safe point.
 absl::StatusOr<uint64_t> Deliver(const Target& target, const TargetMemory& memory,
-                                 const recording::Request& request, const fs::path& library) {
+                                 const recording::Request& request, const fs::path& library,
+                                 pid_t command) {
   const absl::Time deadline = absl::Now() + kLongestSearch;
   for (size_t attempt = 0; absl::Now() < deadline; ++attempt) {
     if (attempt > 0) usleep(500);
+    if (getpid() != command && getppid() != command) return absl::CancelledError("");
     if (!target.IsRunning()) return absl::NotFoundError(target.Name() + " has ended");
     const std::vector<pid_t> threads = target.Threads();
     BorrowedThread thread(target, memory, threads[attempt % threads.size()]);
@@ -193,6 +196,18 @@ absl::StatusOr<uint64_t> Deliver(const Target& target, const TargetMemory& memor
       " came to a place where it can safely be called: all stay inside libc or an allocator");
 }
 
+// Stopping a thread makes calls such as epoll_wait fail, and only its tracer can hide that. So the
+// tracer is a process that outlives a SIGKILL of this one, unless only this one may trace.
+absl::StatusOr<uint64_t> DeliverByDeputy(const Target& target, const TargetMemory& memory,
+                                         const recording::Request& request,
+                                         const fs::path& library) {
+  const auto deliver = [&, command = getpid()] {
+    return Deliver(target, memory, request, library, command);
+  };
+  const auto result = RunInDeputy(deliver);
+  return result && !absl::IsPermissionDenied(result->status()) ? *result : deliver();
+}
+
 }  // namespace
 
 absl::StatusOr<int> AskShim(const Target& target, const recording::Request& request,
@@ -202,7 +217,7 @@ absl::StatusOr<int> AskShim(const Target& target, const recording::Request& requ
   if (!memory.is_open())
     return target.IsRunning() ? target.ExplainRefusal()
                               : absl::NotFoundError(target.Name() + " has ended");
-  const absl::StatusOr<uint64_t> result = Deliver(target, memory, request, library);
+  const absl::StatusOr<uint64_t> result = DeliverByDeputy(target, memory, request, library);
   if (!result.ok()) return result.status();
   const auto error = -static_cast<int64_t>(*result);
   if (error == EPROTO) {

@@ -154,7 +154,10 @@ absl::Status Target::ExplainRefusal() const {
     return absl::PermissionDeniedError(
         absl::StrCat("the system forbids tracing ", Name(), ": ", parts...));
   };
-  if (const std::string tracer = Status("TracerPid"); !tracer.empty() && tracer != "0")
+  const std::string tracer = Status("TracerPid");
+  if (tracer == std::to_string(getpid()))
+    return because("like gVisor, it cannot stop a thread; start the program under whoholds run");
+  if (!tracer.empty() && tracer != "0")
     return because("process ", tracer,
                    " is tracing it already; end that debugger or profiler first");
   const std::string scope = Trimmed("/proc/sys/kernel/yama/ptrace_scope");

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -117,6 +118,11 @@ int main(int argc, char** argv) {
     result = Checked((long[6]){SYS_read, 0, (long)&byte, 1});
   } else if (strcmp(argv[1], "poll") == 0) {
     result = Checked((long[6]){SYS_ppoll, (long)&input, 1, 0, (long)&blocked_in_call, 8});
+  } else if (strcmp(argv[1], "epoll") == 0) {
+    struct epoll_event event = {.events = EPOLLIN};
+    const int poller = epoll_create1(0);
+    epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
+    result = Checked((long[6]){SYS_epoll_wait, poller, (long)&event, 1, -1});
   } else if (strcmp(argv[1], "sleep") == 0) {
     while (poll(&input, 1, 0) == 0) {
       const double began = Now();
