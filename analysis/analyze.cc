@@ -23,8 +23,8 @@ std::vector<SnapshotCost> ListSnapshots(const Recording& image) {
   for (const recording::Snapshot& snapshot : image.snapshots) {
     const recording::SnapshotRecord& record = snapshot.record;
     if (record.moment >= recording::Moment::kCollection) continue;
-    costs.push_back(
-        {record.moment, record.whole_heap != 0, record.objects_visited, Seconds(record.pause)});
+    costs.push_back({record.moment, record.whole_heap != 0, record.cut_short != 0,
+                     record.objects_visited, Seconds(record.pause)});
   }
   return costs;
 }

@@ -136,6 +136,7 @@ struct Peak {
 struct SnapshotCost {
   Moment moment{};
   bool whole_heap = false;
+  bool cut_short = false;
   uint64_t objects = 0;
   double seconds = 0;
 };

@@ -40,6 +40,8 @@ class GrowingFile {
   // Makes the folder too. Never opens an existing file.
   int Create(const std::string& path, size_t size);
   int Grow(size_t size);
+  // Takes its pages out of the process's resident set, until they are next touched.
+  void ReleasePages();
   void Unmap();
 
   char* data() const { return data_; }

@@ -5,6 +5,7 @@
 #include "hooks/python/interpreter.h"
 #include "hooks/python/safe_points.h"
 #include "hooks/torch/self_check.h"
+#include "platform/private_heap.h"
 #include "preload/snapshot_wish.h"
 
 namespace whoholds::preload {
@@ -32,7 +33,7 @@ void Call() {
 }  // namespace
 
 tracker::Runtimes AllRuntimes() {
-  return {&hooks::python::Frames(), NoticeModule, WantsCall, Call};
+  return {&hooks::python::Frames(), NoticeModule, WantsCall, Call, platform::TrimPrivateHeap};
 }
 
 }  // namespace whoholds::preload

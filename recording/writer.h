@@ -17,6 +17,9 @@ class Writer {
   // Nothing may be read or written afterwards.
   void Close() { file_.Unmap(); }
 
+  // What was written stays in the file, but stops counting as this process's memory.
+  void ReleasePages() { file_.ReleasePages(); }
+
   Header& header() { return *reinterpret_cast<Header*>(file_.data()); }
   const Header& header() const { return *reinterpret_cast<const Header*>(file_.data()); }
   const std::string& name() const { return name_; }

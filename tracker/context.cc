@@ -19,6 +19,7 @@ recording::Governor Context::NewGovernor() {
 int Context::Open(const std::string& host) {
   writer = {};
   notes_.clear();
+  foreign_high_water = 0;  // A forked child has a mark of its own.
   governor = NewGovernor();
   opened = clock.Now();
   const recording::Header header{.pid = platform::ProcessId(),
@@ -40,6 +41,11 @@ void Context::Note(std::string_view what, bool observed, std::string_view why) {
 
 void Context::NoteOwnMemory() {
   writer.header().shim_bytes = std::max(writer.header().shim_bytes, platform::ShimResidentBytes());
+}
+
+void Context::NoteHighWater(uint64_t mark) {
+  uint64_t& most = writer.header().peak.high_water;
+  if (mark > foreign_high_water) most = std::max(most, mark);
 }
 
 }  // namespace whoholds::tracker

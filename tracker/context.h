@@ -10,6 +10,7 @@
 #include "recording/writer.h"
 #include "tracker/blocks/memory_reader.h"
 #include "tracker/effort/clock.h"
+#include "tracker/effort/scratch.h"
 #include "tracker/effort/task.h"
 
 namespace whoholds::tracker {
@@ -25,6 +26,8 @@ struct Context {
   // A row for the report's coverage. The governor writes its own.
   void Note(std::string_view what, bool observed, std::string_view why);
   void NoteOwnMemory();
+  // Takes a reading of the kernel's mark for the program's, unless it is known not to be.
+  void NoteHighWater(uint64_t mark);
 
   // --snapshot-budget off forbids snapshots, and counts of small objects.
   bool MayWalkObjects() const { return !options.snapshot_budget.IsOff(); }
@@ -38,10 +41,12 @@ struct Context {
   Work work;                     // Of the innermost task, so far.
   Nanoseconds time_in_jobs = 0;  // So that no job counts the time of one inside it.
   MemoryReader reader{machine, work};
+  Scratch scratch{*this};
 
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
   int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
-  uint64_t earlier_high_water = 0;       // The kernel's mark when a late watch began.
+  // The kernel's mark, if it was set before a late watch began, or by our own work.
+  uint64_t foreign_high_water = 0;
 
  private:
   recording::Governor NewGovernor();

@@ -40,6 +40,8 @@ struct Runtimes {
   // the shim's lock is released.
   bool (*wants_call)(Tracker&) = nullptr;
   void (*call)() = nullptr;
+  // Gives the free pages of the library's own heap back, after large work.
+  void (*trim_own_heap)() = nullptr;
 };
 
 // Not thread-safe: see session.h.

@@ -14,9 +14,13 @@ std::optional<SnapshotRequest> Snapshots::WantedAt(recording::Moment moment) {
 
 bool Snapshots::WantsFollowUp() const { return core_.logs->holders.schedule().WantsFollowUp(); }
 
-bool Snapshots::Take(const SnapshotRequest& request, absl::FunctionRef<HolderGraph(bool)> walk) {
-  constexpr Nanoseconds kCostOfLargeSnapshot = 10 * kMillisecond;
-  return CostOf(core_.logs->holders.TakeSnapshot(request, walk)) > kCostOfLargeSnapshot;
+void Snapshots::Take(const SnapshotRequest& request, WalkObjects walk) {
+  core_.logs->holders.TakeSnapshot(request, walk);
+}
+
+void Snapshots::WalkAtAnyCost(absl::FunctionRef<void(Task&)> walk) {
+  Task task(core_.context);
+  walk(task);
 }
 
 void Snapshots::OnCollection(const int* collecting,
@@ -27,7 +31,7 @@ void Snapshots::OnCollection(const int* collecting,
   if (core_.context.governor.Allows(job)) {
     Task task(core_.context, job);
     garbage = walk(task);
-    if (garbage) task.Count(garbage->work());
+    if (garbage) garbage->cut_short = task.was_cut_short();
   }
   holders.OnCollection(collecting, std::move(garbage));
 }

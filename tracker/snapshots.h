@@ -29,8 +29,9 @@ class Snapshots {
   bool WantsFollowUp() const;
 
   // Calls `walk` for the user's objects, and again for the whole heap if that leaves questions.
-  // Returns whether it was large enough to leave memory worth giving back.
-  bool Take(const SnapshotRequest& request, absl::FunctionRef<HolderGraph(bool whole_heap)> walk);
+  void Take(const SnapshotRequest& request, WalkObjects walk);
+  // Runs a walk that the user asked for, and that makes no snapshot.
+  void WalkAtAnyCost(absl::FunctionRef<void(Task&)> walk);
 
   // Until `*collecting` turns zero, what this thread frees was held by garbage alone. `walk` is
   // called if the garbage is worth reading, and counts the objects that it passes over.

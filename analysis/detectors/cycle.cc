@@ -43,6 +43,7 @@ void AddCollected(Run& run, const Recording& image, std::vector<GarbagePart>& pa
       part.heap = &heap;
       const auto block = std::ranges::find(heap.blocks(), record.block, &HeldBlock::id);
       if (block != heap.blocks().end()) part.rings = FindRings(heap, block->node, kMostRings);
+      if (heap.record().cut_short != 0) break;
       // No edge led to it, so it was inside an object whose fields are unknown.
       for (Node node = 1; node < heap.size() && part.rings.empty(); ++node) {
         if (heap.node(node).kind == recording::NodeKind::kOpaque)
@@ -62,6 +63,8 @@ void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& 
   if (last == nullptr) return;
   std::map<recording::StackId, GarbagePart> by_stack;
   for (const HeldBlock& block : last->blocks()) {
+    // A mapping may have several owners, and no count tells of those that were left out.
+    if (last->record().cut_short != 0 && (block.fate & recording::kMapping) != 0) continue;
     const bool stayed = !block.died.IsSet() || last->record().moment == Moment::kTeardown;
     if (last->IsAlive(block.node) || !last->IsOwned(block) || !stayed ||
         (block.fate & recording::kCollected) != 0)
@@ -153,7 +156,8 @@ Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
                           [&](const GraphEdge* edge) { return !heap.LabelOf(*edge).empty(); }))
     finding.holders.push_back(PathText(heap, first.to_goal));
   finding.cut = CutText(heap, first);
-  finding.freed_by_cut = (*shown)->rings.size() == 1 ? finding.bytes : 0;
+  finding.freed_by_cut =
+      (*shown)->rings.size() == 1 && heap.record().cut_short == 0 ? finding.bytes : 0;
   finding.cause = CauseOf(heap, first);
   Draw(heap, std::array{first.loop, first.to_goal}, first.cut, finding.drawing);
   return finding;

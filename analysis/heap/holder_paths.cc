@@ -26,9 +26,36 @@ bool IsModuleTable(std::string_view name) {
          name == known::kTorchBuffers;
 }
 
-std::vector<std::string> Steps(const Heap& heap, const Path& path) {
-  std::vector<std::string> steps;
-  if (!path.empty() && !IsRoot(path[0]->kind)) steps.push_back(heap.NameOf(path[0]->from));
+// The steps of a path, each with the number of times that it comes in a row.
+class StepList {
+ public:
+  void Add(std::string text, uint64_t times = 1) {
+    if (!EndsWith(text)) runs_.emplace_back(std::move(text), 0);
+    runs_.back().second += times;
+  }
+  bool EndsWith(const std::string& text) const {
+    return !runs_.empty() && runs_.back().first == text;
+  }
+
+  std::vector<std::string> Texts() const {
+    std::vector<std::string> texts;
+    for (const auto& [text, times] : runs_) {
+      if (times > 2) {
+        texts.push_back(absl::StrCat(text, " (", times, " times)"));
+      } else {
+        texts.insert(texts.end(), times, text);
+      }
+    }
+    return texts;
+  }
+
+ private:
+  std::vector<std::pair<std::string, uint64_t>> runs_;
+};
+
+StepList Steps(const Heap& heap, const Path& path) {
+  StepList steps;
+  if (!path.empty() && !IsRoot(path[0]->kind)) steps.Add(heap.NameOf(path[0]->from));
   bool in_attributes = false;
   for (const GraphEdge* edge : path) {
     const std::string& from = heap.NameOf(edge->from);
@@ -44,18 +71,18 @@ std::vector<std::string> Steps(const Heap& heap, const Path& path) {
       step = IsNumber(name) ? "[" + name + "]" : "." + name;
     if (edge->kind == EdgeKind::kSaved || (step == ".variable" && from == "AccumulateGrad"))
       step.insert(0, from);
-    if (edge->kind == EdgeKind::kClosure && (steps.empty() || steps.back() != from)) step = from;
-    if (step.starts_with("local ") && from.ends_with("()") &&
-        (steps.empty() || steps.back() != from)) {
+    if (edge->kind == EdgeKind::kClosure && !steps.EndsWith(from)) step = from;
+    if (step.starts_with("local ") && from.ends_with("()") && !steps.EndsWith(from)) {
       step = from.substr(from.find(' ') + 1) + " " + step;
     }
-    if (!step.empty() && !step.starts_with(".next_functions")) steps.push_back(std::move(step));
+    if (!step.empty() && !step.starts_with(".next_functions"))
+      steps.Add(std::move(step), 1 + edge->Repeats());
   }
   return steps;
 }
 
-std::string Join(const std::vector<std::string>& steps) {
-  std::vector<std::string> folded = FoldRepeats(steps);
+std::string Join(const StepList& steps) {
+  std::vector<std::string> folded = steps.Texts();
   if (folded.size() > kMostSteps) {
     folded[kMostSteps / 2] = absl::StrCat("(", folded.size() - kMostSteps + 1, " more steps)");
     folded.erase(folded.begin() + (kMostSteps / 2) + 1, folded.end() - (kMostSteps / 2) + 1);
@@ -66,27 +93,21 @@ std::string Join(const std::vector<std::string>& steps) {
 }  // namespace
 
 std::vector<std::string> FoldRepeats(const std::vector<std::string>& steps) {
-  std::vector<std::string> folded;
-  for (auto step = steps.begin(); step != steps.end();) {
-    const auto end =
-        std::find_if(step, steps.end(), [&](const std::string& next) { return next != *step; });
-    const bool folds = end - step > 2;
-    folded.push_back(folds ? absl::StrCat(*step, " (", end - step, " times)") : *step);
-    step = folds ? end : step + 1;
-  }
-  return folded;
+  StepList list;
+  for (const std::string& step : steps) list.Add(step);
+  return list.Texts();
 }
 
 std::string ReferenceText(const Heap& heap, const Path& path) { return Join(Steps(heap, path)); }
 
 std::string PathText(const Heap& heap, const Path& path) {
-  std::vector<std::string> steps = Steps(heap, path);
+  StepList steps = Steps(heap, path);
   // The last object that a person would know: not the block, nor a storage that nobody named.
   const auto last = std::find_if(path.rbegin(), path.rend(), [&](const GraphEdge* edge) {
     return heap.node(edge->to).kind != recording::NodeKind::kBlock &&
            (edge->kind != EdgeKind::kBase || !heap.LabelOf(*edge).empty());
   });
-  if (last != path.rend()) steps.push_back(heap.NameOf((*last)->to));
+  if (last != path.rend()) steps.Add(heap.NameOf((*last)->to));
   return Join(steps);
 }
 
@@ -118,8 +139,9 @@ std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block) {
       std::ranges::stable_sort(others, {},
                                [&](const GraphEdge* edge) { return heap.CostOf(edge->from); });
       for (const GraphEdge* other : others) {
-        // After a walk of the user's objects alone, an unexplained reference says next to nothing.
-        const bool is_vague = other->kind == EdgeKind::kNativeRoot && heap.record().whole_heap == 0;
+        // After a walk of a part of the heap, an unexplained reference says next to nothing.
+        const bool is_vague = other->kind == EdgeKind::kNativeRoot &&
+                              (heap.record().whole_heap == 0 || heap.record().cut_short != 0);
         if (other == path[step] || !heap.IsAlive(other->from) || other->kind == EdgeKind::kClass ||
             is_vague)
           continue;

@@ -18,6 +18,7 @@ std::vector<recording::EffortRecord> SumEffort(const Run& run) {
       sum.cost += record.cost;
       sum.elapsed += record.elapsed;
       sum.refusals += record.refusals;
+      sum.cuts += record.cuts;
       sum.most_bytes_refused = std::max(sum.most_bytes_refused, record.most_bytes_refused);
     }
   }
@@ -37,7 +38,10 @@ std::vector<Coverage> ListRefusals(const Run& run) {
   std::vector<Coverage> rows;
   for (const recording::EffortRecord& sum : SumEffort(run)) {
     if (sum.refusals == 0) continue;
-    std::string why = "skipped " + Counted(sum.refusals, "time");
+    const uint64_t skips = SaturatingSub(sum.refusals, sum.cuts);
+    std::string why = skips > 0 ? "skipped " + Counted(skips, "time") : "";
+    if (sum.cuts > 0)
+      absl::StrAppend(&why, skips > 0 ? " and " : "", "cut short ", Counted(sum.cuts, "time"));
     if (sum.most_bytes_refused >= kMiB)
       absl::StrAppend(&why, ", for up to ", sum.most_bytes_refused / kMiB, " MiB");
     if (const recording::JobSpec* spec = recording::FindJob(sum.job))

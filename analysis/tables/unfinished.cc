@@ -41,7 +41,8 @@ void AddLiveBlocks(Run& run, const Recording& image, Unfinished& out) {
 void AddLastSnapshot(Run& run, const Recording& image, Unfinished& out) {
   const auto& heaps = run.HeapsOf(image);
   const auto last = std::find_if(heaps.rbegin(), heaps.rend(), [](const Heap& heap) {
-    return heap.record().moment != recording::Moment::kCollection;
+    return heap.record().moment != recording::Moment::kCollection &&
+           (heap.record().cut_short == 0 || !heap.blocks().empty());
   });
   if (last == heaps.rend()) return;
   out.holders = HoldersIn(run, image, *last);

@@ -50,6 +50,22 @@ void TreeMeter::LoseRoot() {
   root_ = 0;
 }
 
+std::optional<Residency> TreeMeter::ReadProgram(Pid pid, Member& member) const {
+  const MachineTime began = MonotonicNow();
+  std::optional<Residency> now = ReadResidency(pid);
+  if (!now) return now;
+  const Residency& last = member.residency;
+  // Only a rise can be the library's doing, so an idle process costs no look at its recording.
+  if (Sum(now->rss) > Sum(last.rss) ||
+      now->high_water > std::max(last.high_water, member.scratch_high_water)) {
+    const ScratchWatch::Use use = scratch_.Since(pid, began);
+    if (use.spoils_reading) return last;
+    member.scratch_high_water = use.high_water;
+  }
+  if (now->high_water <= member.scratch_high_water) now->high_water = Sum(now->rss);
+  return now;
+}
+
 void TreeMeter::Discover(absl::FunctionRef<bool(Pid)> is_orphan, Change& change) {
   std::vector<Pid> strangers;
   std::map<Pid, ProcessStat> fresh;
@@ -82,9 +98,13 @@ void TreeMeter::Discover(absl::FunctionRef<bool(Pid)> is_orphan, Change& change)
 }
 
 bool TreeMeter::Admit(Pid pid, const ProcessStat& stat) {
-  const std::optional<Residency> residency = ReadResidency(pid);
+  const MachineTime began = MonotonicNow();
+  std::optional<Residency> residency = ReadResidency(pid);
   // After vfork, and until its exec, the memory that it shows is its parent's.
   if (!residency || (stat.forked && residency == ReadResidency(stat.parent))) return false;
+  const ScratchWatch::Use use = scratch_.Since(pid, began);
+  if (use.spoils_reading) return false;
+  if (residency->high_water <= use.high_water) residency->high_water = Sum(residency->rss);
   Member& member = living_[pid];
   member.record = {.pid = pid, .parent = stat.parent, .first_seen = MonotonicNow()};
   member.stat = stat;
@@ -108,7 +128,8 @@ void TreeMeter::Update(Change& change) {
   std::vector<Pid> gone;
   for (auto& [pid, member] : living_) {
     const auto stat = ReadStat(pid);
-    const auto now = stat && stat->birth == member.stat.birth ? ReadResidency(pid) : std::nullopt;
+    const auto now =
+        stat && stat->birth == member.stat.birth ? ReadProgram(pid, member) : std::nullopt;
     const uint64_t pss = Sum(member.shares.pss);
     if (!now) {
       gone.push_back(pid);
@@ -186,6 +207,7 @@ recording::Work TreeMeter::WorkOfSweep() const {
 
 void TreeMeter::Sweep() {
   const uint64_t began = ThreadTime();
+  const MachineTime began_at = MonotonicNow();
   std::map<Pid, Shares> read;
   for (const auto& [pid, member] : living_) {
     if (const auto shares = ReadShares(pid)) read.emplace(pid, *shares);
@@ -196,6 +218,7 @@ void TreeMeter::Sweep() {
   for (const auto& [pid, shares] : read) {
     const auto stat = ReadStat(pid);
     const auto now = stat && !stat->ending ? ReadResidency(pid) : std::nullopt;
+    if (scratch_.Since(pid, began_at).spoils_reading) continue;
     const uint64_t held = Sum(living_[pid].residency.rss);
     const uint64_t lost = SaturatingSub(held, now ? Sum(now->rss) : 0);
     counted_twice += std::min(lost, SaturatingSub(Sum(shares.pss), shares.uss));

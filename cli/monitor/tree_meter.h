@@ -6,10 +6,13 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "cli/monitor/scratch_watch.h"
 #include "cli/processes.h"
 #include "cli/system.h"
 #include "recording/effort/governor.h"
@@ -40,11 +43,13 @@ struct Member {
   Shares shares;  // Carried forward.
   bool swept = false;
   uint64_t largest_swept = 0;
+  uint64_t scratch_high_water = 0;
 };
 
 class TreeMeter {
  public:
-  TreeMeter(Pid root, recording::Governor& governor) : root_(root), governor_(governor) {}
+  TreeMeter(Pid root, recording::Governor& governor, ScratchWatch scratch)
+      : root_(root), governor_(governor), scratch_(std::move(scratch)) {}
 
   // `is_orphan` is asked once about each new process whose parent is not in the tree.
   void Poll(absl::FunctionRef<bool(Pid)> is_orphan);
@@ -66,6 +71,8 @@ class TreeMeter {
     uint64_t spike = 0;  // The tree's total at a process's new high between the two polls.
   };
 
+  // Without the library's working memory. While that is in use, the last reading stands.
+  std::optional<Residency> ReadProgram(Pid pid, Member& member) const;
   void Discover(absl::FunctionRef<bool(Pid)> is_orphan, Change& change);
   bool Admit(Pid pid, const ProcessStat& stat);
   void Update(Change& change);
@@ -80,6 +87,7 @@ class TreeMeter {
 
   Pid root_;
   recording::Governor& governor_;
+  ScratchWatch scratch_;
   std::map<Pid, Member> living_;
   std::deque<Member> ended_;
   std::vector<Pid> strangers_;  // Sorted.

@@ -36,7 +36,7 @@ class TreeMonitor {
   Pid program_;
   std::deque<recording::EffortRecord> effort_;
   recording::Governor governor_;
-  TreeMeter meter_{program_, governor_};
+  TreeMeter meter_{program_, governor_, {folder_, host_}};
   CopyWatch copies_{governor_};
   RepeatPruner pruner_{folder_, host_};
   recording::TreeRecord tree_;

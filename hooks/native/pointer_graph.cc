@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <string_view>
+#include <utility>
 
 #include "hooks/torch/rtti.h"
 #include "platform/memory.h"
@@ -17,6 +18,7 @@ using recording::Allocator;
 using recording::Memory;
 
 constexpr uint64_t kBatch = 256 * kKiB;
+constexpr size_t kNodesBetweenChecks = 4096;
 constexpr uint64_t kLargestArea = 256 * kGiB;
 constexpr uint64_t kGrain = kMiB;
 constexpr uint64_t kGrains = uint64_t{1} << 20;
@@ -48,9 +50,11 @@ void ReadCounts(Node& node, std::span<const uint64_t> words) {
 }  // namespace
 
 PointerGraph::PointerGraph(const tracker::BlockTable& blocks,
-                           std::span<const platform::ThreadState> threads, bool has_all_threads)
-    : buffer_(kBatch / 8) {
+                           std::span<const platform::ThreadState> threads, bool has_all_threads,
+                           tracker::Task& task)
+    : task_(task), buffer_(kBatch / 8) {
   ListNodes(blocks);
+  if (!MayGoOn()) return;
   areas_ = ListAreas(blocks, threads, has_all_threads, [&](Range range) {
     const auto first = std::ranges::lower_bound(begins_, range.begin) - begins_.begin();
     const auto small = std::find_if(nodes_.begin() + first, nodes_.end(), [&](const Node& node) {
@@ -66,12 +70,22 @@ PointerGraph::PointerGraph(const tracker::BlockTable& blocks,
     ScanWords({.from = static_cast<uint32_t>(areas_.size() - 1), .is_root = true}, thread.registers,
               kWithoutTag);
   }
+  if (!MayGoOn()) return;
   IndexPointers();
   FindManagers();
   IgnoreDriversPointers();
   IgnoreLeftoversOnStacks();
   for (int kind = Area::kUserGlobals; kind <= Area::kHeap; ++kind)
     Reach([&](const Area& area) { return area.kind == kind; });
+}
+
+bool PointerGraph::MayGoOn() {
+  const size_t nodes = nodes_.size() - std::exchange(counted_nodes_, nodes_.size());
+  const size_t pointers = pointers_.size() - std::exchange(counted_pointers_, pointers_.size());
+  task_.Count({.objects = nodes, .items = nodes + pointers});
+  // Following the pointers, and sorting out the garbage, are still to come.
+  if (task_.ShareUsed({.items = nodes_.size() + pointers_.size()}) >= 1) task_.CutShort();
+  return !task_.was_cut_short();
 }
 
 void PointerGraph::ListNodes(const tracker::BlockTable& blocks) {
@@ -90,6 +104,8 @@ void PointerGraph::ListNodes(const tracker::BlockTable& blocks) {
   };
   auto next = large.begin();
   tracker::small_blocks::ForEach([&](Range range) {
+    if (nodes_.size() >= counted_nodes_ + kNodesBetweenChecks) MayGoOn();
+    if (task_.was_cut_short()) return;
     for (; next != large.end() && next->range.begin <= range.begin; ++next) add(*next);
     add({range});
   });
@@ -118,9 +134,9 @@ uint32_t PointerGraph::NodeAt(uint64_t address) const {
 void PointerGraph::ReadWritten(Range range,
                                absl::FunctionRef<void(uint64_t, std::span<const uint64_t>)> visit) {
   platform::ForEachWrittenRun({RoundUp(range.begin, 8), RoundDown(range.end, 8)}, [&](Range run) {
-    bytes_read_ += run.size();
-    for (uint64_t at = run.begin; at < run.end; at += kBatch) {
+    for (uint64_t at = run.begin; at < run.end && MayGoOn(); at += kBatch) {
       const Range piece = run.Clip(Range::Of(at, kBatch));
+      task_.Count({.bytes = piece.size()});
       if (platform::ReadMemory(piece, buffer_.data())) {
         visit(at, std::span(buffer_).first(piece.size() / 8));
         continue;
@@ -169,7 +185,7 @@ void PointerGraph::ScanNode(uint32_t index, uint64_t address, std::span<const ui
 
 // Small neighbours are read together. A gap of less than a page is sure to be mapped.
 void PointerGraph::ScanNodes() {
-  for (uint32_t index = 0; index < nodes_.size();) {
+  for (uint32_t index = 0; index < nodes_.size() && MayGoOn();) {
     Range batch = nodes_[index].range;
     uint32_t end = index;
     for (; end < nodes_.size() && nodes_[end].block == nullptr &&
@@ -195,6 +211,7 @@ void PointerGraph::ScanNodes() {
 }
 
 void PointerGraph::ScanArea(uint32_t index) {
+  if (task_.was_cut_short()) return;
   const Area& area = areas_[index];
   if (area.range.size() > kLargestArea) {
     has_gaps_ = true;

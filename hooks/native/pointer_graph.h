@@ -10,7 +10,7 @@
 
 #include "hooks/native/areas.h"
 #include "hooks/native/types.h"
-#include "recording/format/effort_format.h"
+#include "tracker/effort/task.h"
 
 namespace whoholds::hooks::native {
 
@@ -37,15 +37,12 @@ struct Pointer {
 
 class PointerGraph {
  public:
+  // It is the task's work. If that is cut short, nothing else here may be called.
   PointerGraph(const tracker::BlockTable& blocks, std::span<const platform::ThreadState> threads,
-               bool has_all_threads);
+               bool has_all_threads, tracker::Task& task);
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const Area& AreaOf(const Pointer& root) const { return areas_[root.from]; }
-  // What building it took.
-  recording::Work work() const {
-    return {.items = nodes_.size() + pointers_.size(), .bytes = bytes_read_};
-  }
   // Whether some memory could not be searched.
   bool has_gaps() const { return has_gaps_; }
 
@@ -64,6 +61,8 @@ class PointerGraph {
   bool IsCounted(const Pointer& pointer) const;
 
  private:
+  // Counts the work so far, and asks whether there is room for what it leads to.
+  bool MayGoOn();
   void ListNodes(const tracker::BlockTable& blocks);
   uint32_t NodeAt(uint64_t address) const;
   void ReadWritten(Range range, absl::FunctionRef<void(uint64_t, std::span<const uint64_t>)> visit);
@@ -79,6 +78,7 @@ class PointerGraph {
   void Reach(absl::FunctionRef<bool(const Area&)> starts);
   std::span<Pointer> Roots() { return std::span(pointers_).subspan(first_from_.back()); }
 
+  tracker::Task& task_;
   Types types_;
   std::vector<Node> nodes_;       // In order of address.
   std::vector<uint64_t> begins_;  // The same, packed for searching.
@@ -90,7 +90,8 @@ class PointerGraph {
   std::vector<uint32_t> first_into_;
   std::vector<const Pointer*> ways_;
   std::vector<uint64_t> buffer_;
-  uint64_t bytes_read_ = 0;
+  size_t counted_nodes_ = 0;
+  size_t counted_pointers_ = 0;
   bool has_gaps_ = false;
 };
 

@@ -7,7 +7,6 @@
 #include "hooks/native/small_heap.h"
 #include "hooks/python/interpreter.h"
 #include "platform/memory.h"
-#include "platform/private_heap.h"
 #include "tracker/blocks/small_blocks.h"
 #include "tracker/session.h"
 
@@ -42,7 +41,9 @@ void NoteCoverage(Tracker& tracker, bool stopped, bool has_gaps) {
                    : "every malloc, and the pointers in globals, stacks and blocks");
 }
 
-tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& caller, Moment moment) {
+tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& caller, Moment moment,
+                            tracker::Task& task) {
+  task.UseScratch();
   const platform::StoppedThreads others;
   const bool is_moving = Moving::IsUnderWay();
   std::vector<platform::ThreadState> threads = {caller};
@@ -53,10 +54,13 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
   platform::ShareOwnDescriptors([&] {
     NoPython python;
     torch::NativeObjects tensors(tracker.blocks(), python);
-    const PointerGraph graph(tracker.blocks(), threads, has_all_threads);
+    const PointerGraph graph(tracker.blocks(), threads, has_all_threads, task);
+    paths.objects_visited = graph.nodes().size();
+    // Any word that was not read may hold any block, so a part of a scan says nothing.
+    if (task.was_cut_short()) return;
     Names names(graph, tensors);
     if (WantsPaths()) paths = DescribePaths(graph, names, tracker.blocks());
-    paths.other_work = graph.work();
+    task.Count({.names = paths.nodes().size()});
     NoteCoverage(tracker, others.complete(), graph.has_gaps());
     // Inside an allocation, the new block is nowhere yet.
     if (moment != Moment::kSleep && moment != Moment::kTeardown) return;
@@ -75,15 +79,14 @@ void Scan(Tracker& tracker, const platform::ThreadState& caller, const SnapshotR
   if (WantsPaths()) {
     // One scan covers the whole heap.
     std::optional<tracker::HolderGraph> paths;
-    tracker.snapshots().Take(request, [&](bool /*whole_heap*/) {
-      if (!paths) return paths.emplace(Search(tracker, caller, request.moment));
-      paths->other_work = {};
+    tracker.snapshots().Take(request, [&](bool /*whole_heap*/, tracker::Task& task) {
+      if (!paths) return paths.emplace(Search(tracker, caller, request.moment, task));
       return *std::move(paths);
     });
   } else {
-    tracker.WhilePaused([&] { Search(tracker, caller, request.moment); });
+    tracker.snapshots().WalkAtAnyCost(
+        [&](tracker::Task& task) { Search(tracker, caller, request.moment, task); });
   }
-  platform::TrimPrivateHeap();
 }
 
 // `choose` is asked twice, since the caller's registers can be had only outside RunExclusive.

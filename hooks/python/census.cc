@@ -5,7 +5,6 @@
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
-#include "platform/private_heap.h"
 #include "tracker/job/object_group.h"
 
 namespace whoholds::hooks::python {
@@ -18,6 +17,10 @@ constexpr size_t kDeepestName = 10;
 constexpr size_t kMostNamedItems = 8;
 constexpr size_t kMostNamedReferences = 128;
 constexpr uint64_t kObjectsBetweenChecks = 4096;  // Of whether the count may go on.
+// Passing so many references to what was counted already costs as much as counting one object.
+constexpr uint64_t kPassesPerObject = 4;
+// To this depth objects are counted as they are met, so that a long container needs no list.
+constexpr int kDeepestAtOnce = 4;
 constexpr uint64_t kFewestObjects = 200;
 // Reading a tensor takes system calls, so only one in this many is read.
 constexpr uint64_t kTensorSampling = 32;
@@ -63,7 +66,7 @@ class Census {
     std::ranges::reverse(roots);
     for (const bool users : {true, false}) {
       for (const Root& root : roots) {
-        if (root.is_users != users || marks_.Get(AddressOf(root.target)) == kSeen ||
+        if (cut_short_ || root.is_users != users || marks_.Get(AddressOf(root.target)) == kSeen ||
             (!users && Is(root.target, kTypeFamily))) {
           continue;
         }
@@ -119,52 +122,65 @@ class Census {
       open_.pages.push_back(page);
     }
     last_page_ = page;
+    Tick();
+  }
+
+  void Tick() {
     if (++visited_ % kObjectsBetweenChecks != 0) return;
     task_.Count({.items = kObjectsBetweenChecks});
     cut_short_ = !task_.MayGoOn();
   }
 
-  // Unlike a snapshot's, these include strings and numbers.
+  // Unlike a snapshot's, these include strings and numbers. It stops when the count is cut short.
   template <typename Visit>
   void ForEachReferent(const Object* object, Kind kind, Visit visit) {
-    if (kind == Kind::kArray) return ForEachElement(object, visit);
-    if (!IsCollectable(object)) return;
-    // A dict whose keys are all strings does not show them to the collector.
-    if (TypeOf(object) == py.PyDict_Type && LengthOf(object) > kMostNamedReferences) {
-      return ForEachItem(object, [&](const Object* key, const Object* value) {
-        visit(key);
-        visit(value);
-      });
+    auto stops_at = [&](const Object* referent) {
+      if (Take(referent)) {
+        visit(referent);
+      } else if (++passes_ % kPassesPerObject == 0) {
+        Tick();
+      }
+      return cut_short_;
+    };
+    if (kind == Kind::kArray) {
+      if (const Object* base = Array(object).Base()) stops_at(base);
+      // Of an array of objects, such as a column of strings.
+      for (const Object* element : Array(object).OwnedObjects()) {
+        if (stops_at(element)) break;
+      }
+    } else if (TypeOf(object) == py.PyDict_Type && LengthOf(object) > kMostNamedReferences) {
+      // A dict whose keys are all strings does not show them to the collector.
+      const Object* key = nullptr;
+      const Object* value = nullptr;
+      for (int64_t at = 0; py.PyDict_Next(object, &at, &key, &value) != 0;) {
+        if (stops_at(key) || stops_at(value)) break;
+      }
+    } else if (IsCollectable(object)) {
+      Traverse(
+          object,
+          [](const Object* referent, void* argument) {
+            return (*static_cast<decltype(stops_at)*>(argument))(referent) ? 1 : 0;
+          },
+          &stops_at);
     }
-    Traverse(
-        object,
-        [](const Object* referent, void* argument) {
-          (*static_cast<Visit*>(argument))(referent);
-          return 0;
-        },
-        &visit);
   }
 
-  // Of a numpy array of objects, such as a column of strings.
-  template <typename Visit>
-  void ForEachElement(const Object* array, Visit& visit) {
-    if (const Object* base = Array(array).Base()) return visit(base);
-    for (const Object* element : Array(array).OwnedObjects()) visit(element);
+  void CountReferents(const Object* object, Kind kind, int depth) {
+    ForEachReferent(object, kind, [&](const Object* referent) {
+      const Kind sort = objects_.KindOf(referent);
+      Count(referent, sort);
+      if (sort == Kind::kAtom || sort == Kind::kText) return;
+      if (depth < kDeepestAtOnce) return CountReferents(referent, sort, depth + 1);
+      waiting_.push_back(referent);
+    });
   }
 
   void CountAllBelow(const Object* start, Kind start_kind) {
-    std::vector<const Object*> waiting;
-    const auto visit = [&](const Object* object) {
-      if (cut_short_ || !Take(object)) return;
-      const Kind kind = objects_.KindOf(object);
-      Count(object, kind);
-      if (kind != Kind::kAtom && kind != Kind::kText) waiting.push_back(object);
-    };
-    ForEachReferent(start, start_kind, visit);
-    while (!waiting.empty() && !cut_short_) {
-      const Object* next = waiting.back();
-      waiting.pop_back();
-      ForEachReferent(next, objects_.KindOf(next), visit);
+    CountReferents(start, start_kind, 0);
+    while (!waiting_.empty() && !cut_short_) {
+      const Object* next = waiting_.back();
+      waiting_.pop_back();
+      CountReferents(next, objects_.KindOf(next), 0);
     }
   }
 
@@ -199,6 +215,7 @@ class Census {
     ObjectGroup& group = GroupAt(object);
     group.objects += objects;
     group.bytes += bytes;
+    group.cut_short |= cut_short_;
     group.pages.insert(group.pages.end(), open_.pages.begin() + static_cast<ptrdiff_t>(first_page),
                        open_.pages.end());
     open_.objects = before.objects;
@@ -209,7 +226,6 @@ class Census {
   void NameReferents(const Object* object, Kind kind, bool is_attributes) {
     std::vector<const Object*> referents;
     ForEachReferent(object, kind, [&](const Object* referent) {
-      if (!Take(referent)) return;
       const Kind sort = objects_.KindOf(referent);
       if (sort == Kind::kAtom || sort == Kind::kText) return Count(referent, sort);
       referents.push_back(referent);
@@ -270,8 +286,10 @@ class Census {
   ObjectGroup open_;  // Counted, but in no group yet.
   std::string root_;
   std::vector<Step> trail_;
+  std::vector<const Object*> waiting_;
   uint64_t last_page_ = 0;
   uint64_t visited_ = 0;
+  uint64_t passes_ = 0;
   uint64_t tensors_ = 0;
   uint64_t tensor_bytes_ = 0;
   bool cut_short_ = false;
@@ -288,9 +306,7 @@ void CountBeforeFork(tracker::Tracker& tracker) {
 }
 
 void CountIfWanted(tracker::Tracker& tracker) {
-  if (!tracker.snapshots().WantsGroups()) return;
-  tracker.snapshots().CountGroups(CensusOf(tracker));
-  platform::TrimPrivateHeap();
+  if (tracker.snapshots().WantsGroups()) tracker.snapshots().CountGroups(CensusOf(tracker));
 }
 
 }  // namespace whoholds::hooks::python

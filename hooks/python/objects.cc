@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "hooks/python/array.h"
 #include "platform/memory.h"
 #include "recording/known_libraries.h"
 
@@ -134,33 +133,19 @@ uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
   }
 }
 
+// Where a wrapper is the only owner, torch shows the collector what the C++ side holds too. The
+// walk finds those references where they really are, so here they would count twice.
+bool Objects::IsBorrowed(const Object* wrapper, const Object* referent) {
+  if (std::ranges::find(wrappers_referents_, referent) != wrappers_referents_.end()) return true;
+  wrappers_referents_.push_back(referent);
+  return KindOf(wrapper) == Kind::kTensor && KindOf(referent) == Kind::kNode;
+}
+
 void Objects::AddReferents(const Object* object, std::vector<Ref>& out) {
-  if (!IsCollectable(object)) return;
-  struct Walk {
-    Objects& objects;
-    std::vector<Ref>& out;
-  } walk{*this, out};
-  const size_t first = out.size();
-  Traverse(
-      object,
-      [](const Object* referent, void* argument) {
-        Walk& walk = *static_cast<Walk*>(argument);
-        if (referent != nullptr && walk.objects.MayLeadToBlock(referent))
-          walk.out.emplace_back(Ref::kPython, referent);
-        return 0;
-      },
-      &walk);
-  if (KindOf(object) != Kind::kTensor && KindOf(object) != Kind::kNode) return;
-  // Where a wrapper is the only owner, torch shows the collector what the C++ side holds too. The
-  // walk finds those references where they really are, so here they would count twice.
-  const auto is_borrowed = [&](const Ref& each) {
-    const bool repeats = std::any_of(std::as_const(out).data() + first, &each,
-                                     [&](Ref other) { return other.address() == each.address(); });
-    return repeats || (KindOf(object) == Kind::kTensor && KindOf(each.As<Object>()) == Kind::kNode);
-  };
-  for (size_t i = out.size(); i > first; --i) {
-    if (is_borrowed(out[i - 1])) out.erase(out.begin() + static_cast<ptrdiff_t>(i - 1));
-  }
+  ForEachReferent(object, {0, UINT64_MAX}, [&](const Object* referent, uint64_t /*position*/) {
+    out.emplace_back(Ref::kPython, referent);
+    return true;
+  });
 }
 
 void Objects::AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>& out) const {
@@ -195,13 +180,6 @@ void Objects::AddArrayReferences(const Object* object, std::vector<Reference>& o
                             KindOf(base) != Kind::kPlain && KindOf(base) != Kind::kOpaque;
   if (!is_explained)
     AddBlockAt(array.Data(), array.OwnsData() ? EdgeKind::kOwns : EdgeKind::kPointsInto, out);
-  const std::span items = array.OwnedObjects();
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (items[i] == nullptr || !MayLeadToBlock(items[i])) continue;
-    out.push_back({{Ref::kPython, items[i]},
-                   EdgeKind::kReference,
-                   (array.Shape().size() == 1 ? "[" : ".flat[") + std::to_string(i) + "]"});
-  }
 }
 
 // An extension's fields are unknown, so any word that points at the start of a block counts as a

@@ -2,6 +2,7 @@
 // Reading them runs no Python code, creates no object and changes no count.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "hooks/python/api.h"
+#include "hooks/python/array.h"
 #include "hooks/reference.h"
 #include "hooks/torch/native_objects.h"
 #include "tracker/blocks/block_table.h"
@@ -57,7 +59,16 @@ class Objects final : public torch::PythonSide {
     return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
   }
 
-  // Appends what tp_traverse gives, less the objects that can lead to no block.
+  // What tp_traverse gives, then the elements of an array of objects, less the objects that can
+  // lead to no block. Those count for the positions, though. It calls `visit(referent, position)`
+  // for the positions in `part`, until that returns false. Returns the position to go on from, and
+  // whether there may be more.
+  struct Reading {
+    uint64_t position = 0;
+    bool is_finished = false;
+  };
+  template <typename Visit>
+  Reading ForEachReferent(const Object* object, Range part, Visit visit);
   void AddReferents(const Object* object, std::vector<Ref>& out);
   void AddHiddenReferences(const Object* object, std::vector<Reference>& out);
 
@@ -79,6 +90,7 @@ class Objects final : public torch::PythonSide {
   // The address of the memory that it allocated for itself, if that may be large.
   uint64_t OwnMemory(const Object* object, Kind kind) const;
   void AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>& out) const;
+  bool IsBorrowed(const Object* wrapper, const Object* referent);
   void AddArrayReferences(const Object* array, std::vector<Reference>& out);
   void AddOpaqueReferences(const Object* object, Kind kind, std::vector<Reference>& out);
 
@@ -86,9 +98,32 @@ class Objects final : public torch::PythonSide {
   uint64_t min_size_;
   torch::NativeObjects native_;
   std::array<std::pair<const Object*, Kind>, 256> kinds_{};
+  std::vector<const Object*> wrappers_referents_;  // So far, of the one that is being read.
   absl::node_hash_map<std::string, std::vector<std::string>> saved_names_;
   absl::node_hash_map<const Object*, std::vector<Reference>> followed_;
   absl::flat_hash_map<const Object*, int> followed_of_type_;
 };
+
+template <typename Visit>
+Objects::Reading Objects::ForEachReferent(const Object* object, Range part, Visit visit) {
+  const Kind kind = KindOf(object);
+  const bool is_wrapper = kind == Kind::kTensor || kind == Kind::kNode;
+  wrappers_referents_.clear();
+  uint64_t position = 0;
+  auto stops_at = [&](const Object* referent) {
+    const uint64_t at = position++;
+    if (at < part.begin) return false;
+    const bool counts = referent != nullptr && MayLeadToBlock(referent) &&
+                        !(is_wrapper && IsBorrowed(object, referent));
+    return (counts && !visit(referent, at)) || position >= part.end;
+  };
+  const Visitor call = [](const Object* referent, void* argument) {
+    return (*static_cast<decltype(stops_at)*>(argument))(referent) ? 1 : 0;
+  };
+  const bool has_stopped =
+      (IsCollectable(object) && Traverse(object, call, &stops_at) != 0) ||
+      (kind == Kind::kArray && std::ranges::any_of(Array(object).OwnedObjects(), stops_at));
+  return {position, !has_stopped};
+}
 
 }  // namespace whoholds::hooks::python

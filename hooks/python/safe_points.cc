@@ -8,7 +8,6 @@
 #include "hooks/python/collector.h"
 #include "hooks/python/walk.h"
 #include "platform/memory.h"
-#include "platform/private_heap.h"
 #include "tracker/session.h"
 
 namespace whoholds::hooks::python {
@@ -52,11 +51,10 @@ void GiveUp(Tracker& tracker, const std::string& why) {
 }
 
 void TakeSnapshot(Tracker& tracker, const SnapshotRequest& request) {
-  const bool was_large = tracker.snapshots().Take(request, [&](bool whole_heap) {
+  tracker.snapshots().Take(request, [&](bool whole_heap, tracker::Task& task) {
     const auto lists = CollectorLists();
-    return WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0));
+    return WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0), task);
   });
-  if (was_large) platform::TrimPrivateHeap();
 }
 
 void TakeSnapshotIfWanted(Moment moment) {
@@ -138,11 +136,14 @@ void DoRequestedWork() {
   bool worth_watching = false;
   Observe([&](Tracker& t) {
     worth_watching = t.snapshots().IsWorthWatching();
-    CountIfWanted(t);
-    const auto due = t.snapshots().Due();
-    if (!due) return;
-    TakeSnapshot(t, *due);
-    deferred_calls = t.snapshots().WantsFollowUp() ? kCallsToDefer : 0;
+    // The two make one pause.
+    t.WhilePaused([&] {
+      CountIfWanted(t);
+      const auto due = t.snapshots().Due();
+      if (!due) return;
+      TakeSnapshot(t, *due);
+      deferred_calls = t.snapshots().WantsFollowUp() ? kCallsToDefer : 0;
+    });
   });
   if (worth_watching && !has_teardown_callback) RegisterAtExit();
 }

@@ -2,9 +2,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "hooks/python/labels.h"
-#include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
+#include "hooks/python/search.h"
 
 namespace whoholds::hooks::python {
 namespace {
@@ -13,80 +13,42 @@ using recording::NodeKind;
 using tracker::HolderGraph;
 using Kind = Objects::Kind;
 
-enum Mark : uint8_t { kNew, kOpen, kLeadsNowhere, kLeadsToBlock };
-
-template <typename Visit>
-void ForEachIn(const Link* list, Visit visit) {
-  for (const Link* link = list->Next(); link != list; link = link->Next()) visit(link->object());
-}
-
-// The first pass keeps two bits for each object and no edges, so a large heap costs little memory.
-// It goes depth first without recursion, and settles each strongly connected component at once
-// (Gabow's method): either all of it leads to a block, or none. The second pass describes only what
-// does.
-class Walk {
+// The second pass of a snapshot: names the objects that a search has kept, and their references.
+class Describer {
  public:
-  Walk(tracker::Tracker& tracker, Objects& objects) : tracker_(tracker), objects_(objects) {}
-
-  void Exclude(const Object* object) {
-    marks_.Set(Ref(Ref::kPython, object).address(), kLeadsNowhere);
-  }
-
-  // Does not follow an instance to its class, nor a class to its bases: most classes are a
-  // library's, with thousands of objects behind them.
-  void SkipClasses() { skips_classes_ = true; }
-
-  // From then on, the walk enters no other object that the collector tracks.
-  void LimitTo(const Link* list) {
-    garbage_.emplace();
-    ForEachIn(list,
-              [&](const Object* object) { garbage_->Set(reinterpret_cast<uint64_t>(object), 1); });
-  }
-
-  void Explore(const Object* start) {
-    if (marks_.Get(reinterpret_cast<uint64_t>(start)) != kNew) return;
-    Enter({Ref::kPython, start});
-    while (!path_.empty()) {
-      if (waiting_.size() == path_.back().first_waiting) {
-        Leave();
-        continue;
-      }
-      const Ref next = waiting_.back();
-      waiting_.pop_back();
-      const uint8_t mark = marks_.Get(next.address());
-      if (mark == kNew) Enter(next);
-      if (mark == kLeadsToBlock) components_.back().leads_to_block = true;
-      if (mark == kOpen) MergeDownTo(OpenIndexOf(next));
-    }
-  }
-
-  void DescribeAll() {
-    graph_.objects_visited = visited_;
-    nodes_.reserve(kept_.size());
-    for (const Ref object : kept_) nodes_[object.address()] = AddNode(object);
+  Describer(tracker::Tracker& tracker, Objects& objects, Search& search, tracker::Task& task)
+      : tracker_(tracker), objects_(objects), search_(search), task_(task) {
+    search_.Finish();
+    graph_.objects_visited = search_.visited();
+    task_.Count({.names = search_.kept().size()});
+    nodes_.reserve(search_.kept().size());
+    for (const Ref object : search_.kept()) nodes_[object.address()] = AddNode(object);
     explained_.resize(graph_.nodes().size());
-    for (const Ref object : kept_) {
+    for (const Ref object : search_.kept()) {
       if (object.kind() != Ref::kPython || TypeOf(object.As<Object>()) != py.PyFunction_Type)
         continue;
       ForEachCell(object.As<Object>(),
                   [&](const Object* cell, const Object* name) { cell_names_[cell] = name; });
     }
-    for (const Ref object : kept_) AddEdges(object);
+    for (const Ref object : search_.kept()) AddEdges(object);
   }
 
   void AddRoot(const Object* target, EdgeKind kind, bool counted, Label label) {
-    if (IsKept({Ref::kPython, target}))
-      AddEdge(HolderGraph::kRoot, {{Ref::kPython, target}, kind, label(), counted});
+    if (!search_.IsKept({Ref::kPython, target})) return;
+    const uint32_t to = nodes_[reinterpret_cast<uint64_t>(target)];
+    graph_.AddEdge(HolderGraph::kRoot, to, kind, label());
+    if (counted) ++explained_[to];
   }
 
   // As the collector does: an object with more references than edges is held from outside.
   void AddUnexplainedRoots(const std::string& label) {
-    for (const Ref object : kept_) {
+    uint32_t node = HolderGraph::kRoot;
+    for (const Ref object : search_.kept()) {
+      ++node;
       if (object.kind() == Ref::kBlock) continue;
       const uint64_t count = object.kind() == Ref::kPython
                                  ? ReferenceCount(object.As<Object>())
                                  : objects_.native().Describe(object).reference_count;
-      const uint32_t node = nodes_[object.address()];
       if (count > explained_[node])
         graph_.AddEdge(HolderGraph::kRoot, node, EdgeKind::kNativeRoot, label);
     }
@@ -99,243 +61,236 @@ class Walk {
   }
 
  private:
-  struct Step {
-    size_t open_index;
-    size_t first_waiting;
+  // The object whose edges are being added.
+  struct Holder {
+    uint32_t node = 0;
+    uint64_t copies = 1;  // Each of which has the same references.
+    const Search::Shortcut* shortcut = nullptr;
   };
-  struct Component {
-    size_t first_open;
-    bool leads_to_block;
+  // Its references to one target.
+  struct Tally {
+    uint64_t unnamed = 0;
+    uint32_t edges = 0;
+    uint32_t keys = 0;
   };
-
-  bool IsKept(Ref object) { return marks_.Get(object.address()) == kLeadsToBlock; }
-
-  void AddReferents(const Object* object, std::vector<Ref>& out) {
-    const size_t first = out.size();
-    objects_.AddReferents(object, out);
-    if (!garbage_ && !skips_classes_) return;
-    const auto is_skipped = [&](Ref each) {
-      const auto* referent = each.As<Object>();
-      if (skips_classes_)
-        return Is(object, kTypeFamily) ? !Is(referent, kDictFamily) : referent == TypeOf(object);
-      return IsCollectable(referent) && Link::Of(referent)->next != 0 &&
-             garbage_->Get(each.address()) == 0;
-    };
-    out.erase(std::remove_if(out.begin() + static_cast<ptrdiff_t>(first), out.end(), is_skipped),
-              out.end());
-  }
-
-  const std::vector<Reference>& HiddenReferences(Ref object) {
-    hidden_.clear();
-    if (object.kind() == Ref::kPython) {
-      if (objects_.MayHoldMemory(object.As<Object>()))
-        objects_.AddHiddenReferences(object.As<Object>(), hidden_);
-    } else if (object.kind() != Ref::kBlock) {
-      return objects_.native().Describe(object).references;
-    }
-    return hidden_;
-  }
-
-  void Enter(Ref object) {
-    ++visited_;
-    const size_t first_waiting = waiting_.size();
-    const bool is_python = object.kind() == Ref::kPython;
-    if (is_python) AddReferents(object.As<Object>(), waiting_);
-    for (const Reference& each : HiddenReferences(object)) waiting_.push_back(each.target);
-    // In garbage, what an opaque object held shows only when it is freed.
-    const bool is_goal =
-        object.kind() == Ref::kBlock ||
-        (garbage_ && is_python && objects_.KindOf(object.As<Object>()) == Kind::kOpaque);
-    if (waiting_.size() == first_waiting) return Settle(object, is_goal);
-    marks_.Set(object.address(), kOpen);
-    path_.push_back({open_.size(), first_waiting});
-    components_.push_back({open_.size(), is_goal});
-    open_.push_back(object);
-  }
-
-  // Indexed only when asked, which a heap without cycles never does.
-  size_t OpenIndexOf(Ref object) {
-    for (size_t i = open_index_.size(); i < open_.size(); ++i) open_index_[open_[i].address()] = i;
-    return open_index_[object.address()];
-  }
-
-  void MergeDownTo(size_t open_index) {
-    while (components_.back().first_open > open_index) {
-      const bool leads_to_block = components_.back().leads_to_block;
-      components_.pop_back();
-      components_.back().leads_to_block |= leads_to_block;
-    }
-  }
-
-  void Leave() {
-    const size_t index = path_.back().open_index;
-    path_.pop_back();
-    if (components_.back().first_open != index) return;
-    const bool leads_to_block = components_.back().leads_to_block;
-    components_.pop_back();
-    for (; open_.size() > index; open_.pop_back()) {
-      if (open_index_.size() == open_.size()) open_index_.erase(open_.back().address());
-      Settle(open_.back(), leads_to_block);
-    }
-  }
-
-  void Settle(Ref object, bool leads_to_block) {
-    marks_.Set(object.address(), leads_to_block ? kLeadsToBlock : kLeadsNowhere);
-    if (!leads_to_block) return;
-    kept_.push_back(object);
-    if (!components_.empty()) components_.back().leads_to_block = true;
-  }
 
   uint32_t AddNode(Ref object) {
     if (object.kind() == Ref::kBlock) return graph_.AddBlock(*object.As<tracker::Block>());
     if (object.kind() != Ref::kPython) {
-      const torch::NativeObject& native = objects_.native().Describe(object);
-      return graph_.AddNode(native.name, NodeKind::kObject, native.view);
+      const Range view = ViewOf(object);
+      return graph_.AddNode(objects_.native().Describe(object).name, NodeKind::kObject, view);
     }
     const auto* python = object.As<Object>();
     const std::string name = NameOfCodeHolder(python);
     return graph_.AddNode(
         name.empty() ? objects_.NameOf(python) : name,
         objects_.KindOf(python) == Kind::kOpaque ? NodeKind::kOpaque : NodeKind::kObject,
-        objects_.ViewOf(python));
+        ViewOf(object));
   }
 
-  void AddEdge(uint32_t from, const Reference& reference) {
-    const uint32_t to = nodes_[reference.target.address()];
-    graph_.AddEdge(from, to, reference.kind, reference.label);
-    if (reference.counted) ++explained_[to];
+  // A view that stands for others has their bytes too. Those that overlap cover no more than their
+  // bounds.
+  Range ViewOf(Ref object) {
+    const Range own = search_.ViewOf(object);
+    const Search::Fold* fold = search_.FoldOf(object);
+    if (fold == nullptr || fold->view_bytes == 0) return own;
+    const Range bounds = own.empty() ? fold->view_bounds
+                                     : Range{std::min(own.begin, fold->view_bounds.begin),
+                                             std::max(own.end, fold->view_bounds.end)};
+    return Range::Of(bounds.begin, std::min(bounds.size(), own.size() + fold->view_bytes));
+  }
+
+  bool IsShortcut(Ref target) const {
+    return holder_.shortcut != nullptr &&
+           holder_.shortcut->first_folded.address() == target.address();
+  }
+
+  bool HasNode(Ref target) {
+    return search_.IsKept(IsShortcut(target) ? holder_.shortcut->to : target);
+  }
+
+  void AddEdge(Ref target, EdgeKind kind, bool counted, Label label) {
+    constexpr uint64_t kBatch = 1024;
+    constexpr uint64_t kItemsForEdge = 6;
+    const bool is_shortcut = IsShortcut(target);
+    const uint32_t to = nodes_[(is_shortcut ? holder_.shortcut->to : target).address()];
+    // One way to each object is enough for a path. The others then show as unexplained.
+    if (is_out_of_room_ && explained_[to] > 0) return task_.CutShort();
+    graph_.AddEdge(holder_.node, to, kind, label(), is_shortcut ? holder_.shortcut->links : 0);
+    if (counted) explained_[to] += is_shortcut ? 1 : holder_.copies;
+    if (graph_.edges().size() % kBatch != 0) return;
+    task_.Count({.items = kItemsForEdge * kBatch});
+    is_out_of_room_ = is_out_of_room_ || task_.ShareUsed() >= 1;
   }
 
   void AddEdges(Ref object) {
-    const uint32_t from = nodes_[object.address()];
-    for (const Reference& each : HiddenReferences(object)) {
-      if (IsKept(each.target)) AddEdge(from, each);
+    const Search::Fold* fold = search_.FoldOf(object);
+    holder_ = {holder_.node + 1, 1 + (fold != nullptr ? fold->copies : 0),
+               search_.ShortcutFrom(object)};
+    for (const Reference& each : search_.HiddenReferences(object)) {
+      if (HasNode(each.target))
+        AddEdge(each.target, each.kind, each.counted, [&] { return each.label; });
     }
-    if (object.kind() == Ref::kPython) AddLabelledEdges(object.As<Object>(), from);
+    if (object.kind() == Ref::kPython) AddLabelledEdges(object.As<Object>());
+  }
+
+  // A container may hold one object a million times, and a few edges say as much.
+  void AddOneOf(Tally& tally, const Object* target, EdgeKind kind, Label label) {
+    --tally.unnamed;
+    uint32_t& edges = kind == EdgeKind::kKey ? tally.keys : tally.edges;
+    if (edges == Search::kMostAlike) {
+      explained_[nodes_[reinterpret_cast<uint64_t>(target)]] += holder_.copies;
+      return;
+    }
+    ++edges;
+    AddEdge({Ref::kPython, target}, kind, true, label);
   }
 
   // tp_traverse says which references there are; the labels only give them names.
-  void AddLabelledEdges(const Object* object, uint32_t from) {
-    std::vector<Ref> referents;
-    AddReferents(object, referents);
-    std::erase_if(referents, [&](Ref each) { return !IsKept(each); });
-    if (referents.empty()) return;
-    absl::flat_hash_map<const Object*, uint32_t> unnamed;
-    for (const Ref each : referents) ++unnamed[each.As<Object>()];
-    const auto take = [&](const Object* target) {
-      const auto found = unnamed.find(target);
-      if (found == unnamed.end() || found->second == 0) return false;
-      --found->second;
-      return true;
+  void AddLabelledEdges(const Object* object) {
+    const uint64_t* first_unread = search_.FirstUnreadOf({Ref::kPython, object});
+    targets_.clear();
+    tallies_.clear();
+    search_.ForEachReferent(
+        object, {0, first_unread != nullptr ? *first_unread : UINT64_MAX},
+        [&](const Object* target, uint64_t /*position*/) {
+          if (HasNode({Ref::kPython, target}) && tallies_[target].unnamed++ == 0)
+            targets_.push_back(target);
+          return true;
+        });
+    if (targets_.empty()) return;
+    // Labels are found by going through the whole of a container.
+    if (first_unread == nullptr) AddNamedEdges(object);
+    AddUnnamedEdges(object, first_unread != nullptr);
+  }
+
+  void AddNamedEdges(const Object* object) {
+    const auto add = [&](const Object* target, EdgeKind kind, Label label) {
+      const auto found = tallies_.find(target);
+      if (found == tallies_.end() || found->second.unnamed == 0) return;
+      AddOneOf(found->second, target, kind, [&] {
+        const auto cell = Is(object, kTupleFamily) ? cell_names_.find(target) : cell_names_.end();
+        return cell != cell_names_.end() ? "closure " + TextOf(cell->second, 64) : label();
+      });
     };
-    ForEachLabel(object, [&](const Object* target, EdgeKind kind, Label label) {
-      if (!take(target)) return;
-      const auto cell = Is(object, kTupleFamily) ? cell_names_.find(target) : cell_names_.end();
-      AddEdge(from, {{Ref::kPython, target},
-                     kind,
-                     cell != cell_names_.end() ? "closure " + TextOf(cell->second, 64) : label()});
-    });
+    ForEachLabel(object, add);
+    if (objects_.KindOf(object) != Kind::kArray) return;
+    const Array array(object);
+    const std::span items = array.OwnedObjects();
+    for (size_t i = 0; i < items.size(); ++i) {
+      add(items[i], EdgeKind::kReference,
+          [&] { return (array.Shape().size() == 1 ? "[" : ".flat[") + std::to_string(i) + "]"; });
+    }
+  }
+
+  void AddUnnamedEdges(const Object* object, bool is_partly_read) {
     const std::string_view type = NameOfType(TypeOf(object));
     const bool is_view = type == "memoryview" || type == "managedbuffer";
-    const bool is_container = objects_.KindOf(object) == Kind::kSet || type == "collections.deque";
+    const bool is_container =
+        is_partly_read || objects_.KindOf(object) == Kind::kSet || type == "collections.deque";
     const bool has_attributes =
         !is_container && !type.starts_with("functools.") && TypeOf(object) != py.PyFrame_Type;
-    for (const Ref each : referents) {
-      if (!take(each.As<Object>())) continue;
-      Reference reference{each, is_view ? EdgeKind::kBase : EdgeKind::kReference,
-                          is_container ? "an element" : ""};
-      if (has_attributes && TypeOf(each.As<Object>()) == py.PyDict_Type)
-        reference.kind = EdgeKind::kAttributes;
+    for (const Object* target : targets_) {
+      EdgeKind kind = is_view ? EdgeKind::kBase : EdgeKind::kReference;
+      if (has_attributes && TypeOf(target) == py.PyDict_Type) kind = EdgeKind::kAttributes;
       // An ordered dict refers to each key a second time.
-      if (Is(object, kDictFamily) && reference.kind == EdgeKind::kReference)
-        reference = {each, EdgeKind::kKey, "a key"};
-      AddEdge(from, reference);
+      if (Is(object, kDictFamily) && kind == EdgeKind::kReference && !is_partly_read)
+        kind = EdgeKind::kKey;
+      const char* label = kind == EdgeKind::kKey ? "a key" : is_container ? "an element" : "";
+      for (Tally& tally = tallies_[target]; tally.unnamed > 0;)
+        AddOneOf(tally, target, kind, [&] { return std::string(label); });
     }
   }
 
   tracker::Tracker& tracker_;
   Objects& objects_;
-  ObjectMarks marks_;
-  std::optional<ObjectMarks> garbage_;
-  bool skips_classes_ = false;
-  uint64_t visited_ = 0;
+  Search& search_;
+  tracker::Task& task_;
 
-  std::vector<Step> path_;
-  std::vector<Ref> waiting_;  // The references of everything on the path that are still to follow.
-  std::vector<Ref> open_;     // Entered, but not yet settled.
-  absl::flat_hash_map<uint64_t, size_t> open_index_;
-  std::vector<Component> components_;
-  std::vector<Reference> hidden_;
-
-  std::vector<Ref> kept_;
-  absl::flat_hash_map<uint64_t, uint32_t> nodes_;
+  absl::flat_hash_map<uint64_t, uint32_t> nodes_;  // They are numbered in the order of the kept.
   absl::flat_hash_map<const Object*, const Object*> cell_names_;
-  std::vector<uint32_t> explained_;
+  std::vector<uint64_t> explained_;
   HolderGraph graph_;
+  bool is_out_of_room_ = false;
+
+  Holder holder_;
+  std::vector<const Object*> targets_;
+  absl::flat_hash_map<const Object*, Tally> tallies_;
 };
 
-// Most garbage is plain, and this is all that it costs.
+// Most garbage is plain, and this is all that it costs. False too if the task runs out of room.
 bool MayHoldMemory(Objects& objects, const Link* list, tracker::Task& task) {
-  struct Scan {
-    Objects& objects;
-    std::vector<const Object*> untracked;  // Tuples and dicts that the collector has let go of.
-  } scan{objects, {}};
-  const Visitor check = [](const Object* referent, void* argument) {
-    Scan& scan = *static_cast<Scan*>(argument);
-    if (referent == nullptr || Is(referent, kTypeFamily)) return 0;
-    const bool is_container = Is(referent, kCollectable);
-    if (is_container && Link::Of(referent)->next != 0) return 0;
-    if (is_container) scan.untracked.push_back(referent);
-    return scan.objects.MayHoldMemory(referent) ? 1 : 0;
+  // The same untracked one may be met many times; past this many, a search is the cheaper way.
+  constexpr uint64_t kMostUntracked = 100'000;
+  constexpr uint64_t kBatch = 4096;
+  std::vector<const Object*> untracked;  // Tuples and dicts that the collector has let go of.
+  uint64_t untracked_count = 0;
+  uint64_t steps = 0;
+  const auto is_out_of_room = [&] {
+    if (++steps % kBatch != 0) return false;
+    task.Count({.items = kBatch / 4});
+    return !task.MayGoOn();
   };
-  // The same one may be met many times; past this many, a full walk is the cheaper way.
-  size_t untracked_left = 1'000'000;
-  for (const Link* link = list->Next(); link != list; link = link->Next()) {
+  auto ends_scan = [&](const Object* referent) {
+    if (is_out_of_room()) return true;
+    if (referent == nullptr || Is(referent, kTypeFamily)) return false;
+    if (Is(referent, kCollectable)) {
+      if (Link::Of(referent)->next != 0) return false;
+      untracked.push_back(referent);
+      if (++untracked_count > kMostUntracked) return true;
+    }
+    return objects.MayHoldMemory(referent);
+  };
+  const Visitor check = [](const Object* referent, void* argument) {
+    return (*static_cast<decltype(ends_scan)*>(argument))(referent) ? 1 : 0;
+  };
+  bool has_ended = false;
+  for (const Link* link = list->Next(); link != list && !has_ended; link = link->Next()) {
     task.Count({.objects = 1});
-    if (objects.MayHoldMemory(link->object()) || Traverse(link->object(), check, &scan) != 0)
-      return true;
-    for (; !scan.untracked.empty(); --untracked_left) {
-      const Object* next = scan.untracked.back();
-      scan.untracked.pop_back();
-      if (untracked_left == 0 || Traverse(next, check, &scan) != 0) return true;
+    has_ended = is_out_of_room() || objects.MayHoldMemory(link->object()) ||
+                Traverse(link->object(), check, &ends_scan) != 0;
+    while (!untracked.empty() && !has_ended) {
+      const Object* next = untracked.back();
+      untracked.pop_back();
+      has_ended = Traverse(next, check, &ends_scan) != 0;
     }
   }
-  return false;
+  return has_ended && !task.was_cut_short();
 }
 
 }  // namespace
 
-HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lists) {
+HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lists,
+                     tracker::Task& task) {
   Objects objects(tracker.blocks(), tracker.options().min_size);
-  Walk walk(tracker, objects);
+  Search search(objects, task);
   const bool whole_heap = !lists.empty();
-  if (!whole_heap) walk.SkipClasses();
-  ForEachRootHolder([&](const Object* holder) { walk.Exclude(holder); });
+  if (!whole_heap) search.SkipClasses();
+  // Each of the three passes over the roots goes through every module.
+  task.Count({.items = 3 * LengthOf(py.PyImport_GetModuleDict())});
+  ForEachRootHolder([&](const Object* holder) { search.Exclude(holder); });
   ForEachRoot(objects, whole_heap,
-              [&](const Object* target, EdgeKind, bool, Label) { walk.Explore(target); });
-  for (const Link* list : lists)
-    ForEachIn(list, [&](const Object* object) { walk.Explore(object); });
-  walk.DescribeAll();
+              [&](const Object* target, EdgeKind, bool, Label) { search.Explore(target); });
+  for (const Link* list : lists) search.ExploreAll(list);
+  Describer describer(tracker, objects, search, task);
   ForEachRoot(objects, whole_heap,
               [&](const Object* target, EdgeKind kind, bool counted, Label label) {
-                walk.AddRoot(target, kind, counted, label);
+                describer.AddRoot(target, kind, counted, label);
               });
-  walk.AddUnexplainedRoots(whole_heap ? "native code" : "a library or native code");
-  HolderGraph graph = walk.Finish();
-  // Each of the three passes over the roots goes through every module.
-  graph.other_work.items = 3 * LengthOf(py.PyImport_GetModuleDict());
-  return graph;
+  describer.AddUnexplainedRoots(task.was_cut_short() ? "an object that was not examined"
+                                : whole_heap         ? "native code"
+                                                     : "a library or native code");
+  return describer.Finish();
 }
 
 std::optional<HolderGraph> WalkGarbage(tracker::Tracker& tracker, const Link* list,
                                        tracker::Task& task) {
   Objects objects(tracker.blocks(), tracker.options().min_size);
   if (!MayHoldMemory(objects, list, task)) return std::nullopt;
-  Walk walk(tracker, objects);
-  walk.LimitTo(list);
-  ForEachIn(list, [&](const Object* object) { walk.Explore(object); });
-  walk.DescribeAll();
-  return walk.Finish();
+  Search search(objects, task);
+  search.LimitTo(list);
+  search.ExploreAll(list);
+  return Describer(tracker, objects, search, task).Finish();
 }
 
 }  // namespace whoholds::hooks::python

@@ -42,6 +42,8 @@ class NativeObjects {
 
   // The same answer every time, so that two passes agree.
   const NativeObject& Describe(Ref object);
+  // For one that will not be asked about again.
+  void Forget(Ref object) { known_.erase(object.address()); }
 
   // The tensor, storage or node that a word points to; a null reference otherwise.
   Ref Identify(uint64_t word);

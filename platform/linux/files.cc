@@ -128,6 +128,8 @@ int GrowingFile::Grow(size_t size) {
   return 0;
 }
 
+void GrowingFile::ReleasePages() { Syscall(SYS_madvise, data_, size_, MADV_DONTNEED); }
+
 void GrowingFile::Unmap() {
   if (data_ != nullptr) Syscall(SYS_munmap, std::exchange(data_, nullptr), size_);
 }

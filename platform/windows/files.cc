@@ -272,6 +272,16 @@ int GrowingFile::Grow(size_t size) {
   return error;
 }
 
+// Unlocking pages that are not locked takes them out of the working set. Each view takes a call.
+void GrowingFile::ReleasePages() {
+  for (size_t at = 0; at < size_;) {
+    const size_t size =
+        std::max<size_t>(nt::RegionAt(reinterpret_cast<uint64_t>(data_ + at)).RegionSize, kGranule);
+    VirtualUnlock(data_ + at, size);
+    at += size;
+  }
+}
+
 void GrowingFile::Unmap() {
   char* const data = std::exchange(data_, nullptr);
   for (size_t at = 0; data != nullptr && at < size_;) {

@@ -51,9 +51,18 @@ bool Governor::Allows(Job job, const Work& expected, uint64_t bytes) {
   return CostOf(expected) < RoomFor(job) || Refuse(job, bytes);
 }
 
-bool Governor::AllowsMore(Job job, const Work& done, Nanoseconds elapsed) {
+double Governor::ShareUsed(std::optional<Job> job, const Work& done, Nanoseconds pause) const {
+  const auto share = [](Nanoseconds part, Nanoseconds whole) {
+    return part < whole ? static_cast<double>(part) / static_cast<double>(whole) : 1.0;
+  };
   const Nanoseconds longest_pause = std::max(budget_.nanoseconds, platform::kSecond);
-  return elapsed < longest_pause ? Allows(job, done) : Refuse(job, 0);
+  return std::max(share(CostOf(done), job ? RoomFor(*job) : longest_pause),
+                  share(pause, longest_pause));
+}
+
+void Governor::NoteCut(Job job) {
+  Refuse(job, 0);
+  ++RecordOf(job).cuts;
 }
 
 void Governor::Charge(Job job, const Work& work, Nanoseconds elapsed) {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 
 #include "recording/effort/jobs.h"
 #include "recording/options/options.h"
@@ -26,9 +27,12 @@ class Governor {
   // Whether the job may run now. A refusal is recorded, with the bytes that the run was about, so
   // ask only for work that is wanted.
   bool Allows(Job job, const Work& expected = {}, uint64_t bytes = 0);
-  // The same for a run that has begun and can stop half way. Only here does elapsed time count: it
-  // caps a single pause on a machine that is far slower than the prices assume.
-  bool AllowsMore(Job job, const Work& done, Nanoseconds elapsed);
+  // For a run that has begun and can stop half way: how much it has used of what it may, where 1 is
+  // all. Only here does elapsed time count: it caps a single pause on a machine that is far slower
+  // than the prices assume. Work that is no job's has that cap alone.
+  double ShareUsed(std::optional<Job> job, const Work& done, Nanoseconds pause) const;
+  // Records that a run left a part of its work undone.
+  void NoteCut(Job job);
 
   void Charge(Job job, const Work& work, Nanoseconds elapsed);
 

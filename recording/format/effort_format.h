@@ -69,6 +69,7 @@ struct EffortRecord {
   Nanoseconds elapsed = 0;          // What it really took, on which no decision rests.
   uint64_t refusals = 0;            // Runs that were not begun, or were cut short.
   uint64_t most_bytes_refused = 0;  // Of the program's memory, that one of those was about.
+  uint64_t cuts = 0;                // The refusals that cut a run short.
 };
 
 }  // namespace whoholds::recording

@@ -83,8 +83,12 @@ struct Header {
   uint64_t shim_bytes = 0;
   uint64_t unsearched_bytes = 0;  // Only in recordings that have no EffortRecord for the search.
   PeakState peak;
+  // For the launcher, which must not take our working memory for the program's: when the last of it
+  // was given back, or Max() while it is in use; and the kernel's high-water mark, if it set that.
+  MachineTime scratch_until{};
+  uint64_t scratch_high_water = 0;
 };
-static_assert(sizeof(Header) == 240);
+static_assert(sizeof(Header) == 256);
 
 enum class RecordType : uint32_t {
   kProcess = 1,

@@ -60,7 +60,16 @@ struct GraphEdge {
   uint32_t to = 0;
   uint32_t label = 0;
   EdgeKind kind = EdgeKind::kReference;
-  std::array<uint8_t, 3> reserved{};
+  // In a long chain of like objects, the further steps that this edge stands for. Lowest byte
+  // first.
+  std::array<uint8_t, 3> repeats{};
+
+  static constexpr uint32_t kMostRepeats = (1 << 24) - 1;
+  constexpr uint32_t Repeats() const { return repeats[0] | (repeats[1] << 8) | (repeats[2] << 16); }
+  constexpr void SetRepeats(uint32_t count) {
+    repeats = {static_cast<uint8_t>(count), static_cast<uint8_t>(count >> 8),
+               static_cast<uint8_t>(count >> 16)};
+  }
 };
 static_assert(sizeof(GraphEdge) == 16);
 
@@ -93,7 +102,8 @@ struct SnapshotRecord {
   uint32_t id = 0;
   Moment moment{};
   uint8_t whole_heap = 0;  // Otherwise it covers what threads and the user's modules reach.
-  uint16_t reserved = 0;
+  uint8_t cut_short = 0;   // Some of those objects are missing. Their references are kNativeRoots.
+  uint8_t reserved = 0;
   ProgramTime time{};
   uint64_t pause = 0;
   uint64_t objects_visited = 0;

@@ -66,6 +66,7 @@ Json EdgeJson(const analysis::Drawing::Edge& edge) {
 Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
   return {{"moment", NameOf(snapshot.moment)},
           {"whole_heap", snapshot.whole_heap},
+          {"cut_short", snapshot.cut_short},
           {"objects", snapshot.objects},
           {"seconds", Real(snapshot.seconds)}};
 }

@@ -35,7 +35,7 @@ std::vector<std::string> DescribeEffort(const analysis::Report& report) {
           "process ", process.pid, ", snapshot at ", std::string(analysis::NameOf(snapshot.moment)),
           ": ", Counted(snapshot.objects, "object"),
           snapshot.whole_heap ? ", the whole heap" : " that threads and your modules reach",
-          ", in ", Milliseconds(snapshot.seconds)));
+          snapshot.cut_short ? ", cut short" : "", ", in ", Milliseconds(snapshot.seconds)));
     }
   }
   for (const recording::EffortRecord& job : report.effort) {

@@ -186,6 +186,7 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
   }
 
   Task task(context_, choice.job);
+  if (blocks_.all().size() >= kWorthMeasuring) task.UseScratch();
   platform::ShareOwnDescriptors([&] {
     // Asked first, since another thread may finish a block while it is searched for.
     absl::flat_hash_set<const Block*> unfilled;
@@ -221,7 +222,6 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
       task.ChargeTo(Job::kSearch);
     Learn(searched, unfilled, horizon);
   });
-  if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
 }
 
 // Each pass reads all the sources, and has room for only so many copies. Without a job of its own,

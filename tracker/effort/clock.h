@@ -28,6 +28,7 @@ class Clock {
 
   // Stops may nest.
   bool IsStopped() const { return stops_ > 0; }
+  MachineTime stopped_at() const { return stopped_at_; }
   void Stop(MachineTime now) {
     if (stops_++ == 0) stopped_at_ = now;
   }

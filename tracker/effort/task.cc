@@ -5,6 +5,12 @@
 #include "tracker/context.h"
 
 namespace whoholds::tracker {
+namespace {
+
+// Less than this takes no more than a MiB or two of memory.
+constexpr Nanoseconds kCostOfLargeWork = 10 * kMillisecond;
+
+}  // namespace
 
 Task::Task(Context& context, std::optional<Job> job)
     : context_(context),
@@ -34,8 +40,25 @@ const Work& Task::work() const { return context_.work; }
 Nanoseconds Task::elapsed() const { return context_.machine.Now().Since(began_); }
 
 bool Task::MayGoOn() {
-  cut_short_ = cut_short_ || (job_ && !context_.governor.AllowsMore(*job_, work(), elapsed()));
+  if (!cut_short_ && ShareUsed() >= 1) CutShort();
   return !cut_short_;
+}
+
+double Task::ShareUsed(const Work& ahead) {
+  Work all = work();
+  all += ahead;
+  if (CostOf(all) >= kCostOfLargeWork) UseScratch();
+  if (!job_ && !stands_for_) return 0;
+  // The program feels all the tasks that follow one another as one pause.
+  const Nanoseconds pause = context_.machine.Now().Since(context_.clock.stopped_at());
+  return context_.governor.ShareUsed(job_, all, pause + CostOf(ahead));
+}
+
+void Task::UseScratch() { context_.scratch.Begin(); }
+
+void Task::CutShort() {
+  const std::optional<Job> job = job_ ? job_ : stands_for_;
+  if (!std::exchange(cut_short_, true) && job) context_.governor.NoteCut(*job);
 }
 
 }  // namespace whoholds::tracker

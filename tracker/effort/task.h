@@ -30,6 +30,18 @@ class Task {
 
   // For work that can stop half way. Once false it stays so, and the governor has recorded it.
   bool MayGoOn();
+  // For work that plans ahead: how much of what it may do will be used once `ahead` is done too,
+  // where 1 is all. Zero for work that has no limit.
+  double ShareUsed(const Work& ahead = {});
+  // Such work calls this when it leaves something out.
+  void CutShort();
+  bool was_cut_short() const { return cut_short_; }
+
+  // For work that takes much memory however little it does. Other work need not say so.
+  void UseScratch();
+
+  // For work that no budget may refuse, but that nobody asked for. A cut is recorded as the job's.
+  void LimitToOnePause(Job job) { stands_for_ = job; }
 
   // For work whose worth shows only in its result.
   void ChargeTo(Job job) { job_ = job; }
@@ -37,6 +49,7 @@ class Task {
  private:
   Context& context_;
   std::optional<Job> job_;
+  std::optional<Job> stands_for_;
   MachineTime began_;
   Work outer_work_;
   Nanoseconds time_in_earlier_jobs_;

@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "recording/format/effort_format.h"
+#include "absl/functional/function_ref.h"
 #include "recording/format/holder_format.h"
 #include "tracker/blocks/block.h"
+#include "tracker/effort/task.h"
 
 namespace whoholds::tracker {
 
@@ -29,8 +30,10 @@ class HolderGraph {
     return blocks_[block.id] = AddNode("", recording::NodeKind::kBlock);
   }
 
-  void AddEdge(uint32_t from, uint32_t to, recording::EdgeKind kind, const std::string& label) {
+  void AddEdge(uint32_t from, uint32_t to, recording::EdgeKind kind, const std::string& label,
+               uint32_t repeats = 0) {
     edges_.push_back({.from = from, .to = to, .label = Intern(label), .kind = kind});
+    edges_.back().SetRepeats(repeats);
     has_unexplained_references_ |= kind == recording::EdgeKind::kNativeRoot;
   }
 
@@ -40,12 +43,8 @@ class HolderGraph {
   const std::string& texts() const { return texts_; }
   bool has_unexplained_references() const { return has_unexplained_references_; }
 
-  // What the walk that made it did.
-  recording::Work work() const {
-    return recording::Work{.objects = objects_visited, .names = nodes_.size()} += other_work;
-  }
   uint64_t objects_visited = 0;
-  recording::Work other_work;
+  bool cut_short = false;
 
  private:
   uint32_t Intern(const std::string& text) {
@@ -61,5 +60,9 @@ class HolderGraph {
   absl::flat_hash_map<std::string, uint32_t> indices_;
   bool has_unexplained_references_ = false;
 };
+
+// Walks the objects and counts them as the task's work. It leaves out what the task has no room
+// for.
+using WalkObjects = absl::FunctionRef<HolderGraph(bool whole_heap, Task&)>;
 
 }  // namespace whoholds::tracker

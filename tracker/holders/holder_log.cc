@@ -13,6 +13,7 @@ using recording::Moment;
 // Enough collections for young garbage to meet one of the oldest generation.
 constexpr uint64_t kYouth = 300;
 constexpr size_t kMostLargeBirths = 4096;
+constexpr size_t kEdgesOfLargeGraph = 16'384;  // Writing it takes over a MiB.
 
 uint64_t ScheduledSize(const Block& block) { return block.holding.scheduled ? block.size : 0; }
 
@@ -30,45 +31,53 @@ recording::BytesByMemory ResidentBytes(MemoryReader& reader, const Block& block)
 
 }  // namespace
 
-SnapshotSchedule::Walk HolderLog::Summarise(const HolderGraph& graph) const {
-  SnapshotSchedule::Walk walk{0, graph.has_unexplained_references(), graph.work()};
+SnapshotSchedule::Walk HolderLog::Summarise(const HolderGraph& graph, const Task& task) const {
+  SnapshotSchedule::Walk walk{0, graph.has_unexplained_references(), task.work(), graph.cut_short};
   for (const auto& [id, node] : graph.blocks())
     walk.reached_bytes += ScheduledSize(*blocks_.Find(id));
   return walk;
 }
 
-Work HolderLog::TakeSnapshot(const SnapshotRequest& request,
-                             absl::FunctionRef<HolderGraph(bool)> walk) {
+void HolderLog::TakeSnapshot(const SnapshotRequest& request, WalkObjects walk) {
   const Task all(context_);
+  std::optional<Task> task;
+  const auto run = [&](const SnapshotRequest& part) {
+    task.emplace(context_, part.job);
+    if (request.is_urgent) task->LimitToOnePause(Job::kGrowthSnapshot);
+    HolderGraph graph = walk(part.whole_heap, *task);
+    graph.cut_short = task->was_cut_short();
+    return graph;
+  };
   SnapshotRequest last = request;
-  std::optional<Task> task(std::in_place, context_, request.job);
-  HolderGraph graph = walk(request.whole_heap);
-  task->Count(graph.work());
-  Work work = graph.work();
-  if (const auto whole = request.whole_heap
-                             ? std::nullopt
-                             : schedule_.AfterUsersObjects(request, Summarise(graph))) {
+  HolderGraph graph = run(request);
+  SnapshotSchedule::Walk summary = Summarise(graph, *task);
+  recording::SnapshotRecord record{.moment = request.moment, .whole_heap = request.whole_heap};
+  if (const auto whole =
+          request.whole_heap ? std::nullopt : schedule_.AfterUsersObjects(request, summary)) {
     last = *whole;
-    task.emplace(context_, last.job);
-    graph = {};
-    graph = walk(true);
-    task->Count(graph.work());
-    work += graph.work();
+    const uint64_t reached_before = summary.reached_bytes;
+    HolderGraph wider = run(last);
+    summary = Summarise(wider, *task);
+    // A part of the whole heap may say less than the user's objects did.
+    if (!wider.cut_short || summary.reached_bytes > reached_before) {
+      graph = std::move(wider);
+      record.whole_heap = 1;
+    }
   }
 
-  uint32_t id = 0;
   platform::ShareOwnDescriptors([&] {
     files_.ScanAll();
-    id = Write(graph,
-               {.moment = last.moment, .whole_heap = last.whole_heap, .pause = all.elapsed()});
-  });
-  if (id == 0) {
+    record.pause = all.elapsed();
+    if (Write(graph, record) != 0) return;
     context_.Note("holders", false,
                   "too many objects lead to large blocks for a snapshot to be kept");
-  }
+    HolderGraph nothing;
+    nothing.objects_visited = graph.objects_visited;
+    nothing.cut_short = true;
+    Write(nothing, record);
+  });
   context_.NoteOwnMemory();
-  schedule_.Taken(last, Summarise(graph));
-  return work;
+  schedule_.Taken(last, summary);
 }
 
 HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
@@ -92,14 +101,16 @@ uint32_t HolderLog::Write(const HolderGraph& graph, recording::SnapshotRecord re
   const std::array parts = {
       BytesOf(held.data(), held.size()), BytesOf(graph.nodes().data(), graph.nodes().size()),
       BytesOf(graph.edges().data(), graph.edges().size()), std::string_view(graph.texts())};
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  if (sizeof record + size > recording::kLargestRecord) return 0;
   std::string tail;
-  for (const std::string_view part : parts) {
-    if (sizeof record + tail.size() + part.size() > recording::kLargestRecord) return 0;
-    tail += part;
-  }
+  tail.reserve(size);
+  for (const std::string_view part : parts) tail += part;
   record.id = ++last_snapshot_;
   record.time = context_.clock.Now();
   record.objects_visited = graph.objects_visited;
+  record.cut_short = graph.cut_short ? 1 : 0;
   record.block_count = held.size();
   record.node_count = graph.nodes().size();
   record.edge_count = graph.edges().size();
@@ -187,8 +198,10 @@ void HolderLog::OnFreeing(const Block& block) {
   // One graph stands for all the repeats.
   const bool has_path = collection_.garbage && collection_.garbage->blocks().contains(block.id);
   if (collection_.garbage && (record.snapshot == 0 || (has_path && !site.has_path))) {
-    if (collection_.snapshot == 0)
+    if (collection_.snapshot == 0) {
+      if (collection_.garbage->edges().size() >= kEdgesOfLargeGraph) context_.scratch.Begin();
       collection_.snapshot = Write(*collection_.garbage, {.moment = Moment::kCollection});
+    }
     record.snapshot = collection_.snapshot;
     record.block = block.id;
     site.has_path = has_path;

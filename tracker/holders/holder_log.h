@@ -21,9 +21,8 @@ class HolderLog {
       : context_(context), blocks_(blocks), files_(files), schedule_(context) {}
 
   SnapshotSchedule& schedule() { return schedule_; }
-  // Snapshots::Take describes it. Returns all the work that it took.
-  Work TakeSnapshot(const SnapshotRequest& request,
-                    absl::FunctionRef<HolderGraph(bool whole_heap)> walk);
+  // Snapshots::Take describes it.
+  void TakeSnapshot(const SnapshotRequest& request, WalkObjects walk);
 
   // Until `*collecting` turns zero, what this thread frees was held by garbage alone. `garbage` is
   // empty if it was not read.
@@ -66,7 +65,7 @@ class HolderLog {
     bool has_path = false;
   };
 
-  SnapshotSchedule::Walk Summarise(const HolderGraph& graph) const;
+  SnapshotSchedule::Walk Summarise(const HolderGraph& graph, const Task& task) const;
   recording::HeldBlock Describe(const Block& block, uint32_t node) const;
   // Returns its id, or zero.
   uint32_t Write(const HolderGraph& graph, recording::SnapshotRecord record);

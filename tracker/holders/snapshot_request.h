@@ -13,6 +13,7 @@ struct SnapshotRequest {
   // Empty if it is not optional: the user asked for it, or memory is about to run out.
   std::optional<recording::Job> job;
   bool whole_heap = false;  // Whatever a walk of the user's objects would show.
+  bool is_urgent = false;  // Not optional, but not the user's wish either, so its pause is limited.
 };
 
 }  // namespace whoholds::tracker

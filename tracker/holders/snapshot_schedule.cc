@@ -16,6 +16,8 @@ constexpr uint64_t kLargeHeap = 100'000;
 constexpr uint64_t kQuietFactor = 50;
 // Growth of less than a finding is followed only while a snapshot costs less than this.
 constexpr Nanoseconds kCostOfCheapSnapshot = 4 * kMillisecond;
+// With less room than this, a snapshot that is sure to be cut short is not begun.
+constexpr Work kLeastUsefulWalk{.objects = 200'000};
 // A running program's whole heap is walked this often at first, and then half as often each time.
 constexpr Nanoseconds kFirstWholeHeapInterval = 20 * kSecond;
 
@@ -75,18 +77,27 @@ bool SnapshotSchedule::HasGrownBy(uint64_t step, uint64_t least_growth, ProgramT
   return unseen_ >= step && now >= last_ + kSecond && HasRunGrownSince(last_, now);
 }
 
+// A walk that could be finished waits for room to finish again. One that could not, and the last
+// one, have nothing to wait for, and take what there is.
+Work SnapshotSchedule::ExpectedOf(Job job) const {
+  const bool takes_any = was_users_walk_cut_ || job == Job::kLastSnapshot;
+  return takes_any && CostOf(users_walk_) > CostOf(kLeastUsefulWalk) ? kLeastUsefulWalk
+                                                                     : users_walk_;
+}
+
 bool SnapshotSchedule::MayRun(Job job, ProgramTime now, ProgramTime& retry_at) {
   if (now < retry_at) return false;
-  if (context_.governor.Allows(job, users_walk_, unseen_)) return true;
+  if (context_.governor.Allows(job, ExpectedOf(job), unseen_)) return true;
   retry_at = now + kLasting;
   return false;
 }
 
 std::optional<SnapshotRequest> SnapshotSchedule::Due() {
   if (!context_.MayWalkObjects()) return std::nullopt;
-  if (is_demanded_) return SnapshotRequest{Moment::kGrowth};
+  const SnapshotRequest urgent{.moment = Moment::kGrowth, .is_urgent = true};
+  if (is_demanded_) return urgent;
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
-  if (IsNearLimit()) return SnapshotRequest{Moment::kGrowth};
+  if (IsNearLimit()) return urgent;
   const ProgramTime now = context_.clock.Recent();
   if (now < quiet_until_ && live_ < 2 * high_mark_) return std::nullopt;
 
@@ -117,7 +128,7 @@ std::optional<SnapshotRequest> SnapshotSchedule::WantedAt(Moment moment) {
   const Job job = IsRunning(moment)          ? Job::kGrowthSnapshot
                   : moment == Moment::kSleep ? Job::kSleepSnapshot
                                              : Job::kLastSnapshot;
-  if (!context_.governor.Allows(job, users_walk_, unseen_)) return std::nullopt;
+  if (!context_.governor.Allows(job, ExpectedOf(job), unseen_)) return std::nullopt;
   return SnapshotRequest{moment, job};
 }
 
@@ -142,10 +153,11 @@ bool SnapshotSchedule::NeedsWholeHeap(Moment moment, const Walk& walk) const {
 std::optional<SnapshotRequest> SnapshotSchedule::AfterUsersObjects(const SnapshotRequest& request,
                                                                    const Walk& walk) {
   users_walk_ = walk.work;
-  quiet_until_ = walk.work.objects > kLargeHeap
+  was_users_walk_cut_ = walk.cut_short;
+  quiet_until_ = walk.work.objects > kLargeHeap || walk.cut_short
                      ? context_.clock.Now() + (kQuietFactor * CostOf(walk.work))
                      : ProgramTime();
-  if (!NeedsWholeHeap(request.moment, walk)) return std::nullopt;
+  if (walk.cut_short || !NeedsWholeHeap(request.moment, walk)) return std::nullopt;
 
   SnapshotRequest whole{request.moment, request.job, true};
   if (IsRunning(request.moment) && !pressure_) whole.job = Job::kWholeHeap;
@@ -172,7 +184,8 @@ void SnapshotSchedule::Taken(const SnapshotRequest& request, const Walk& walk) {
     last_sleep_ = last_;
   }
   const uint64_t missing = SaturatingSub(live_, walk.reached_bytes);
-  beyond_reach_ = request.whole_heap ? missing : std::min(beyond_reach_, missing);
+  beyond_reach_ =
+      request.whole_heap && !walk.cut_short ? missing : std::min(beyond_reach_, missing);
   if (request.whole_heap) {
     ++whole_count_;
     last_whole_ = last_;

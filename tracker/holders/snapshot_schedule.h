@@ -22,6 +22,7 @@ class SnapshotSchedule {
     uint64_t reached_bytes = 0;
     bool has_unexplained_references = false;
     Work work;
+    bool cut_short = false;
   };
 
   explicit SnapshotSchedule(Context& context) : context_(context) {}
@@ -59,6 +60,7 @@ class SnapshotSchedule {
   bool IsNearLimit();
   bool HasGrownBy(uint64_t step, uint64_t least_growth, ProgramTime now) const;
   bool HasRunGrownSince(ProgramTime then, ProgramTime now) const;
+  Work ExpectedOf(Job job) const;
   bool NeedsWholeHeap(recording::Moment moment, const Walk& walk) const;
   // While the program runs. After a refusal it does not ask again at every event.
   bool MayRun(Job job, ProgramTime now, ProgramTime& retry_at);
@@ -76,6 +78,7 @@ class SnapshotSchedule {
   // The last walk of each kind says what the next will cost.
   Work users_walk_;
   Work whole_walk_;
+  bool was_users_walk_cut_ = false;
   uint32_t sleep_count_ = 0;
   uint32_t whole_count_ = 0;
   ProgramTime last_;

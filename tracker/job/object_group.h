@@ -17,6 +17,7 @@ struct ObjectGroup {
   uint64_t bytes = 0;
   std::vector<uint64_t> pages;  // Addresses. No page is in two groups.
   recording::StackId container{};
+  bool cut_short = false;  // It has more objects than were counted.
 };
 
 // Walks the objects and counts them as the task's work, for as long as the task may go on.

@@ -50,6 +50,9 @@ ObjectGroups::Sampled ObjectGroups::Sample(ObjectGroup group) const {
 ObjectGroups::Groups ObjectGroups::Find(FindGroups find, Job job) {
   Task task(context_, job);
   std::vector<ObjectGroup> groups = find(task);
+  // A count that was cut short would follow the growth of the budget, and not of the group.
+  if (job == Job::kGroupGrowth)
+    std::erase_if(groups, [](const ObjectGroup& group) { return group.cut_short; });
   std::ranges::stable_sort(groups, std::greater(), &ObjectGroup::bytes);
   groups.resize(std::min(groups.size(), recording::kMostGroups));
   std::vector<Sampled> sampled;

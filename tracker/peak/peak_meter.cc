@@ -54,7 +54,8 @@ PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
   released_ = 0;
   ++calm_asks_;
   if (HasMarkRisen()) return Due::kRequired;
-  // A hint that stands above our peak, as it may after exec, says nothing about the next one.
+  // A hint that stands above our peak, as it may after exec or after large work of ours, says
+  // nothing about the next one.
   const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * Step());
   if (bytes >= finding && blind) return Due::kRequired;
   if ((blind || bytes >= finding / 2) && context_.governor.Allows(Job::kExtraReading, {}, bytes))
@@ -134,8 +135,7 @@ std::optional<uint64_t> PeakMeter::Measure(Due due) {
   const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
   AddToTimeline({context_.clock.RecentOnMachine(), kernel});
   recording::PeakState& peak = context_.writer.header().peak;
-  if (memory->high_water > context_.earlier_high_water)
-    peak.high_water = std::max(peak.high_water, memory->high_water);
+  context_.NoteHighWater(memory->high_water);
   const uint64_t resident = memory->Total();
   const uint64_t in_use = SaturatingSub(resident, vacant);
   const uint64_t code = NewCodeBytes(memory->file);

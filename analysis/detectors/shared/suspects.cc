@@ -102,13 +102,30 @@ uint64_t ExtrapolatedBytes(const Group& group) {
   return extrapolated;
 }
 
+// A snapshot that was cut short proves nothing about a block that the objects it left out may hold.
+// Reference counts show where those lead. A mapping has none, and may have several owners.
+void DropUnproven(const Heap& heap, std::vector<Suspect>& suspects) {
+  if (heap.record().cut_short == 0) return;
+  std::vector<bool> is_doubtful;
+  heap.Reach(
+      Heap::kRoot,
+      [](const GraphEdge& edge) {
+        return !IsRoot(edge.kind) || edge.kind == EdgeKind::kNativeRoot;
+      },
+      is_doubtful);
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    return is_doubtful[suspect.block->node] || (suspect.block->fate & recording::kMapping) != 0;
+  });
+}
+
 std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const Claimed& claimed) {
   std::vector<Group> groups;
   std::map<recording::BlockId, bool> next_verdicts;
   const auto& heaps = run.HeapsOf(image);
   for (auto heap = heaps.rbegin(); heap != heaps.rend(); ++heap) {
     if (heap->record().moment == Moment::kCollection) continue;
-    const std::vector<Suspect> all = judge(image, *heap);
+    std::vector<Suspect> all = judge(image, *heap);
+    DropUnproven(*heap, all);
     const bool is_settled = Group{&image, &*heap, {}}.IsSettled();
     // In the middle of a step, a block may be held oddly for a moment. It then counts only if it
     // lasts, or is one of a pile in which one lasts, and if the next snapshot does not clear it.
@@ -232,7 +249,8 @@ std::vector<Finding> FindSuspects(Inquiry& inquiry, Judge judge) {
                claimed.contains({image, suspect.block->id});
       });
       if (repeats) continue;
-      if (!group.IsSettled()) group.extrapolated = ExtrapolatedBytes(group);
+      if (!group.IsSettled() && group.heap->record().cut_short == 0)
+        group.extrapolated = ExtrapolatedBytes(group);
       for (const Suspect& suspect : group.suspects) reported[key(suspect)] = group.heap;
       if (group.bytes + group.extrapolated < inquiry.min_finding) continue;
       for (const Suspect& suspect : group.suspects) claimed.emplace(image, suspect.block->id);

@@ -129,11 +129,10 @@ TEST(TrackerTest, ASlowMachineIsRefusedNoMore) {
           const auto request = t.snapshots().WantedAt(recording::Moment::kSleep);
           if (!request) return;
           ++taken;
-          t.snapshots().Take(*request, [&](bool /*whole_heap*/) {
+          t.snapshots().Take(*request, [&](bool /*whole_heap*/, Task& task) {
             watched.machine.now = watched.machine.now + each_walk;
-            HolderGraph graph;
-            graph.objects_visited = 1'000'000;
-            return graph;
+            task.Count({.objects = 1'000'000});
+            return HolderGraph();
           });
         });
       }
