@@ -3,7 +3,11 @@
 
 namespace whoholds::platform {
 
-// Gives its free pages back to the system. Call it inside RunExclusive, after unusually large work.
+// Call both inside RunExclusive.
+
+// Gives its free pages back to the system.
 void TrimPrivateHeap();
+// Brackets unusually large work, of which no free page is then kept.
+void SetLargeWork(bool is_under_way);
 
 }  // namespace whoholds::platform

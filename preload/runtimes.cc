@@ -33,7 +33,7 @@ void Call() {
 }  // namespace
 
 tracker::Runtimes AllRuntimes() {
-  return {&hooks::python::Frames(), NoticeModule, WantsCall, Call, platform::TrimPrivateHeap};
+  return {&hooks::python::Frames(), NoticeModule, WantsCall, Call, platform::SetLargeWork};
 }
 
 }  // namespace whoholds::preload

@@ -65,7 +65,9 @@ Core::Core(Tracker& tracker, recording::Options options, std::vector<std::string
       context(std::move(options), machine),
       command(std::move(command)),
       runtimes(runtimes),
-      blocks(context, filter) {}
+      blocks(context, filter) {
+  context.scratch.SetHeap(runtimes.set_large_work);
+}
 
 int Core::Open() {
   const std::string forked_from = context.writer.name();

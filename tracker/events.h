@@ -40,8 +40,8 @@ struct Runtimes {
   // the shim's lock is released.
   bool (*wants_call)(Tracker&) = nullptr;
   void (*call)() = nullptr;
-  // Gives the free pages of the library's own heap back, after large work.
-  void (*trim_own_heap)() = nullptr;
+  // Tells the library's own heap when large work begins and ends.
+  void (*set_large_work)(bool is_under_way) = nullptr;
 };
 
 // Not thread-safe: see session.h.

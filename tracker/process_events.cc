@@ -32,13 +32,7 @@ void Tracker::BeforeEvent(platform::Registers caller) {
 }
 
 void Tracker::AfterEvent() {
-  if (Context& context = core_->context; context.scratch.IsInUse()) {
-    const Task task(context);
-    context.NoteOwnMemory();
-    if (core_->runtimes.trim_own_heap != nullptr) core_->runtimes.trim_own_heap();
-    context.writer.ReleasePages();
-    context.scratch.End();
-  }
+  if (core_->context.scratch.IsInUse()) core_->context.scratch.End();
   core_->logs->job.Poll();
   // The check goes through every block, so a large table is checked only now and then.
   WHOHOLDS_ASSERT((blocks().all().size() > 256 && !std::has_single_bit(totals().blocks_seen)) ||

@@ -86,7 +86,7 @@ std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
   return rows;
 }
 
-// The snapshot with the highest score, or a later one that is alike.
+// The snapshot with the highest score, or a later one that is alike and no less whole.
 template <typename Score>
 const Heap* BestHeap(Run& run, const Recording& image, Score score) {
   const Heap* best = nullptr;
@@ -95,7 +95,10 @@ const Heap* BestHeap(Run& run, const Recording& image, Score score) {
     if (heap.record().moment == Moment::kCollection) continue;
     uint64_t total = 0;
     for (const HeldBlock& block : heap.blocks()) total += score(heap, block);
-    if (total >= most - policy::kAlikeSnapshots.Of(most)) best = &heap;
+    const uint64_t margin = policy::kAlikeSnapshots.Of(most);
+    const bool says_less =
+        best != nullptr && heap.record().cut_short != 0 && best->record().cut_short == 0;
+    if (says_less ? total > most + margin : total >= most - margin) best = &heap;
     most = std::max(most, total);
   }
   return best;

@@ -55,6 +55,7 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
     NoPython python;
     torch::NativeObjects tensors(tracker.blocks(), python);
     const PointerGraph graph(tracker.blocks(), threads, has_all_threads, task);
+    task.MeasureScratch();
     paths.objects_visited = graph.nodes().size();
     // Any word that was not read may hold any block, so a part of a scan says nothing.
     if (task.was_cut_short()) return;

@@ -76,6 +76,7 @@ class Census {
       }
     }
     task_.Count({.items = visited_ % kObjectsBetweenChecks});
+    task_.MeasureScratch();
     return std::move(out_);
   }
 

@@ -20,7 +20,7 @@ constexpr uint64_t kFreeReferences = 32;
 // tp_traverse can only begin at the start, so the parts of a long container grow as they go.
 constexpr uint64_t kFewestInPart = 1 << 16;
 constexpr uint64_t kShortestPart = 1 << 22;  // With the references that lead nowhere.
-constexpr uint64_t kItemsToReadNative = 10;
+constexpr uint64_t kItemsToReadNative = 20;
 
 // A role's lowest bit is that of its position, which tells a dictionary's keys from its values.
 constexpr uint16_t kUncounted = 2;
@@ -304,15 +304,16 @@ void Search::Report() {
 }
 
 void Search::CheckRoom() {
-  if (CostOf(work_) < next_check_ || is_over_) return;
-  next_check_ = CostOf(work_) + kCostBetweenChecks;
+  const tracker::Nanoseconds now = Spent();
+  checked_at_ = std::min(checked_at_, now);  // It falls when open objects turn out to lead nowhere.
+  if (now < checked_at_ + kCostBetweenChecks || is_over_) return;
+  checked_at_ = now;
   Report();
   const double left = 1 - task_.ShareUsed(Ahead());
   if (left > 1.0 / (3 << round_)) return;
   is_over_ = ++round_ == kRounds || left <= 0;
   if (is_over_) return GiveUpFrom(0);
   // The innermost object that has taken at least half of this round.
-  const tracker::Nanoseconds now = Spent();
   const tracker::Nanoseconds half = SaturatingSub(now, std::exchange(spent_before_round_, now)) / 2;
   for (size_t depth = path_.size(); depth > 0; --depth) {
     if (path_[depth - 1].spent_before + half <= now)

@@ -181,7 +181,7 @@ class Search {
 
   tracker::Work work_;
   tracker::Work reported_;
-  tracker::Nanoseconds next_check_ = 0;  // Of `work_`.
+  tracker::Nanoseconds checked_at_ = 0;
   int round_ = 0;
   tracker::Nanoseconds spent_before_round_ = 0;
   bool is_over_ = false;

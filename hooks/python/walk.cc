@@ -30,7 +30,11 @@ class Describer {
       ForEachCell(object.As<Object>(),
                   [&](const Object* cell, const Object* name) { cell_names_[cell] = name; });
     }
-    for (const Ref object : search_.kept()) AddEdges(object);
+    size_t done = 0;
+    for (; done < search_.kept().size() && !is_out_of_room_; ++done) AddEdges(done);
+    // The rest get one way to each object. In this order its holder already has one from a root.
+    has_way_.resize(graph_.nodes().size());
+    for (size_t left = search_.kept().size(); left > done; --left) AddEdges(left - 1);
   }
 
   void AddRoot(const Object* target, EdgeKind kind, bool counted, Label label) {
@@ -57,6 +61,7 @@ class Describer {
   HolderGraph Finish() {
     if (!objects_.native().gap().empty())
       tracker_.Note("torch holders", false, objects_.native().gap());
+    task_.MeasureScratch();
     return std::move(graph_);
   }
 
@@ -109,23 +114,32 @@ class Describer {
     return search_.IsKept(IsShortcut(target) ? holder_.shortcut->to : target);
   }
 
-  void AddEdge(Ref target, EdgeKind kind, bool counted, Label label) {
+  // False if it was left out.
+  bool AddEdge(Ref target, EdgeKind kind, bool counted, Label label) {
     constexpr uint64_t kBatch = 1024;
     constexpr uint64_t kItemsForEdge = 6;
     const bool is_shortcut = IsShortcut(target);
     const uint32_t to = nodes_[(is_shortcut ? holder_.shortcut->to : target).address()];
-    // One way to each object is enough for a path. The others then show as unexplained.
-    if (is_out_of_room_ && explained_[to] > 0) return task_.CutShort();
+    if (!has_way_.empty()) {
+      if (has_way_[to]) {
+        task_.CutShort();
+        return false;
+      }
+      has_way_[to] = true;
+    }
     graph_.AddEdge(holder_.node, to, kind, label(), is_shortcut ? holder_.shortcut->links : 0);
     if (counted) explained_[to] += is_shortcut ? 1 : holder_.copies;
-    if (graph_.edges().size() % kBatch != 0) return;
-    task_.Count({.items = kItemsForEdge * kBatch});
-    is_out_of_room_ = is_out_of_room_ || task_.ShareUsed() >= 1;
+    if (graph_.edges().size() % kBatch == 0) {
+      task_.Count({.items = kItemsForEdge * kBatch});
+      is_out_of_room_ = is_out_of_room_ || task_.ShareUsed() >= 1;
+    }
+    return true;
   }
 
-  void AddEdges(Ref object) {
+  void AddEdges(size_t index) {
+    const Ref object = search_.kept()[index];
     const Search::Fold* fold = search_.FoldOf(object);
-    holder_ = {holder_.node + 1, 1 + (fold != nullptr ? fold->copies : 0),
+    holder_ = {static_cast<uint32_t>(index + 1), 1 + (fold != nullptr ? fold->copies : 0),
                search_.ShortcutFrom(object)};
     for (const Reference& each : search_.HiddenReferences(object)) {
       if (HasNode(each.target))
@@ -138,12 +152,11 @@ class Describer {
   void AddOneOf(Tally& tally, const Object* target, EdgeKind kind, Label label) {
     --tally.unnamed;
     uint32_t& edges = kind == EdgeKind::kKey ? tally.keys : tally.edges;
-    if (edges == Search::kMostAlike) {
+    if (edges >= (is_out_of_room_ ? 1 : Search::kMostAlike)) {
       explained_[nodes_[reinterpret_cast<uint64_t>(target)]] += holder_.copies;
-      return;
+    } else if (AddEdge({Ref::kPython, target}, kind, true, label)) {
+      ++edges;
     }
-    ++edges;
-    AddEdge({Ref::kPython, target}, kind, true, label);
   }
 
   // tp_traverse says which references there are; the labels only give them names.
@@ -212,6 +225,7 @@ class Describer {
   std::vector<uint64_t> explained_;
   HolderGraph graph_;
   bool is_out_of_room_ = false;
+  std::vector<bool> has_way_;  // Only from then on.
 
   Holder holder_;
   std::vector<const Object*> targets_;

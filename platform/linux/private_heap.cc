@@ -46,6 +46,15 @@ void Delete(void* block, size_t size) {
 
 void TrimPrivateHeap() { mi_collect(true); }
 
+// mimalloc gives pages back after a delay, which no collection cuts short in a segment that is in
+// use.
+void SetLargeWork(bool is_under_way) {
+  static constinit long usual_delay = 0;  // NOLINT(google-runtime-int): mimalloc's type.
+  if (is_under_way) usual_delay = mi_option_get(mi_option_decommit_delay);
+  if (!is_under_way) TrimPrivateHeap();
+  mi_option_set(mi_option_decommit_delay, is_under_way ? 0 : usual_delay);
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
 extern "C" {
 

@@ -29,6 +29,15 @@ void* OrAbandon(void* block) {
 
 void TrimPrivateHeap() { mi_collect(true); }
 
+// mimalloc gives pages back after a delay, which no collection cuts short in a segment that is in
+// use.
+void SetLargeWork(bool is_under_way) {
+  static constinit long usual_delay = 0;  // NOLINT(google-runtime-int): mimalloc's type.
+  if (is_under_way) usual_delay = mi_option_get(mi_option_decommit_delay);
+  if (!is_under_way) TrimPrivateHeap();
+  mi_option_set(mi_option_decommit_delay, is_under_way ? 0 : usual_delay);
+}
+
 // mimalloc's VirtualAlloc.
 extern "C" void* whoholds_heap_pages(void* address, size_t size, DWORD type, DWORD protection) {
   if ((type & MEM_RESERVE) != 0) return MapOwnPages(size, type & (MEM_RESERVE | MEM_COMMIT));

@@ -134,21 +134,23 @@ def test_too_little_memory_is_named(whoholds, recording):
 
 
 @pytest.mark.slow
-def test_snapshot_past_the_limit_is_left_out(whoholds, python):
+def test_snapshot_past_the_limit_is_left_out_but_counted(whoholds, python):
     program = """
 import gc, os, time
 gc.disable()
 first = os.urandom(32 << 20)
-for _ in range(1_800_000):
-    first = [first]
-os.urandom(64 << 20)
+for _ in range(1_300_000):
+    first = [first, first]  # What has two references is not folded.
 time.sleep(0.1)
 print("done", flush=True)
 os._exit(0)
 """
-    done = whoholds.run(python, "-c", program, **capped(memory=4096 * MIB, seconds=120))
+    options = ["--snapshot-budget", "60s"]
+    done = whoholds.run(python, "-c", program, options=options, **capped(memory=4096 * MIB, seconds=120))
     assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
-    assert "too many objects lead to large blocks" in gaps(read_report(whoholds.out))
+    report = read_report(whoholds.out)
+    assert "too many objects lead to large blocks" in gaps(report)
+    assert any(each["cut_short"] and each["objects"] > 1_300_000 for each in report["processes"][0]["snapshots"])
 
 
 @pytest.mark.parametrize(

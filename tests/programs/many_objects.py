@@ -100,6 +100,12 @@ def listed_twice(buffer: object, count: int) -> object:
 
 
 @shape
+def sharing_a_few(buffer: object, count: int) -> object:
+    pool = [Sample(buffer) for _ in range(count // 100)]
+    return [pool[at % 100 :: 100][:100] for at in range(count // 100)]
+
+
+@shape
 def chain(buffer: object, count: int) -> object:
     head = None
     for _ in range(count):

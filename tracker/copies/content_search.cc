@@ -222,6 +222,7 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
       task.ChargeTo(Job::kSearch);
     Learn(searched, unfilled, horizon);
   });
+  if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
 }
 
 // Each pass reads all the sources, and has room for only so many copies. Without a job of its own,

@@ -10,9 +10,13 @@ void Scratch::Begin() {
   const auto memory = context_.machine.ReadProcessMemory();
   mark_before_ = memory ? memory->high_water : 0;
   context_.NoteHighWater(*mark_before_);
+  if (tell_heap_ != nullptr) tell_heap_(true);
 }
 
 void Scratch::End() {
+  const Task task(context_);
+  if (tell_heap_ != nullptr) tell_heap_(false);
+  context_.writer.ReleasePages();
   recording::Header& header = context_.writer.header();
   const auto memory = context_.machine.ReadProcessMemory();
   if (memory && memory->high_water > mark_before_)

@@ -15,14 +15,18 @@ class Scratch {
  public:
   explicit Scratch(Context& context) : context_(context) {}
 
+  using TellHeap = void (*)(bool is_in_use);
+  void SetHeap(TellHeap tell) { tell_heap_ = tell; }
+
   // Before the work takes much. It lasts until the end of the event.
   void Begin();
   bool IsInUse() const { return mark_before_.has_value(); }
-  // Once the work's memory has gone back to the system.
+  // Once the work has freed its memory, which now goes back to the system.
   void End();
 
  private:
   Context& context_;
+  TellHeap tell_heap_ = nullptr;
   std::optional<uint64_t> mark_before_;
 };
 

@@ -56,6 +56,10 @@ double Task::ShareUsed(const Work& ahead) {
 
 void Task::UseScratch() { context_.scratch.Begin(); }
 
+void Task::MeasureScratch() {
+  if (context_.scratch.IsInUse()) context_.NoteOwnMemory();
+}
+
 void Task::CutShort() {
   const std::optional<Job> job = job_ ? job_ : stands_for_;
   if (!std::exchange(cut_short_, true) && job) context_.governor.NoteCut(*job);

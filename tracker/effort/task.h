@@ -39,6 +39,8 @@ class Task {
 
   // For work that takes much memory however little it does. Other work need not say so.
   void UseScratch();
+  // Call it when the work has the most in hand.
+  void MeasureScratch();
 
   // For work that no budget may refuse, but that nobody asked for. A cut is recorded as the job's.
   void LimitToOnePause(Job job) { stands_for_ = job; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -35,6 +36,13 @@ class HolderGraph {
     edges_.push_back({.from = from, .to = to, .label = Intern(label), .kind = kind});
     edges_.back().SetRepeats(repeats);
     has_unexplained_references_ |= kind == recording::EdgeKind::kNativeRoot;
+  }
+
+  // For a graph that has been written: frees all but the list of its blocks.
+  void KeepOnlyBlocks() {
+    HolderGraph rest;
+    std::swap(*this, rest);
+    blocks_ = std::move(rest.blocks_);
   }
 
   const std::vector<recording::GraphNode>& nodes() const { return nodes_; }

@@ -1,5 +1,8 @@
 #include "tracker/holders/holder_log.h"
 
+#include <bit>
+
+#include "absl/container/flat_hash_set.h"
 #include "platform/exclusive.h"
 #include "platform/host_thread.h"
 
@@ -13,7 +16,7 @@ using recording::Moment;
 // Enough collections for young garbage to meet one of the oldest generation.
 constexpr uint64_t kYouth = 300;
 constexpr size_t kMostLargeBirths = 4096;
-constexpr size_t kEdgesOfLargeGraph = 16'384;  // Writing it takes over a MiB.
+constexpr size_t kEdgesOfLargeGraph = 16'384;  // It takes about a MiB.
 
 uint64_t ScheduledSize(const Block& block) { return block.holding.scheduled ? block.size : 0; }
 
@@ -143,6 +146,23 @@ void HolderLog::OnCollection(const int* collecting, std::optional<HolderGraph> g
                  .began = context_.clock.Now(),
                  .serial = collection_.serial + 1,
                  .garbage = std::move(garbage)};
+  if (collection_.garbage && collection_.garbage->edges().size() >= kEdgesOfLargeGraph)
+    WriteGarbageAtOnce();
+}
+
+// A large graph cannot wait to see whether a block is freed: it would count in the program's peak.
+// So it is written on the chance, and ever more rarely for the same stacks.
+void HolderLog::WriteGarbageAtOnce() {
+  context_.scratch.Begin();
+  HolderGraph& garbage = *collection_.garbage;
+  absl::flat_hash_set<StackId> stacks = {StackId{}};  // That one stands for opaque objects' blocks.
+  for (const auto& [id, node] : garbage.blocks()) stacks.insert(blocks_.Find(id)->stack);
+  bool is_due = false;
+  for (const StackId stack : stacks)
+    is_due |= std::has_single_bit(++times_in_large_garbage_[stack]);
+  if (is_due) collection_.snapshot = Write(garbage, {.moment = Moment::kCollection});
+  garbage.KeepOnlyBlocks();
+  if (collection_.snapshot == 0) collection_.garbage.reset();
 }
 
 bool HolderLog::ExpectsLargeGarbage() const {
@@ -198,10 +218,8 @@ void HolderLog::OnFreeing(const Block& block) {
   // One graph stands for all the repeats.
   const bool has_path = collection_.garbage && collection_.garbage->blocks().contains(block.id);
   if (collection_.garbage && (record.snapshot == 0 || (has_path && !site.has_path))) {
-    if (collection_.snapshot == 0) {
-      if (collection_.garbage->edges().size() >= kEdgesOfLargeGraph) context_.scratch.Begin();
+    if (collection_.snapshot == 0)
       collection_.snapshot = Write(*collection_.garbage, {.moment = Moment::kCollection});
-    }
     record.snapshot = collection_.snapshot;
     record.block = block.id;
     site.has_path = has_path;

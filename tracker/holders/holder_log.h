@@ -69,6 +69,7 @@ class HolderLog {
   recording::HeldBlock Describe(const Block& block, uint32_t node) const;
   // Returns its id, or zero.
   uint32_t Write(const HolderGraph& graph, recording::SnapshotRecord record);
+  void WriteGarbageAtOnce();
   void Close(const Block& block, ProgramTime now, bool dies);
   bool Follows(const Block& block) const {
     return block.holding.followed && !blocks_.IsInherited(block);
@@ -84,6 +85,7 @@ class HolderLog {
   uint32_t free_sighting_ = 0;
   absl::flat_hash_map<StackId, MostAtOnce> overlaps_;
   absl::flat_hash_map<StackId, CollectedSite> collected_;
+  absl::flat_hash_map<StackId, uint64_t> times_in_large_garbage_;
   Collection collection_;
   CollectionHistory history_;
   uint32_t last_snapshot_ = 0;

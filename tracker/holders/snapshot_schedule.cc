@@ -80,6 +80,8 @@ bool SnapshotSchedule::HasGrownBy(uint64_t step, uint64_t least_growth, ProgramT
 // A walk that could be finished waits for room to finish again. One that could not, and the last
 // one, have nothing to wait for, and take what there is.
 Work SnapshotSchedule::ExpectedOf(Job job) const {
+  // One after small growth is not worth a cut, and a walk needs room to spare to be sure of none.
+  if (job == Job::kFineSnapshot) return (Work(users_walk_) += users_walk_) += users_walk_;
   const bool takes_any = was_users_walk_cut_ || job == Job::kLastSnapshot;
   return takes_any && CostOf(users_walk_) > CostOf(kLeastUsefulWalk) ? kLeastUsefulWalk
                                                                      : users_walk_;

@@ -62,7 +62,6 @@ TEST(GovernorTest, AJobStopsAtItsLimitAndGoesOnAsTheRunGrows) {
 
 TEST(GovernorTest, NoJobCanStarveAnother) {
   Governed governed;
-  // A snapshot cannot be cut short, and may cost far more than was expected.
   governed.governor.Charge(Job::kSleepSnapshot, Costing(60 * kSecond), 0);
   for (const JobSpec& spec : kJobs) {
     if (spec.side != Side::kLibrary) continue;
@@ -89,10 +88,14 @@ TEST(GovernorTest, ElapsedTimeIsNotCharged) {
 TEST(GovernorTest, ALongRunIsCutShortByItsWorkOrByTheLongestPause) {
   Governed governed;
   Governor& governor = governed.governor;
-  EXPECT_TRUE(governor.AllowsMore(Job::kGroupsAtFork, Costing(100 * kMillisecond), kSecond / 2));
-  EXPECT_FALSE(governor.AllowsMore(Job::kGroupsAtFork, Costing(kSecond), kSecond / 2));
-  EXPECT_FALSE(governor.AllowsMore(Job::kGroupsAtFork, Costing(kMillisecond), 2 * kSecond));
-  EXPECT_EQ(governed.records[Job::kGroupsAtFork].refusals, 2);
+  EXPECT_EQ(governor.ShareUsed(Job::kGroupsAtFork, Costing(kMillisecond), kSecond / 2), 0.5);
+  EXPECT_EQ(governor.ShareUsed(Job::kGroupsAtFork, Costing(kSecond), kSecond / 2), 1);
+  EXPECT_EQ(governor.ShareUsed(Job::kGroupsAtFork, Costing(kMillisecond), 2 * kSecond), 1);
+  // Work that no job pays for is limited to one pause.
+  EXPECT_EQ(governor.ShareUsed(std::nullopt, Costing(kSecond / 4), 0), 0.25);
+  governor.NoteCut(Job::kGroupsAtFork);
+  EXPECT_EQ(governed.records[Job::kGroupsAtFork].refusals, 1);
+  EXPECT_EQ(governed.records[Job::kGroupsAtFork].cuts, 1);
 }
 
 TEST(GovernorTest, OffLeavesTheOtherJobsTheDefault) {

@@ -33,6 +33,27 @@ TEST(PeakMeterTest, APeakLastsUntilMuchIsReleased) {
   });
 }
 
+TEST(PeakMeterTest, AMarkThatOurOwnWorkSetIsNotTheProgramsPeak) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    const recording::PeakState& peak = tables.context.writer.header().peak;
+    tables.machine.high_water = 120 * kMiB;  // A high of the program's that no hook saw.
+    tables.context.scratch.Begin();
+    tables.machine.high_water = 180 * kMiB;
+    tables.context.scratch.End();
+    meter.Measure(Due::kRequired);
+    EXPECT_EQ(peak.high_water, 120 * kMiB);
+
+    // Below our mark, a new high is still read before it is released.
+    tables.machine.resident = 150 * kMiB;
+    meter.Released(kMiB);
+    EXPECT_EQ(meter.DueBeforeRelease(50 * kMiB), Due::kRequired);
+
+    tables.machine.high_water = 200 * kMiB;
+    meter.Measure(Due::kRequired);
+    EXPECT_EQ(peak.high_water, 200 * kMiB);
+  });
+}
+
 TEST(PeakMeterTest, TheReleaseThatEndsAPeakIsMeasured) {
   AfterAPeak(
       [](Tables&, PeakMeter& meter) { EXPECT_EQ(meter.DueBeforeRelease(kMiB), Due::kRequired); });
