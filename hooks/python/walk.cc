@@ -13,6 +13,8 @@ using recording::NodeKind;
 using tracker::HolderGraph;
 using Kind = Objects::Kind;
 
+constexpr uint64_t kReferencesBetweenChecks = 1 << 16;
+
 // The second pass of a snapshot: names the objects that a search has kept, and their references.
 class Describer {
  public:
@@ -164,17 +166,20 @@ class Describer {
     const uint64_t* first_unread = search_.FirstUnreadOf({Ref::kPython, object});
     targets_.clear();
     tallies_.clear();
-    search_.ForEachReferent(
-        object, {0, first_unread != nullptr ? *first_unread : UINT64_MAX},
-        [&](const Object* target, uint64_t /*position*/) {
-          if (HasNode({Ref::kPython, target}) && tallies_[target].unnamed++ == 0)
-            targets_.push_back(target);
-          return true;
-        });
+    uint64_t count = 0;
+    const auto tally = [&](const Object* target, uint64_t /*position*/) {
+      if (HasNode({Ref::kPython, target}) && tallies_[target].unnamed++ == 0)
+        targets_.push_back(target);
+      // Reading again was paid for with the search, but a slow machine may be out of time.
+      return ++count % kReferencesBetweenChecks != 0 || task_.ShareUsed() < 1;
+    };
+    const Range part{0, first_unread != nullptr ? *first_unread : UINT64_MAX};
+    const bool is_partly_read = !search_.ForEachReferent(object, part, tally).is_finished;
+    if (is_partly_read) task_.CutShort();
     if (targets_.empty()) return;
     // Labels are found by going through the whole of a container.
-    if (first_unread == nullptr) AddNamedEdges(object);
-    AddUnnamedEdges(object, first_unread != nullptr);
+    if (!is_partly_read) AddNamedEdges(object);
+    AddUnnamedEdges(object, is_partly_read);
   }
 
   void AddNamedEdges(const Object* object) {

@@ -73,7 +73,17 @@ def test_folding_keeps_the_verdict(whoholds, python, shape, verdict):
 
 
 @pytest.mark.parametrize(
-    "shape", ["in_list", "in_dict", "listed_twice", "sharing_a_few", "double_chain", "tree", "memoryviews", "used_by_the_middle_one"]
+    "shape",
+    [
+        "in_list",
+        "in_dict",
+        "listed_twice",
+        "sharing_a_few",
+        "double_chain",
+        "tree",
+        "memoryviews",
+        "used_by_the_middle_one",
+    ],
 )
 def test_cut_snapshot_is_counted_and_raises_no_false_alarm(whoholds, python, shape):
     count = 5 * COUNT

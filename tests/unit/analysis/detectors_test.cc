@@ -99,6 +99,20 @@ TEST(DetectorsTest, ARetainedBlockThatEndsInACycleIsReportedOnce) {
   EXPECT_EQ(DetailsOf(run.Findings()), "1 block, held by a traceback;");
 }
 
+TEST(DetectorsTest, ACutSnapshotProvesNothingAboutAMappingsOwners) {
+  for (const bool is_mapping : {false, true}) {
+    RunBuilder run;
+    ProcessBuilder& process = run.AddProcess();
+    SnapshotBuilder heap = process.Snapshot();
+    const uint32_t owner =
+        heap.Path({Local("trace", "traceback"), {".tb_frame", "frame", EdgeKind::kFrame}});
+    heap.Block(owner, process.Line(7)).fate = is_mapping ? recording::kMapping : 0;
+    EXPECT_EQ(run.Findings().size(), 1);
+    process.snapshots.back().record.cut_short = 1;
+    EXPECT_EQ(run.Findings().size(), is_mapping ? 0 : 1);
+  }
+}
+
 TEST(DetectorsTest, AScopeNarrowsGrowthAndLoadsToo) {
   RunBuilder run;
   for (int i = 0; i < 2; ++i) {
