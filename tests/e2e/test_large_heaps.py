@@ -1,6 +1,7 @@
 """Very many small objects: snapshots fold them or are cut short, stay true, and stay out of the peak."""
 
 import json
+import re
 
 import pytest
 from harness import MIB, TESTS, compile_program, execute, gaps, read_report
@@ -92,7 +93,8 @@ def test_cut_snapshot_is_counted_and_raises_no_false_alarm(whoholds, python, sha
     # Together they do no more work than the budget buys, at 100 ns an object.
     assert sum(each["objects"] for each in snapshots(report)) < count
     assert "cut short" in gaps(report)
-    assert holder_of_buffer(report).startswith("global heap -> ")
+    # The snapshot that saw the most may be from while the heap was being built.
+    assert re.match(r"global heap -> |\S+\(\) local ", holder_of_buffer(report))
     assert verdicts(report) <= {STRAY}
 
 
