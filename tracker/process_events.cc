@@ -47,6 +47,7 @@ void Tracker::BeforeEvent(platform::Registers caller) {
 }
 
 void Tracker::AfterEvent() {
+  if (core_->context.scratch.IsInUse()) core_->context.scratch.End();
   core_->logs->job.Poll();
   // The check goes through every block, so a large table is checked only now and then.
   WHOHOLDS_ASSERT((blocks().all().size() > 256 && !std::has_single_bit(totals().blocks_seen)) ||
@@ -121,7 +122,7 @@ void Tracker::OnReadsForbidden() {
 void Tracker::OnStartedLate() {
   Context& context = core_->context;
   if (const auto memory = context.reader.ReadProcessMemory())
-    context.earlier_high_water = memory->high_water;
+    context.foreign_high_water = memory->high_water;
   context.writer.header().peak.high_water = 0;
   context.program_started = std::min(context.program_started, platform::TimeOfDayAtStart());
   context.NotePrivacy();

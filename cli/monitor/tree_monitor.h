@@ -35,7 +35,7 @@ class TreeMonitor {
   Pid program_;
   std::deque<recording::EffortRecord> effort_;
   recording::Governor governor_;
-  TreeMeter meter_{program_, governor_};
+  TreeMeter meter_{program_, governor_, {folder_, host_}};
   CopyWatch copies_{governor_};
   recording::TreeRecord tree_;
   uint64_t kills_seen_;

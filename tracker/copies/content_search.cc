@@ -192,6 +192,7 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
   }
 
   Task task(context_, choice.job);
+  if (blocks_.all().size() >= kWorthMeasuring) task.UseScratch();
   platform::ShareOwnDescriptors([&] {
     // Asked first, since another thread may finish a block while it is searched for.
     absl::flat_hash_set<const Block*> unfilled;
