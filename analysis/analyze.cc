@@ -5,6 +5,7 @@
 
 #include "analysis/detect.h"
 #include "analysis/run/run.h"
+#include "analysis/tables/blind_spots.h"
 #include "analysis/tables/coverage.h"
 #include "analysis/tables/devices.h"
 #include "analysis/tables/effort.h"
@@ -13,6 +14,7 @@
 #include "analysis/tables/job.h"
 #include "analysis/tables/peak.h"
 #include "analysis/tables/scopes.h"
+#include "analysis/tables/unwatched.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -49,6 +51,13 @@ std::vector<Process> ListProcesses(const Run& run) {
   return processes;
 }
 
+void DescribeGaps(const Run& run, uint64_t min_finding, Report& report) {
+  const Trees trees(run);
+  report.unwatched = ListUnwatched(run, trees);
+  report.coverage = ListCoverage(run, report.unwatched);
+  report.blind_spots = ListBlindSpots(run, trees, report.unwatched, min_finding);
+}
+
 }  // namespace
 
 std::vector<Finding> AnalyzeCollections(std::span<const recording::Recording> recordings,
@@ -70,7 +79,9 @@ std::vector<Finding> AnalyzeCheck(Run& run, ProgramTime check) {
 }
 
 Report AnalyzeFindings(Run& run, uint64_t min_finding) {
-  return {.findings = Detect(run, min_finding), .coverage = ListCoverage(run)};
+  Report report{.findings = Detect(run, min_finding)};
+  DescribeGaps(run, min_finding, report);
+  return report;
 }
 
 Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_finding) {
@@ -83,8 +94,8 @@ Report Analyze(Run& run, uint64_t min_finding) {
                 .findings = Detect(run, min_finding),
                 .files = ListFiles(run),
                 .scopes = ListScopes(run),
-                .coverage = ListCoverage(run),
                 .effort = SumEffort(run)};
+  DescribeGaps(run, min_finding, report);
 
   if (const Recording* largest = LargestImage(run)) {
     report.command = run.images().front()->command;

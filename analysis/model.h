@@ -218,6 +218,23 @@ struct Coverage {
   std::string why;
 };
 
+// A process that has no recording.
+struct Unwatched {
+  int64_t pid = 0;
+  std::string host;
+  std::string program;
+  std::string why;
+  std::optional<uint64_t> peak;  // Resident. Empty if no launcher saw it.
+};
+
+// A gap that could hide a finding.
+struct BlindSpot {
+  std::string why;
+  Hidden hides{};
+  std::optional<uint64_t> bytes;  // The most that it could hide. Empty if there is no telling.
+  std::optional<int64_t> pid;
+};
+
 struct Exit {
   std::optional<int64_t> code;  // Both are empty if nobody saw the program end.
   std::optional<int> signal;
@@ -334,6 +351,8 @@ struct Report {
   std::vector<Segments> segments;
   std::vector<Unfinished> unfinished;
   std::optional<Commit> commit;
+  std::vector<Unwatched> unwatched;
+  std::vector<BlindSpot> blind_spots;
 };
 
 }  // namespace whoholds::analysis

@@ -157,6 +157,14 @@ inline constexpr Share kRankStandsOut{1, 10};
 // A killed process is said to have been near its memory limit if it came within this share of it.
 inline constexpr Share kNearLimit{1, 5};
 
+// ---- Unwatched processes
+
+// A recording that begins this soon after an exec, under the same id, is of the program it started.
+inline constexpr uint64_t kLongestExec = 5 * kSecond;
+// The kernel's figure for the largest process is taken for an unwatched one's if it is this many
+// times that of any watched one, which may have grown a little after its last measurement.
+inline constexpr uint64_t kUnexplainedPeak = 2;
+
 // ---- diff
 
 // Two runs of one program differ by a few percent, so a finding has grown or shrunk only beyond

@@ -42,11 +42,12 @@ Trees::Trees(const Run& run) {
     tree_of_[image] = tree;
   }
   for (const Recording& file : run.all()) {
-    const auto tree = by_place.find({file.path.parent_path(), file.host});
-    if (tree != by_place.end() && tree->second->file == nullptr &&
-        file.others.contains(recording::TreeRecord::kType)) {
-      ReadTree(file, *tree->second);
-    }
+    if (!file.others.contains(recording::TreeRecord::kType)) continue;
+    Tree*& tree = by_place[{file.path.parent_path(), file.host}];
+    if (tree == nullptr) tree = &unrecorded_.emplace_back(Tree{.host = file.host});
+    if (tree->file != nullptr) continue;
+    ReadTree(file, *tree);
+    launched_.push_back(tree);
   }
   for (Tree& tree : trees_) {
     std::multimap<int64_t, Member*> by_pid;
@@ -64,6 +65,12 @@ Trees::Trees(const Run& run) {
       member_of_[image] = nearest->second;
     }
   }
+}
+
+const Tree* Trees::LaunchedIn(const std::filesystem::path& folder) const {
+  const auto found = std::ranges::find(
+      launched_, folder, [](const Tree* tree) { return tree->file->path.parent_path(); });
+  return found != launched_.end() ? *found : nullptr;
 }
 
 const Member* Trees::MemberOf(const Recording& image) const {

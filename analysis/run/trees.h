@@ -1,6 +1,8 @@
 // What the launchers saw of their process trees, matched with the recordings.
 #pragma once
 
+#include <deque>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -42,6 +44,10 @@ class Trees {
   Trees& operator=(const Trees&) = delete;
 
   const std::deque<Tree>& all() const { return trees_; }
+  // Those that a launcher saw, even if none of their processes has a recording.
+  const std::vector<const Tree*>& launched() const { return launched_; }
+  // Null if no launcher wrote there.
+  const Tree* LaunchedIn(const std::filesystem::path& folder) const;
   const Tree& TreeOf(const Recording& image) const { return *tree_of_.at(&image); }
   // Null for a process that the launcher never saw.
   const Member* MemberOf(const Recording& image) const;
@@ -50,6 +56,8 @@ class Trees {
 
  private:
   std::deque<Tree> trees_;
+  std::deque<Tree> unrecorded_;
+  std::vector<const Tree*> launched_;
   std::map<const Recording*, const Tree*> tree_of_;
   std::map<const Recording*, const Member*> member_of_;
 };

@@ -1,10 +1,12 @@
 #include "analysis/tables/coverage.h"
 
 #include <algorithm>
+#include <set>
 #include <system_error>
 
 #include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
+#include "analysis/tables/unwatched.h"
 #include "analysis/words.h"
 #include "recording/installed_paths.h"
 
@@ -52,11 +54,7 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   const recording::Header& header = image.header;
   for (const auto& [what, note] : image.notes) rows.Add(what, note.observed, note.why);
   if (header.stop_cause != recording::StopCause::kNone) {
-    rows.Add("recording", false,
-             absl::StrCat("process ", header.pid, " was watched only for its first ",
-                          image.OnMachineClock(header.last_event).Since(header.started) /
-                              platform::kMillisecond,
-                          " ms: ", WhyStopped(header)));
+    rows.Add("recording", false, DescribeStop(image));
   } else if (header.ending == recording::Ending::kUnknown && image.damage.empty() && !is_asker) {
     rows.Add(
         "ending", false,
@@ -89,13 +87,27 @@ void AddOptionRows(const recording::Options& options, Rows& rows) {
 
 }  // namespace
 
-std::vector<Coverage> ListCoverage(const Run& run) {
+std::string DescribeDamage(const Recording& file) {
+  return file.path.filename().string() + " could not be read to its end: " + file.damage;
+}
+
+std::string DescribeStop(const Recording& image) {
+  const recording::Header& header = image.header;
+  const uint64_t watched = image.OnMachineClock(header.last_event).Since(header.started);
+  return absl::StrCat("process ", header.pid, " was watched only for its first ",
+                      watched / platform::kMillisecond, " ms: ", WhyStopped(header));
+}
+
+std::vector<Coverage> ListCoverage(const Run& run, std::span<const Unwatched> unwatched) {
   Rows rows;
   for (const Recording& recording : run.all()) {
-    if (recording.damage.empty()) continue;
-    rows.Add(
-        "recording", false,
-        recording.path.filename().string() + " could not be read to its end: " + recording.damage);
+    if (!recording.damage.empty()) rows.Add("recording", false, DescribeDamage(recording));
+  }
+  // The largest process of each program stands for the rest.
+  std::set<std::string> programs;
+  for (const Unwatched& process : unwatched) {
+    if (programs.insert(process.program).second)
+      rows.Add("a process", false, DescribeUnwatched(process));
   }
   for (const Recording* image : run.images()) AddProcessRows(*image, run.IsAsker(*image), rows);
   for (const Coverage& row : ListRefusals(run)) rows.Add(row.what, row.observed, row.why);
@@ -109,7 +121,9 @@ std::vector<Coverage> ListCoverage(const Run& run) {
                           " MiB above any moment that was measured; that part is counted as "
                           "private and unattributed"));
   }
-  rows.AddIfSilent("python", false, "no Python interpreter made a large block");
+  rows.AddIfSilent("python", false,
+                   unwatched.empty() ? "no Python interpreter made a large block"
+                                     : "no watched interpreter made a large block");
   rows.AddIfSilent("holders", false,
                    recording::IsWindowsPath(largest->directory)
                        ? "on Windows they are found only in CPython 3.10 to 3.14 with the GIL"

@@ -1,9 +1,11 @@
 #include "cli/monitor/tree_monitor.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "cli/descendants.h"
 #include "cli/files.h"
 #include "platform/process.h"
 #include "recording/framing.h"
@@ -20,6 +22,12 @@ using platform::kSecond;
 constexpr uint64_t kShortRun = 30 * kSecond;
 constexpr size_t kMostEnded = 1024;
 constexpr int kKillSignal = 9;
+// Helpers such as multiprocessing's resource tracker end once they notice that the program has.
+// torch's manager of shared memory takes two seconds over it.
+constexpr uint64_t kWaitForGate = 3 * kSecond;
+constexpr uint64_t kWaitForBusy = kSecond;
+// A process that grows by this much is at work, and not about to end.
+constexpr uint64_t kGrowthOfJob = 16 * kMiB;
 
 void AppendMember(const Member& member, recording::RecordingBytes& out) {
   const auto samples = member.series.samples();
@@ -46,11 +54,7 @@ TreeMonitor::TreeMonitor(std::filesystem::path folder, Pid program, recording::P
 std::chrono::nanoseconds TreeMonitor::Poll() {
   const bool first = !tree_.last_poll.IsSet();
   governor_.SetRunTime(tree_.last_poll.Since(tree_.started));
-  // A daemon's parent is gone before any poll, but it leaves a recording like the others.
-  meter_.Poll([&](Pid pid) {
-    std::error_code ignored;
-    return !first && std::filesystem::exists(RecordingOf(pid), ignored);
-  });
+  PollMembers();
   copies_.Poll(meter_.living(), [&](Pid pid) { return RecordingOf(pid); });
   const MachineTime now = tree_.last_poll = MonotonicNow();
   Bury(true);
@@ -67,11 +71,35 @@ std::chrono::nanoseconds TreeMonitor::Poll() {
   return std::chrono::nanoseconds(first ? usual : std::max(usual, 100 * meter_.poll_cost()));
 }
 
-void TreeMonitor::Finish(const analysis::Exit& exit) {
+void TreeMonitor::PollMembers() {
+  meter_.Poll([&](Pid pid) { return unwatched_.IsOrphan(pid); });
+  unwatched_.Poll(meter_.living());
+}
+
+void TreeMonitor::AwaitRemaining(bool has_gate) {
+  const MachineTime began = MonotonicNow();
+  std::map<Pid, uint64_t> first_sizes;
+  // One calm poll is not enough: a process that forks and ends during it hides its child.
+  for (int calm_polls = 0; calm_polls < 2; PollMembers()) {
+    bool is_awaited = false;
+    for (const auto& [pid, member] : meter_.living()) {
+      const uint64_t size = member.residency.rss[0];
+      if (size > first_sizes.emplace(pid, size).first->second + kGrowthOfJob) return;
+      is_awaited |= has_gate || IsBusy(pid);
+    }
+    if (MonotonicNow().Since(began) > (has_gate ? kWaitForGate : kWaitForBusy)) return;
+    calm_polls = is_awaited ? 0 : calm_polls + 1;
+    if (!meter_.living().empty()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+void TreeMonitor::Finish(const analysis::Exit& exit, bool has_gate) {
   meter_.LoseRoot();
   Bury(exit.signal == kKillSignal);
   // So that its workers count as ended, if they are.
-  if (!meter_.living().empty()) meter_.Poll([](Pid) { return false; });
+  PollMembers();
+  if (exit.code == 0) AwaitRemaining(has_gate);
+  tree_.largest_process = LargestEndedDescendant();
   // A launcher ends the other ranks with SIGTERM when the kernel has killed one.
   Bury(!exit.signal || exit.signal == kKillSignal);
   tree_.last_poll = MonotonicNow();
@@ -98,6 +126,7 @@ void TreeMonitor::Prune() {
       ended, [&](const Member& each) { return std::ranges::count(pruned, each.record.pid) > 0; });
   buried_ = ended.size();
   tree_.folded += pruned.size();
+  unwatched_.Thin(meter_);
   pruning_ = true;
   next_pruning_ = tree_.last_poll + std::max(5 * kSecond, 200 * (ThreadTime() - began));
 }
@@ -132,7 +161,13 @@ void TreeMonitor::Bury(bool may_be_killed) {
     tree_.oom_kills += new_kills;
   }
   // The first workers and the latest stand for those in between.
-  while (ended.size() > kMostEnded) ended.erase(ended.begin() + (kMostEnded / 2));
+  while (ended.size() > kMostEnded) {
+    const auto middle = ended.begin() + (kMostEnded / 2);
+    const auto spare = std::find_if(
+        middle, ended.end(), [&](const Member& each) { return !unwatched_.IsOnlyTrace(each); });
+    const auto size = [](const Member& each) { return each.record.sighting.high_water; };
+    ended.erase(spare != ended.end() ? spare : std::ranges::min_element(middle, spare, {}, size));
+  }
   buried_ = ended.size();
 }
 

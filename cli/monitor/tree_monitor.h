@@ -11,6 +11,7 @@
 #include "cli/monitor/copy_watch.h"
 #include "cli/monitor/repeat_pruner.h"
 #include "cli/monitor/tree_meter.h"
+#include "cli/monitor/unwatched_watch.h"
 #include "recording/format/tree_format.h"
 
 namespace whoholds::cli {
@@ -21,10 +22,13 @@ class TreeMonitor {
 
   // Returns how long to wait before the next poll, so that polling takes a small share of a core.
   std::chrono::nanoseconds Poll();
-  void Finish(const analysis::Exit& exit);
+  // Waits a moment for the processes that outlive the program, and longer if a gate depends on it.
+  void Finish(const analysis::Exit& exit, bool has_gate);
 
  private:
   std::filesystem::path RecordingOf(Pid pid) const;
+  void PollMembers();
+  void AwaitRemaining(bool has_gate);
   void Prune();
   void ReadLimit();
   // Deals with the members that have ended since the last call.
@@ -39,6 +43,7 @@ class TreeMonitor {
   TreeMeter meter_{program_, governor_};
   CopyWatch copies_{governor_};
   RepeatPruner pruner_{folder_, host_};
+  UnwatchedWatch unwatched_{folder_, host_};
   recording::TreeRecord tree_;
   uint64_t kills_seen_;
   uint64_t kills_a_while_ago_ = 0;

@@ -15,6 +15,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/monitor/device_monitor.h"
+#include "cli/output/gate.h"
 #include "cli/output/output_folder.h"
 #include "cli/verbs/verbs.h"
 #include "recording/secrets/secrets.h"
@@ -55,12 +56,17 @@ analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
   std::vector<analysis::Coverage> gaps = evidence.gaps;
   if (!run.obstacle.empty()) {
     gaps.push_back({"the program", false, run.obstacle});
-  } else if (evidence.recordings.empty() && gaps.empty()) {
+  } else if (recorded.images().empty() && gaps.empty()) {
     gaps.push_back({"the program", false,
                     "it left no recording: it ended before the library started, a limit or a full "
                     "disk left no room, or the folder was emptied; try whoholds doctor"});
   }
   report.coverage.insert(report.coverage.begin(), gaps.begin(), gaps.end());
+  // Each stands for a whole program or recording, of which nothing is known.
+  std::vector<analysis::BlindSpot> spots;
+  spots.reserve(gaps.size());
+  for (const analysis::Coverage& gap : gaps) spots.push_back({.why = gap.what + ": " + gap.why});
+  report.blind_spots.insert(report.blind_spots.begin(), spots.begin(), spots.end());
   return report;
 }
 
@@ -124,7 +130,7 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
     }
   }
   if (!written.ok()) return Fail(written);
-  return over ? kExitFindings : 0;
+  return ApplyGate(confirmed, report.blind_spots, options.fail_over);
 }
 
 }  // namespace whoholds::cli

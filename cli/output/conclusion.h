@@ -30,8 +30,8 @@ absl::StatusOr<std::string> ReadSuppressions(const std::filesystem::path& path);
 analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
                              const RunRecord& run);
 
-// Writes the reports into `options.output` and prints the summary. Returns 0, kExitFindings if
-// the findings pass `options.fail_over`, or kExitFailure after logging why.
+// Writes the reports into `options.output` and prints the summary. Returns what
+// ApplyGate does, or kExitFailure after logging why.
 int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options);
 
 }  // namespace whoholds::cli

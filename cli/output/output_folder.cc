@@ -36,8 +36,13 @@ void Remove(const fs::path& path) {
   fs::remove(path, ignored);
 }
 
+// What was seen from outside, and the notes of unwatched programs.
 std::vector<fs::path> ListTrees(const fs::path& folder) {
-  return ListFiles(folder, recording::kTreeSuffix).value_or(std::vector<fs::path>());
+  std::vector<fs::path> paths;
+  for (const std::string_view suffix : {recording::kTreeSuffix, recording::kUnwatchedSuffix})
+    std::ranges::copy(ListFiles(folder, suffix).value_or(std::vector<fs::path>()),
+                      std::back_inserter(paths));
+  return paths;
 }
 
 // Adds the files that a run leaves in the folder itself, its recordings first.
@@ -62,7 +67,7 @@ absl::Status AddRunFiles(const fs::path& folder, bool with_reports, std::vector<
 absl::StatusOr<std::vector<fs::path>> ListRecordings(const fs::path& folder) {
   absl::StatusOr<std::vector<fs::path>> paths = ListFiles(folder, recording::kRecordingSuffix);
   if (!paths.ok()) return paths;
-  if (!paths->empty()) std::ranges::copy(ListTrees(folder), std::back_inserter(*paths));
+  std::ranges::copy(ListTrees(folder), std::back_inserter(*paths));
   for (const RankFolder& rank : ListRankFolders(folder)) {
     const absl::StatusOr<std::vector<fs::path>> more = ListRecordings(rank.path);
     if (!more.ok()) return more.status();

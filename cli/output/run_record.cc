@@ -62,6 +62,7 @@ void MergeRunRecord(const RunRecord& next, std::optional<RunRecord>& merged) {
     merged->exit = next.exit;
   }
   merged->no_source |= next.no_source;
+  if (merged->obstacle.empty()) merged->obstacle = next.obstacle;
 }
 
 absl::StatusOr<RunRecord> ReadRunRecord(const std::filesystem::path& folder) {

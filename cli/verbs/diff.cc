@@ -14,6 +14,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/output/destination.h"
+#include "cli/output/gate.h"
 #include "cli/output/output_folder.h"
 #include "cli/verbs/verbs.h"
 #include "report/json/saved_report.h"
@@ -114,10 +115,13 @@ int DiffVerb(const std::vector<std::string>& words) {
   if (const absl::Status written = WriteDestination(output, (*render)(diff)); !written.ok()) {
     return Fail(written);
   }
-  if (!options.fail_over || diff.comparison.added_bytes <= *options.fail_over) return 0;
+  // What the earlier run missed can only make a finding look new.
+  const int verdict =
+      ApplyGate(diff.comparison.added_bytes, diff.after.report.blind_spots, options.fail_over);
+  if (verdict != kExitFindings) return verdict;
   absl::FPrintF(stderr, "Confirmed findings grew by %s, more than --fail-over %s.\n",
                 report::FormatBytes(diff.comparison.added_bytes),
-                report::FormatBytes(*options.fail_over));
+                report::FormatBytes(options.fail_over.value_or(0)));
   return kExitFindings;
 }
 

@@ -65,7 +65,9 @@ struct StoredRun {
 absl::StatusOr<StoredRun> ReadStoredRun(const fs::path& folder) {
   StoredRun run;
   if (absl::Status status = Gather(folder, run.evidence); !status.ok()) return status;
-  if (run.evidence.recordings.empty()) {
+  if (std::ranges::none_of(run.evidence.recordings, [](const recording::Recording& each) {
+        return each.path.extension() == recording::kRecordingSuffix;
+      })) {
     return absl::NotFoundError(run.evidence.gaps.empty()
                                    ? folder.string() + " holds no recording (*.whoholds)"
                                    : run.evidence.gaps.back().why);

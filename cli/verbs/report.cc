@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "analysis/tables/coverage.h"
 #include "cli/arguments.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -18,6 +19,7 @@
 #include "cli/output/run_record.h"
 #include "cli/system.h"
 #include "cli/verbs/verbs.h"
+#include "report/json/saved_report.h"
 
 namespace whoholds::cli {
 namespace {
@@ -53,18 +55,23 @@ bool IsAmong(const fs::path& folder, const std::vector<fs::path>& folders) {
   });
 }
 
+bool IsOfProcess(const recording::Recording& file) { return file.header.pid != 0; }
+
+bool IsUnreadable(const recording::Recording& file) {
+  return !IsOfProcess(file) && file.path.extension() == recording::kRecordingSuffix;
+}
+
 absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optional<RunRecord>& run) {
   const size_t recordings_before = evidence.recordings.size();
   const size_t gaps_before = evidence.gaps.size();
   if (absl::Status status = Gather(folder, evidence); !status.ok()) return status;
   const absl::StatusOr<RunRecord> record = ReadRunRecord(folder);
 
-  const auto is_of_process = [](const recording::Recording& each) {
-    return each.path.extension() == recording::kRecordingSuffix;
-  };
-  if (std::ranges::none_of(std::span(evidence.recordings).subspan(recordings_before),
-                           is_of_process)) {
+  const auto files = std::span(evidence.recordings).subspan(recordings_before);
+  if (std::ranges::none_of(files, IsOfProcess)) {
     if (evidence.gaps.size() > gaps_before) return absl::DataLossError(evidence.gaps.back().why);
+    if (const auto lost = std::ranges::find_if(files, IsUnreadable); lost != files.end())
+      return absl::DataLossError(analysis::DescribeDamage(*lost));
     // A program that could not be watched leaves only the record that says why.
     if (!record.ok() || record->obstacle.empty()) {
       return absl::NotFoundError(folder.string() + " holds no recording (*.whoholds)");
@@ -82,6 +89,14 @@ absl::Status ReadFolder(const fs::path& folder, Evidence& evidence, std::optiona
     evidence.gaps.push_back(
         {"the run's ending and options", false, std::string(record.status().message())});
     evidence.options_are_lost = true;
+  } else {
+    // No launcher has said how the program ended, so only its own recording can.
+    const auto program = std::ranges::min_element(files, {}, [](const recording::Recording& each) {
+      return std::pair(!IsOfProcess(each), each.header.started);
+    });
+    if (program->header.ending == recording::Ending::kUnknown)
+      evidence.gaps.push_back(
+          {"the end of the run", false, "the program was killed, or still runs"});
   }
   return absl::OkStatus();
 }
@@ -99,6 +114,21 @@ absl::Status RefuseToOverwrite(const fs::path& output, const std::vector<fs::pat
     }
   }
   return absl::OkStatus();
+}
+
+// The report from before a recording became unreadable may be all that is left of its process.
+absl::Status RefuseToLoseProcesses(const fs::path& output, const Evidence& evidence) {
+  const auto lost = std::ranges::find_if(evidence.recordings, IsUnreadable);
+  const auto gap = std::ranges::find(evidence.gaps, "recording", &analysis::Coverage::what);
+  if (lost == evidence.recordings.end() && gap == evidence.gaps.end()) return absl::OkStatus();
+  const auto saved = report::ParseSavedReport(ReadFile(output / kJsonReportName).value_or(""));
+  if (!saved.ok() ||
+      std::ssize(saved->processes) <= std::ranges::count_if(evidence.recordings, IsOfProcess)) {
+    return absl::OkStatus();
+  }
+  return absl::DataLossError(
+      (gap != evidence.gaps.end() ? gap->why : analysis::DescribeDamage(*lost)) +
+      "; report.json has more, so write elsewhere with -o, or add --force");
 }
 
 }  // namespace
@@ -129,7 +159,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   if (arguments->given.contains("min-finding")) {
     run.min_finding = options.min_finding;
   } else if (!stored) {
-    run.min_finding = evidence.recordings.front().options.min_finding;
+    run.min_finding = std::ranges::find_if(evidence.recordings, IsOfProcess)->options.min_finding;
   }
   run.no_source |= evidence.options_are_lost;  // It may have been one of them.
   if (arguments->given.contains("no-source")) run.no_source = options.no_source;
@@ -142,6 +172,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   if (options.output.empty()) options.output = folders.front().string();
   absl::Status status =
       options.force ? absl::OkStatus() : RefuseToOverwrite(options.output, folders);
+  if (status.ok() && !options.force) status = RefuseToLoseProcesses(options.output, evidence);
   std::vector<fs::path> created;
   if (status.ok()) status = CreateFolder(options.output, created);
   return status.ok() ? Conclude(evidence, run, options) : Fail(status);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/arguments.h"
 #include "cli/files.h"
+#include "cli/launch/folder_keeper.h"
 #include "cli/launch/launcher.h"
 #include "cli/launch/program.h"
 #include "cli/launch/shim_library.h"
@@ -67,7 +68,7 @@ int ReportOn(RunRecord run, const fs::path& own_folder, std::optional<PathLock>&
   Evidence evidence;
   if (const absl::Status status = Gather(folder, evidence); !status.ok()) return Fail(status);
   const int verdict = Conclude(evidence, run, options);
-  if (was_deleted) return Fail(absl::DataLossError(run.obstacle));
+  if (was_deleted && verdict != kExitFailure) return Fail(absl::DataLossError(run.obstacle));
   return saved.ok() || verdict == kExitFailure ? verdict : Fail(saved);
 } catch (const std::exception& error) {
   LogError(absl::StrCat("cannot analyse the recordings in ", options.output, ": ", error.what()));
@@ -105,6 +106,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
   const fs::path own_folder = options.output;
   std::optional<PathLock> in_progress(std::in_place, own_folder / kRunRecordName);
   TreeMonitor tree(options.output, launcher->pid(), options.snapshot_budget);
+  const auto keeper = FolderKeeper::Start((here / own_folder).string(), *library);
   status = launcher->Start((here / own_folder).string(), run.obstacle);
   if (!status.ok()) {
     LogError(std::string(status.message()));
@@ -122,7 +124,7 @@ int Watch(const std::string& program, RunRecord run, recording::Options options)
     }
     return tree.Poll();
   });
-  tree.Finish(run.exit);
+  tree.Finish(run.exit, options.fail_over.has_value());
   if (options.warn) warner.Poll();
   devices.Finish();
   if (place) options.output = shared_folder.string();

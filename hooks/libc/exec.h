@@ -6,7 +6,7 @@
 namespace whoholds::hooks {
 
 // `handoff` is the value of recording::kHandoffVariable. Call inside RunExclusive.
-void FollowExec(const std::string& library, const std::string& handoff);
+void FollowExec(const std::string& library, const std::string& handoff, const std::string& folder);
 void StopFollowingExec();
 
 }  // namespace whoholds::hooks

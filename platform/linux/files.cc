@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "platform/exclusive.h"
+#include "platform/linux/keeper.h"
 #include "platform/linux/own_pages.h"
 #include "platform/linux/x86_64/syscall.h"
 #include "platform/process.h"
@@ -93,7 +94,7 @@ int GrowingFile::Create(const std::string& path, size_t size) {
   int error = EAGAIN;
   WithOwnDescriptors([&] {
     MakeParents(path);
-    const Descriptor file(path.c_str(), O_RDWR | O_CREAT | O_EXCL);
+    const Descriptor file(OpenInOutputFolder(path.c_str(), true));
     error = file.error() != 0 ? file.error() : Reserve(file.get(), {0, size});
     if (error != 0) return;
     Syscall(SYS_fchmod, file.get(), 0600);  // Whatever the host's umask is.
@@ -115,7 +116,7 @@ int GrowingFile::Create(const std::string& path, size_t size) {
 int GrowingFile::Grow(size_t size) {
   int error = EAGAIN;
   WithOwnDescriptors([&] {
-    const Descriptor file(path_.c_str(), O_RDWR | O_NOFOLLOW);
+    const Descriptor file(OpenInOutputFolder(path_.c_str(), false));
     error = file.error();
     if (error != 0) return;
     const auto identity = IdentifyFile(file.get());

@@ -39,7 +39,7 @@ void StartWatching(std::vector<std::string> command, char** environment) {
     return;
   }
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
-    hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options));
+    hooks::FollowExec(platform::PathOf(*shim), recording::EncodeHandoff(options), options.output);
   }
   recording::LearnSecrets(environment);
   const int error = tracker::StartSession(options, std::move(command), AllRuntimes());

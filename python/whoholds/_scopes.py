@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from whoholds import _library
+from whoholds._blind_spots import check_blocks_are_seen
 from whoholds._findings import Finding, describe, findings_of
 from whoholds._library import ALL_THREADS, INTENDED_COPIES, NOT_WATCHING, OUTLIVED, api, ask, check, encode
 from whoholds._session import Share
@@ -45,7 +46,10 @@ class Scope:
 
     def survivors(self, allowed: int) -> list[Finding]:
         answer = ask("expect_freed", self._raw, allowed, also_fine=(OUTLIVED,))
-        return findings_of(json.loads(answer.json)) if answer.status == OUTLIVED else []
+        if answer.status == OUTLIVED:
+            return findings_of(json.loads(answer.json))
+        check_blocks_are_seen()
+        return []
 
 
 def check_allowed(allowed: int) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from whoholds import _library
+from whoholds._blind_spots import check_sight
 from whoholds._findings import Finding, describe, findings_of
 from whoholds._library import ALL_THREADS, BRIEF_COPIES, Error
 from whoholds._scopes import Scope, check_allowed, unique_name
@@ -23,6 +24,8 @@ MARKERS = {
     "no_leftovers": "fail if memory that the test allocated outlives it and its fixtures",
 }
 KINDS = {"no_second_copy": "second_copy", "no_cycle": "cycle"}
+# What must have been seen for a test to be free of each kind of finding.
+EVIDENCE = {"second_copy": "copies", "cycle": "holders"}
 FIXTURES = "<fixture>"
 # Findings that failed nothing. They ride on the test's report, which xdist sends home.
 NOTED = pytest.StashKey[list[str]]()
@@ -113,17 +116,17 @@ class WatchedTest:
         self.blocks_before = _library.stats().blocks_seen
         self.scope = Scope(self.name, ALL_THREADS | (BRIEF_COPIES if "second_copy" in wishes.min_findings else 0))
 
-    def findings(self, min_finding: int | str | None) -> list[Finding]:
+    def report(self, min_finding: int | str | None) -> Any:
         options = {"scope": self.name, "min-finding": min_finding, "suppressions": self.suppressions}
-        answer = _library.ask("report", _library.option_list({**options, "findings-only": True}))
-        return [finding for finding in findings_of(json.loads(answer.json)) if not is_of_pytest(finding)]
+        return json.loads(_library.ask("report", _library.option_list({**options, "findings-only": True})).json)
 
     def judge(self) -> tuple[list[Finding], list[Finding]]:
         """The findings that fail the test, and the others."""
         sizes = {kind: self.min_finding if size is None else size for kind, size in self.wishes.min_findings.items()}
         notes = self.item.config.getoption("whoholds") and _library.stats().blocks_seen > self.blocks_before
         asked = {*sizes.values(), *([self.min_finding] if notes else [])}
-        by_size = {size: self.findings(size) for size in asked}
+        reports = {size: self.report(size) for size in asked}
+        by_size = {size: [each for each in findings_of(reports[size]) if not is_of_pytest(each)] for size in asked}
         failing = [
             finding
             for kind, size in sizes.items()
@@ -133,6 +136,9 @@ class WatchedTest:
         noted = [finding for finding in by_size[self.min_finding] if finding.kind not in sizes] if notes else []
         if self.wishes.allowed is not None:
             failing += leftovers(self.item, self.scope, self.wishes.allowed)
+        if not failing:
+            for kind, size in sizes.items():
+                check_sight(reports[size], EVIDENCE[kind])
         return failing, noted
 
 

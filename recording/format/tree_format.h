@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "recording/format/job_format.h"
+#include "recording/format/unwatched_format.h"
 
 namespace whoholds::recording {
 
@@ -25,6 +26,8 @@ struct TreeRecord {
   uint64_t limit_is_cgroup = 0;
   uint64_t oom_kills = 0;
   uint64_t folded = 0;  // Ended workers whose recordings repeated others', and were deleted.
+  // The most that was resident in any one process that was waited for, as the kernel has it.
+  uint64_t largest_process = 0;
 };
 
 struct Usage {
@@ -52,6 +55,7 @@ struct MemberRecord {
   uint64_t others_file = 0;
   uint64_t others_shared = 0;
   CopiedSamples copied{};
+  Sighting sighting{};
 };
 
 }  // namespace whoholds::recording

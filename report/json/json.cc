@@ -270,6 +270,21 @@ Json UnfinishedJson(const analysis::Unfinished& process) {
           {"snapshot_age", Real(process.snapshot_age)}};
 }
 
+Json UnwatchedJson(const analysis::Unwatched& process) {
+  return {{"pid", process.pid},
+          {"host", Text(process.host)},
+          {"program", Text(process.program)},
+          {"peak", OrNull(process.peak)},
+          {"why", Text(process.why)}};
+}
+
+Json BlindSpotJson(const analysis::BlindSpot& spot) {
+  return {{"hides", NameOf(spot.hides)},
+          {"bytes", OrNull(spot.bytes)},
+          {"pid", OrNull(spot.pid)},
+          {"why", Text(spot.why)}};
+}
+
 }  // namespace
 
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
@@ -288,6 +303,8 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"files", List(report.files, FileJson)},
       {"scopes", List(report.scopes, ScopeJson)},
       {"coverage", List(report.coverage, CoverageJson)},
+      {"unwatched", List(report.unwatched, UnwatchedJson)},
+      {"blind_spots", List(report.blind_spots, BlindSpotJson)},
       {"timeline", List(report.timeline, SampleJson)},
       {"peak_seconds", Real(report.peak_seconds)},
       {"ranks", List(report.ranks, RankJson)},

@@ -119,6 +119,13 @@ analysis::Coverage CoverageOf(const Json& json) {
   return {json.at("what"), json.at("observed"), json.at("why")};
 }
 
+analysis::BlindSpot BlindSpotOf(const Json& json) {
+  analysis::BlindSpot spot;
+  Read(json, "why", spot.why);
+  Read(json, "bytes", spot.bytes);
+  return spot;
+}
+
 analysis::Device DeviceOf(const Json& json) {
   analysis::Device device;
   Read(json, "name", device.name);
@@ -143,7 +150,8 @@ absl::StatusOr<analysis::Report> ParseSavedReport(std::string_view text) try {
                           .findings = ListOf(json, "findings", FindingOf),
                           .files = ListOf(json, "files", FileOf),
                           .coverage = ListOf(json, "coverage", CoverageOf),
-                          .devices = ListOf(json, "devices", DeviceOf)};
+                          .devices = ListOf(json, "devices", DeviceOf),
+                          .blind_spots = ListOf(json, "blind_spots", BlindSpotOf)};
   Read(json, "command", report.command);
   Read(json.at("exit"), "code", report.exit.code);
   Read(json.at("exit"), "signal", report.exit.signal);

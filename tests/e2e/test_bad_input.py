@@ -160,15 +160,24 @@ def test_failed_write_keeps_the_old_report(whoholds):
     assert contents(whoholds.out) == before
 
 
-@pytest.mark.parametrize("length", [0, 5, 100, 5000])
-def test_cut_recording_yields_what_is_readable(whoholds, copier, length):
+def test_cut_recording_yields_what_is_readable(whoholds, copier):
     whoholds.watch(copier)
     (recording,) = whoholds.out.glob("*.whoholds")
-    os.truncate(recording, length)
+    os.truncate(recording, 5000)
     done = whoholds("report", "out")
     assert done.returncode == 0, done.stderr
     assert recording.name in done.stderr
     assert recording.name in gaps(read_report(whoholds.out))
+
+
+@pytest.mark.parametrize("length", [0, 5, 100])
+def test_recording_without_a_header_changes_nothing(whoholds, copier, length):
+    whoholds.watch(copier)
+    (recording,) = whoholds.out.glob("*.whoholds")
+    os.truncate(recording, length)
+    before = contents(whoholds.out)
+    assert_fails(whoholds("report", "out"), 125, recording.name)
+    assert contents(whoholds.out) == before
 
 
 def test_file_that_is_no_recording(whoholds):

@@ -159,11 +159,6 @@ def test_thread_sanitizer_runs_unwatched(whoholds, tmp_path, compiler):
     assert "ThreadSanitizer" in gaps(watch_unchanged(whoholds, sanitized(compiler, "thread", tmp_path)))
 
 
-def test_static_child_runs_unwatched(whoholds, tmp_path):
-    program = compile_program(COPIER, tmp_path, "-static")
-    assert watch_unchanged(whoholds, "sh", "-c", f"'{program}'; exit")["findings"] == []
-
-
 @pytest.mark.parametrize(("then", "status"), [("true", 125), ("exit 3", 3), ("/bin/true; exit", 125)])
 def test_deleted_output_folder(whoholds, python, then, status):
     # A later child makes the folder again.

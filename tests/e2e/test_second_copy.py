@@ -73,7 +73,7 @@ def test_verify_full_misses_no_byte_and_leaves_no_signal_or_child(whoholds, tmp_
 
 
 def test_verify_off_only_suspects(whoholds, native):
-    report = whoholds.watch(native, "checked_memcpy", options=["--verify=off", "--fail-over=1MiB"])
+    report = whoholds.watch(native, "checked_memcpy", options=["--verify=off"])
     assert_marked(report["findings"], NATIVE, "checked_memcpy", level="suspected")
     assert "--verify off" in gaps(report)
 

@@ -69,6 +69,26 @@ absl::StatusOr<std::string> LoadablePath(const fs::path& library) {
                                        "writable folder without spaces or colons");
 }
 
+// It outlasts the run for the same reason as the link, and is named in the same way.
+std::string CopyForAllUsers(const fs::path& library) {
+  const std::string& path = library.native();
+  const std::string name = absl::StrCat(absl::Hex(XXH3_64bits(path.data(), path.size())), "-copy");
+  for (const char* temporary : {"/tmp", "/var/tmp"}) {
+    const fs::path folder = fs::path(temporary) / absl::StrCat("whoholds-links-", geteuid());
+    if (!MakeOwnFolder(folder) || !MakeOwnFolder(folder / name)) continue;
+    // A process of an earlier run may have the old copy mapped.
+    const fs::path fresh = folder / name / absl::StrCat(getpid());
+    const fs::path copy = folder / name / kLibraryName;
+    std::error_code error;
+    fs::copy_file(library, fresh, fs::copy_options::overwrite_existing, error);
+    for (const fs::path& each : {folder, folder / name, fresh}) chmod(each.c_str(), 0755);
+    if (!error) fs::rename(fresh, copy, error);
+    if (!error && access(copy.c_str(), X_OK) == 0) return copy.string();
+    fs::remove(fresh, error);
+  }
+  return "";
+}
+
 void AddShim(const std::string& preloadable_path, const recording::Options& options,
              std::vector<std::string>& environment) {
   const std::string handoff = std::string(recording::kHandoffVariable) + "=";

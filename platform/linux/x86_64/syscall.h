@@ -43,6 +43,8 @@ class Descriptor {
  public:
   Descriptor(const char* path, int flags)
       : number_(Syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600)) {}
+  // Takes over the result of a call that makes one.
+  explicit Descriptor(int64_t result) : number_(result) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
