@@ -6,7 +6,7 @@
 
 #include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
-#include "analysis/tables/unwatched.h"
+#include "analysis/gaps/unwatched.h"
 #include "analysis/words.h"
 #include "recording/installed_paths.h"
 

@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+import needs
 import pytest
 from harness import MIB, TESTS, compile_program, execute, read_report, started
 
@@ -87,6 +88,13 @@ def test_option_that_turns_evidence_off(whoholds, python, option, cause):
     assert_passes(whoholds("report", "-q", "--fail-over", "100MiB", "out"))
 
 
+@pytest.mark.parametrize(("name", "cause"), [("deny", "process_vm_readv"), ("kill", "filter")])
+def test_seccomp_filter(whoholds, tmp_path, name, cause):
+    needs.seccomp()
+    program = compile_program(TESTS / "programs/native/rough_hosts.c", tmp_path)
+    assert_blind(whoholds.run(program, name, options=GATE), cause)
+
+
 def test_cut_recording(whoholds, copier):
     whoholds.watch(copier)
     (recording,) = whoholds.out.glob("*.whoholds")
@@ -117,6 +125,16 @@ def test_run_in_progress(whoholds):
         process.stdout.readline()
         assert_blind(whoholds("report", *GATE, "out"), "in progress")
         process.communicate("\n")
+
+
+def test_attach(whoholds, python):
+    needs.ptrace_of_any_process()
+    with started([python, "-c", "data = bytearray(b'x') * (32 << 20); print(flush=True); input()"]) as host:
+        host.stdout.readline()
+        attach = ["attach", *GATE, "-f", "-o", "out", "-d", "0", str(host.pid)]
+        assert_blind(whoholds(*attach, "--verify=off"), "--verify off")
+        assert_passes(whoholds(*attach))
+        host.communicate("\n")
 
 
 def test_program_that_another_run_watches(whoholds, copier):

@@ -39,7 +39,7 @@ def test_distilgpt2(gpt2_run, name):
 def test_fine_tuning_is_clean_and_its_memory_is_told_apart(whoholds, python, downloaded):
     done = whoholds.run(python, FINE_TUNE, deadline=600)
     report = read_report(whoholds.out)
-    assert report["findings"] == []
+    assert (report["findings"], report["blind_spots"]) == ([], [])
     sizes = json.loads(done.stdout)
     shown = {role: sum(row["bytes"] for row in report["holders"] if row["role"] == role) for role in sizes}
     # The weights lie in the mapped file, and the kernel may map some of the unused masks between them.

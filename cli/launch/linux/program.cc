@@ -14,7 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "analysis/tables/unwatched.h"
+#include "analysis/gaps/unwatched.h"
 #include "cli/files.h"
 #include "cli/launch/linux/confinement.h"
 #include "cli/launch/linux/preloading.h"

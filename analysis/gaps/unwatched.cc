@@ -1,4 +1,4 @@
-#include "analysis/tables/unwatched.h"
+#include "analysis/gaps/unwatched.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "analysis/tables/blind_spots.h"
+#include "analysis/gaps/blind_spots.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 
 #include "analysis/tables/coverage.h"
 #include "analysis/tables/peak.h"
-#include "analysis/tables/unwatched.h"
+#include "analysis/gaps/unwatched.h"
 #include "analysis/words.h"
 #include "recording/effort/jobs.h"
 
@@ -49,8 +49,8 @@ constexpr auto kSubjects = std::to_array<Subject>({
     {"pages", {}},
 });
 
-// The optional work without which a finding is missed, and not merely described less well, and
-// which a healthy program does not use up.
+// The optional work without which a whole kind of finding is missed. Healthy programs use these up
+// too, so one counts only if the process was refused it and never got it.
 struct DecidingJob {
   Job job;
   Hidden hides;
@@ -62,7 +62,6 @@ constexpr auto kDecidingJobs = std::to_array<DecidingJob>({
     {Job::kGroupsAtFork, Hidden::kHolders, true},
     {Job::kGroupGrowth, Hidden::kHolders, false},
     {Job::kSearch, Hidden::kCopies, false},
-    {Job::kScan, Hidden::kCopies, false},
     {Job::kFingerprints, Hidden::kCopies, false},
 });
 
@@ -118,7 +117,7 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
   if (is_asker) return;
   for (const auto& [effort, tail] : image.All<recording::EffortRecord>()) {
     const auto job = std::ranges::find(kDecidingJobs, effort.job, &DecidingJob::job);
-    if (job == kDecidingJobs.end() || effort.refusals == 0) continue;
+    if (job == kDecidingJobs.end() || effort.refusals == 0 || effort.runs > 0) continue;
     const recording::JobSpec& spec = *recording::FindJob(effort.job);
     add(absl::StrCat(place, "the budget had no room for ", std::string(spec.name), ", so ",
                      std::string(spec.loss), "; raise --snapshot-budget"),
