@@ -4,8 +4,9 @@
 #include <set>
 
 #include "analysis/detect.h"
-#include "analysis/run/run.h"
 #include "analysis/gaps/blind_spots.h"
+#include "analysis/gaps/unwatched.h"
+#include "analysis/run/run.h"
 #include "analysis/tables/coverage.h"
 #include "analysis/tables/devices.h"
 #include "analysis/tables/effort.h"
@@ -14,7 +15,6 @@
 #include "analysis/tables/job.h"
 #include "analysis/tables/peak.h"
 #include "analysis/tables/scopes.h"
-#include "analysis/gaps/unwatched.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {

@@ -6,16 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "analysis/gaps/unwatched.h"
 #include "analysis/tables/coverage.h"
 #include "analysis/tables/peak.h"
-#include "analysis/gaps/unwatched.h"
 #include "analysis/words.h"
 #include "recording/effort/jobs.h"
 
 namespace whoholds::analysis {
 namespace {
-
-using recording::Job;
 
 constexpr size_t kMostBlindSpots = 64;
 
@@ -49,21 +47,13 @@ constexpr auto kSubjects = std::to_array<Subject>({
     {"pages", {}},
 });
 
-// The optional work without which a whole kind of finding is missed. Healthy programs use these up
-// too, so one counts only if the process was refused it and never got it.
-struct DecidingJob {
-  Job job;
-  Hidden hides;
-  bool is_of_whole_process;  // Otherwise a refusal says how many bytes it was about.
-};
-constexpr auto kDecidingJobs = std::to_array<DecidingJob>({
-    {Job::kLastSnapshot, Hidden::kHolders, true},
-    {Job::kSleepSnapshot, Hidden::kHolders, false},
-    {Job::kGroupsAtFork, Hidden::kHolders, true},
-    {Job::kGroupGrowth, Hidden::kHolders, false},
-    {Job::kSearch, Hidden::kCopies, false},
-    {Job::kFingerprints, Hidden::kCopies, false},
-});
+// The default budget rations work that healthy programs repeat, and what it allows is the measure
+// of having looked. But the snapshot at exit comes only once, and nothing stands in for it.
+bool IsBlinding(const recording::EffortRecord& effort) {
+  const recording::JobSpec* spec = recording::FindJob(effort.job);
+  return effort.refusals > 0 && spec != nullptr && spec->refusal == recording::Refusal::kNotable &&
+         (effort.is_starved != 0 || effort.job == recording::Job::kLastSnapshot);
+}
 
 // No finding is larger than the data that its process held. Libraries' pages are none of it.
 uint64_t MostHeld(const Run& run, const Recording& image) {
@@ -116,12 +106,11 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
   // What a process asks about is examined outside the budget.
   if (is_asker) return;
   for (const auto& [effort, tail] : image.All<recording::EffortRecord>()) {
-    const auto job = std::ranges::find(kDecidingJobs, effort.job, &DecidingJob::job);
-    if (job == kDecidingJobs.end() || effort.refusals == 0 || effort.runs > 0) continue;
+    if (!IsBlinding(effort)) continue;
     const recording::JobSpec& spec = *recording::FindJob(effort.job);
     add(absl::StrCat(place, "the budget had no room for ", std::string(spec.name), ", so ",
                      std::string(spec.loss), "; raise --snapshot-budget"),
-        job->hides, job->is_of_whole_process ? *held : std::min(*held, effort.most_bytes_refused));
+        effort.is_starved != 0 ? Hidden::kEverything : Hidden::kHolders, held);
   }
 }
 

@@ -4,9 +4,9 @@
 #include <set>
 #include <system_error>
 
+#include "analysis/gaps/unwatched.h"
 #include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
-#include "analysis/gaps/unwatched.h"
 #include "analysis/words.h"
 #include "recording/installed_paths.h"
 

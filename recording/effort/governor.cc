@@ -73,6 +73,11 @@ EffortRecord& Governor::RecordOf(Job job) {
 bool Governor::Refuse(Job job, uint64_t bytes) {
   EffortRecord& record = RecordOf(job);
   ++record.refusals;
+  const auto total = [&](const PauseBudget& budget) {
+    return static_cast<double>(budget.nanoseconds) +
+           (budget.Share() * static_cast<double>(run_time_));
+  };
+  if (total(budget_) < total(PauseBudget{})) record.is_starved = 1;
   record.most_bytes_refused = std::max(record.most_bytes_refused, bytes);
   return false;
 }

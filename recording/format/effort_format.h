@@ -62,7 +62,7 @@ struct Work {
 struct EffortRecord {
   static constexpr RecordType kType = RecordType::kFirstOfEffort + 0;
   Job job{};
-  uint32_t reserved = 0;
+  uint32_t is_starved = 0;  // It was refused under a smaller budget than the default.
   uint64_t runs = 0;
   Work work;
   Nanoseconds cost = 0;             // What the budget was charged for that work.
