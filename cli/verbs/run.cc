@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/arguments.h"
 #include "cli/files.h"
+#include "cli/launch/folder_keeper.h"
 #include "cli/launch/launcher.h"
 #include "cli/launch/program.h"
 #include "cli/launch/run_key.h"
@@ -71,7 +72,7 @@ int ReportOn(RunRecord run, const fs::path& own_folder, std::optional<PathLock>&
   Evidence evidence;
   if (const absl::Status status = Gather(folder, evidence); !status.ok()) return Fail(status);
   const int verdict = Conclude(evidence, run, options);
-  if (was_deleted) return Fail(absl::DataLossError(run.obstacle));
+  if (was_deleted && verdict != kExitFailure) return Fail(absl::DataLossError(run.obstacle));
   return saved.ok() || verdict == kExitFailure ? verdict : Fail(saved);
 } catch (const std::exception& error) {
   LogError(absl::StrCat("cannot analyse the recordings in ", options.output, ": ", error.what()));
@@ -119,6 +120,7 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
   const fs::path own_folder = options.output;
   std::optional<PathLock> in_progress(std::in_place, own_folder / kRunRecordName);
   TreeMonitor tree(options.output, launcher->pid(), options.snapshot_budget);
+  const auto keeper = FolderKeeper::Start((here / own_folder).string(), *library);
   status = launcher->Start((here / own_folder).string(), run.obstacle);
   if (!status.ok()) {
     LogError(std::string(status.message()));
@@ -136,7 +138,7 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
     }
     return tree.Poll();
   });
-  tree.Finish(run.exit);
+  tree.Finish(run.exit, options.fail_over.has_value());
   key.share.reset();
   if (options.warn) warner.Poll();
   devices.Finish();

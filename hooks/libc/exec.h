@@ -7,7 +7,7 @@
 namespace whoholds::hooks {
 
 // `handoff` is the value of recording::kHandoffVariable. Call inside RunExclusive.
-void FollowExec(const std::string& library, const std::string& handoff);
+void FollowExec(const std::string& library, const std::string& handoff, const std::string& folder);
 // Overwrites the hand-off's entry of the same name, which must be as long.
 void UpdateHandoff(std::string_view entry);
 void StopFollowingExec();

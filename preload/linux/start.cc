@@ -43,7 +43,8 @@ void StartWatching(std::vector<std::string> command, char** environment,
   }
   if (const auto shim = platform::ModuleAt(reinterpret_cast<uint64_t>(&StartWatching))) {
     hooks::FollowExec(platform::PathOf(*shim),
-                      recording::EncodeHandoff(options).append(platform::FiltersEntry().text()));
+                      recording::EncodeHandoff(options).append(platform::FiltersEntry().text()),
+                      options.output);
   }
   recording::LearnSecrets(environment);
   const int error = tracker::StartSession(options, std::move(command), AllRuntimes());
