@@ -39,7 +39,7 @@ Figures FiguresOf(Run& run, const Recording& image) {
   };
   figures[rank + "ran " + (image.command.empty() ? "" : image.command[0])] = 0;
   const uint64_t first = image.timeline.empty() ? 0 : image.timeline.front().kernel[0];
-  figures[rank + "grew"] = SaturatingSub(image.header.peak.kernel[0], first);
+  const uint64_t grew = figures[rank + "grew"] = SaturatingSub(image.header.peak.kernel[0], first);
   for (const auto& site : image.allocation_sites) add("held ", site.stack, site.most_at_once);
   for (const auto& block : image.live_blocks) add("left ", block.stack, block.size);
   for (const recording::FileUseRecord& use : image.file_uses) {
@@ -48,13 +48,13 @@ Figures FiguresOf(Run& run, const Recording& image) {
     if (file != nullptr && !file->format.empty() && file->size >= image.header.min_finding)
       figures[rank + "loaded " + file->path] = use.most_together;
   }
+  // A gap could hide as much as its process held.
   for (const auto& [what, note] : image.notes) {
-    if (!note.observed) figures["missed " + what] = 0;
+    if (!note.observed) figures["missed " + what] = grew;
   }
   for (const auto& [effort, tail] : image.All<recording::EffortRecord>()) {
     if (effort.refusals > 0)
-      figures[absl::StrCat("refused ", static_cast<uint32_t>(effort.job))] =
-          effort.most_bytes_refused;
+      figures[absl::StrCat("refused ", static_cast<uint32_t>(effort.job))] = grew;
   }
   return figures;
 }
@@ -79,7 +79,8 @@ Paths RepeatsByFigures(Run& run, absl::FunctionRef<bool(const Recording&)> may_g
              IsClearlyMore(figure.second, known->second, image.header.min_finding);
     });
     if (i >= kFirstKept && !is_new && image.damage.empty() &&
-        image.header.stop_cause == recording::StopCause::kNone && may_go(image)) {
+        image.header.stop_cause == recording::StopCause::kNone &&
+        image.header.ending != Ending::kStopped && may_go(image)) {
       repeats.insert(image.path);
       continue;
     }

@@ -22,6 +22,7 @@ enum class Obstacle : uint8_t {
   kOtherUser,
   kOtherRoot,
   kOtherRun,
+  kFilter,
 };
 
 }  // namespace whoholds::platform

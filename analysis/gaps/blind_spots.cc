@@ -48,11 +48,11 @@ constexpr auto kSubjects = std::to_array<Subject>({
 });
 
 // The default budget rations work that healthy programs repeat, and what it allows is the measure
-// of having looked. But the snapshot at exit comes only once, and nothing stands in for it.
+// of having looked. Otherwise no program with a million records could pass a gate.
 bool IsBlinding(const recording::EffortRecord& effort) {
   const recording::JobSpec* spec = recording::FindJob(effort.job);
   return effort.refusals > 0 && spec != nullptr && spec->refusal == recording::Refusal::kNotable &&
-         (effort.is_starved != 0 || effort.job == recording::Job::kLastSnapshot);
+         effort.is_starved != 0;
 }
 
 // No finding is larger than the data that its process held. Libraries' pages are none of it.
@@ -92,6 +92,12 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
     add(DescribeStop(image), Hidden::kEverything, MostAfterStop(run, trees, image));
   if (image.options.verify == recording::Verify::kOff)
     add("no copy was compared, so none could be confirmed (--verify off)", Hidden::kCopies, held);
+  // A single block that was passed over could then have been a finding.
+  if (image.options.min_size > std::max(header.min_finding, recording::Options().min_finding)) {
+    add(absl::StrCat("blocks below --min-size (", image.options.min_size / kMiB,
+                     " MiB) were not followed"),
+        Hidden::kEverything, held);
+  }
   for (const auto& [what, note] : image.notes) {
     if (note.observed) continue;
     const auto known = std::ranges::find(kSubjects, what, &Subject::what);
@@ -110,7 +116,7 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
     const recording::JobSpec& spec = *recording::FindJob(effort.job);
     add(absl::StrCat(place, "the budget had no room for ", std::string(spec.name), ", so ",
                      std::string(spec.loss), "; raise --snapshot-budget"),
-        effort.is_starved != 0 ? Hidden::kEverything : Hidden::kHolders, held);
+        Hidden::kEverything, held);
   }
 }
 

@@ -160,6 +160,7 @@ class UnwatchedFinder {
 
   void AddMembers(const Tree& tree) {
     std::vector<const Member*> members;
+    members.reserve(tree.members.size());
     for (const Member& member : tree.members) members.push_back(&member);
     // Parents first. Of those that one poll found, a parent nearly always has the lower id.
     std::ranges::sort(members, {}, [](const Member* member) {
@@ -244,6 +245,8 @@ std::string DescribeObstacle(Obstacle obstacle) {
       return "ran under another root folder";
     case Obstacle::kOtherRun:
       return "recorded for another whoholds run";
+    case Obstacle::kFilter:
+      return "ran under a seccomp filter that whoholds could not read";
     default:
       return "could not take the library";
   }

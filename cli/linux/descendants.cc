@@ -61,6 +61,12 @@ bool WasHandedFolder(Pid pid, const std::filesystem::path& folder) {
   });
 }
 
+// Kernels before 5.9 only say whether there are any.
+uint64_t CountFilters(std::string_view status) {
+  return platform::NumberAfter(status, "\nSeccomp_filters:")
+      .value_or(platform::NumberAfter(status, "\nSeccomp:").value_or(0));
+}
+
 // A file from before the process began is that of an earlier one with the same id.
 bool WasWrittenSince(const std::filesystem::path& file, uint64_t birth) {
   struct stat status{};
@@ -85,11 +91,17 @@ bool IsOrphanOfRun(Pid pid, const std::filesystem::path& folder,
 
 void Inspect(Pid pid, const std::filesystem::path& folder, recording::Sighting& sighting) {
   using recording::Obstacle;
-  const std::optional<uint64_t> user =
-      platform::NumberAfter(ReadFile(EntryPath(pid, "status"), kMiB).value_or(""), "\nUid:");
+  static const uint64_t kOwnFilters =
+      CountFilters(ReadFile(EntryPath(getpid(), "status"), kMiB).value_or(""));
+  const std::string status = ReadFile(EntryPath(pid, "status"), kMiB).value_or("");
+  const std::optional<uint64_t> user = platform::NumberAfter(status, "\nUid:");
   if (!user) return;
   sighting.user = *user;
   std::error_code error;
+  const std::string file = std::filesystem::read_symlink(EntryPath(pid, "exe"), error).filename();
+  sighting.has_chosen_name = file.starts_with(ReadStat(pid).value_or(ProcessStat{}).name) ? 0 : 1;
+  const bool has_other_root =
+      !std::filesystem::equivalent(EntryPath(pid, "root"), "/", error) && !error;
   const std::string maps = ReadFile(EntryPath(pid, "maps"), 64 * kMiB).value_or("");
   const size_t end = maps.find(std::string(recording::kRecordingSuffix) + "\n");
   if (!maps.empty()) sighting.lacks_recording = end == std::string::npos ? 1 : 0;
@@ -99,7 +111,9 @@ void Inspect(Pid pid, const std::filesystem::path& folder, recording::Sighting& 
     const bool is_ours = std::filesystem::exists(folder / name, error);
     sighting.has_alias =
         is_ours && !name.starts_with(absl::StrCat(HostName(), "-", pid, "-")) ? 1 : 0;
-    sighting.obstacle = is_ours ? Obstacle::kNone : Obstacle::kOtherRun;
+    sighting.obstacle = is_ours          ? Obstacle::kNone
+                        : has_other_root ? Obstacle::kOtherRoot
+                                         : Obstacle::kOtherRun;
     return;
   }
   // A fork runs its parent's program, which tells nothing new.
@@ -110,10 +124,12 @@ void Inspect(Pid pid, const std::filesystem::path& folder, recording::Sighting& 
           : Obstacle::kNone;
   if (of_file != Obstacle::kNone) {
     sighting.obstacle = of_file;
-  } else if (!std::filesystem::equivalent(EntryPath(pid, "root"), "/", error) && !error) {
+  } else if (has_other_root) {
     sighting.obstacle = Obstacle::kOtherRoot;
   } else if (*user != getuid()) {
     sighting.obstacle = Obstacle::kOtherUser;
+  } else if (CountFilters(status) > kOwnFilters) {
+    sighting.obstacle = Obstacle::kFilter;
   }
 }
 

@@ -11,6 +11,7 @@
 #include "platform/process.h"
 #include "recording/framing.h"
 #include "recording/options/options.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::cli {
 namespace {
@@ -35,7 +36,11 @@ void AppendMember(const Member& member, recording::RecordingBytes& out) {
   const auto samples = member.series.samples();
   recording::MemberRecord record = member.record;
   record.sample_count = samples.size();
-  out.Append(record, std::string(BytesOf(samples.data(), samples.size())) + member.stat.name);
+  const std::string& name = member.stat.name;
+  const bool is_shown =
+      record.sighting.has_chosen_name == 0 || recording::IsHarmlessThreadName(name);
+  out.Append(record,
+             std::string(BytesOf(samples.data(), samples.size())) + (is_shown ? name : "***"));
 }
 
 }  // namespace
@@ -122,8 +127,9 @@ void TreeMonitor::Prune() {
   const std::vector<int64_t> pruned = PruneRepeats(folder_, host_, [&](int64_t pid) {
     return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
              // One that went just before the program may be why it did.
-             return each.record.pid == pid && (each.record.oom_killed != 0 ||
-                                               each.record.last_seen + kSecond >= tree_.last_poll);
+             return each.record.pid == pid &&
+                    (each.record.oom_killed != 0 || unwatched_.IsOnlyTrace(each) ||
+                     each.record.last_seen + kSecond >= tree_.last_poll);
            });
   });
   std::erase_if(

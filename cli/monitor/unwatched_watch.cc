@@ -22,13 +22,13 @@ bool UnwatchedWatch::IsOrphan(Pid pid) const {
 }
 
 void UnwatchedWatch::Poll(std::map<Pid, Member>& living) {
-  std::erase_if(last_looks_, [&](const auto& entry) { return !living.contains(entry.first); });
+  std::erase_if(last_seen_, [&](const auto& entry) { return !living.contains(entry.first); });
   for (auto& [pid, member] : living) {
     const uint64_t high_water =
         std::max(member.residency.high_water, recording::Sum(member.residency.rss));
     if (!member.stat.forked) member.record.sighting.high_water = high_water;
-    // It is looked at again when it runs another program, or has come to matter more.
-    Look& last = last_looks_[pid];
+    // It is inspected again when it runs another program, or has come to matter more.
+    Seen& last = last_seen_[pid];
     if (member.stat.name == last.name && high_water < 2 * last.high_water) continue;
     last = {member.stat.name, high_water};
     Inspect(pid, folder_, member.record.sighting);
@@ -39,7 +39,8 @@ bool UnwatchedWatch::IsOnlyTrace(const Member& member) const {
   const auto pid = static_cast<Pid>(member.record.pid);
   std::error_code ignored;
   return member.record.sighting.high_water >= recording::Options().min_finding &&
-         (!std::filesystem::exists(FileOf(pid, recording::kRecordingSuffix), ignored) ||
+         (member.record.sighting.lacks_recording != 0 ||
+          !std::filesystem::exists(FileOf(pid, recording::kRecordingSuffix), ignored) ||
           std::filesystem::exists(FileOf(pid, recording::kUnwatchedSuffix), ignored));
 }
 

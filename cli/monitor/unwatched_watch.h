@@ -1,4 +1,4 @@
-// The launcher's look at the descendants that may have no recording.
+// The launcher's watch over the descendants that may have no recording.
 #pragma once
 
 #include <filesystem>
@@ -25,7 +25,7 @@ class UnwatchedWatch {
   void Thin(TreeMeter& meter);
 
  private:
-  struct Look {
+  struct Seen {
     std::string name;
     uint64_t high_water = 0;
   };
@@ -34,7 +34,7 @@ class UnwatchedWatch {
 
   std::filesystem::path folder_;
   std::string host_;
-  std::map<Pid, Look> last_looks_;
+  std::map<Pid, Seen> last_seen_;
   std::map<std::string, std::filesystem::path> first_notes_;  // By host and program.
 };
 

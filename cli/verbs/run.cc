@@ -27,6 +27,7 @@
 #include "cli/output/run_record.h"
 #include "cli/system.h"
 #include "cli/verbs/verbs.h"
+#include "recording/secrets/secrets.h"
 
 namespace whoholds::cli {
 namespace {
@@ -119,6 +120,7 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
   if (!status.ok()) return Fail(status);
   const fs::path own_folder = options.output;
   std::optional<PathLock> in_progress(std::in_place, own_folder / kRunRecordName);
+  recording::ShowAllKeys(options.no_mask);
   TreeMonitor tree(options.output, launcher->pid(), options.snapshot_budget);
   const auto keeper = FolderKeeper::Start((here / own_folder).string(), *library);
   status = launcher->Start((here / own_folder).string(), run.obstacle);

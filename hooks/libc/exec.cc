@@ -1,6 +1,7 @@
 // These hooks run in vfork children too, so they build on the stack and change nothing else.
 
 #include "hooks/libc/exec.h"
+#include "platform/confinement.h"
 
 #include <alloca.h>
 #include <fcntl.h>
@@ -21,6 +22,7 @@
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
 #include "hooks/libc/unwatched_note.h"
+#include "platform/confinement.h"
 #include "platform/linux/executable.h"
 #include "platform/linux/keeper.h"
 #include "platform/linux/x86_64/syscall.h"
@@ -117,7 +119,7 @@ bool FindLibrary(Plan& plan) {
 
 [[gnu::noinline]] Plan PlanFor(const Program& program, char* const* environment) {
   Plan plan;
-  if (inheritance == nullptr || has_stopped ||
+  if (inheritance == nullptr || has_stopped || platform::MayBeConfined() ||
       platform::Syscall(SYS_access, program.path, F_OK) == -EFAULT ||
       SurveyEnvironment(environment).has_handoff) {
     return plan;

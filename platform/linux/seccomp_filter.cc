@@ -19,9 +19,10 @@ constexpr std::array kOwnCalls = {
     SYS_readlink, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_sched_yield,
     SYS_tgkill, SYS_wait4,
     // Before an exec.
-    SYS_access,
+    SYS_access, SYS_getegid, SYS_geteuid, SYS_getgid, SYS_getuid, SYS_getxattr, SYS_statfs,
+    SYS_unlinkat, SYS_write,
     // For the recording of a forked child.
-    SYS_fchmod, SYS_getcwd, SYS_getppid, SYS_mkdirat, SYS_munmap, SYS_uname};
+    SYS_fchmod, SYS_getcwd, SYS_getppid, SYS_mkdirat, SYS_munmap, SYS_pwrite64, SYS_uname};
 // clang-format on
 
 bool Holds(uint16_t test, uint32_t left, uint32_t right) {

@@ -30,8 +30,8 @@ struct Sighting {
   Obstacle obstacle{};
   // It records for this run, but in a namespace where it has another id or host name.
   uint8_t has_alias = 0;
-  uint8_t lacks_recording = 0;  // At the last look, it had none mapped.
-  uint8_t reserved = 0;
+  uint8_t lacks_recording = 0;  // When last inspected, it had none mapped.
+  uint8_t has_chosen_name = 0;  // It is not its file's name, so it could be any text.
 };
 
 }  // namespace whoholds::recording

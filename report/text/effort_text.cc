@@ -29,8 +29,8 @@ const char* When(analysis::Moment moment) {
 std::string DescribeWork(const recording::Work& work) {
   std::vector<std::string> parts;
   for (const auto& [count, noun] :
-       {std::pair(work.objects, "object"), std::pair(work.names, "name"),
-        std::pair(work.items, "item"), std::pair(work.calls, "system call"),
+       {std::pair(work.objects, "object"), std::pair(work.names, "described object"),
+        std::pair(work.items, "table row"), std::pair(work.calls, "system call"),
         std::pair(work.pages, "page")}) {
     if (count > 0) parts.push_back(Counted(count, noun));
   }
@@ -51,13 +51,17 @@ std::vector<std::string> DescribeEffort(const analysis::Report& report) {
           snapshot.cut_short ? ", cut short" : "", ", in ", Milliseconds(snapshot.seconds)));
     }
   }
+  uint64_t charged = 0;
   for (const recording::EffortRecord& job : report.effort) {
+    charged += job.cost;
     if (job.runs == 0) continue;
     lines.push_back(absl::StrCat(analysis::JobName(job.job), ": ", Counted(job.runs, "run"), " (",
                                  DescribeWork(job.work), "), charged ",
                                  Milliseconds(analysis::Seconds(job.cost)), ", took ",
                                  Milliseconds(analysis::Seconds(job.elapsed))));
   }
+  lines.push_back("charged to --snapshot-budget, in all processes together: " +
+                  Milliseconds(analysis::Seconds(charged)));
   for (const analysis::Coverage& row : report.coverage) {
     lines.push_back(
         absl::StrCat(row.observed ? "observed: " : "not observed: ", row.what, " (", row.why, ")"));

@@ -81,7 +81,12 @@ def test_job_in_the_background(whoholds, static, python, tmp_path, job):
 
 @pytest.mark.parametrize(
     ("option", "cause"),
-    [("--verify=off", "--verify off"), ("--snapshot-budget=off", "budget off"), ("--snapshot-budget=1ms", "budget")],
+    [
+        ("--verify=off", "--verify off"),
+        ("--snapshot-budget=off", "budget off"),
+        ("--snapshot-budget=1ms", "budget"),
+        ("--min-size=64MiB", "--min-size"),
+    ],
 )
 def test_option_that_turns_evidence_off(whoholds, python, option, cause):
     assert_blind(whoholds.run(python, GATED, "once", options=[*GATE, option]), cause)
@@ -93,6 +98,18 @@ def test_seccomp_filter(whoholds, tmp_path, name, cause):
     needs.seccomp()
     program = compile_program(TESTS / "programs/native/rough_hosts.c", tmp_path)
     assert_blind(whoholds.run(program, name, options=GATE), cause)
+
+
+@pytest.mark.slow
+def test_large_unwatched_child_in_a_long_run(whoholds, static):
+    script = f"for i in $(seq 60); do env {static['small']}; [ $i = 30 ] && env {static['copier']}; done; sleep 33"
+    assert_blind(whoholds.run("sh", "-c", script, options=GATE), "statically linked")
+
+
+def test_fork_under_a_raw_filter(whoholds, tmp_path):
+    needs.seccomp()
+    program = compile_program(TESTS / "programs/native/filters.c", tmp_path)
+    assert_blind(whoholds.run(program, "raw_child_early", "none", options=GATE), "seccomp filter")
 
 
 def test_cut_recording(whoholds, copier):
@@ -155,6 +172,11 @@ def test_healthy_program_passes(whoholds, python, static, name):
     report = read_report(whoholds.out)
     assert report["blind_spots"] == []
     assert sum(process["program"] == str(static["small"]) for process in report["unwatched"]) == 20 * (name == "helper")
+
+
+def test_millions_of_records_pass(whoholds, python):
+    code = "import os; rows = [{'id': i, 'tags': [i]} for i in range(2_000_000)]; data = os.urandom(32 << 20)"
+    assert_passes(whoholds.run(python, "-c", code, options=GATE))
 
 
 def test_emptied_environment_hides_nothing(whoholds, copier):

@@ -75,6 +75,16 @@ def test_raw_filter_before_exec(whoholds, filters, way, name):
     assert "_child" in way or "seccomp: a process set a filter" in gaps(report)
 
 
+@pytest.mark.parametrize("way", ["libc", "raw"])
+@pytest.mark.parametrize(
+    "call", [17, 21, 102, 107, 137, 191], ids="pread access getuid geteuid statfs getxattr".split()
+)
+def test_filter_that_kills_for_reading_the_next_program(whoholds, filters, way, call):
+    (whoholds.cwd / "quiet.c").write_text("int main() { return 0; }")
+    static = compile_program(whoholds.cwd / "quiet.c", whoholds.cwd, "-static")
+    run_inside(whoholds, [], filters, way, f"kill:{call}", static)
+
+
 @pytest.mark.parametrize("name", ["few_and_exec", f"kill:{CALLS['prctl']}"])
 def test_filter_of_a_static_launcher(whoholds, filters, name):
     static = compile_program(FILTERS, whoholds.cwd, "-static")

@@ -162,3 +162,9 @@ def test_the_key_is_in_no_output_even_unmasked(whoholds, python, tmp_path_factor
     assert whoholds("report", "out").returncode == 0
     forms = [letters[:16].encode(), key[:8], key[8:]]
     assert [path.name for path in whoholds.out.iterdir() for form in forms if form in path.read_bytes()] == []
+
+
+def test_a_name_that_a_process_gives_itself_is_masked(whoholds, python):
+    code = "import os, time; open('/proc/self/comm', 'w').write(os.environ['TITLE']); time.sleep(0.5)"
+    whoholds.watch(python, "-c", code, env={"TITLE": "pw=Xk9qZ7vT2mLp"})
+    assert [path.name for path in whoholds.out.iterdir() if b"Xk9qZ7vT2mLp" in path.read_bytes()] == []

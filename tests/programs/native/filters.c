@@ -4,6 +4,7 @@
 //
 // WAY is "libc"; "raw", for the filter's own call; or "all_raw", for giving up privileges too.
 // With "_threads" or "_child" after it, there is a second thread, or a forked child does it all.
+// With "_early", the filter comes before the first large block.
 // FILTER is one of:
 //   kill:NUMBER, trap:NUMBER  for one system call
 //   few, few_and_exec         kills for all but a few
@@ -100,9 +101,11 @@ int main(int argc, char** argv) {
   int status = 0;
   if (strstr(way, "_threads")) pthread_create(&thread, NULL, Idle, NULL);
   if (strstr(way, "_child") && fork() != 0) return wait(&status) < 0 || status != 0;
+  const int is_early = strstr(way, "_early") != NULL;
+  if (is_early) Confine(way, argv[2]);
   unsigned long* volatile original = malloc(kSize);
   for (size_t i = 0; i < kSize / sizeof *original; i++) original[i] = i * 0x9E3779B97F4A7C15UL;
-  if (argc > 2) Confine(way, argv[2]);
+  if (argc > 2 && !is_early) Confine(way, argv[2]);
   if (argc > 3) return execvp(argv[3], argv + 3);
   unsigned long* volatile copy = malloc(kSize);
   memcpy(copy, original, kSize);  // culprit

@@ -32,11 +32,9 @@ std::vector<BlindSpot> SpotsAfterRefusal(recording::Job job, recording::PauseBud
   });
 }
 
-TEST(BlindSpotsTest, TheDefaultBudgetBlindsOnlyByRefusingTheLastSnapshot) {
-  for (const recording::JobSpec& spec : recording::kJobs) {
-    EXPECT_EQ(SpotsAfterRefusal(spec.job, {}).size(), spec.job == recording::Job::kLastSnapshot)
-        << spec.name;
-  }
+TEST(BlindSpotsTest, WhatTheDefaultBudgetSkipsIsNoBlindSpot) {
+  for (const recording::JobSpec& spec : recording::kJobs)
+    EXPECT_THAT(SpotsAfterRefusal(spec.job, {}), testing::IsEmpty()) << spec.name;
 }
 
 TEST(BlindSpotsTest, ASmallerBudgetBlindsByAnyRefusalThatIsNotRoutine) {
