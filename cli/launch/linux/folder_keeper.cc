@@ -1,6 +1,8 @@
 #include "cli/launch/folder_keeper.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,23 +57,29 @@ void SendReply(int connection, KeeperReply reply, int file) {
 
 class SocketKeeper final : public FolderKeeper {
  public:
-  SocketKeeper(int socket, std::string folder, std::filesystem::path library)
+  SocketKeeper(int socket, int stop, std::string folder, std::filesystem::path library)
       : socket_(socket),
+        stop_(stop),
         folder_(std::move(folder)),
         library_(std::move(library)),
         thread_(StartThreadWithoutSignals([this] { Serve(); })) {}
 
   ~SocketKeeper() override {
-    shutdown(socket_, SHUT_RDWR);  // That ends the wait in accept.
+    eventfd_write(stop_, 1);
     thread_.join();
     close(socket_);
+    close(stop_);
   }
 
  private:
   void Serve() {
     while (true) {
+      // Under gVisor, shutting the socket down would not end a wait in accept.
+      std::array<pollfd, 2> waits = {{{socket_, POLLIN, 0}, {stop_, POLLIN, 0}}};
+      poll(waits.data(), waits.size(), -1);
+      if (waits[1].revents != 0) return;
       const int connection = accept4(socket_, nullptr, nullptr, SOCK_CLOEXEC);
-      if (connection < 0 && errno != EINTR && errno != ECONNABORTED) return;
+      if (connection < 0 && errno != EAGAIN && errno != ECONNABORTED) return;
       if (connection < 0) continue;
       Answer(connection);
       close(connection);
@@ -117,6 +125,7 @@ class SocketKeeper final : public FolderKeeper {
   }
 
   int socket_;
+  int stop_;
   std::string folder_;
   std::filesystem::path library_;
   std::string copy_;
@@ -128,17 +137,20 @@ class SocketKeeper final : public FolderKeeper {
 std::unique_ptr<FolderKeeper> FolderKeeper::Start(const std::string& folder,
                                                   const std::filesystem::path& library) {
   if (geteuid() != 0) return nullptr;
-  const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (listener < 0) return nullptr;
+  const int stop = eventfd(0, EFD_CLOEXEC);
   const sockaddr_un address = platform::KeeperAddress(folder);
-  if (bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+  if (stop >= 0 &&
+      bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
       listen(listener, SOMAXCONN) == 0) {
     try {
-      return std::make_unique<SocketKeeper>(listener, folder, library);
+      return std::make_unique<SocketKeeper>(listener, stop, folder, library);
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): no thread, no keeper.
     }
   }
   close(listener);
+  if (stop >= 0) close(stop);
   return nullptr;
 }
 
