@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/account/account.h"
 #include "analysis/detect.h"
 #include "analysis/gaps/blind_spots.h"
 #include "analysis/gaps/unwatched.h"
@@ -105,6 +106,7 @@ Report Analyze(Run& run, uint64_t min_finding) {
   }
   DescribeJob(run, min_finding, report);
   DescribeDevices(run, report);
+  AddAccount(run, report);
   // First, since the summary has room for only a few.
   if (const auto gap = run.sources().Gap()) report.coverage.insert(report.coverage.begin(), *gap);
   return report;

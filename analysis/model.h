@@ -20,7 +20,8 @@ struct Frame {
   std::string module;  // The executable or library of a native frame.
   bool python = false;
   bool inlined = false;
-  bool user = false;  // Outside the standard library and installed packages.
+  bool user = false;    // Outside the standard library and installed packages.
+  std::string owner{};  // The class of a Python method, if that is known.
 };
 
 // The user's own line for one role, with the stack it was picked from.
@@ -121,7 +122,7 @@ struct Finding {
   std::optional<Words> saved_words;
 };
 
-// Resident bytes. `unattributed` is the part of the other figures that no followed block explains.
+// Resident bytes. `unattributed` is the part of them that the account calls unknown.
 struct Peak {
   uint64_t private_bytes = 0;
   uint64_t file = 0;
@@ -145,6 +146,7 @@ struct SnapshotCost {
 struct Sample {
   double seconds = 0;  // Since the run began.
   Peak bytes;
+  std::optional<recording::BytesBySort> by_sort{};  // Only in the run's own timeline.
 };
 
 struct Usage {
@@ -183,6 +185,31 @@ struct Holder {
   uint64_t freed_by_dropping = 0;  // The variable that the path starts at.
 };
 
+// A part of the peak.
+struct AccountRow {
+  struct Part {
+    std::string name;
+    uint64_t bytes = 0;
+  };
+
+  Sort what{};
+  Memory memory{};
+  Detail detail{};
+  uint64_t bytes = 0;
+  uint64_t count = 0;  // Of blocks or objects; zero if it is not known.
+  HolderRole role{};
+  std::string name;  // Of a package, a library, an allocator or a file.
+  bool imported = false;
+  bool estimated = false;
+  bool is_folded = false;  // It stands for many small rows.
+  std::optional<int64_t> pid;
+  std::string process;
+  std::vector<std::string> holders;
+  std::optional<double> holders_seconds;  // When they were seen, if that was not at the peak.
+  std::vector<Part> parts;                // Types, modules or packages, largest first.
+  std::vector<Site> sites;
+};
+
 struct FileUse {
   std::string path;
   std::string format;  // "safetensors", "gguf", "zip", ... or empty
@@ -217,6 +244,7 @@ struct Coverage {
   std::string what;
   bool observed = false;
   std::string why;
+  bool is_moot = false;  // The program had nothing of the kind, so nothing was missed.
 };
 
 // A process that has no recording.
@@ -325,7 +353,7 @@ struct Unfinished {
   uint64_t limit = 0;  // The memory limit that it was near, if any.
   uint64_t live_blocks = 0;
   uint64_t live_bytes = 0;
-  std::vector<Holder> live;     // By line, in bytes allocated.
+  std::vector<Holder> live;     // By line, in resident bytes.
   std::vector<Holder> holders;  // At its last snapshot,
   double snapshot_age = 0;      // which came this many seconds before its last event.
 };
@@ -334,6 +362,8 @@ struct Report {
   std::vector<std::string> command;
   Exit exit;
   Peak peak;
+  std::optional<Site> peak_site;
+  std::vector<AccountRow> account;  // Largest first.
   std::vector<Process> processes;
   std::vector<Finding> findings;  // Largest first.
   std::vector<Holder> holders;    // At the peak, largest first.

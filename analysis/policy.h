@@ -148,6 +148,13 @@ inline constexpr Share kCounterNoiseOfPeak{1, 100};
 // Snapshots that differ by less than this share hold the same, and the later one is preferred,
 // since more of its temporaries have gone.
 inline constexpr Share kAlikeSnapshots{1, 64};
+// A census after the peak stands for it if the small objects and blocks had changed by less than
+// this.
+inline constexpr Share kAlikeCensuses{1, 8};
+// A census goes by each type's usual size, and may count this much less than the objects take.
+inline constexpr Share kErrorOfCensus{1, 3};
+// Libraries' pages do not choose the peak, and running them writes up to this share of their size.
+inline constexpr Share kDataOfCode{1, 16};
 // No library's workspace is smaller, and telling one takes torch's symbols.
 inline constexpr uint64_t kSmallestWorkspace = kMiB;
 // Headers and indices are read even from a file that is mapped, so up to this share of its bytes

@@ -8,15 +8,18 @@
 #include <string_view>
 
 #include "analysis/detectors/registry.h"
+#include "recording/format/account_format.h"
 #include "recording/format/device_format.h"
 #include "recording/format/format.h"
 #include "recording/format/holder_format.h"
 
 namespace whoholds::analysis {
 
+using recording::Detail;
 using recording::Ending;
 using recording::Memory;
 using recording::Moment;
+using recording::Sort;
 
 // Each NamesOf lists its enum's names in the order of the enumerators.
 constexpr auto NamesOf(Memory /*tag*/) {
@@ -25,6 +28,13 @@ constexpr auto NamesOf(Memory /*tag*/) {
 constexpr auto NamesOf(Ending /*tag*/) { return std::array{"unknown", "exit", "exec", "stopped"}; }
 constexpr auto NamesOf(Moment /*tag*/) {
   return std::array{"growth", "plateau", "rest", "teardown"};
+}
+constexpr auto NamesOf(Sort /*tag*/) {
+  return std::array{"blocks", "objects", "small_blocks", "freed",  "pool",
+                    "file",   "runtime", "whoholds",     "unknown"};
+}
+constexpr auto NamesOf(Detail /*tag*/) {
+  return std::array{"", "glibc", "pymalloc", "stacks", "inherited", "earlier"};
 }
 constexpr auto NamesOf(recording::DeviceKind /*tag*/) {
   return std::array{"plain", "pitched",  "managed", "pooled",     "virtual", "array",
@@ -85,6 +95,8 @@ enum class HolderRole : uint8_t {
   kUnreachable,
   kWorkspace,  // A library's scratch space.
   kPool,       // A library hands it out itself.
+  kTemporaries,
+  kBatch,
 };
 constexpr auto NamesOf(HolderRole /*tag*/) {
   return std::array{"",
@@ -95,7 +107,9 @@ constexpr auto NamesOf(HolderRole /*tag*/) {
                     "saved for backward",
                     "unreachable",
                     "workspace",
-                    "pool"};
+                    "pool",
+                    "temporaries",
+                    "batch"};
 }
 
 // How a file's bytes came into memory.

@@ -66,6 +66,16 @@ class Residency {
   // False if the system would not say; then no page counts as resident.
   bool known() const { return known_; }
   bool Covers(Range part) const;
+  uint64_t BytesIn(Range part) const {
+    part = part.Clip(range_);
+    if (resident_pages_ == pages_.size()) return part.size();
+    uint64_t bytes = 0;
+    for (uint64_t page = part.begin / kPageSize; page * kPageSize < part.end; ++page) {
+      if (pages_[page - (range_.begin / kPageSize)] != kAbsent)
+        bytes += part.Clip(Range::Of(page * kPageSize, kPageSize)).size();
+    }
+    return bytes;
+  }
   uint64_t Bytes() const { return std::min(resident_pages_ * kPageSize, range_.size()); }
   double Share() const {
     return pages_.empty() ? 0 : static_cast<double>(resident_pages_) / pages_.size();

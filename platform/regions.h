@@ -31,6 +31,12 @@ bool WithFileOf(const Region& region, absl::FunctionRef<void(int descriptor)> us
 // If the system will not say, that is the whole range.
 void ForEachWrittenRun(Range range, absl::FunctionRef<void(Range)> visit);
 
+// Where the region named "[heap]" ends now.
+uint64_t HeapBreak();
+
+// The path of the library or program whose malloc the process uses. Empty for the system's own.
+std::string PathOfMalloc();
+
 std::vector<std::string> CommandLine();
 
 // Zeroed pages that cost nothing until they are written, or null. These two are safe anywhere.

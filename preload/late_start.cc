@@ -54,7 +54,7 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
     runtimes.script = &FramesOrAdoption();
     LearnSecretVariables();
     error = tracker::StartSession(options, std::move(command), runtimes);
-    if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks(options);
+    if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks();
     tracker::StopSessionWhen(is_over);
   });
   return outcome == platform::Outcome::kSkipped ? EDEADLK : error;

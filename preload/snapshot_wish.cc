@@ -21,6 +21,7 @@ recording::SnapshotWishRecord* wish = nullptr;
 uint64_t begun = 0;
 
 void Finish() {
+  hooks::python::AccountNow();
   tracker::Observe([&](tracker::Tracker& t) {
     if (wish_is_in == &t.writer().header()) wish->wanted = 0;
   });

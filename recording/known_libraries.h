@@ -86,7 +86,7 @@ constexpr std::string_view WithoutParameters(std::string_view function) {
 
 // ---- Shared libraries
 
-enum Trait : uint8_t {
+enum Trait : uint16_t {
   kKnown = 1,         // Not the user's code, wherever it is installed. All below have it.
   kRuntime = 2,       // Of C, C++ or the system. It starts threads, and allocates for its callers.
   kWindowsApi = 4,    // On Windows it calls our hooks on behalf of its own caller.
@@ -94,12 +94,14 @@ enum Trait : uint8_t {
   kCudaRuntime = 16,  // Once it has unloaded, it drops a cudaFree without telling the driver.
   kKeepsWorkspaces = 32,  // It takes device memory on first use, and keeps it on purpose.
   kTorch = 64,
-  kTorchPool = 128,  // torch's caching allocator.
+  kTorchPool = 128,     // torch's caching allocator.
+  kKeepsArenas = 256,   // Its large heap blocks are arenas, which it hands out in pieces.
+  kForeignCalls = 512,  // It calls C functions for an interpreter.
 };
 
 struct Library {
   std::string_view name;  // Its first words, in small letters and without "lib".
-  uint8_t traits = 0;
+  uint16_t traits = 0;
 };
 
 inline constexpr auto kLibraries = std::to_array<Library>({
@@ -140,6 +142,9 @@ inline constexpr auto kLibraries = std::to_array<Library>({
     {"c10"},
     {"c10_cuda", kTorchPool},
 
+    {"onnxruntime", kKeepsArenas},
+    {"ffi", kForeignCalls},
+
     {"blis"},
     {"gomp"},
     {"iomp"},
@@ -155,7 +160,8 @@ constexpr bool LibraryIs(std::string_view path, unsigned traits) {
   std::string_view name = FileNameOf(path);
   if (name.starts_with("lib")) {
     name.remove_prefix(3);
-  } else if (!name.ends_with(".dll") && !name.ends_with(".DLL")) {
+  } else if (!name.ends_with(".dll") && !name.ends_with(".DLL") &&
+             name.find("_pybind11_state") == std::string_view::npos) {
     return false;
   }
   return std::ranges::any_of(kLibraries, [&](const Library& library) {
@@ -274,6 +280,9 @@ inline constexpr auto kFrameworkFolders =
     ListOf("-packages/torch/", "-packages/numpy/", "-packages/safetensors/", "-packages/h5py/",
            "-packages/onnx/", "-packages/gguf/", "-packages/whoholds/");
 
+// Those whose objects keep their data in blocks of malloc's.
+inline constexpr auto kArrayPackages = ListOf("numpy", "torch");
+
 // A snapshot names the types of pytest's modules with kPytestTypes in front.
 inline constexpr std::string_view kPytestModules = "_pytest.";
 inline constexpr std::string_view kPytestTypes = "pytest.";
@@ -303,6 +312,14 @@ inline constexpr auto kTorchHookTables = ListOf(
     "_optimizer_state_dict_post_hooks", "_optimizer_state_dict_pre_hooks",
     "_optimizer_step_post_hooks", "_optimizer_step_pre_hooks", "_post_accumulate_grad_hooks",
     "_state_dict_hooks", "_state_dict_pre_hooks");
+
+// Frames that tell what a training loop is doing.
+inline constexpr std::string_view kTorchFunctions = "/torch/nn/functional.py";
+inline constexpr PythonFunction kTorchModuleCall = {"/torch/nn/modules/module.py", "_call_impl"};
+inline constexpr PythonFunction kTorchBackwardCall = {"/torch/autograd/graph.py",
+                                                      "_engine_run_backward"};
+inline constexpr auto kTorchOptimizerFolders = ListOf("/torch/optim/");
+inline constexpr auto kTorchLoaderFolders = ListOf("/torch/utils/data/");
 
 inline constexpr std::string_view kTorchPythonLibrary = "libtorch_python.so";
 inline constexpr std::string_view kTorchOperators = "at::_ops::";

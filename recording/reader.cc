@@ -139,8 +139,8 @@ void AddRecord(RecordType type, std::string_view fixed, std::string_view tail, R
       break;
     }
     case RecordType::kCode: {
-      const auto texts = Texts(tail, 2, 2);
-      out.codes[Take<CodeRecord>(fixed).id] = {texts[0], texts[1]};
+      const auto texts = Texts(tail, 3, 3);
+      out.codes[Take<CodeRecord>(fixed).id] = {texts[0], texts[1], texts[2]};
       break;
     }
     case RecordType::kStack: {

@@ -30,6 +30,7 @@ struct Module {
 struct Code {
   std::string name;
   std::string file;
+  std::string owner;  // The class of a method, or empty.
 };
 
 struct Stack {

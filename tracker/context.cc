@@ -21,6 +21,7 @@ int Context::Open(const std::string& host) {
   writer = {};
   notes_.clear();
   foreign_high_water = 0;  // A forked child has a mark of its own.
+  later_file_bytes = 0;
   governor = NewGovernor();
   opened = clock.Now();
   const recording::Header header{.pid = platform::ProcessId(),
@@ -49,12 +50,15 @@ void Context::NotePrivacy() {
 }
 
 void Context::NoteOwnMemory() {
-  writer.header().shim_bytes = std::max(writer.header().shim_bytes, platform::ShimResidentBytes());
+  writer.header().shim_bytes = std::max(writer.header().shim_bytes, machine.OwnBytes());
 }
 
-void Context::NoteHighWater(uint64_t mark) {
-  uint64_t& most = writer.header().peak.high_water;
-  if (mark > foreign_high_water) most = std::max(most, mark);
+void Context::NoteHighWater(const platform::ProcessMemory& memory) {
+  recording::PeakState& peak = writer.header().peak;
+  const uint64_t file_at_peak = peak.kernel[static_cast<size_t>(recording::Memory::kFile)];
+  later_file_bytes = std::max(later_file_bytes, SaturatingSub(memory.file, file_at_peak));
+  if (memory.high_water <= foreign_high_water) return;
+  peak.high_water = std::max(peak.high_water, SaturatingSub(memory.high_water, later_file_bytes));
 }
 
 }  // namespace whoholds::tracker

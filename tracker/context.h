@@ -29,7 +29,7 @@ struct Context {
   void NoteOwnMemory();
   void NotePrivacy();
   // Takes a reading of the kernel's mark for the program's, unless it is known not to be.
-  void NoteHighWater(uint64_t mark);
+  void NoteHighWater(const platform::ProcessMemory& memory);
 
   // --snapshot-budget off forbids snapshots, and counts of small objects.
   bool MayWalkObjects() const { return !options.snapshot_budget.IsOff(); }
@@ -50,6 +50,9 @@ struct Context {
   uint64_t program_started = platform::TimeOfDay();
   // The kernel's mark, if it was set before a late watch began, or by our own work.
   uint64_t foreign_high_water = 0;
+  // The most that files' pages have added since the peak. The kernel's mark counts them too.
+  uint64_t later_file_bytes = 0;
+  bool started_late = false;
 
  private:
   recording::Governor NewGovernor();

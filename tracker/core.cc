@@ -1,10 +1,12 @@
 #include "tracker/core.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "tracker/account/glibc_heap.h"
 #include "tracker/blocks/callers.h"
 #include "tracker/device/devices.h"
 
@@ -14,6 +16,27 @@ namespace {
 // Live copies are compared again this often, a part of them at a time.
 constexpr Nanoseconds kRecheckInterval = kSecond;
 constexpr Nanoseconds kCostOfOneRecheck = 20 * kMillisecond;
+
+// Tells those who follow the growth of small objects and blocks. Imports are left out of it.
+void CountSmall(Core& core, StackId stack, int64_t bytes) {
+  if (bytes > 0) core.logs->meter.AddedSmall(bytes);
+  const StackTable::Traits& traits = core.stacks.TraitsOf(stack);
+  if (!traits.is_in_import)
+    core.logs->job.groups().OnSmall(bytes, traits.maker == Maker::kInterpreter);
+}
+
+bool IsOwnArena(const Core& core, const Block& block) {
+  return block.IsArena() && !core.blocks.IsInherited(block) &&
+         core.stacks.TraitsOf(block.stack).maker == Maker::kInterpreter;
+}
+
+// What a block takes of its allocator. Those other than glibc's have four sizes for each power of
+// two.
+uint64_t Footprint(const Core& core, uint64_t size) {
+  return core.stacks.malloc_path().empty()
+             ? glibc::ChunkSize(size)
+             : RoundUp(size, std::max<uint64_t>(std::bit_floor(size) / 4, 16));
+}
 
 // The last step, once nothing of the block's bytes is of any more use.
 void Remove(Core& core, Block& block) {
@@ -25,6 +48,7 @@ void Remove(Core& core, Block& block) {
   logs.holders.OnRemoved(block);
   if (logs.devices && block.memory >= Memory::kPinned) logs.devices->OnBlockRemoved(block);
   logs.job.OnRemoved(block);
+  if (IsOwnArena(core, block)) CountSmall(core, block.stack, -static_cast<int64_t>(block.size));
   core.blocks.Remove(block);
 }
 
@@ -47,12 +71,18 @@ void NotePeakWithoutBriefCopies(Core& core, uint64_t resident, ProgramTime now) 
   most = std::max(most, SaturatingSub(resident, brief));
 }
 
+void AfterReading(Core& core, const PeakMeter::Reading& reading) {
+  NotePeakWithoutBriefCopies(core, reading.in_use, core.context.clock.Now());
+  core.logs->account.AfterReading(reading);
+}
+
 }  // namespace
 
 Logs::Logs(Core& core)
     : provenance(core.context, core.files),
       search(core.context, core.blocks, provenance),
       meter(core.context, core.blocks, core.files),
+      account(core),
       holders(core.context, core.blocks, core.files),
       job(core.context, core.blocks, core.files, core.handover),
       next_recheck(core.context.opened + kRecheckInterval) {}
@@ -65,7 +95,8 @@ Core::Core(Tracker& tracker, recording::Options options, std::vector<std::string
       context(std::move(options), machine),
       command(std::move(command)),
       runtimes(runtimes),
-      blocks(context, filter) {
+      blocks(context, filter),
+      samples(context, filter) {
   context.scratch.SetHeap(runtimes.set_large_work);
 }
 
@@ -73,9 +104,10 @@ int Core::Open() {
   const std::string forked_from = context.writer.name();
   const bool had_devices = logs && logs->devices;
   // The parent goes on with the old records, so nothing may point into them.
-  logs = nullptr;
+  is_fork = std::exchange(logs, nullptr) != nullptr;
   context.reader.SetDevice(nullptr);
   blocks.Inherit();
+  samples.Inherit();
   files.Inherit();
 
   std::string host = platform::HostName();
@@ -114,7 +146,35 @@ Block& Core::Add(Block block) {
   if (added.file != nullptr) files.AddMapping(added);
   logs->search.Add(added);
   logs->holders.OnAdded(added);
+  if (!added.pool && !added.IsOnDevice()) logs->account.OnAdded(added.size);
+  if (IsOwnArena(*this, added)) CountSmall(*this, added.stack, static_cast<int64_t>(added.size));
   return added;
+}
+
+void Core::AddSample(Range addresses, uint64_t stands_for) {
+  ReleaseSample(addresses.begin);  // One that was freed by a call that no hook saw.
+  Tick();
+  const Samples::Sample sample{
+      .stack = CaptureStack(StackTable::Use::kHint),
+      .bytes = stands_for * Footprint(*this, addresses.size()) / addresses.size()};
+  samples.Add(addresses.begin, sample);
+  logs->account.OnAdded(sample.bytes);
+  CountSmall(*this, sample.stack, static_cast<int64_t>(sample.bytes));
+}
+
+void Core::ReleaseSample(uint64_t address) {
+  const Samples::Sample* found = samples.Find(address);
+  if (found == nullptr) return;
+  const Samples::Sample sample = *found;
+  if (!sample.is_inherited) {
+    // It makes no copy go, so there is nothing to search for.
+    const auto reading = logs->meter.Measure(logs->meter.DueBeforeRelease(sample.bytes));
+    if (reading) AfterReading(*this, *reading);
+    logs->account.BeforeFall(sample.bytes);
+    logs->meter.Released(sample.bytes);
+    CountSmall(*this, sample.stack, -static_cast<int64_t>(sample.bytes));
+  }
+  samples.Remove(address);
 }
 
 void Core::Discard(Block& block, Range offsets) {
@@ -171,26 +231,27 @@ void Core::AddCopy(Place destination, Place source, uint64_t size, std::optional
 
 void Core::BeforeFall(uint64_t bytes) {
   Examine(logs->meter.DueBeforeRelease(bytes), ContentSearch::Occasion::kRelease);
+  logs->account.BeforeFall(bytes);
   logs->meter.Released(bytes);
 }
 
 void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead) {
-  const std::optional<uint64_t> resident = logs->meter.Measure(due);
+  const std::optional<PeakMeter::Reading> reading = logs->meter.Measure(due);
   const ProgramTime now = context.clock.Now();
   // A peak that a timed sample found is still unsearched when the first release comes.
   const uint64_t peak = context.writer.header().peak.serial;
   const bool is_new_peak = std::exchange(logs->searched_peak, peak) != peak;
   if (context.scopes_counting_brief_copies > 0) ahead = std::max(ahead, kLasting);
   logs->search.Consider(occasion, is_new_peak, now + ahead);
-  if (resident) NotePeakWithoutBriefCopies(*this, *resident, now);
+  if (reading) AfterReading(*this, *reading);
 }
 
 void Core::Tick() {
   const PeakMeter::Due due = logs->meter.DueByTime();
   if (due == PeakMeter::Due::kNo) return;
-  const std::optional<uint64_t> resident = logs->meter.Measure(due);
+  const std::optional<PeakMeter::Reading> reading = logs->meter.Measure(due);
   const ProgramTime now = context.clock.Now();
-  if (resident) NotePeakWithoutBriefCopies(*this, *resident, now);
+  if (reading) AfterReading(*this, *reading);
   if (now < logs->next_recheck || !context.can_compare || !logs->provenance.HasEdges()) return;
   logs->next_recheck = now + kRecheckInterval;
   if (!context.governor.Allows(Job::kRecheck)) return;
@@ -205,10 +266,11 @@ void Core::RecheckCopies(Task& task) {
   logs->next_recheck = context.clock.Now() + kRecheckInterval;
 }
 
-StackId Core::CaptureStack() {
-  return stacks.Capture(caller, annotations.ScopesHere(), [&](const platform::Module& module) {
+StackId Core::CaptureStack(StackTable::Use use) {
+  const auto notice = [&](const platform::Module& module) {
     if (runtimes.notice != nullptr) runtimes.notice(tracker, module);
-  });
+  };
+  return stacks.Capture(caller, annotations.ScopesHere(), notice, use);
 }
 
 Devices& Core::EnsureDevices() {

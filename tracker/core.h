@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tracker/account/account.h"
+#include "tracker/account/samples.h"
 #include "tracker/blocks/file_table.h"
 #include "tracker/blocks/stack_table.h"
 #include "tracker/context.h"
@@ -29,6 +31,7 @@ struct Logs {
   Provenance provenance;
   ContentSearch search;
   PeakMeter meter;
+  Account account;
   HolderLog holders;
   JobLog job;
   LagHistory lag;
@@ -53,6 +56,10 @@ struct Core {
   // Only a mapping can be released in part. The block goes once nothing is left of it.
   void Release(Block& block, Range offsets, Exit exit);
 
+  // A small block that stands for that many bytes of them.
+  void AddSample(Range addresses, uint64_t stands_for);
+  void ReleaseSample(uint64_t address);
+
   // Whatever is still on record there was released by a call that no hook saw.
   void ClearWay(Range addresses, bool for_mapping);
   // Without a layout it is a plain copy, byte for byte.
@@ -68,7 +75,7 @@ struct Core {
   void Tick();
   void RecheckCopies(Task& task);
 
-  StackId CaptureStack();
+  StackId CaptureStack(StackTable::Use use = StackTable::Use::kBlock);
   Devices& EnsureDevices();
 
   Tracker& tracker;
@@ -76,9 +83,11 @@ struct Core {
   std::vector<std::string> command;
   Runtimes runtimes;
   platform::Registers caller;
+  bool is_fork = false;
 
   // A forked child inherits these, as it does the memory that they describe.
   BlockTable blocks;
+  Samples samples;
   StackTable stacks{context, runtimes.script};
   FileTable files{context};
   Annotations annotations{context, blocks};

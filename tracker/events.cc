@@ -27,7 +27,12 @@ void Tracker::OnAllocate(Range addresses, Allocator allocator) {
             .allocator = allocator});
 }
 
+void Tracker::OnSample(Range addresses, uint64_t stands_for) {
+  core_->AddSample(addresses, stands_for);
+}
+
 void Tracker::OnFree(uint64_t address) {
+  core_->ReleaseSample(address);
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return;
   core_->BeforeFall(block->size);
@@ -86,6 +91,7 @@ void Tracker::OnDiscard(Range addresses) {
 }
 
 BlockId Tracker::BeforeReallocate(uint64_t address) {
+  core_->ReleaseSample(address);
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return {};
   if (const auto due = core_->logs->meter.DueBeforeRelease(0); due != PeakMeter::Due::kNo)
@@ -205,6 +211,11 @@ void Tracker::OnSmallReads(int descriptor, uint64_t bytes) {
 
 void Tracker::OnBackward() { core_->logs->holders.OnBackward(); }
 
-void Tracker::OnUsedByBackward(uint64_t address) { core_->logs->holders.OnUsedByBackward(address); }
+void Tracker::OnUsedByBackward(uint64_t address) {
+  const Block* block = core_->blocks.HeldBlockAt(address);
+  if (block == nullptr || std::exchange(block->holding.used_by_backward, true)) return;
+  core_->logs->holders.OnUsedByBackward(*block);
+  core_->logs->account.OnUsedByBackward(*block);
+}
 
 }  // namespace whoholds::tracker

@@ -12,6 +12,7 @@
 #include "platform/modules.h"
 #include "recording/options/options.h"
 #include "recording/writer.h"
+#include "tracker/account/samples.h"
 #include "tracker/blocks/annotations.h"
 #include "tracker/blocks/block_table.h"
 #include "tracker/blocks/script_frames.h"
@@ -68,6 +69,8 @@ class Tracker {
   // Memory.
 
   void OnAllocate(Range addresses, Allocator allocator);
+  // A block below the minimum size, picked to stand for that many bytes of them.
+  void OnSample(Range addresses, uint64_t stands_for);
   // These five come before the real call: afterwards the bytes are gone, and another thread may
   // already own the address.
   void OnFree(uint64_t address);
@@ -125,6 +128,8 @@ class Tracker {
   void OnStopping();
   // The program wants its findings so far, so the recording must be up to date.
   void OnQuestion();
+  // The user wants to know where the memory is now.
+  void OnAccountWanted();
   // For long work of the caller's, which is none of the program's time.
   void WhilePaused(absl::FunctionRef<void()> work);
   struct Totals {
@@ -141,6 +146,7 @@ class Tracker {
 
   const recording::Options& options() const;
   const BlockTable& blocks() const;
+  const Samples& samples() const;
   Snapshots snapshots();
   // The events of scopes and labels, and those of GPUs. The second are made at the first call, so
   // that a program without a GPU pays nothing.

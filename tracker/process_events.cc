@@ -59,7 +59,7 @@ void Tracker::OnTornFork() const { core_->torn_fork.Write(); }
 void Tracker::OnSleep(Nanoseconds duration) {
   Core& core = *core_;
   core.Examine(core.logs->meter.DueAtSleep(), ContentSearch::Occasion::kSleep, duration);
-  const bool has_news = core.logs->provenance.HasEdges() || core.files.MappedBytes() > 0;
+  const bool has_news = core.logs->provenance.HasEdges() || core.files.HasMappings();
   if (has_news && core.context.governor.Allows(Job::kRecheck)) {
     Task task(core.context, Job::kRecheck);
     platform::ShareOwnDescriptors([&] {
@@ -67,6 +67,7 @@ void Tracker::OnSleep(Nanoseconds duration) {
       core.RecheckCopies(task);
     });
   }
+  core.logs->account.Settle();
   core.logs->job.OnSleep();
 }
 
@@ -92,8 +93,9 @@ void Tracker::OnAbruptExit() { core_->logs->job.groups().CountOwnCopies(std::nul
 
 void Tracker::OnEnd(recording::Ending ending) {
   Core& core = *core_;
+  core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd);
+  core.logs->account.OnEnd();
   platform::ShareOwnDescriptors([&] {
-    core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd);
     core.files.ScanAll();
     core.logs->provenance.SettleAll();
     core.logs->holders.OnEnd();
@@ -124,6 +126,7 @@ void Tracker::OnStartedLate() {
   if (const auto memory = context.reader.ReadProcessMemory())
     context.foreign_high_water = memory->high_water;
   context.writer.header().peak.high_water = 0;
+  context.started_late = true;
   context.program_started = std::min(context.program_started, platform::TimeOfDayAtStart());
   context.NotePrivacy();
 }
@@ -133,13 +136,19 @@ void Tracker::OnStopping() { ++core_->context.scopes_counting_brief_copies; }
 void Tracker::OnQuestion() {
   Core& core = *core_;
   const Task task(core.context);
+  // What is alive now is reported whatever its age, so young blocks are searched for too.
+  core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd, kLasting);
+  core.logs->account.Settle();
   platform::ShareOwnDescriptors([&] {
-    // What is alive now is reported whatever its age, so young blocks are searched for too.
-    core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd, kLasting);
     core.files.ScanAll();
     if (core.context.can_compare) core.logs->provenance.Recheck([] { return true; });
   });
   core.context.NoteOwnMemory();
+}
+
+void Tracker::OnAccountWanted() {
+  core_->Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kRelease);
+  core_->logs->account.TallyAtAnyCost();
 }
 
 void Tracker::WhilePaused(absl::FunctionRef<void()> work) {
@@ -167,6 +176,8 @@ ProgramTime Tracker::Now() { return core_->context.clock.Now(); }
 const recording::Options& Tracker::options() const { return core_->context.options; }
 
 const BlockTable& Tracker::blocks() const { return core_->blocks; }
+
+const Samples& Tracker::samples() const { return core_->samples; }
 
 Snapshots Tracker::snapshots() { return Snapshots(*core_); }
 

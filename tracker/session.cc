@@ -51,6 +51,7 @@ int StartSession(recording::Options options, std::vector<std::string> command, R
   tracker =
       new Tracker(std::move(options), std::move(command), followed_pointers, runtimes, *machine);
   const int error = OpenRecording();
+  sample_interval = tracker->samples().interval();
   if (error == 0) followed_from.store(min_size);
   return error;
 }

@@ -14,6 +14,8 @@ namespace whoholds::tracker {
 // What a hook reads to decide that it has nothing to do. Hidden, so that each is one load.
 [[gnu::visibility("hidden")]] inline constinit std::atomic<size_t> followed_from{SIZE_MAX};
 [[gnu::visibility("hidden")]] inline constinit PointerFilter followed_pointers;
+// The mean of the bytes in small blocks from one sample to the next.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<uint64_t> sample_interval{512 * kKiB};
 
 // False for every size until the session starts, and again once it has stopped.
 inline bool IsLarge(size_t size) {

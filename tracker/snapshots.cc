@@ -46,4 +46,8 @@ bool Snapshots::WantsGroups() const { return core_.logs->job.groups().WantsCount
 
 void Snapshots::CountGroups(FindGroups find) { core_.logs->job.groups().CountGrowth(find); }
 
+bool Snapshots::WantsLine() const { return core_.logs->account.WantsLine(); }
+
+void Snapshots::TakeLine() { core_.logs->account.TakeLine(); }
+
 }  // namespace whoholds::tracker

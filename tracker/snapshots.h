@@ -44,6 +44,10 @@ class Snapshots {
   bool WantsGroups() const;
   void CountGroups(FindGroups find);
 
+  // A pool has grown on a thread that runs no script. The next line that does run is charged.
+  bool WantsLine() const;
+  void TakeLine();
+
  private:
   Core& core_;
 };

@@ -60,8 +60,10 @@ void AddGroups(Run& run, const Recording& image, uint64_t min_finding,
                std::vector<Finding>& findings) {
   std::map<std::string, std::pair<std::vector<Measurement<MachineTime>>, recording::ObjectGroup>>
       by_path;
-  for (const auto& [record, path] : image.All<recording::CountedGroupRecord>()) {
-    auto& [sizes, last] = by_path[std::string(path)];
+  for (const auto& [record, tail] : image.All<recording::CountedGroupRecord>()) {
+    // A count that was cut short would follow the growth of the budget, and not of the group.
+    if (record.cut_short != 0 || record.is_librarys != 0) continue;
+    auto& [sizes, last] = by_path[std::string(tail.substr(0, tail.find('\0')))];
     sizes.push_back({record.group.time, record.group.bytes});
     last = record.group;
   }

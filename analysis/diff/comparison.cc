@@ -8,6 +8,7 @@
 #include "analysis/diff/finding_match.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
+#include "analysis/run/labels.h"
 #include "analysis/tables/effort.h"
 
 namespace whoholds::analysis {
@@ -61,20 +62,6 @@ std::vector<Paired<T>> PairBy(const std::vector<T>& before, std::vector<T> after
   (pair_by(keys), ...);
   for (T& item : after) pairs.push_back({std::nullopt, std::move(item)});
   return pairs;
-}
-
-// "rank 1, DataLoader worker 3" gives "rank, DataLoader worker".
-std::string GroupLabel(const Process& process) {
-  std::string label;
-  for (const char c : process.label) {
-    if (c < '0' || c > '9') {
-      label += c;
-    } else if (label.ends_with(' ')) {
-      label.pop_back();
-    }
-  }
-  if (!label.empty()) return label;
-  return process.parent ? "child" : "main";
 }
 
 // A loader may start new workers for each epoch.

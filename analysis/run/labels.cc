@@ -145,4 +145,17 @@ void LabelProcesses(Run& run, const Trees& trees, std::vector<Process>& processe
   }
 }
 
+std::string GroupLabel(const Process& process) {
+  std::string label;
+  for (const char c : process.label) {
+    if (c < '0' || c > '9') {
+      label += c;
+    } else if (label.ends_with(' ')) {
+      label.pop_back();
+    }
+  }
+  if (!label.empty()) return label;
+  return process.parent ? "child" : "main";
+}
+
 }  // namespace whoholds::analysis

@@ -78,7 +78,18 @@ const Line& Run::LineOf(StackRef stack) {
   return entry->second;
 }
 
-Site Run::SiteOf(StackRef stack, SiteRole role) {
+std::vector<std::string_view> Run::LibrariesOf(StackRef stack) const {
+  std::vector<std::string_view> paths;
+  const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id);
+  if (raw == nullptr) return paths;
+  for (const recording::NativeFrame frame : raw->native) {
+    if (const auto* module = Find(*stack.recording, &Recording::modules, frame.module))
+      paths.emplace_back(module->path);
+  }
+  return paths;
+}
+
+Site Run::SiteOf(StackRef stack, SiteRole role, bool with_libraries) {
   const Line& line = LineOf(stack);
   const Annotation& annotation = AnnotationOf(stack);
   return {.role = role,
@@ -88,7 +99,7 @@ Site Run::SiteOf(StackRef stack, SiteRole role) {
           .source = with_source_
                         ? sources_.Quote({stack.recording, line.file, line.module}, line.line)
                         : "",
-          .stack = FramesOf(stack, true),
+          .stack = FramesOf(stack, with_libraries),
           .scopes = annotation.scopes,
           .labels = annotation.labels,
           .owners = annotation.owners};
@@ -175,7 +186,8 @@ Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) con
               ? (PathOf(image.directory) / PathOf(code->file)).lexically_normal().generic_string()
               : code->file,
       .line = static_cast<int>(frame.line),
-      .python = true};
+      .python = true,
+      .owner = code->owner};
 }
 
 }  // namespace whoholds::analysis

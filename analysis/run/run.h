@@ -81,8 +81,10 @@ class Run {
 
   // Cheap: it reads no library's symbols.
   const Line& LineOf(StackRef stack);
-  // With the whole stack and the text of the line.
-  Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone);
+  // With the whole stack and the text of the line. Without libraries' symbols it is cheap too.
+  Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone, bool with_libraries = true);
+  // The paths of its native frames, innermost first.
+  std::vector<std::string_view> LibrariesOf(StackRef stack) const;
   // Innermost first.
   std::vector<Frame> PythonFramesOf(StackRef stack) const;
   Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;

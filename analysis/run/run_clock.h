@@ -12,6 +12,9 @@ class RunClock {
   explicit RunClock(const Run& run);
 
   double SecondsOf(const Recording& image, ProgramTime time) const;
+  double SecondsOf(const Recording& image, MachineTime time) const;
+  // The last moment at which it is known to have run.
+  double EndOf(const Recording& image) const { return SecondsOf(image, trees_.EndOf(image)); }
 
  private:
   Trees trees_;

@@ -5,7 +5,9 @@
 #include <set>
 #include <system_error>
 
+#include "analysis/account/shares.h"
 #include "analysis/gaps/unwatched.h"
+#include "analysis/policy.h"
 #include "analysis/tables/effort.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
@@ -33,6 +35,11 @@ class Rows {
 
   void AddIfSilent(const std::string& what, bool observed, const std::string& why) {
     if (std::ranges::find(rows_, what, &Coverage::what) == rows_.end()) Add(what, observed, why);
+  }
+
+  void AddMootIfSilent(const std::string& what, const std::string& why) {
+    if (std::ranges::find(rows_, what, &Coverage::what) == rows_.end())
+      rows_.push_back({what, false, why, true});
   }
 
   std::vector<Coverage> Take() { return std::move(rows_); }
@@ -90,12 +97,33 @@ void AddKeyRow(const Run& run, Rows& rows) {
   }
 }
 
-void AddOptionRows(const recording::Options& options, Rows& rows) {
+void AddOptionRows(const Recording& image, Rows& rows) {
+  const recording::Options& options = image.options;
   const std::string size = absl::StrCat(options.min_size / kKiB, " KiB");
   rows.AddIfSilent("host memory", true,
                    "heap blocks, mappings, reads and copies of " + size + " or more");
-  rows.AddIfSilent("small blocks", false,
-                   "blocks and copies below --min-size (" + size + ") were not counted");
+  if (recording::IsWindowsPath(image.directory)) {
+    rows.AddIfSilent("small blocks", false,
+                     "on Windows, heap blocks below --min-size (" + size +
+                         ") and freed memory in the heaps are counted as unknown");
+  } else if (!HasTallies(image)) {
+    rows.AddIfSilent("small blocks", false,
+                     "this recording has no samples of the blocks below --min-size (" + size +
+                         "), so they are counted as unknown");
+  }
+  rows.AddIfSilent(
+      "small blocks", true,
+      "those below --min-size (" + size + ") were sampled, and their copies not looked for");
+  uint64_t code = 0;
+  for (const recording::TimelineSample& sample : image.timeline)
+    code = std::max(code, SaturatingSub(sample.Total(), recording::Sum(image.header.peak.kernel)));
+  if (code > policy::kCounterNoise) {
+    rows.Add(
+        "later code", true,
+        absl::StrCat(
+            "pages of libraries, which the kernel can take back, later raised the resident size ",
+            code / kMiB, " MiB above the peak; they are left out of it and of the timeline"));
+  }
   const bool compared = options.verify != recording::Verify::kOff;
   rows.AddIfSilent(
       "bytes", compared,
@@ -134,22 +162,21 @@ std::vector<Coverage> ListCoverage(const Run& run, std::span<const Unwatched> un
   const Recording* largest = LargestImage(run);
   if (largest == nullptr) return rows.Take();
 
-  AddOptionRows(largest->options, rows);
+  AddOptionRows(*largest, rows);
   if (const uint64_t missed = MissedBytes(largest->header.peak); missed > 0) {
     rows.Add("peak", false,
              absl::StrCat("the kernel's high-water mark is ", missed / kMiB,
                           " MiB above any moment that was measured; that part is counted as "
-                          "private and unattributed"));
+                          "private and unknown"));
   }
-  rows.AddIfSilent("python", false,
-                   unwatched.empty() ? "no Python interpreter made a large block"
-                                     : "no watched interpreter made a large block");
+  rows.AddMootIfSilent("python", unwatched.empty() ? "no Python interpreter made a large block"
+                                                   : "no watched interpreter made a large block");
   rows.AddIfSilent("holders", false,
                    recording::IsWindowsPath(largest->directory)
                        ? "on Windows they are found only in CPython 3.10 to 3.14 with the GIL"
                        : "outside CPython 3.10 to 3.14 with the GIL, they need --native-holders");
-  rows.AddIfSilent("torch", false, "no torch made a large tensor");
-  rows.AddIfSilent("cuda", false, "no CUDA driver was used, or --cuda was off");
+  rows.AddMootIfSilent("torch", "no torch made a large tensor");
+  rows.AddMootIfSilent("cuda", "no CUDA driver was used, or --cuda was off");
   return rows.Take();
 }
 

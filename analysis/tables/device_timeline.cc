@@ -80,7 +80,6 @@ void Add(const Levels& devices, const Levels& pinned, std::vector<Sample>& timel
   if (!timeline.empty()) {
     const auto total = [](const Sample& sample) { return sample.bytes.HostTotal(); };
     MoveToPinned(LevelAt(pinned, std::ranges::max(timeline, {}, total).seconds), peak);
-    peak.unattributed = SaturatingSub(peak.unattributed, peak.pinned);
   }
   peak.device = Most(devices);
   std::map<double, Peak> samples;

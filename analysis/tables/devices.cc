@@ -80,8 +80,6 @@ void AddHolders(Run& run, Report& report) {
     std::erase_if(rows, is_the_drivers);
     std::ranges::copy_if(HoldersAtPeak(run, *image), std::back_inserter(rows), is_the_drivers);
   }
-  // Rows that no snapshot saw are from the host's peak, and the device has its own.
-  std::erase_if(rows, [&](const Holder& row) { return is_the_drivers(row) && row.count == 0; });
   std::vector<recording::StackId> stacks;
   for (Holder& row : RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks)) {
     const auto is_named = [&](const Holder& other) {

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "analysis/account/process_rows.h"
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
+#include "analysis/heap/roles.h"
 #include "analysis/policy.h"
-#include "analysis/tables/peak.h"
 #include "analysis/words.h"
-#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -18,28 +17,6 @@ namespace {
 constexpr size_t kMostRows = 15;
 constexpr size_t kMostSites = 3;
 constexpr size_t kMostPaths = 4;  // For each side of a copy.
-
-HolderRole RoleOf(const Heap& heap, const Path& path) {
-  HolderRole role = HolderRole::kNone;
-  bool in_state = false;
-  for (const GraphEdge* edge : std::span(path).first(std::min<size_t>(path.size(), 200))) {
-    const std::string_view name = AttributeName(heap, *edge);
-    if (edge->kind == EdgeKind::kGradFn) return HolderRole::kSavedForBackward;
-    if (name == known::kTorchGradient) return HolderRole::kGradients;
-    if (in_state && !name.empty()) return HolderRole::kOptimizerState;
-    if (name == known::kTorchBuffers) role = HolderRole::kBuffers;
-    if (heap.NameOf(edge->to).starts_with(known::kTorchParameterType)) role = HolderRole::kWeights;
-    in_state = heap.LabelOf(*edge) == known::kTorchParameterKey;
-  }
-  return role;
-}
-
-// Blocks share a row if they hang from the same variable and play the same part under it.
-std::string RowKey(const Heap& heap, const Path& path, HolderRole role) {
-  if (role == HolderRole::kNone) return WithoutIndices(ReferenceText(heap, path));
-  if (role == HolderRole::kGradients || role == HolderRole::kUnreachable) return NameOf(role);
-  return heap.LabelOf(*path[0]) + NameOf(role);
-}
 
 std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
   struct Row {
@@ -108,17 +85,13 @@ const Heap* BestHeap(Run& run, const Recording& image, Score score) {
 
 std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
   const Heap* heap = BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
-    return recording::Sum(block.resident);
+    return block.memory >= Memory::kPinned ? recording::Sum(block.resident) : 0;
   });
-  if (heap == nullptr) return LargestAllocationSites(run, image);
-  std::vector<Holder> rows = RowsOf(run, image, *heap);
-  std::set<std::pair<std::string, int>> seen;
-  for (const HeldBlock& block : heap->blocks()) {
-    const Line& line = run.LineOf({&image, block.stack});
-    seen.emplace(line.file, line.line);
-  }
-  for (Holder& row : LargestAllocationSites(run, image)) {
-    if (!seen.contains({row.sites[0].file, row.sites[0].line})) rows.push_back(std::move(row));
+  std::vector<Holder> rows = HostHoldersAtPeak(run, image, kMostRows);
+  // The driver's memory has a peak of its own.
+  if (heap != nullptr) {
+    std::ranges::copy_if(RowsOf(run, image, *heap), std::back_inserter(rows),
+                         [](const Holder& row) { return row.memory >= Memory::kPinned; });
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   std::erase_if(rows, [&](const Holder& row) { return row.bytes < image.header.min_size; });

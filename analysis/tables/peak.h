@@ -1,7 +1,5 @@
-// The peak of a process, reconciled with the kernel's figures, and the lines that allocated it.
+// The peak of a process, reconciled with the kernel's figures.
 #pragma once
-
-#include <vector>
 
 #include "analysis/run/run.h"
 
@@ -18,7 +16,5 @@ uint64_t RaisedByPassingCopies(const recording::PeakState& state);
 
 // The process with the highest peak of its own, or null.
 const Recording* LargestImage(const Run& run);
-
-std::vector<Holder> LargestAllocationSites(Run& run, const Recording& image);
 
 }  // namespace whoholds::analysis

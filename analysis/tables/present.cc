@@ -27,8 +27,7 @@ const recording::Snapshot* LatestSnapshot(const Recording& image) {
   return found != image.snapshots.rend() ? &*found : nullptr;
 }
 
-std::vector<Holder> PresentHolders(std::span<const Recording> recordings, const Recording& image) {
-  Run run(recordings);
+std::vector<Holder> PresentHolders(Run& run, const Recording& image) {
   std::vector<Holder> rows;
   std::set<recording::BlockId> seen;
   if (const recording::Snapshot* snapshot = LatestSnapshot(image)) {

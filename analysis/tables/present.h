@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/model.h"
+#include "analysis/run/run.h"
 #include "recording/reader.h"
 
 namespace whoholds::analysis {
@@ -14,7 +14,6 @@ const recording::Snapshot* LatestSnapshot(const recording::Recording& image);
 
 // Largest first: the holders in that snapshot, and by line the live blocks that it has no path to.
 // `image` is one of `recordings`.
-std::vector<Holder> PresentHolders(std::span<const recording::Recording> recordings,
-                                   const recording::Recording& image);
+std::vector<Holder> PresentHolders(Run& run, const recording::Recording& image);
 
 }  // namespace whoholds::analysis

@@ -6,6 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "analysis/account/origins.h"
+#include "analysis/account/shares.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/run_clock.h"
 #include "analysis/run/user_code.h"
@@ -31,10 +33,15 @@ class Builder {
                 .unattributed = PeakOf(image.header.peak).HostTotal()};
     std::map<StackId, AllocationSiteRecord> by_stack;
     for (AllocationSiteRecord site : image.allocation_sites) {
-      if (site.attribution_serial != image.header.peak.attribution_serial) site.at_peak = {};
-      site.at_peak[kDevice] = 0;
-      profile_.unattributed = SaturatingSub(profile_.unattributed, Sum(site.at_peak));
+      site.at_peak = {};
       by_stack[site.stack] = site;
+    }
+    for (const Share& share : TallyAtPeak(run, image).shares) {
+      if (share.stack == StackId{}) continue;
+      const uint64_t bytes = std::min(share.bytes, profile_.unattributed);
+      profile_.unattributed -= bytes;
+      by_stack[share.stack].stack = share.stack;
+      by_stack[share.stack].at_peak[static_cast<size_t>(share.memory)] += bytes;
     }
     // Each device has a peak of its own.
     for (const recording::DeviceSiteRecord& site : DeviceSites(image)) {
@@ -53,7 +60,9 @@ class Builder {
 
   // The interpreter's own frames say something only inside the innermost Python frame.
   std::vector<uint32_t> WholeStack(StackId stack) {
-    const Site site = run_.SiteOf({&image_, stack});
+    // Imports pass through every library, and reading all their symbols would take seconds.
+    const bool is_import = ImportedPackage(run_, {&image_, stack}).has_value();
+    const Site site = run_.SiteOf({&image_, stack}, SiteRole::kNone, !is_import);
     std::vector<uint32_t> indices;
     bool in_python = false;
     for (const Frame& frame : site.stack) {
@@ -68,7 +77,7 @@ class Builder {
   }
 
   std::vector<uint32_t> BlamedFrame(StackId stack) {
-    const Site site = run_.SiteOf({&image_, stack});
+    const Site site = run_.SiteOf({&image_, stack}, SiteRole::kNone, false);
     const Frame* frame = FrameToBlame(site.stack);
     if (frame == nullptr) return {};
     const uint32_t index = IndexOf(*frame);

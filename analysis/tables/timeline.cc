@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/account/shares.h"
 #include "analysis/policy.h"
 #include "analysis/run/clocks.h"
 #include "analysis/tables/peak.h"
@@ -23,22 +24,80 @@ constexpr size_t kShared = 2;
 
 uint64_t TotalOf(const TimelineSample& sample) { return Sum(sample.kernel); }
 
-// The process's own samples, the highest of them reconciled as its peak is.
+uint64_t Noise(uint64_t bytes) {
+  return std::max(policy::kCounterNoise, policy::kCounterNoiseOfPeak.Of(bytes));
+}
+
+// Puts the peak among the samples, and leaves out of the others whatever would rise above it. That
+// is libraries' pages that came in later, and pages that the kernel counts twice.
+void SetPeak(const TimelineSample& peak, Samples& samples) {
+  std::erase_if(samples, [&](const TimelineSample& sample) { return sample.time == peak.time; });
+  for (TimelineSample& sample : samples) {
+    // Only the peak itself may be the first of the highest.
+    uint64_t over =
+        SaturatingSub(TotalOf(sample) + (sample.time < peak.time ? 1 : 0), TotalOf(peak));
+    for (const size_t kind : {kFile, kPrivate, kShared}) {
+      const uint64_t part = std::min(over, sample.kernel[kind]);
+      sample.kernel[kind] -= part;
+      over -= part;
+    }
+  }
+  samples.insert(std::ranges::upper_bound(samples, peak.time, {}, &TimelineSample::time), peak);
+}
+
+// The process's own samples, with its peak as the highest.
 Samples OwnSamples(const Recording& image) {
   Samples samples = image.timeline;
   for (TimelineSample& sample : samples)
     sample.kernel = {sample.kernel[kPrivate], sample.kernel[kFile], sample.kernel[kShared]};
+  std::ranges::stable_sort(samples, {}, &TimelineSample::time);
   const Peak peak = PeakOf(image.header.peak);
-  const BytesByMemory top = {peak.private_bytes, peak.file, peak.shared};
-  if (samples.empty()) return {{image.header.started, top}};
-  const auto highest = std::ranges::max_element(samples, {}, TotalOf);
-  // Only the peak says how much of a file was mapped twice.
-  for (TimelineSample& sample : samples) {
-    const uint64_t over = SaturatingSub(TotalOf(sample), Sum(top));
-    sample.kernel[kFile] = SaturatingSub(sample.kernel[kFile], over);
-  }
-  highest->kernel = top;
+  const MachineTime time = HasTallies(image) ? TimeOfPeak(image)
+                           : samples.empty() ? image.header.started
+                                             : std::ranges::max(samples, {}, TotalOf).time;
+  SetPeak({time, {peak.private_bytes, peak.file, peak.shared}}, samples);
   return samples;
+}
+
+// What the choice of a tree's peak goes by: all but the pages of libraries' files.
+class PeakChooser {
+ public:
+  PeakChooser(const Trees& trees, const Tree& tree) {
+    for (const Recording* image : tree.images) {
+      uint64_t data = image->header.peak.attributed[kFile];
+      MachineTime since = image->header.started;
+      for (const recording::SortSample& sample : SortsOverTime(*image)) {
+        const uint64_t next = sample.bytes[static_cast<size_t>(Sort::kFile)];
+        if (since == image->header.started) data = 0;
+        AddStretch({since, sample.time}, std::max(data, next));
+        std::tie(since, data) = std::pair(sample.time, next);
+      }
+      AddStretch({since, trees.EndOf(*image) + 1}, data);
+    }
+    uint64_t level = 0;
+    for (auto& [time, change] : data_) change = level += change;
+  }
+
+  int64_t Score(const TimelineSample& sample) const {
+    const auto after = data_.upper_bound(sample.time);
+    const uint64_t data = after == data_.begin() ? 0 : std::prev(after)->second;
+    const uint64_t code = SaturatingSub(sample.kernel[kFile], data);
+    return static_cast<int64_t>(TotalOf(sample) - code - policy::kDataOfCode.Of(code));
+  }
+
+ private:
+  void AddStretch(Lifespan time, uint64_t bytes) {
+    data_[time.begin] += bytes;
+    data_[std::max(time.begin, time.end)] -= bytes;
+  }
+
+  std::map<MachineTime, uint64_t> data_;  // The mapped data files' pages, from each time on.
+};
+
+bool IsOneProcess(const Tree& tree) {
+  return tree.members.size() <= 1 && std::ranges::all_of(tree.images, [&](const Recording* image) {
+           return image->header.pid == tree.images.front()->header.pid;
+         });
 }
 
 // The same, less the share of its mapped pages that belongs to other processes.
@@ -108,23 +167,46 @@ Samples Estimate(const Trees& trees, const Tree& tree) {
   return Combine(stretches, true);
 }
 
+// Alone, a process is charged for all its pages, whatever strangers share its libraries.
+void AddOthersShares(const Tree& tree, Samples& samples) {
+  for (const Member& member : tree.members) {
+    uint64_t most = 0;
+    for (const Recording* image : tree.images) {
+      for (const TimelineSample& own : image->timeline) most = std::max(most, own.kernel[kFile]);
+    }
+    for (TimelineSample& sample : samples) {
+      uint64_t& file = sample.kernel[kFile];
+      file = std::max(file, std::min({file + member.record.others_file, 2 * file, most}));
+    }
+  }
+}
+
 Samples SamplesOf(const Trees& trees, const Tree& tree) {
   if (tree.samples.empty()) return Estimate(trees, tree);
   Samples samples = tree.samples;
-  const uint64_t polled = TotalOf(std::ranges::max(samples, {}, TotalOf));
-  const MachineTime last = tree.record.last_poll;
-  // A tree holds no less than any process in it, whose own measurements miss no high.
-  for (const Recording* image : tree.images) {
-    const Samples own = OwnShare(trees, *image);
-    const TimelineSample top = std::ranges::max(own, {}, TotalOf);
-    if (TotalOf(top) > polled) samples.push_back(top);
-  }
+  const bool is_alone = IsOneProcess(tree);
+  if (is_alone) AddOthersShares(tree, samples);
   // The program may outlive a launcher that is killed.
   if (tree.record.finished == 0) {
-    std::ranges::copy_if(Estimate(trees, tree), std::back_inserter(samples),
-                         [&](const TimelineSample& sample) { return sample.time > last; });
+    std::ranges::copy_if(
+        Estimate(trees, tree), std::back_inserter(samples),
+        [&](const TimelineSample& sample) { return sample.time > tree.record.last_poll; });
   }
   std::ranges::stable_sort(samples, {}, &TimelineSample::time);
+  const PeakChooser chooser(trees, tree);
+  TimelineSample peak = std::ranges::max(
+      samples, {}, [&](const TimelineSample& each) { return chooser.Score(each); });
+  // A tree holds no less than any process in it, whose own measurements miss no high. They are
+  // preferred, since the account is of that very moment.
+  int64_t best = chooser.Score(peak) - static_cast<int64_t>(is_alone ? Noise(TotalOf(peak)) : 0);
+  for (const Recording* image : tree.images) {
+    const Samples own = is_alone ? OwnSamples(*image) : OwnShare(trees, *image);
+    const TimelineSample top = std::ranges::max(own, {}, TotalOf);
+    if (chooser.Score(top) < best) continue;
+    best = chooser.Score(top);
+    peak = top;
+  }
+  SetPeak(peak, samples);
   return samples;
 }
 
@@ -170,15 +252,23 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
   }
   SetUsage(member->record, process);
   Samples samples = member->samples;
-  if (tree.members.size() == 1) {
-    // Alone, it is the tree, and knows its own highs best.
+  uint64_t code = 0;  // That came in after its peak.
+  for (const TimelineSample& sample : image.timeline)
+    code = std::max(code, SaturatingSub(sample.kernel[kFile], image.header.peak.kernel[kFile]));
+  const uint64_t own = process.peak.HostTotal();
+  if (process.most.rss <= own + code + Noise(own)) process.most.rss = own;
+  if (IsOneProcess(tree)) {
     samples = SamplesOf(trees, tree);
-    const uint64_t missed =
-        SaturatingSub(TotalOf(std::ranges::max(samples, {}, TotalOf)), process.most.pss);
-    process.most.pss += missed;
-    process.most.uss += missed;
-    process.most.rss = std::max(process.most.rss, process.most.pss);
+    const Sample top = ToReport({std::ranges::max(samples, {}, TotalOf)})[0];
+    if (tree.images.size() == 1) process.peak = top.bytes;
+    const uint64_t others = SaturatingSub(member->record.last.rss, member->record.last.pss);
+    const uint64_t unshared = SaturatingSub(process.most.pss, process.most.uss);
+    process.most.rss = top.bytes.HostTotal();
+    process.most.pss = process.most.rss - std::min(others, top.bytes.file);
+    process.most.uss = std::max(SaturatingSub(process.most.pss, unshared), top.bytes.private_bytes);
   }
+  process.most.pss = std::min(process.most.pss, process.most.rss);
+  process.most.uss = std::min(process.most.uss, process.most.pss);
   process.timeline = ToReport(clocks.Aligned(tree, samples));
 }
 
@@ -198,33 +288,10 @@ void AddUnrecorded(const Clocks& clocks, const Tree& tree, std::vector<Process>&
   }
 }
 
-// The bytes at the peak that followed blocks explain, each process taken at its own highest.
-uint64_t AttributedAt(const Run& run, const Trees& trees, const Clocks& clocks, MachineTime time) {
-  uint64_t private_bytes = 0;
-  std::map<const Tree*, uint64_t> mapped;
-  for (const Recording* image : run.images()) {
-    const Tree& tree = trees.TreeOf(*image);
-    if (run.images().size() > 1 && (time < clocks.Aligned(tree, image->header.started) ||
-                                    time > clocks.Aligned(tree, trees.EndOf(*image)))) {
-      continue;
-    }
-    const BytesByMemory& known = image->header.peak.attributed;
-    const Recording* parent = run.ParentOf(*image);
-    private_bytes += SaturatingSub(
-        known[kPrivate], parent != nullptr ? parent->header.peak.attributed[kPrivate] : 0);
-    mapped[&tree] = std::max(mapped[&tree], known[kFile] + known[kShared]);
-  }
-  for (const auto& [tree, bytes] : mapped) private_bytes += bytes;
-  return private_bytes;
-}
-
 void AddCoverage(const Trees& trees, std::vector<Coverage>& coverage) {
   bool measured = false;
   for (const Tree& tree : trees.all()) {
-    const auto is_other = [&](const Recording* image) {
-      return image->header.pid != tree.images.front()->header.pid;
-    };
-    if (tree.members.size() <= 1 && std::ranges::none_of(tree.images, is_other)) continue;
+    if (IsOneProcess(tree)) continue;
     if (tree.file != nullptr && (tree.record.sweeps > 0 || tree.samples.empty())) {
       measured = true;
       continue;
@@ -262,8 +329,6 @@ void AddTimelines(const Run& run, const Trees& trees, Report& report) {
   const Sample& top = report.timeline[highest - samples.begin()];
   report.peak_seconds = top.seconds;
   report.peak = top.bytes;
-  report.peak.unattributed =
-      SaturatingSub(top.bytes.HostTotal(), AttributedAt(run, trees, clocks, highest->time));
 
   for (size_t i = 0; i < run.images().size(); ++i)
     DescribeImage(trees, clocks, *run.images()[i], report.processes[i]);

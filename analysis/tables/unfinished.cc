@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/account/shares.h"
 #include "analysis/policy.h"
 #include "analysis/tables/holders.h"
 #include "analysis/words.h"
@@ -21,16 +22,30 @@ void AddLiveBlocks(Run& run, const Recording& image, Unfinished& out) {
     recording::StackId stack{};
   };
   std::map<std::pair<LineKey, recording::Memory>, Total> lines;
+  // What is resident of a block is known only from the last tally. A later one counts in full,
+  // unless it is a mapping, which may be a reservation.
+  const Tallied tally = HasTallies(image) ? LatestTally(image) : TallyAtPeak(run, image);
+  std::map<recording::StackId, uint64_t> resident;
+  for (const Share& share : tally.shares) {
+    if (share.sort != Sort::kPool && !share.is_estimate) resident[share.stack] += share.bytes;
+  }
   for (const recording::BlockRecord& block : image.live_blocks) {
+    const bool is_mapping = block.allocator == recording::Allocator::kMmap ||
+                            block.allocator == recording::Allocator::kTorchMmap;
+    uint64_t bytes = block.size;
+    if (block.memory < Memory::kPinned && (is_mapping || block.born <= tally.state.time)) {
+      bytes = std::min(bytes, resident[block.stack]);
+      resident[block.stack] -= bytes;
+    }
     Total& total = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
-    total = {total.bytes + block.size, total.count + 1, block.memory, block.stack};
-    out.live_bytes += block.size;
+    total = {total.bytes + bytes, total.count + 1, block.memory, block.stack};
+    out.live_bytes += bytes;
     ++out.live_blocks;
   }
   std::multimap<uint64_t, Total, std::greater<>> largest;
   for (const auto& [key, total] : lines) largest.emplace(total.bytes, total);
   for (const auto& [bytes, total] : largest) {
-    if (out.live.size() == kMostLines) break;
+    if (out.live.size() == kMostLines || bytes == 0) break;
     out.live.push_back({.bytes = bytes,
                         .memory = total.memory,
                         .sites = {run.SiteOf({&image, total.stack}, SiteRole::kAllocated)},

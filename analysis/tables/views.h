@@ -75,7 +75,7 @@ struct ProfileFrame {
 struct Profile {
   int64_t pid = 0;
   std::string host;
-  uint64_t unattributed = 0;  // What the allocations lack of its host peak.
+  uint64_t unattributed = 0;  // The part of its host peak that has no stack, such as code.
   std::vector<ProfileFrame> frames;
   std::vector<Allocation> allocations;  // Largest at the peak first.
 };

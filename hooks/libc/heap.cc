@@ -1,7 +1,8 @@
-// The malloc family. Below the minimum size, each is two comparisons and a jump.
+// The malloc family. Below the minimum size, each is three comparisons and a jump.
 
 #include "hooks/hook.h"
 #include "hooks/libc/real.h"
+#include "hooks/libc/sampling.h"
 
 namespace whoholds::hooks {
 namespace {
@@ -23,7 +24,7 @@ template <typename Function, typename... Arguments>
 
 template <typename Function, typename... Arguments>
 [[gnu::noinline]] void* AllocateSmall(size_t size, Function& function, Arguments... arguments) {
-  return native::AllocatedSmall(function(arguments...), size);
+  return AllocatedSmall(function(arguments...), size);
 }
 
 template <typename Function, typename... Arguments>
@@ -31,14 +32,14 @@ template <typename Function, typename... Arguments>
                                              Arguments... arguments) {
   if (IsLarge(size)) [[unlikely]]
     return AllocateLarge(size, function, arguments...);
-  if (AreFollowed()) [[unlikely]]
+  if (IsSampleDue(size) || AreFollowed()) [[unlikely]]
     return AllocateSmall(size, function, arguments...);
   return function(arguments...);
 }
 
 void* AllocatedAny(void* block, size_t size) {
   if (IsLarge(size)) return Allocated(block, size);
-  return AreFollowed() ? native::AllocatedSmall(block, size) : block;
+  return IsSampleDue(size) || AreFollowed() ? AllocatedSmall(block, size) : block;
 }
 
 template <typename Function, typename... Arguments>
@@ -88,14 +89,15 @@ WHOHOLDS_HOOK("pvalloc", void*, Pvalloc, (size_t size)) {
 }
 
 WHOHOLDS_HOOK("posix_memalign", int, PosixMemalign, (void** out, size_t alignment, size_t size)) {
-  if (!IsLarge(size) && !AreFollowed()) return real::posix_memalign(out, alignment, size);
   const int error = real::posix_memalign(out, alignment, size);
   if (error == 0) AllocatedAny(*out, size);
   return error;
 }
 
 WHOHOLDS_HOOK("realloc", void*, Realloc, (void* block, size_t size)) {
-  if (!IsLarge(size) && !MayBeFollowed(block) && !AreFollowed()) return real::realloc(block, size);
+  if (!IsLarge(size) && !MayBeFollowed(block) && !AreFollowed())
+    return IsSampleDue(size) ? AllocateSmall(size, real::realloc, block, size)
+                             : real::realloc(block, size);
   return Reallocate(block, size, real::realloc, size);
 }
 

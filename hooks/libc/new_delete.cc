@@ -9,6 +9,7 @@
 
 #include "hooks/hook.h"
 #include "hooks/libc/real.h"
+#include "hooks/libc/sampling.h"
 #include "platform/modules.h"
 
 // The symbol, the parameters, and their names. `align_val_t` is a size_t, and `nothrow_t` comes
@@ -71,11 +72,6 @@ template <typename... Rest>
 
 bool NeedsSmallBlocks() { return tracker::small_blocks::AreFollowed() && bypasses_malloc; }
 
-template <typename Allocate>
-[[gnu::noinline]] void* NewSmall(size_t size, Allocate allocate) {
-  return native::AllocatedSmall(allocate(), size);
-}
-
 template <typename... Rest>
 [[gnu::noinline]] void* NewFromMalloc(const char* symbol, size_t size, Rest... rest) {
   void* block = TryAllocate(size, rest...);
@@ -93,7 +89,7 @@ template <typename... Rest>
 [[gnu::noinline]] void* NewSlowly(void* next, const char* symbol, size_t size, Rest... rest) {
   const auto allocate = [=] { return PassOn(next, symbol, size, rest...); };
   if (tracker::IsLarge(size)) return AllocateAs(recording::Allocator::kNew, size, allocate);
-  return NeedsSmallBlocks() ? NewSmall(size, allocate) : allocate();
+  return bypasses_malloc ? AllocatedSmall(allocate(), size) : allocate();
 }
 
 template <typename... Rest>
@@ -105,7 +101,8 @@ template <typename... Rest>
 
 template <typename... Rest>
 [[gnu::always_inline]] inline void* New(void* next, const char* symbol, size_t size, Rest... rest) {
-  if (tracker::IsLarge(size) || tracker::small_blocks::AreFollowed()) [[unlikely]]
+  if (tracker::IsLarge(size) ||
+      (bypasses_malloc && (IsSampleDue(size) || tracker::small_blocks::AreFollowed()))) [[unlikely]]
     return NewSlowly(next, symbol, size, rest...);
   return PassOn(next, symbol, size, rest...);
 }

@@ -174,24 +174,23 @@ void AddLargeBlocks(const PointerGraph& graph, const Garbage& garbage,
 }
 
 // Their total is exact, and is shared out among the stacks that were sampled.
-void AddSmallBlocks(const PointerGraph& graph, const Garbage& garbage, bool cycles,
-                    Groups& groups) {
+void AddSmallBlocks(const PointerGraph& graph, const Garbage& garbage,
+                    const tracker::Samples& all_samples, bool cycles, Groups& groups) {
   uint64_t bytes = 0;
   uint64_t count = 0;
   uint64_t samples = 0;
   absl::btree_map<tracker::StackId, std::pair<uint64_t, uint32_t>> by_stack;
-  const int64_t process = platform::ProcessId();
   for (uint32_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const Garbage::Origin& origin = garbage.OriginOf(index);
     if (node.block != nullptr || origin.node == kNone || origin.is_cycle != cycles) continue;
     bytes += node.range.size();
     ++count;
-    const Sample* sample = SampleAt(node.range.begin);
-    samples += sample != nullptr ? 1 : 0;
+    const tracker::Samples::Sample* sample = all_samples.Find(node.range.begin);
+    samples += sample != nullptr ? sample->bytes / kKiB : 0;
     // What a forked child inherited is its parent's to report.
-    if (sample == nullptr || sample->process != process) continue;
-    ++by_stack.try_emplace(sample->stack, 0, index).first->second.first;
+    if (sample == nullptr || sample->is_inherited) continue;
+    by_stack.try_emplace(sample->stack, 0, index).first->second.first += sample->bytes / kKiB;
   }
   for (const auto& [stack, share] : by_stack) {
     groups[{cycles, true, stack, Memory::kPrivate}] = {
@@ -222,7 +221,8 @@ void RecordGarbage(const PointerGraph& graph, Names& names, tracker::Tracker& tr
   const Garbage garbage(graph);
   Groups groups;
   AddLargeBlocks(graph, garbage, tracker.blocks(), groups);
-  for (const bool cycles : {false, true}) AddSmallBlocks(graph, garbage, cycles, groups);
+  for (const bool cycles : {false, true})
+    AddSmallBlocks(graph, garbage, tracker.samples(), cycles, groups);
   std::vector<Group*> largest;
   for (auto& [key, group] : groups) {
     group.record.scan = scan.id;

@@ -3,6 +3,7 @@
 #include "hooks/python/array.h"
 #include "hooks/python/labels.h"
 #include "hooks/python/object_marks.h"
+#include "hooks/python/object_sizes.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
 #include "tracker/job/object_group.h"
@@ -12,6 +13,7 @@ namespace {
 
 using tracker::ObjectGroup;
 using Kind = Objects::Kind;
+using BytesByType = absl::flat_hash_map<const Object*, uint64_t>;
 
 constexpr size_t kDeepestName = 10;
 constexpr size_t kMostNamedItems = 8;
@@ -22,9 +24,15 @@ constexpr uint64_t kPassesPerObject = 4;
 // To this depth objects are counted as they are met, so that a long container needs no list.
 constexpr int kDeepestAtOnce = 4;
 constexpr uint64_t kFewestObjects = 200;
-// Reading a tensor takes system calls, so only one in this many is read.
-constexpr uint64_t kTensorSampling = 32;
-constexpr uint64_t kTensorOverhead = 300;
+// When sampling, a container takes half as many of its further items each time they have led to so
+// many objects, as long as it has passed enough of them to be of a kind.
+constexpr uint64_t kObjectsPerStep = 16'384;
+constexpr uint64_t kItemsPerStep = 128;
+// An object with more references is likely to be shared by the items that were passed over.
+constexpr uint64_t kMostOwnReferences = 4;
+// The type is noted once in so many bytes. It is prime, so that no pattern falls into step with it.
+constexpr uint64_t kBytesPerType = 4099;
+constexpr size_t kMostTypes = 3;
 
 enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
 
@@ -41,11 +49,13 @@ std::string WithoutIndices(std::string_view path) {
 // counts. An object becomes a group if it leads to enough objects that are in no deeper group.
 class Census {
  public:
-  Census(tracker::Tracker& tracker, tracker::Task& task)
+  Census(tracker::Tracker& tracker, tracker::Task& task, const tracker::CensusRequest& request)
       : tracker_(tracker),
         options_(tracker.options()),
         objects_(tracker.blocks(), options_.min_size),
-        task_(task) {}
+        sizes_(objects_, options_.min_size),
+        task_(task),
+        request_(request) {}
 
   std::vector<ObjectGroup> Run() {
     ForEachRootHolder([&](const Object* holder) { marks_.Set(AddressOf(holder), kSeen); });
@@ -70,18 +80,41 @@ class Census {
             (!users && Is(root.target, kTypeFamily))) {
           continue;
         }
-        root_ = root.label;
-        Name(root.target, false);
-        open_ = {};
+        CountRoot(root.target, root.label);
       }
     }
+    if (total_bytes_ < request_.expected_bytes) CountLibrarysGlobals();
     task_.Count({.items = visited_ % kObjectsBetweenChecks});
     task_.MeasureScratch();
+    for (size_t i = 0; i < out_.size(); ++i) out_[i].types = MainTypes(types_of_groups_[i]);
     return std::move(out_);
   }
 
  private:
   static uint64_t AddressOf(const Object* object) { return reinterpret_cast<uint64_t>(object); }
+
+  void CountRoot(const Object* target, std::string label) {
+    root_ = std::move(label);
+    Name(target, false);
+    open_ = {};
+    open_types_.clear();
+  }
+
+  void CountLibrarysGlobals() {
+    is_in_libraries_ = true;
+    ForEachRoot(objects_, true, [&](const Object* target, EdgeKind, bool, Label label) {
+      if (!cut_short_ && marks_.Get(AddressOf(target)) != kSeen) CountRoot(target, label());
+    });
+  }
+
+  static std::vector<std::pair<std::string, uint64_t>> MainTypes(const BytesByType& all) {
+    std::vector<std::pair<std::string, uint64_t>> types;
+    for (const auto& [type, bytes] : all) types.emplace_back(NameOfType(type).substr(0, 80), bytes);
+    std::ranges::sort(types, std::greater(),
+                      [](const auto& type) { return std::tie(type.second, type.first); });
+    types.resize(std::min(types.size(), kMostTypes));
+    return types;
+  }
 
   // False if it was counted already, or leads out of the program's data.
   bool Take(const Object* object) {
@@ -93,29 +126,18 @@ class Census {
     return true;
   }
 
-  uint64_t BytesOf(const Object* object, Kind kind) {
-    const uint64_t own = BasicSizeOf(TypeOf(object));
-    uint64_t more = 0;
-    if (kind == Kind::kText || kind == Kind::kByteArray) more = LengthOf(object);
-    if (kind == Kind::kList || kind == Kind::kTuple) more = 8 * LengthOf(object);
-    if (kind == Kind::kDict) more = 64 + (32 * LengthOf(object));
-    // A view's bytes are its base's.
-    if (kind == Kind::kArray && Array(object).Base() == nullptr)
-      more = objects_.ViewOf(object).size();
-    if (kind == Kind::kTensor) {
-      if (tensors_++ % kTensorSampling == 0) {
-        const Ref inner = objects_.Unwrap(AddressOf(object));
-        tensor_bytes_ = inner.address() != 0 ? objects_.native().Describe(inner).view.size() : 0;
-      }
-      more = kTensorOverhead + tensor_bytes_;
-    }
-    // Anything larger is a block, and is followed as one.
-    return RoundUp(own + (more < options_.min_size ? more : 0), 16);
-  }
-
-  void Count(const Object* object, Kind kind) {
-    ++open_.objects;
-    open_.bytes += BytesOf(object, kind);
+  // It stands for `weight` objects.
+  void Count(const Object* object, Kind kind, uint64_t weight) {
+    const ObjectSizes::Size size = sizes_.Of(object, kind);
+    const uint64_t bytes = weight * (size.own + size.data);
+    ++counted_;
+    open_.objects += weight;
+    open_.bytes += bytes;
+    open_.data_bytes += weight * size.data;
+    const uint64_t steps =
+        ((total_bytes_ + bytes) / kBytesPerType) - (total_bytes_ / kBytesPerType);
+    if (steps > 0) open_types_.emplace_back(TypeOf(object), steps * kBytesPerType);
+    total_bytes_ += bytes;
     const uint64_t page = RoundDown(AddressOf(object), kPageSize);
     // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
     if (page != last_page_ && pages_.Get(page / (kPageSize / 16)) == kUnseen) {
@@ -134,13 +156,27 @@ class Census {
 
   // Unlike a snapshot's, these include strings and numbers. It stops when the count is cut short.
   template <typename Visit>
-  void ForEachReferent(const Object* object, Kind kind, Visit visit) {
+  void ForEachReferent(const Object* object, Kind kind, uint64_t weight, Visit visit) {
+    uint64_t step = 1;  // One item in so many is taken.
+    uint64_t items = 0;
+    uint64_t next_step_at = counted_ + kObjectsPerStep;
     auto stops_at = [&](const Object* referent) {
-      if (Take(referent)) {
-        visit(referent);
-      } else if (++passes_ % kPassesPerObject == 0) {
-        Tick();
+      if (++items > kItemsPerStep * step && counted_ >= next_step_at && request_.may_sample) {
+        step *= 2;
+        next_step_at = counted_ + kObjectsPerStep;
       }
+      const uint64_t address = AddressOf(referent);
+      if (step > 1 && (((address * 0x9e3779b97f4a7c15U) >> 32) & (step - 1)) != 0) {
+        // Others stand for it, so no other container may count it.
+        if (marks_.Get(address) == kUnseen) marks_.Set(address, kSeen);
+      } else if (Take(referent)) {
+        const uint64_t references = ReferenceCount(referent);
+        visit(referent,
+              step * std::max<uint64_t>(
+                         references > kMostOwnReferences ? weight / references : weight, 1));
+        return cut_short_;
+      }
+      if (++passes_ % kPassesPerObject == 0) Tick();
       return cut_short_;
     };
     if (kind == Kind::kArray) {
@@ -166,22 +202,22 @@ class Census {
     }
   }
 
-  void CountReferents(const Object* object, Kind kind, int depth) {
-    ForEachReferent(object, kind, [&](const Object* referent) {
+  void CountReferents(const Object* object, Kind kind, uint64_t weight, int depth) {
+    ForEachReferent(object, kind, weight, [&](const Object* referent, uint64_t its_weight) {
       const Kind sort = objects_.KindOf(referent);
-      Count(referent, sort);
+      Count(referent, sort, its_weight);
       if (sort == Kind::kAtom || sort == Kind::kText) return;
-      if (depth < kDeepestAtOnce) return CountReferents(referent, sort, depth + 1);
-      waiting_.push_back(referent);
+      if (depth < kDeepestAtOnce) return CountReferents(referent, sort, its_weight, depth + 1);
+      waiting_.emplace_back(referent, its_weight);
     });
   }
 
   void CountAllBelow(const Object* start, Kind start_kind) {
-    CountReferents(start, start_kind, 0);
+    CountReferents(start, start_kind, 1, 0);
     while (!waiting_.empty() && !cut_short_) {
-      const Object* next = waiting_.back();
+      const auto [next, weight] = waiting_.back();
       waiting_.pop_back();
-      CountReferents(next, objects_.KindOf(next), 0);
+      CountReferents(next, objects_.KindOf(next), weight, 0);
     }
   }
 
@@ -201,10 +237,14 @@ class Census {
   void Name(const Object* object, bool is_attributes) {
     marks_.Set(AddressOf(object), kSeen);
     const Kind kind = objects_.KindOf(object);
-    const ObjectGroup before{
-        .path = {}, .objects = open_.objects, .bytes = open_.bytes, .pages = {}};
+    const ObjectGroup before{.path = {},
+                             .objects = open_.objects,
+                             .bytes = open_.bytes,
+                             .pages = {},
+                             .data_bytes = open_.data_bytes};
     const size_t first_page = open_.pages.size();
-    Count(object, kind);
+    const size_t first_type = open_types_.size();
+    Count(object, kind, 1);
     if (trail_.size() < kDeepestName && HasFewReferences(object, kind)) {
       NameReferents(object, kind, is_attributes);
     } else {
@@ -213,7 +253,13 @@ class Census {
     const uint64_t objects = open_.objects - before.objects;
     const uint64_t bytes = open_.bytes - before.bytes;
     if (objects < kFewestObjects || bytes < options_.min_finding / 16) return;
-    ObjectGroup& group = GroupAt(object);
+    const size_t index = IndexOfGroup(object);
+    ObjectGroup& group = out_[index];
+    for (const auto& [type, its_bytes] : std::span(open_types_).subspan(first_type))
+      types_of_groups_[index][type] += its_bytes;
+    open_types_.resize(first_type);
+    group.data_bytes += open_.data_bytes - before.data_bytes;
+    open_.data_bytes = before.data_bytes;
     group.objects += objects;
     group.bytes += bytes;
     group.cut_short |= cut_short_;
@@ -226,9 +272,9 @@ class Census {
 
   void NameReferents(const Object* object, Kind kind, bool is_attributes) {
     std::vector<const Object*> referents;
-    ForEachReferent(object, kind, [&](const Object* referent) {
+    ForEachReferent(object, kind, 1, [&](const Object* referent, uint64_t weight) {
       const Kind sort = objects_.KindOf(referent);
-      if (sort == Kind::kAtom || sort == Kind::kText) return Count(referent, sort);
+      if (sort == Kind::kAtom || sort == Kind::kText) return Count(referent, sort, weight);
       referents.push_back(referent);
     });
     for (const Object* referent : referents) {
@@ -258,16 +304,18 @@ class Census {
     return path + " -> " + name.substr(0, name.find(" ["));
   }
 
-  ObjectGroup& GroupAt(const Object* object) {
+  size_t IndexOfGroup(const Object* object) {
     const std::string path = PathText(object);
     const auto [index, is_new] = indices_.try_emplace(WithoutIndices(path), out_.size());
-    if (!is_new) return out_[index->second];
+    if (!is_new) return index->second;
+    types_of_groups_.emplace_back();
     ObjectGroup& group = out_.emplace_back();
     group.path = path;
+    group.is_librarys = is_in_libraries_;
     const uint64_t storage = objects_.ItemsAddressOf(object);
     if (const tracker::Block* block = tracker_.blocks().HeldBlockAt(storage))
       group.container = block->stack;
-    return group;
+    return index->second;
   }
 
   struct Step {
@@ -279,25 +327,32 @@ class Census {
   tracker::Tracker& tracker_;
   const recording::Options& options_;
   Objects objects_;
+  ObjectSizes sizes_;
   tracker::Task& task_;
+  tracker::CensusRequest request_;
   std::vector<ObjectGroup> out_;
+  std::vector<BytesByType> types_of_groups_;
   absl::flat_hash_map<std::string, size_t> indices_;
   ObjectMarks marks_;
   ObjectMarks pages_;
   ObjectGroup open_;  // Counted, but in no group yet.
+  std::vector<std::pair<const Object*, uint64_t>> open_types_;
   std::string root_;
   std::vector<Step> trail_;
-  std::vector<const Object*> waiting_;
+  std::vector<std::pair<const Object*, uint64_t>> waiting_;  // With their weights.
   uint64_t last_page_ = 0;
   uint64_t visited_ = 0;
   uint64_t passes_ = 0;
-  uint64_t tensors_ = 0;
-  uint64_t tensor_bytes_ = 0;
+  uint64_t counted_ = 0;
+  uint64_t total_bytes_ = 0;
+  bool is_in_libraries_ = false;
   bool cut_short_ = false;
 };
 
 auto CensusOf(tracker::Tracker& tracker) {
-  return [&tracker](tracker::Task& task) { return std::make_unique<Census>(tracker, task)->Run(); };
+  return [&tracker](tracker::Task& task, const tracker::CensusRequest& request) {
+    return std::make_unique<Census>(tracker, task, request)->Run();
+  };
 }
 
 }  // namespace
@@ -307,7 +362,9 @@ void CountBeforeFork(tracker::Tracker& tracker) {
 }
 
 void CountIfWanted(tracker::Tracker& tracker) {
-  if (tracker.snapshots().WantsGroups()) tracker.snapshots().CountGroups(CensusOf(tracker));
+  if (tracker.snapshots().WantsGroups()) CountNow(tracker);
 }
+
+void CountNow(tracker::Tracker& tracker) { tracker.snapshots().CountGroups(CensusOf(tracker)); }
 
 }  // namespace whoholds::hooks::python

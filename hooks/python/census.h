@@ -10,5 +10,6 @@ void CountBeforeFork(tracker::Tracker& tracker);
 
 // For memory that grows outside any large block.
 void CountIfWanted(tracker::Tracker& tracker);
+void CountNow(tracker::Tracker& tracker);
 
 }  // namespace whoholds::hooks::python

@@ -16,6 +16,15 @@ const Object* NameOf(const Object* code, const Layout& layout) {
   return Field<const Object*>(code, layout.code_name);
 }
 
+// "Block" for "build.<locals>.Block.forward".
+std::string OwnerOf(const Object* code, const Layout& layout) {
+  if (!layout.code_qualified_name) return "";
+  std::string name = TextOf(Field<const Object*>(code, *layout.code_qualified_name));
+  const size_t dot = name.rfind('.');
+  name.resize(dot != std::string::npos ? dot : 0);
+  return name.ends_with('>') ? "" : name.substr(name.rfind('.') + 1);
+}
+
 // By content, since a code object's address is reused as soon as it is freed.
 [[gnu::noinline]] uint64_t HashOf(const Object* code, const Layout& layout) {
   const auto* lines = Field<const char*>(code, layout.code_lines);
@@ -91,7 +100,7 @@ class PythonFrames final : public tracker::ScriptFrames {
   Function FunctionOf(const Frame& frame) override {
     const auto* code = static_cast<const Object*>(frame.code);
     const Layout& layout = TheInterpreter()->layout;
-    return {TextOf(NameOf(code, layout)), TextOf(FileOf(code, layout))};
+    return {TextOf(NameOf(code, layout)), TextOf(FileOf(code, layout)), OwnerOf(code, layout)};
   }
 
   uint32_t LineOf(const Frame& frame) override {

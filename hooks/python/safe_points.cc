@@ -110,6 +110,7 @@ void AtCollection(const Link* garbage, const int* collecting) {
     });
     const Nanoseconds requested = requested_at;
     if (requested == 0 || platform::Now() < requested + kOverdue) return;
+    CountIfWanted(t);
     if (const auto due = t.snapshots().Due()) TakeSnapshot(t, *due);
   });
 }
@@ -136,6 +137,7 @@ void DoRequestedWork() {
   bool worth_watching = false;
   Observe([&](Tracker& t) {
     worth_watching = t.snapshots().IsWorthWatching();
+    t.snapshots().TakeLine();
     // The two make one pause.
     t.WhilePaused([&] {
       CountIfWanted(t);
@@ -198,7 +200,7 @@ bool WantsCall(Tracker& tracker) {
       return false;
     }
     const bool wanted = tracker.snapshots().Due() || CanaryMayBeFrozen() ||
-                        tracker.snapshots().WantsGroups() ||
+                        tracker.snapshots().WantsGroups() || tracker.snapshots().WantsLine() ||
                         (!has_teardown_callback && tracker.snapshots().IsWorthWatching());
     if (!wanted) return false;
   }
@@ -259,6 +261,13 @@ int AtSafePoint(absl::FunctionRef<void(Tracker&)> work) {
     PlainSleep(5);
   }
   return EBUSY;
+}
+
+void AccountNow() {
+  AtSafePoint([](Tracker& t) {
+    if (!t.options().snapshot_budget.IsOff()) CountNow(t);
+  });
+  Observe([](Tracker& t) { t.OnAccountWanted(); });
 }
 
 int SnapshotNow(bool whole_heap) {

@@ -22,4 +22,7 @@ bool IsOwnSleep(const void* caller);
 int AtSafePoint(absl::FunctionRef<void(tracker::Tracker&)> work);
 int SnapshotNow(bool whole_heap = false);
 
+// Brings the account up to date, with or without an interpreter. It may take the GIL.
+void AccountNow();
+
 }  // namespace whoholds::hooks::python

@@ -20,7 +20,7 @@ bool WantsScan(tracker::Tracker& tracker) {
   return false;
 }
 
-void FollowSmallBlocks(const recording::Options& /*options*/) {}
+void FollowSmallBlocks() {}
 void StopFollowingSmallBlocks() {}
 void ScanIfDue() {}
 void BeforeFree() {}

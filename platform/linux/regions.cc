@@ -11,6 +11,10 @@
 #include "platform/linux/own_pages.h"
 #include "platform/linux/proc_files.h"
 #include "platform/linux/x86_64/syscall.h"
+#include "platform/modules.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc's name.
+extern "C" void* __curbrk;
 
 namespace whoholds::platform {
 namespace {
@@ -92,6 +96,13 @@ void ForEachWrittenRun(Range range, absl::FunctionRef<void(Range)> visit) {
   });
   add({at, range.end});
   for (const Range run : runs) visit(run.Clip(range));
+}
+
+uint64_t HeapBreak() { return reinterpret_cast<uint64_t>(__curbrk); }
+
+std::string PathOfMalloc() {
+  const auto module = ModuleAt(reinterpret_cast<uint64_t>(FindHostExport("malloc")));
+  return module && FindExport(*module, "gnu_get_libc_version") == nullptr ? PathOf(*module) : "";
 }
 
 std::vector<std::string> CommandLine() {

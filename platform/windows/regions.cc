@@ -65,6 +65,10 @@ bool WithFileOf(const Region& region, absl::FunctionRef<void(int descriptor)> us
   return static_cast<bool>(file);
 }
 
+uint64_t HeapBreak() { return 0; }
+
+std::string PathOfMalloc() { return ""; }
+
 // As the C runtime splits it. CommandLineToArgvW would load the shell.
 std::vector<std::string> CommandLine() {
   const std::string line = ToUtf8(GetCommandLineW());

@@ -9,6 +9,7 @@
 
 #include "hooks/hook.h"
 #include "hooks/libc/real.h"
+#include "hooks/python/safe_points.h"
 #include "preload/late_start.h"
 
 namespace whoholds::preload {
@@ -31,6 +32,7 @@ int Attach() {
   });
   if (error != 0) return error;
   attached = true;
+  hooks::python::AccountNow();
   tracker::Observe([](tracker::Tracker& t) { t.OnSleep(2 * tracker::kLasting); });
   return 0;
 }
@@ -38,7 +40,9 @@ int Attach() {
 int Obey() {
   if (request.order == Order::kAttach) return Attach();
   if (request.order == Order::kDetach) return std::exchange(attached, false) ? StopLate() : EINVAL;
-  return SnapshotNow();
+  const int error = SnapshotNow();
+  hooks::python::AccountNow();
+  return error;
 }
 
 // The thread that the command borrowed may hold the GIL, or a lock that its owner is waiting for.

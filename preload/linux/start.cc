@@ -48,7 +48,7 @@ void StartWatching(std::vector<std::string> command, char** environment,
   }
   recording::LearnSecrets(environment);
   const int error = tracker::StartSession(options, std::move(command), AllRuntimes());
-  if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks(options);
+  if (error == 0 && options.native_holders) hooks::native::FollowSmallBlocks();
   if (error != 0 && !handoff) {
     platform::Complain("cannot record in " + options.output + ": " +
                        platform::DescribeError(error) + "; the program runs unwatched");

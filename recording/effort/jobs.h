@@ -83,8 +83,8 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "a process's own timeline has fewer samples"},
     {Job::kExtraReading, 0.004, 0.05, Refusal::kRoutine, "memory readings below the peak",
      "a short-lived copy may seem to raise the peak more than it did"},
-    {Job::kAttribution, 0.02, 0.1, Refusal::kRoutine, "lines at the peak",
-     "the last 3% of the peak may be unattributed"},
+    {Job::kAttribution, 0.03, 0.1, Refusal::kRoutine, "lines at the peak",
+     "the last 3% of the peak may be unknown"},
     {Job::kCopiedPages, 0.03, 0.05, Refusal::kRoutine, "copied pages at a worker's sleeps",
      "the pages that a killed worker copied may be too few"},
     {Job::kWorkersPages, 0.1, 0.4, Refusal::kNotable, "copied pages of workers",
@@ -95,6 +95,12 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "if a process is killed, equal blocks in others may be missed"},
     {Job::kChoice, 0.05, 0.5, Refusal::kRoutine, "choice of blocks to search for",
      "a copy that passed no hook and was freed soon may be missed"},
+    {Job::kSamples, 0.02, 0.15, Refusal::kRoutine, "samples of small blocks",
+     "they were spaced more widely, and the figures of their lines are rougher"},
+    {Job::kTally, 0.03, 0.1, Refusal::kRoutine, "the account below the peak",
+     "the account over time has fewer points"},
+    {Job::kSurvey, 0.2, 0.15, Refusal::kRoutine, "surveys of mappings and of malloc's heaps",
+     "freed memory is estimated from samples, and more of the account may be unknown"},
 });
 // clang-format on
 

@@ -38,6 +38,9 @@ enum class Job : uint32_t {
   kSharedPages,
   kFingerprintsAtSleep,
   kChoice,
+  kSamples,
+  kTally,
+  kSurvey,
 };
 
 // What a job did, in units that are the same on a slow or busy machine.

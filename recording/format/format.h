@@ -52,7 +52,7 @@ enum class DType : uint8_t {
 };
 // clang-format on
 
-// The moment at which most was resident.
+// The moment at which most was resident, not counting the pages of libraries' files.
 struct PeakState {
   uint64_t serial = 0;  // Counts the peaks so far.
   ProgramTime time{};
@@ -60,7 +60,8 @@ struct PeakState {
   uint64_t mapped_twice = 0;   // The part of the kernel's figures that counts a page again.
   BytesByMemory attributed{};  // Resident in followed blocks.
   uint64_t attribution_serial = 0;
-  uint64_t high_water = 0;  // The kernel's own mark; above `kernel` if a peak was missed.
+  uint64_t high_water =
+      0;  // The kernel's mark, less later code. Above `kernel` if a peak was missed.
   uint64_t without_passing_copies = 0;  // The peak if no short-lived copy had been made.
 };
 
@@ -114,6 +115,7 @@ enum class RecordType : uint32_t {
   kFirstOfCommit = 192,
   kFirstOfEffort = 224,
   kFirstOfPrivacy = 320,
+  kFirstOfAccount = 352,
 };
 
 constexpr RecordType operator+(RecordType first, uint32_t index) {
@@ -161,7 +163,7 @@ struct ModuleRecord {
   uint64_t file_modified = 0;
 };
 
-// A Python function. Tail: name, file.
+// A Python function. Tail: name, file, and for a method its class if that is known.
 struct CodeRecord {
   static constexpr RecordType kType = RecordType::kCode;
   CodeId id{};
@@ -307,6 +309,8 @@ static_assert(sizeof(CopySiteRecord) == 248);
 struct TimelineSample {
   MachineTime time{};
   BytesByMemory kernel{};
+
+  constexpr uint64_t Total() const { return Sum(kernel); }
 };
 
 // When it fills, neighbours merge and `interval` doubles.

@@ -55,10 +55,17 @@ struct InheritedGroupRecord {
   uint32_t copied = 0;
 };
 
-// One of this process's own, while its memory grew. It has no samples.
+// One of this process's own, while its memory grew. Tail: the path to it, then its main types.
 struct CountedGroupRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 5;
   ObjectGroup group;
+  uint32_t census = 0;      // The groups of one count have the same, from 1 up.
+  uint8_t is_librarys = 0;  // Only a library's global leads to it.
+  uint8_t cut_short = 0;
+  uint16_t reserved = 0;
+  uint64_t small_bytes = 0;  // In the process's arenas and samples then, but for those of imports.
+  uint64_t data_bytes = 0;   // The part of the group's that is the data of arrays and tensors.
+  std::array<uint64_t, 3> bytes_by_type{};
 };
 
 // What a parent saw just before it sent its child a fatal signal. The slots are reused.

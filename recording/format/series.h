@@ -3,26 +3,28 @@
 
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "recording/format/format.h"
 
 namespace whoholds::recording {
 
 // Each stretch of `interval` keeps its highest sample. When `samples` is full, stretches double.
-inline void AddSample(const TimelineSample& sample, std::span<TimelineSample> samples,
-                      uint64_t& count, uint64_t& interval) {
-  const auto fold = [&](const TimelineSample& next, uint64_t kept) {
+template <typename Sample = TimelineSample>
+void AddSample(const Sample& sample, std::type_identity_t<std::span<Sample>> samples,
+               uint64_t& count, uint64_t& interval) {
+  const auto fold = [&](const Sample& next, uint64_t kept) {
     if (kept == 0 || next.time.count() / interval != samples[kept - 1].time.count() / interval) {
       samples[kept] = next;
       return kept + 1;
     }
-    if (Sum(next.kernel) >= Sum(samples[kept - 1].kernel)) samples[kept - 1] = next;
+    if (next.Total() >= samples[kept - 1].Total()) samples[kept - 1] = next;
     return kept;
   };
   while (count == samples.size()) {
     interval *= 2;
     uint64_t kept = 0;
-    for (const TimelineSample each : samples) kept = fold(each, kept);
+    for (const Sample& each : samples) kept = fold(Sample(each), kept);
     count = kept;
   }
   count = fold(sample, count);

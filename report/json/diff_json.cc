@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "report/account_words.h"
 #include "report/diff.h"
 #include "report/finding_words.h"
 #include "report/text/text.h"
@@ -87,6 +88,9 @@ Json DiffJson(const Diff& diff) {
   for (const analysis::FindingChange& change : comparison.findings) {
     findings.emplace_back(Json{{"status", NameOf(change.status)}}).update(PairJson(change));
   }
+  Json account = Json::array();
+  for (const auto& [title, before, after] : CompareAccounts(diff.before.report, diff.after.report))
+    account.push_back({{"title", title}, {"before", before}, {"after", after}});
   Json cost;
   if (comparison.process_cost) {
     cost = {{"label", comparison.process_cost->label}, {"bytes", comparison.process_cost->bytes}};
@@ -99,6 +103,7 @@ Json DiffJson(const Diff& diff) {
                                            diff.after.report.peak.HostTotal())},
           {"added_bytes", comparison.added_bytes},
           {"changes", std::move(findings)},
+          {"account", std::move(account)},
           {"processes", PairsJson(comparison.processes)},
           {"process_cost", std::move(cost)},
           {"devices", PairsJson(comparison.devices)},

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "report/account_words.h"
 #include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/web/embedded.h"
@@ -112,6 +113,9 @@ Json SampleJson(const analysis::Sample& sample) {
   Json json = {{"seconds", Real(sample.seconds)}};
   json.update(PeakJson(sample.bytes));
   json.erase("unattributed");
+  if (!sample.by_sort) return json;
+  for (size_t sort = 0; sort < recording::kSorts; ++sort)
+    json["account"][NameOf(static_cast<analysis::Sort>(sort))] = (*sample.by_sort)[sort];
   return json;
 }
 
@@ -147,6 +151,30 @@ Json HolderJson(const analysis::Holder& holder) {
           {"freed_by_dropping", holder.freed_by_dropping},
           {"holders", List(holder.holders, Text)},
           {"sites", List(holder.sites, SiteJson)}};
+}
+
+Json PartJson(const analysis::AccountRow::Part& part) {
+  return {{"name", Text(part.name)}, {"bytes", part.bytes}};
+}
+
+Json AccountRowJson(const analysis::AccountRow& row) {
+  return {{"what", NameOf(row.what)},
+          {"title", Text(TitleOf(row))},
+          {"bytes", row.bytes},
+          {"memory", NameOf(row.memory)},
+          {"role", NameOf(row.role)},
+          {"name", Text(row.name)},
+          {"detail", NameOf(row.detail)},
+          {"imported", row.imported},
+          {"estimated", row.estimated},
+          {"folded", row.is_folded},
+          {"count", row.count},
+          {"pid", OrNull(row.pid)},
+          {"process", Text(row.process)},
+          {"holders", List(row.holders, Text)},
+          {"holders_seconds", row.holders_seconds ? Real(*row.holders_seconds) : Json(nullptr)},
+          {"parts", List(row.parts, PartJson)},
+          {"sites", List(row.sites, SiteJson)}};
 }
 
 Json FileJson(const analysis::FileUse& file) {
@@ -295,6 +323,8 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"command", List(report.command, Text)},
       {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
       {"peak", PeakJson(report.peak)},
+      {"peak_site", report.peak_site ? SiteJson(*report.peak_site) : Json(nullptr)},
+      {"account", List(report.account, AccountRowJson)},
       {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
       {"processes", List(report.processes, ProcessJson)},
       {"findings", List(report.findings, FindingJson)},

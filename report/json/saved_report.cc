@@ -86,6 +86,20 @@ analysis::Finding FindingOf(const Json& json) {
   return finding;
 }
 
+analysis::AccountRow AccountRowOf(const Json& json) {
+  analysis::AccountRow row{.sites = ListOf(json, "sites", SiteOf)};
+  row.what = EnumOf<analysis::Sort>("what", json.at("what"));
+  json.at("bytes").get_to(row.bytes);
+  ReadName(json, "memory", row.memory);
+  ReadName(json, "detail", row.detail);
+  ReadName(json, "role", row.role);
+  Read(json, "name", row.name);
+  Read(json, "imported", row.imported);
+  Read(json, "folded", row.is_folded);
+  Read(json, "holders", row.holders);
+  return row;
+}
+
 analysis::Sample SampleOf(const Json& json) { return {json.at("seconds"), PeakOf(json)}; }
 
 analysis::Process ProcessOf(const Json& json) {
@@ -146,6 +160,7 @@ absl::StatusOr<analysis::Report> ParseSavedReport(std::string_view text) try {
         absl::StrCat("its schema is ", schema, ", and this whoholds reads only 1"));
   }
   analysis::Report report{.peak = PeakOf(json["peak"]),
+                          .account = ListOf(json, "account", AccountRowOf),
                           .processes = ListOf(json, "processes", ProcessOf),
                           .findings = ListOf(json, "findings", FindingOf),
                           .files = ListOf(json, "files", FileOf),

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "report/account_words.h"
 #include "report/diff.h"
 #include "report/text/text.h"
 #include "report/wording.h"
@@ -19,6 +20,7 @@ using analysis::Status;
 using Row = std::vector<std::string>;
 
 constexpr size_t kMostChangedFiles = 8;
+constexpr size_t kMostChangedRows = 8;
 
 void AddDiffLine(std::string& out, const std::string& line) {
   absl::StrAppend(&out, absl::StripTrailingAsciiWhitespace(Printable(line)), "\n");
@@ -117,6 +119,27 @@ std::vector<Row> PeakRows(const Diff& diff) {
   return rows;
 }
 
+// The title comes last, since it may be long.
+void AddAccountChanges(std::string& out, const Diff& diff) {
+  const uint64_t least =
+      std::max(diff.before.report.peak.HostTotal(), diff.after.report.peak.HostTotal()) / 50;
+  const auto add_row = [&](const auto&... cells) {
+    AddDiffLine(out, absl::StrFormat("%9s  %9s  %10s  %s", cells...));
+  };
+  size_t shown = 0;
+  for (const auto& [title, before, after] :
+       CompareAccounts(diff.before.report, diff.after.report)) {
+    if (std::max(before, after) - std::min(before, after) <= least || shown == kMostChangedRows)
+      break;
+    if (shown++ == 0) {
+      out += "\n";
+      add_row("before", "after", "change", "At the peak");
+    }
+    add_row(FormatBytes(before), FormatBytes(after), Signed(analysis::Change(before, after)),
+            title);
+  }
+}
+
 std::vector<Row> ProcessRows(const Diff& diff) {
   using analysis::ProcessGroup;
   using analysis::Usage;
@@ -160,6 +183,7 @@ std::string RenderDiffText(const Diff& diff) {
   for (const std::string& caveat : comparison.caveats) AddDiffLine(out, caveat);
   if (!comparison.findings.empty()) out += "\n";
   for (const analysis::FindingChange& change : comparison.findings) AddChangedFinding(out, change);
+  AddAccountChanges(out, diff);
   AddTable(out, PeakRows(diff));
   if (diff.before.report.processes.size() > 1 || diff.after.report.processes.size() > 1) {
     AddTable(out, ProcessRows(diff));

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "analysis/tables/effort.h"
+#include "report/account_words.h"
 #include "report/finding_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
@@ -25,6 +26,7 @@ constexpr size_t kMostProcesses = 5;
 constexpr size_t kMostGaps = 8;
 constexpr size_t kMostNames = 3;
 constexpr size_t kMostHolders = 4;
+constexpr size_t kMostAccountLines = 8;
 
 template <typename T>
 std::span<const T> First(const std::vector<T>& items, size_t most) {
@@ -100,6 +102,15 @@ void AddFindings(std::string& out, const std::vector<analysis::Finding>& finding
     absl::StrAppend(&out, "\n", Count(findings.size() - shown, "smaller finding"),
                     " in the report.\n");
   }
+}
+
+void AddAccount(std::string& out, const analysis::Report& report) {
+  if (report.account.empty()) return;
+  out += "\n";
+  AddLine(out, absl::StrFormat("At the peak, after %.1f s%s:", report.peak_seconds,
+                               report.peak_site ? ", in " + DescribePlace(*report.peak_site) : ""));
+  for (const std::string& line : AccountLines(report.account, kMostAccountLines))
+    AddLine(out, line);
 }
 
 void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
@@ -238,7 +249,7 @@ void AddProcesses(std::string& out, const analysis::Report& report) {
 void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
   std::vector<std::string> gaps;
   for (const analysis::Coverage& row : coverage) {
-    if (!row.observed && !analysis::IsRefusal(row, recording::Refusal::kRoutine))
+    if (!row.observed && !row.is_moot && !analysis::IsRefusal(row, recording::Refusal::kRoutine))
       gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
   }
   std::string text = absl::StrJoin(First(gaps, kMostGaps), "; ");
@@ -270,14 +281,13 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   const size_t headline = out.size();
   AddUnfinished(out, report);
   AddFindings(out, report.findings);
+  AddAccount(out, report);
   AddFiles(out, report.files);
   AddProcesses(out, report);
   if (out.size() > headline) out += "\n";
   AddScopes(out, report.scopes);
   AddDevices(out, report.devices);
   AddGaps(out, report.coverage);
-  if (recorded)
-    AddLine(out, absl::StrCat("Unattributed: ", FormatBytes(report.peak.unattributed), "."));
   if (!page.empty()) AddLine(out, "Report: " + page);
   return out;
 }

@@ -144,11 +144,13 @@ static void Functions(void) {
   OFFSET(code_cell_names, PyCodeObject, co_cellvars);
   OFFSET(code_free_names, PyCodeObject, co_freevars);
   EMPTY(code_instructions);
+  EMPTY(code_qualified_name);
 #else
   OFFSET(code_variable_names, PyCodeObject, co_localsplusnames);
   EMPTY(code_cell_names);
   EMPTY(code_free_names);
   OFFSET(code_instructions, PyCodeObject, co_code_adaptive);
+  OFFSET(code_qualified_name, PyCodeObject, co_qualname);
 #endif
   VALUE(kInstruction, sizeof(_Py_CODEUNIT));
   OFFSET(kFunctionCode, PyFunctionObject, func_code);

@@ -113,6 +113,11 @@ Block* BlockTable::HeapBlockAt(uint64_t address) const {
   return block != nullptr && block->address == address ? block : nullptr;
 }
 
+Block* BlockTable::MappingAt(uint64_t address) const {
+  const Part* part = mappings_.Find(address);
+  return part != nullptr ? part->value.block : nullptr;
+}
+
 Block* BlockTable::HeapBlockAround(uint64_t address) const {
   const auto it = heap_.upper_bound(address);
   return it != heap_.end() && it->second->address <= address ? it->second : nullptr;

@@ -40,11 +40,13 @@ class BlockTable {
   const Block* HeldBlockAt(uint64_t address) const;
   Block* Find(BlockId id) const;
   Block* HeapBlockAt(uint64_t address) const;
+  Block* MappingAt(uint64_t address) const;
   std::vector<Part> HeapBlocksIn(Range addresses) const;
   std::vector<Part> MappingsIn(Range addresses) const { return mappings_.In(addresses); }
 
   // Oldest first.
   const auto& all() const { return blocks_; }
+  BlockId last_id() const { return BlockId{last_id_}; }
 
   recording::AllocationSiteRecord& SiteOf(StackId stack);
 

@@ -75,12 +75,13 @@ void FileTable::Describe(File& file, int descriptor) {
 
 void FileTable::AddMapping(Block& mapping) {
   mapping.file->mappings.push_back(&mapping);
+  ++mappings_;
   Publish(*mapping.file);
 }
 
 void FileTable::RemoveMapping(Block& mapping) {
   File& file = *mapping.file;
-  std::erase(file.mappings, &mapping);
+  mappings_ -= std::erase(file.mappings, &mapping);
   if (!file.mappings.empty()) return;
   file.resident = {};
   file.written = file.mapped_twice = 0;
@@ -126,11 +127,9 @@ void FileTable::RemoveCopy(File& file, uint64_t bytes) {
   copied_ -= bytes;
 }
 
-uint64_t FileTable::MappedBytes() const {
+uint64_t FileTable::MappedResidentBytes() const {
   uint64_t bytes = 0;
-  for (const auto& [identity, file] : files_) {
-    for (const Block* mapping : file->mappings) bytes += mapping->size;
-  }
+  for (const auto& [identity, file] : files_) bytes += file->resident.Bytes() + file->mapped_twice;
   return bytes;
 }
 

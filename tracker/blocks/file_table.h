@@ -52,8 +52,9 @@ class FileTable {
   void RemoveCopy(File& file, uint64_t bytes);
   // The bytes of all files that are live in copies.
   uint64_t copied() const { return copied_; }
-  // The size of all mappings, resident or not.
-  uint64_t MappedBytes() const;
+  bool HasMappings() const { return mappings_ > 0; }
+  // As the kernel counts them, at the last scan.
+  uint64_t MappedResidentBytes() const;
 
   // Asks the kernel about every mapped file, and returns the bytes that it counts more than once.
   uint64_t ScanAll();
@@ -75,6 +76,7 @@ class FileTable {
   size_t forget_at_ = 1024;
   uint32_t last_id_ = 0;
   uint64_t copied_ = 0;
+  size_t mappings_ = 0;
 };
 
 }  // namespace whoholds::tracker

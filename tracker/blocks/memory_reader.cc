@@ -43,11 +43,20 @@ bool MemoryReader::IsResident(const Block& block, Range offsets) {
   return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
 }
 
-bool MemoryReader::Read(const Block& block, std::span<const Range> pieces, char* out) {
+void MemoryReader::CountRead(std::span<const Range> pieces) {
   ++work_.calls;
   work_.items += pieces.size();
   for (const Range piece : pieces) work_.bytes += piece.size();
-  if (!block.IsOnDevice()) return machine_.Read(pieces, out);
+}
+
+bool MemoryReader::Read(std::span<const Range> pieces, void* out) {
+  CountRead(pieces);
+  return machine_.Read(pieces, out);
+}
+
+bool MemoryReader::Read(const Block& block, std::span<const Range> pieces, char* out) {
+  if (!block.IsOnDevice()) return Read(pieces, out);
+  CountRead(pieces);
   return device_ != nullptr && device_->ReadDevice(block, pieces, out);
 }
 

@@ -33,12 +33,16 @@ class MemoryReader {
   // False if any of the bytes is outside the block or absent.
   bool IsResident(const Block& block, Range offsets);
 
+  // Copies addresses of the host that are known to be resident.
+  bool Read(std::span<const Range> pieces, void* out);
   // Copies addresses of the block, on the host or a device, that are known to be resident.
   bool Read(const Block& block, std::span<const Range> pieces, char* out);
   // False if any of the bytes is outside the block, absent or unreadable.
   bool ReadResident(Place place, std::span<char> out);
 
  private:
+  void CountRead(std::span<const Range> pieces);
+
   Machine& machine_;
   recording::Work& work_;
   DeviceReader* device_ = nullptr;

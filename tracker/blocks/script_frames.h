@@ -19,6 +19,7 @@ class ScriptFrames {
   struct Function {
     std::string name;
     std::string file;
+    std::string owner{};  // The class of a method, where the interpreter tells it.
   };
 
   // Innermost first. Returns the count.

@@ -25,7 +25,6 @@ struct Line {
 struct Chunk {
   std::array<Line, kChunkSize / kLine> lines;
   std::array<Bits, kChunkSize / kLine> covered;
-  std::array<Bits, kChunkSize / kLine> marks;
   // So that a scan touches only the pages that are in use.
   std::array<std::atomic<bool>, kChunkSize / kLine / kLinesPerGroup> groups_in_use;
 };
@@ -137,7 +136,6 @@ uint64_t Remove(uint64_t address) {
   Bits& firsts = chunk->lines[LineOf(address)].firsts;
   if ((firsts.load(kRelaxed) & BitOf(address)) == 0) return 0;
   firsts.fetch_and(~BitOf(address), kRelaxed);
-  Clear(chunk->marks[LineOf(address)], BitOf(address));
   uint64_t from = ~(BitOf(address) - 1);
   for (uint64_t line = RoundDown(address, kLine); (chunk = Find(line)) != nullptr; line += kLine) {
     Bits& lasts = chunk->lines[LineOf(line)].lasts;
@@ -147,15 +145,6 @@ uint64_t Remove(uint64_t address) {
     return line + ((std::countr_zero(later) + 1) * kWord) - address;
   }
   return 0;
-}
-
-void Mark(uint64_t address) {
-  if (Chunk* chunk = Find(address)) Set(chunk->marks[LineOf(address)], BitOf(address));
-}
-
-bool IsMarked(uint64_t address) {
-  const Chunk* chunk = Find(address);
-  return chunk != nullptr && (chunk->marks[LineOf(address)].load(kRelaxed) & BitOf(address)) != 0;
 }
 
 void Cover(Range block) {

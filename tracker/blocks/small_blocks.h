@@ -24,10 +24,6 @@ void Add(Range block);
 // Before the real free. Returns the size in whole words, or zero if the block is unknown.
 uint64_t Remove(uint64_t address);
 
-// A block's mark goes with it.
-void Mark(uint64_t address);
-bool IsMarked(uint64_t address);
-
 // Words that have ever been part of a followed block. Outside a live one, they are stale.
 void Cover(Range block);
 void ForEachUncoveredRun(Range range, absl::FunctionRef<void(Range)> visit);

@@ -4,13 +4,16 @@
 
 #include "recording/format/api_format.h"
 #include "recording/format/privacy_format.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::tracker {
 namespace {
 
 // Recursion can make stacks without end. Past this many, new ones keep only their innermost frames.
 constexpr size_t kMostFullStacks = 50'000;
+constexpr size_t kMostFullHints = 20'000;
 constexpr size_t kShortStack = 8;
+constexpr size_t kNativeFramesOfHint = 32;
 
 uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -24,9 +27,10 @@ Id NextId(const Map& map) {
 }  // namespace
 
 recording::StackId StackTable::Capture(platform::Registers caller, std::string_view scopes,
-                                       Notice notice) {
+                                       Notice notice, Use use) {
   const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
-  const platform::Unwinder::Result unwound = unwinder_.Unwind(caller, native_);
+  const platform::Unwinder::Result unwound = unwinder_.Unwind(
+      caller, std::span(native_).first(use == Use::kHint ? kNativeFramesOfHint : kMostNative));
   std::span native(native_.data(), depth_ = unwound.depth);
   const auto walk = [&] {
     const bool safe = script_ != nullptr && !unwound.in_signal_handler;
@@ -44,22 +48,29 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     return known->second;
   }
 
-  const bool grouped = by_addresses_.size() >= kMostFullStacks;
+  const bool grouped = use == Use::kHint ? hints_ >= kMostFullHints
+                                         : by_addresses_.size() >= kMostFullStacks + hints_;
   if (grouped) native = native.first(std::min(native.size(), kShortStack));
   std::string tail;
+  Traits traits;
   for (const uint64_t pc : native) {
     const recording::NativeFrame frame = Describe(pc, notice);
     tail += recording::BytesOf(&frame, 1);
+    const std::optional<Maker> maker = libraries_[static_cast<size_t>(frame.module)].maker;
+    if (maker && traits.library == recording::ModuleId{}) traits = {frame.module, *maker};
   }
   if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
   if (grouped) script = script.first(std::min(script.size(), kShortStack));
   for (const auto& each : script) {
     const recording::PythonFrame frame = Describe(each);
     tail += recording::BytesOf(&frame, 1);
+    traits.has_script = has_seen_script_ = true;
+    traits.is_in_import |= import_machinery_.contains(frame.code);
   }
   const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));
   if (is_new) {
     entry->second = NextId<recording::StackId>(by_content_);
+    traits_.push_back(traits);
     context_.writer.Append(
         recording::StackRecord{entry->second, static_cast<uint16_t>(native.size()),
                                static_cast<uint16_t>(script.size())},
@@ -68,13 +79,28 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
       context_.writer.Append(recording::StackScopesRecord{entry->second}, scopes);
   }
   if (!grouped) by_addresses_[key(script)] = entry->second;
+  if (!grouped && use == Use::kHint) ++hints_;
   return entry->second;
 }
 
 void StackTable::ForgetAddresses() {
   unwinder_.Forget();
   by_addresses_.clear();
+  hints_ = 0;
   modules_by_address_.clear();
+}
+
+std::optional<Maker> StackTable::MakerOf(const platform::Module& module,
+                                         const std::string& path) const {
+  if (known::LibraryIs(path, known::kRuntime)) return std::nullopt;
+  if (platform::FindExport(module, "PyObject_Malloc") != nullptr) return Maker::kInterpreter;
+  // Of an executable with a malloc of its own, not every mapping is that malloc's.
+  if (path == malloc_path_ && module.name[0] != '\0') return Maker::kMalloc;
+  if (known::LibraryIs(path, known::kKeepsArenas)) return Maker::kKeepsArenas;
+  // The standard library's mmap module maps what the program asks for.
+  const bool is_standard =
+      recording::IsInstalledPython(path) && !recording::IsInInstalledPackage(path);
+  return known::IsInstalledLibrary(path) && !is_standard ? Maker::kLibrary : Maker::kProgram;
 }
 
 recording::NativeFrame StackTable::Describe(uint64_t pc, Notice notice) {
@@ -86,6 +112,7 @@ recording::NativeFrame StackTable::Describe(uint64_t pc, Notice notice) {
     const auto [entry, is_new] = modules_by_path_.try_emplace(Hash(path));
     if (is_new) {
       entry->second = NextId<recording::ModuleId>(modules_by_path_);
+      libraries_.push_back({path, MakerOf(*module, path)});
       const auto file = platform::IdentifyFile(path).value_or(platform::FileIdentity{});
       context_.writer.Append(
           recording::ModuleRecord{
@@ -106,7 +133,8 @@ recording::PythonFrame StackTable::Describe(const ScriptFrames::Frame& frame) {
     code->second = NextId<recording::CodeId>(codes_);
     const ScriptFrames::Function function = script_->FunctionOf(frame);
     context_.writer.Append(recording::CodeRecord{.id = code->second},
-                           function.name + '\0' + function.file);
+                           function.name + '\0' + function.file + '\0' + function.owner);
+    if (function.file.starts_with(known::kImportMachinery)) import_machinery_.insert(code->second);
     if (stamped_files_.insert(Hash(function.file)).second) {
       context_.writer.Append(recording::FileStampRecord{
           .code = code->second, .stamp = platform::StampFile(function.file)});

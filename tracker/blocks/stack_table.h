@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -14,14 +15,46 @@
 
 namespace whoholds::tracker {
 
+// Whose code made a call, apart from the runtimes of C and C++.
+enum class Maker : uint8_t {
+  kProgram,
+  kInterpreter,
+  kMalloc,  // A library that replaces the system's.
+  kLibrary,
+  kKeepsArenas,  // A library whose heap blocks are arenas.
+};
+
 class StackTable {
  public:
+  struct Traits {
+    recording::ModuleId library{};  // The maker's.
+    Maker maker = Maker::kProgram;
+    bool has_script = false;
+    bool is_in_import = false;
+  };
+  // The stack of a sample only has to show a line. It is cut short, and cannot crowd out a block's.
+  enum class Use : uint8_t { kBlock, kHint };
+
   StackTable(Context& context, ScriptFrames* script) : context_(context), script_(script) {}
 
   // `notice` hears of each module when a stack first passes through it.
   using Notice = absl::FunctionRef<void(const platform::Module&)>;
   // The same frames in other `scopes` are another stack.
-  recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice);
+  recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice,
+                             Use use);
+
+  const Traits& TraitsOf(recording::StackId stack) const {
+    return traits_[static_cast<size_t>(stack)];
+  }
+  const std::string& PathOf(recording::ModuleId library) const {
+    return libraries_[static_cast<size_t>(library)].path;
+  }
+  // Whether it is of a thread that runs no script, in a process that does.
+  bool LacksScript(recording::StackId stack) const {
+    return has_seen_script_ && !TraitsOf(stack).has_script;
+  }
+  // Empty for the system's own.
+  const std::string& malloc_path() const { return malloc_path_; }
 
   // The return addresses of the last capture, innermost first.
   std::span<const uint64_t> LastCalls() const { return {native_.data(), depth_}; }
@@ -33,6 +66,12 @@ class StackTable {
   static constexpr size_t kMostNative = 256;
   static constexpr size_t kMostScript = 256;
 
+  struct Library {
+    std::string path;
+    std::optional<Maker> maker;  // Empty for a runtime.
+  };
+
+  std::optional<Maker> MakerOf(const platform::Module& module, const std::string& path) const;
   recording::NativeFrame Describe(uint64_t pc, Notice notice);
   recording::PythonFrame Describe(const ScriptFrames::Frame& frame);
 
@@ -49,6 +88,12 @@ class StackTable {
   absl::flat_hash_map<uint64_t, recording::CodeId> codes_;
   absl::flat_hash_set<uint64_t> stamped_files_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
+  size_t hints_ = 0;
+  std::vector<Traits> traits_{1};  // These two go by id.
+  std::vector<Library> libraries_{1};
+  absl::flat_hash_set<recording::CodeId> import_machinery_;
+  bool has_seen_script_ = false;
+  std::string malloc_path_ = platform::PathOfMalloc();
 };
 
 }  // namespace whoholds::tracker

@@ -7,6 +7,7 @@
 
 #include "platform/memory.h"
 #include "platform/memory_limit.h"
+#include "platform/regions.h"
 #include "recording/format/time.h"
 
 namespace whoholds::tracker {
@@ -18,7 +19,7 @@ using recording::MachineTime;
 using recording::Nanoseconds;
 using recording::ProgramTime;
 
-// platform/memory.h has the contract of each.
+// platform/memory.h or platform/regions.h has the contract of each.
 class Machine {
  public:
   virtual ~Machine() = default;
@@ -29,6 +30,9 @@ class Machine {
   virtual platform::MemoryLimit TightestLimit() = 0;
   virtual platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe probe) = 0;
   virtual bool Read(std::span<const Range> pieces, void* out) = 0;
+  virtual std::vector<platform::Region> ListRegions() = 0;
+  virtual uint64_t HeapBreak() = 0;
+  virtual uint64_t OwnBytes() = 0;
 };
 
 // Call only inside RunExclusive.
@@ -40,6 +44,9 @@ class RealMachine final : public Machine {
   platform::MemoryLimit TightestLimit() override;
   platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe probe) override;
   bool Read(std::span<const Range> pieces, void* out) override;
+  std::vector<platform::Region> ListRegions() override { return platform::ListRegions(); }
+  uint64_t HeapBreak() override { return platform::HeapBreak(); }
+  uint64_t OwnBytes() override { return platform::ShimResidentBytes(); }
 
  private:
   std::optional<platform::MemoryLimits> limits_;

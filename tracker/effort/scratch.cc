@@ -9,7 +9,7 @@ void Scratch::Begin() {
   context_.writer.header().scratch_until = MachineTime::Max();
   const auto memory = context_.machine.ReadProcessMemory();
   mark_before_ = memory ? memory->high_water : 0;
-  context_.NoteHighWater(*mark_before_);
+  if (memory) context_.NoteHighWater(*memory);
   if (tell_heap_ != nullptr) tell_heap_(true);
 }
 

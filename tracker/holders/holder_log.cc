@@ -171,11 +171,8 @@ bool HolderLog::ExpectsLargeGarbage() const {
          (!large_births_.empty() && is_recent(large_births_.rbegin()->second));
 }
 
-void HolderLog::OnUsedByBackward(uint64_t address) {
-  const Block* block = blocks_.HeldBlockAt(address);
-  if (block == nullptr) return;
-  if (std::exchange(block->holding.used_by_backward, true)) return;
-  ForEachSighting(*block,
+void HolderLog::OnUsedByBackward(const Block& block) {
+  ForEachSighting(block,
                   [](const Sighting& each) { each.entry->fate |= recording::kUsedByBackward; });
 }
 

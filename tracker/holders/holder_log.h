@@ -36,7 +36,7 @@ class HolderLog {
   }
 
   void OnBackward() { ++backward_passes_; }
-  void OnUsedByBackward(uint64_t address);
+  void OnUsedByBackward(const Block& block);
 
   void OnAdded(const Block& block);
   void OnResized(const Block& block, uint64_t old_size);

@@ -47,18 +47,13 @@ ObjectGroups::Sampled ObjectGroups::Sample(ObjectGroup group) const {
   return out;
 }
 
-ObjectGroups::Groups ObjectGroups::Find(FindGroups find, Job job) {
+std::vector<ObjectGroup> ObjectGroups::Find(FindGroups find, Job job,
+                                            const CensusRequest& request) {
   Task task(context_, job);
-  std::vector<ObjectGroup> groups = find(task);
-  // A count that was cut short would follow the growth of the budget, and not of the group.
-  if (job == Job::kGroupGrowth)
-    std::erase_if(groups, [](const ObjectGroup& group) { return group.cut_short; });
+  std::vector<ObjectGroup> groups = find(task, request);
   std::ranges::stable_sort(groups, std::greater(), &ObjectGroup::bytes);
   groups.resize(std::min(groups.size(), recording::kMostGroups));
-  std::vector<Sampled> sampled;
-  sampled.reserve(groups.size());
-  for (ObjectGroup& group : groups) sampled.push_back(Sample(std::move(group)));
-  return std::make_shared<const std::vector<Sampled>>(std::move(sampled));
+  return groups;
 }
 
 void ObjectGroups::BeforeFork(StackId stack, FindGroups find) {
@@ -75,7 +70,11 @@ void ObjectGroups::BeforeFork(StackId stack, FindGroups find) {
       if (change > now_private / 4) handover_.groups = nullptr;  // They are out of date.
       return;
     }
-    handover_.groups = Find(find, Job::kGroupsAtFork);
+    const Task task(context_);
+    std::vector<Sampled> sampled;
+    for (ObjectGroup& group : Find(find, Job::kGroupsAtFork, {}))
+      sampled.push_back(Sample(std::move(group)));
+    handover_.groups = std::make_shared<const std::vector<Sampled>>(std::move(sampled));
     private_at_count_ = PrivateBytes();
   }
   counted_at_ = context_.clock.Now();
@@ -144,6 +143,25 @@ int64_t ObjectGroups::OutsideBlocks(uint64_t private_bytes) const {
   return static_cast<int64_t>(private_bytes);
 }
 
+// The account needs a count near the peak, however quickly that comes. CheckGrowth's finer steps
+// are for telling a trend.
+void ObjectGroups::OnSmall(int64_t bytes, bool is_objects) {
+  small_bytes_ += bytes;
+  object_bytes_ += is_objects ? bytes : 0;
+  least_since_count_ = std::min(least_since_count_, small_bytes_);
+  if (bytes < 0 || wants_count_ || !context_.MayWalkObjects()) return;
+  // Objects that replace others may have other holders, but a loop replaces them without end.
+  const ProgramTime now = context_.clock.Recent();
+  const bool is_old = now >= checked_at_ + std::max(kLasting, now.Since(context_.opened) / 4);
+  const uint64_t before = is_old ? least_since_count_ : small_at_count_;
+  const uint64_t growth = SaturatingSub(small_bytes_, before);
+  if (growth <
+      std::max({context_.options.min_finding / 2, before / 3, 4 * static_cast<uint64_t>(bytes)}))
+    return;
+  wants_count_ = context_.governor.Allows(Job::kGroupGrowth, {}, growth);
+  small_at_count_ = std::max(small_at_count_, least_since_count_ = small_bytes_);
+}
+
 void ObjectGroups::CheckGrowth() {
   const ProgramTime now = context_.clock.Recent();
   if (wants_count_ || !context_.MayWalkObjects() ||
@@ -169,10 +187,31 @@ void ObjectGroups::CheckGrowth() {
 
 void ObjectGroups::CountGrowth(FindGroups find) {
   wants_count_ = false;
-  const Groups groups = Find(find, Job::kGroupGrowth);
-  for (const Sampled& each : *groups)
-    context_.writer.Append(recording::CountedGroupRecord{each.group}, each.path);
-  largest_group_ = groups->empty() ? 0 : groups->front().group.bytes;
+  const Task task(context_);
+  // Libraries have a million objects of their own, so they are worth a pass only at each doubling.
+  const bool may_need_libraries =
+      object_bytes_ >= std::max(2 * context_.options.min_finding, 2 * objects_with_libraries_);
+  if (may_need_libraries) objects_with_libraries_ = object_bytes_;
+  ++censuses_;
+  largest_group_ = 0;
+  for (ObjectGroup& group :
+       Find(find, Job::kGroupGrowth, {true, may_need_libraries ? object_bytes_ / 2 : 0})) {
+    if (!group.is_librarys) largest_group_ = std::max(largest_group_, group.bytes);
+    recording::CountedGroupRecord record{.group = {},
+                                         .census = censuses_,
+                                         .is_librarys = group.is_librarys,
+                                         .cut_short = group.cut_short,
+                                         .small_bytes = small_bytes_,
+                                         .data_bytes = group.data_bytes};
+    std::string tail = group.path;
+    for (size_t i = 0; i < std::min(group.types.size(), record.bytes_by_type.size()); ++i) {
+      tail += '\0' + group.types[i].first;
+      record.bytes_by_type[i] = group.types[i].second;
+    }
+    record.group = Sample(std::move(group)).group;
+    context_.writer.Append(record, tail);
+  }
+  small_at_count_ = std::max(small_at_count_, least_since_count_ = small_bytes_);
   private_at_growth_ = PrivateBytes();
   outside_at_growth_ = OutsideBlocks(private_at_growth_);
   checked_at_ = context_.clock.Now();

@@ -39,13 +39,17 @@ class ObjectGroups {
   void CountOwnCopies(std::optional<Job> job);
   void BeforeKill(int64_t child);
 
+  // An arena of the interpreter's, or a sample of small blocks, has come or gone.
+  void OnSmall(int64_t bytes, bool is_objects);
+  uint64_t small_bytes() const { return small_bytes_; }
+
   // Decides whether memory outside blocks has grown enough for a count.
   void CheckGrowth();
   bool WantsCount() const { return wants_count_; }
   void CountGrowth(FindGroups find);
 
  private:
-  Groups Find(FindGroups find, Job job);
+  std::vector<ObjectGroup> Find(FindGroups find, Job job, const CensusRequest& request);
   Sampled Sample(ObjectGroup group) const;
   uint64_t PrivateBytes() const;
   int64_t OutsideBlocks(uint64_t private_bytes) const;
@@ -68,6 +72,12 @@ class ObjectGroups {
   uint64_t private_at_growth_ = 0;
   int64_t outside_at_growth_ = 0;
   uint64_t largest_group_ = 0;
+  uint32_t censuses_ = 0;
+  uint64_t small_bytes_ = 0;
+  uint64_t object_bytes_ = 0;    // A part of them.
+  uint64_t small_at_count_ = 0;  // The most at any count.
+  uint64_t least_since_count_ = 0;
+  uint64_t objects_with_libraries_ = 0;  // At the last count that went through those too.
 };
 
 }  // namespace whoholds::tracker

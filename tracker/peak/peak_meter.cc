@@ -17,10 +17,8 @@ constexpr size_t kMostVacated = 512;
 // More than an allocator puts between two blocks, so that neighbours make one range.
 constexpr uint64_t kLargestPadding = 256;
 
-using recording::Sum;
-
 // For all but file mappings, which the file table scans.
-void UpdateResidency(MemoryReader& reader, Block& block, uint64_t process_resident) {
+void AskResidency(MemoryReader& reader, Block& block, uint64_t process_resident) {
   uint64_t& resident = block.resident.own;
   // Asking about a vast reservation would take long and find next to nothing.
   if (block.moving || block.size > (4 * process_resident) + kGiB) return;
@@ -56,7 +54,7 @@ PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
   if (HasMarkRisen()) return Due::kRequired;
   // A hint that stands above our peak, as it may after exec or after large work of ours, says
   // nothing about the next one.
-  const bool blind = hint_ > Sum(context_.writer.header().peak.kernel) + (4 * Step());
+  const bool blind = hint_ > most_resident_ + code_ + (4 * Step());
   if (bytes >= finding && blind) return Due::kRequired;
   if ((blind || bytes >= finding / 2) && context_.governor.Allows(Job::kExtraReading, {}, bytes))
     return Due::kExtra;
@@ -64,6 +62,10 @@ PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
 }
 
 PeakMeter::Due PeakMeter::DueByTime() {
+  if (small_growth_ >= std::max(kMiB, hint_ / 32)) {
+    small_growth_ = 0;
+    if (HasMarkRisen()) return Due::kRequired;
+  }
   const ProgramTime now = context_.clock.Recent();
   // A chart of the run so far needs no more points than this.
   const Nanoseconds interval =
@@ -104,14 +106,22 @@ uint64_t PeakMeter::VacantBytes() {
   return bytes;
 }
 
-// Libraries' pages that have come in since the peak. Torch's destructors alone can touch over
-// 100 MiB of them, which must not hide what the program held.
-uint64_t PeakMeter::NewCodeBytes(uint64_t file_bytes) const {
-  const uint64_t growth = most_in_use_ != 0 ? SaturatingSub(file_bytes, file_at_peak_) : 0;
-  return growth >= context_.options.min_finding ? SaturatingSub(growth, files_.MappedBytes()) : 0;
+// Code is what the kernel counts of files, less the mapped data. True if that took a scan.
+bool PeakMeter::UpdateCode(const platform::ProcessMemory& memory) {
+  code_ = files_.HasMappings() ? std::min(code_, memory.file) : memory.file;
+  file_at_scan_ = files_.HasMappings() ? std::min(file_at_scan_, memory.file) : memory.file;
+  if (memory.Total() <= most_resident_ + code_ ||
+      memory.file < file_at_scan_ + std::max(kMiB, memory.Total() / 32)) {
+    return false;
+  }
+  const Task task(context_);
+  mapped_twice_ = files_.ScanAll();
+  code_ = SaturatingSub(memory.file, files_.MappedResidentBytes());
+  file_at_scan_ = memory.file;
+  return true;
 }
 
-std::optional<uint64_t> PeakMeter::Measure(Due due) {
+std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
   if (due == Due::kNo) return std::nullopt;
   std::optional<platform::ProcessMemory> memory;
   uint64_t vacant = 0;
@@ -135,39 +145,50 @@ std::optional<uint64_t> PeakMeter::Measure(Due due) {
   const recording::BytesByMemory kernel = {memory->private_bytes, memory->file, memory->shared};
   AddToTimeline({context_.clock.RecentOnMachine(), kernel});
   recording::PeakState& peak = context_.writer.header().peak;
-  context_.NoteHighWater(memory->high_water);
-  const uint64_t resident = memory->Total();
+  small_growth_ = 0;
+  const bool is_scanned = UpdateCode(*memory);
+  const uint64_t resident = memory->Total() - code_;
   const uint64_t in_use = SaturatingSub(resident, vacant);
-  const uint64_t code = NewCodeBytes(memory->file);
-  const uint64_t rise = SaturatingSub(resident, Sum(peak.kernel));
-  if (rise > 0) peak.kernel = kernel;
-  if (rise == 0 || SaturatingSub(in_use, code) <= most_in_use_) {
-    // The peak rises with and without brief copies, as if that code had been resident all along.
-    const uint64_t lift = std::min(rise, SaturatingSub(code, lifted_));
-    lifted_ += lift;
-    peak.without_passing_copies += lift;
-    if (SaturatingSub(in_use, code) + kLevel < most_in_use_) level_for_ = 0;
+  // Running new code writes to some of its data, which makes no new peak either.
+  const bool rises =
+      resident > most_resident_ + (SaturatingSub(code_, code_at_peak_) / 16) || peak.serial == 0;
+  if (rises) {
+    if (peak.without_passing_copies != 0)
+      peak.without_passing_copies =
+          SaturatingSub(peak.without_passing_copies + code_, code_at_peak_);
+    peak.kernel = kernel;
+    most_resident_ = resident;
+    code_at_peak_ = code_;
+    context_.later_file_bytes = 0;
+  }
+  context_.NoteHighWater(*memory);
+  Reading reading{.memory = *memory, .in_use = std::min(in_use, most_resident_) + code_at_peak_};
+  if (!rises || in_use <= most_in_use_) {
+    if (in_use + kLevel < most_in_use_) level_for_ = 0;
     if (level_for_ != 0) peak.time = measured_at_;
-    return SaturatingSub(in_use, SaturatingSub(code, lifted_));
+    return reading;
   }
 
   if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
   most_in_use_ = in_use;
   level_for_ = kLevel;
-  file_at_peak_ = memory->file;
-  lifted_ = 0;
   ++peak.serial;
   peak.time = measured_at_;
-  const uint64_t growth = resident - attributed_at_;
+  const uint64_t growth = SaturatingSub(resident, attributed_at_);
   // Growth by a thirty-second is always attributed, if only in haste.
-  const bool is_allowed = growth >= std::min(kMiB, resident / 32) &&
+  const bool is_allowed = growth >= std::min(kMiB, memory->Total() / 32) &&
                           context_.governor.Allows(Job::kAttribution, {}, growth);
-  if (is_allowed || growth >= resident / 32) {
+  reading.is_attributed = is_allowed || growth >= memory->Total() / 32;
+  if (reading.is_attributed) {
+    attributed_at_ = resident;
     Task task(context_, is_allowed ? std::optional(Job::kAttribution) : std::nullopt);
     task.Count({.items = 2 * blocks_.all().size()});
-    platform::ShareOwnDescriptors([&] { Attribute(resident, !is_allowed); });
+    platform::ShareOwnDescriptors([&] {
+      peak.mapped_twice = is_scanned ? mapped_twice_ : files_.ScanAll();
+      Attribute(memory->Total(), !is_allowed);
+    });
   }
-  return in_use;
+  return reading;
 }
 
 // Returns the bytes that no block accounts for.
@@ -175,7 +196,7 @@ uint64_t PeakMeter::UpdateBlocks(uint64_t resident, ProgramTime born_after) {
   uint64_t attributed = 0;
   for (const auto& [id, block] : blocks_.all()) {
     if (block->file == nullptr && (block->born > born_after || block->IsMapping()))
-      UpdateResidency(context_.reader, *block, resident);
+      AskResidency(context_.reader, *block, resident);
     if (block->memory < Memory::kPinned)
       attributed += block->resident.own + block->resident.written;
   }
@@ -184,8 +205,6 @@ uint64_t PeakMeter::UpdateBlocks(uint64_t resident, ProgramTime born_after) {
 
 void PeakMeter::Attribute(uint64_t resident, bool in_haste) {
   recording::PeakState& peak = context_.writer.header().peak;
-  attributed_at_ = resident;
-  peak.mapped_twice = files_.ScanAll();
   // If the new blocks explain the growth, the old ones have not filled up.
   if (!in_haste || UpdateBlocks(resident, attributed_when_) > unattributed_ + (resident / 64))
     unattributed_ = UpdateBlocks(resident, {});

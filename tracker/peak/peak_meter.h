@@ -1,5 +1,8 @@
 // Finds the moment at which most was resident, and what it consisted of.
 //
+// The pages of libraries' files count in it, but do not choose it: the kernel can take them back,
+// and torch alone touches over 100 MiB of them as it exits.
+//
 // Resident memory falls only when something is released, so that is when to measure.
 #pragma once
 
@@ -21,14 +24,28 @@ class PeakMeter {
   Due DueByTime();
   Due DueAtSleep();
 
-  void Released(uint64_t bytes) { level_for_ = SaturatingSub(level_for_, bytes); }
+  void Released(uint64_t bytes) {
+    level_for_ = SaturatingSub(level_for_, bytes);
+    small_growth_ = SaturatingSub(small_growth_, bytes);
+  }
 
   // A block that stood at the peak as one side of a copy is being freed. The allocator may keep its
   // pages, and then the next few kilobytes must not pass for a higher peak.
   void Vacated(Range addresses);
 
-  // Returns the resident bytes, without what is still resident of vacated blocks.
-  std::optional<uint64_t> Measure(Due due);
+  // Small objects and blocks may go without a release that is large enough to ask about, so their
+  // growth calls for readings too.
+  void AddedSmall(uint64_t bytes) { small_growth_ += bytes; }
+
+  struct Reading {
+    platform::ProcessMemory memory;
+    // Without what is still resident of vacated blocks, and with the libraries' pages of the peak.
+    uint64_t in_use = 0;
+    bool is_attributed = false;  // It is a new high, and the blocks' figures are fresh.
+  };
+  std::optional<Reading> Measure(Due due);
+  // Makes the blocks' figures fresh.
+  void UpdateResidency(uint64_t resident) { UpdateBlocks(resident, {}); }
 
  private:
   struct Vacant {
@@ -39,7 +56,7 @@ class PeakMeter {
   uint64_t Step() const;
   bool HasMarkRisen();
   uint64_t VacantBytes();
-  uint64_t NewCodeBytes(uint64_t file_bytes) const;
+  bool UpdateCode(const platform::ProcessMemory& memory);
   uint64_t UpdateBlocks(uint64_t resident, ProgramTime born_after);
   void Attribute(uint64_t resident, bool in_haste);
   void AddToTimeline(const recording::TimelineSample& sample);
@@ -50,9 +67,13 @@ class PeakMeter {
   recording::TimelineRecord* timeline_ = nullptr;
   IntervalMap<Vacant> vacated_;
   uint64_t most_in_use_ = 0;
-  uint64_t level_for_ = 0;  // The peak goes on until this much more is released.
-  uint64_t file_at_peak_ = 0;
-  uint64_t lifted_ = 0;  // What new code has added to the peak since.
+  uint64_t level_for_ = 0;      // The peak goes on until this much more is released.
+  uint64_t most_resident_ = 0;  // Without code, as is `most_in_use_`.
+  uint64_t code_ = 0;
+  uint64_t code_at_peak_ = 0;
+  uint64_t file_at_scan_ = 0;
+  uint64_t mapped_twice_ = 0;
+  uint64_t small_growth_ = 0;  // Since the last reading.
   uint64_t hint_ = 0;
   uint64_t released_ = 0;       // Since the hint was last asked for.
   uint64_t calm_asks_ = 0;      // Since the peak last rose by much.

@@ -10,12 +10,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "analysis/account/account.h"
 #include "analysis/tables/present.h"
 #include "cli/arguments.h"
 #include "cli/attach/linux/remote_call.h"
 #include "cli/messages.h"
 #include "cli/output/conclusion.h"
 #include "cli/verbs/running_verbs.h"
+#include "report/account_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
 
@@ -25,6 +27,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr absl::Duration kLongestWait = absl::Seconds(5);
+constexpr size_t kMostAccountLines = 10;
 
 // The id that a shell gives for `whoholds run ... &` is the launcher's.
 Target ProgramOf(const Target& target) {
@@ -135,8 +138,12 @@ int SnapshotVerb(const std::vector<std::string>& words) {
   absl::PrintF("%s has %s resident: %s private, %s file-backed, %s shared\n", target.Name(),
                Resident(target, "VmRSS"), Resident(target, "RssAnon"), Resident(target, "RssFile"),
                Resident(target, "RssShmem"));
-  const std::vector<analysis::Holder> rows = analysis::PresentHolders(evidence.recordings, *image);
-  absl::PrintF("%s", rows.empty() ? "It holds no large block.\n" : "\n");
+  analysis::Run run(evidence.recordings);
+  for (const std::string& line :
+       report::AccountLines(analysis::PresentAccount(run, *image), kMostAccountLines))
+    absl::PrintF("%s\n", report::Printable(line));
+  const std::vector<analysis::Holder> rows = analysis::PresentHolders(run, *image);
+  absl::PrintF("%s", rows.empty() ? "\nIt holds no large block.\n" : "\nIts large blocks:\n");
   for (const analysis::Holder& row : rows) PrintRow(row);
   if (!caveat->empty()) absl::PrintF("\n%s\n", report::Printable(*caveat));
   return 0;

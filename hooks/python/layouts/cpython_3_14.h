@@ -35,6 +35,7 @@ inline constexpr Layout kCPython314 = {
     .code_variable_names = 96,
     .code_file = 112,
     .code_name = 120,
+    .code_qualified_name = 128,
     .code_lines = 136,
     .code_instructions = 208,
 

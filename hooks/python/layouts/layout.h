@@ -72,6 +72,7 @@ struct Layout {
   OptionalOffset code_free_names = {};
   Offset code_file;
   Offset code_name;
+  OptionalOffset code_qualified_name = {};
   Offset code_lines;
   OptionalOffset code_instructions = {};
 

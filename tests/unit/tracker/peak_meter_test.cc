@@ -15,7 +15,7 @@ void AfterAPeak(absl::FunctionRef<void(Tables&, PeakMeter&)> test) {
   WithTables([&](Tables& tables) {
     PeakMeter meter(tables.context, tables.blocks, tables.files);
     tables.machine.resident = 100 * kMiB;
-    ASSERT_EQ(meter.Measure(Due::kRequired), 100 * kMiB);
+    ASSERT_EQ(meter.Measure(Due::kRequired).value_or(PeakMeter::Reading{}).in_use, 100 * kMiB);
     test(tables, meter);
   });
 }

@@ -23,9 +23,10 @@ class ScriptedMachine final : public Machine {
  public:
   MachineTime Now() override { return now; }
   std::optional<platform::ProcessMemory> ReadProcessMemory() override {
-    return platform::ProcessMemory{.private_bytes = resident, .high_water = HighWaterHint()};
+    return platform::ProcessMemory{
+        .private_bytes = resident, .file = code, .high_water = HighWaterHint()};
   }
-  uint64_t HighWaterHint() override { return high_water = std::max(high_water, resident); }
+  uint64_t HighWaterHint() override { return high_water = std::max(high_water, resident + code); }
   platform::MemoryLimit TightestLimit() override { return limit; }
   platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe /*probe*/) override {
     return platform::Residency(addresses);
@@ -37,9 +38,13 @@ class ScriptedMachine final : public Machine {
     }
     return true;
   }
+  std::vector<platform::Region> ListRegions() override { return {}; }
+  uint64_t HeapBreak() override { return 0; }
+  uint64_t OwnBytes() override { return 0; }
 
   MachineTime now{kSecond};
   uint64_t resident = 0;
+  uint64_t code = 0;
   uint64_t high_water = 0;
   platform::MemoryLimit limit;
 };

@@ -1,0 +1,245 @@
+#include "analysis/account/account.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/account/over_time.h"
+#include "analysis/account/process_rows.h"
+#include "analysis/run/labels.h"
+#include "analysis/tables/peak.h"
+
+namespace whoholds::analysis {
+namespace {
+
+// Smaller or further rows fold into one for each sort.
+constexpr size_t kMostAccountRows = 44;
+constexpr uint64_t kNarrowestRow = 1000;  // A share of the peak.
+
+using Rows = std::vector<Draft>;
+using Choice = absl::FunctionRef<bool(const AccountRow&)>;
+
+uint64_t BytesOf(const Rows& rows, Choice is_chosen) {
+  uint64_t bytes = 0;
+  for (const Draft& draft : rows) bytes += is_chosen(draft.row) ? draft.row.bytes : 0;
+  return bytes;
+}
+
+// Shrinks the chosen rows alike until they fit. Returns the room that is left.
+uint64_t FitInto(uint64_t room, Rows& rows, Choice is_chosen) {
+  const uint64_t bytes = BytesOf(rows, is_chosen);
+  for (Draft& draft : rows) {
+    if (!is_chosen(draft.row)) continue;
+    if (bytes > room) draft.Resize(Scaled(draft.row.bytes, room, bytes));
+  }
+  return SaturatingSub(room, BytesOf(rows, is_chosen));
+}
+
+void AddPlainRow(const AccountRow& row, Rows& rows) {
+  if (row.bytes > 0) rows.emplace_back().row = row;
+}
+
+// Makes the rows add up to the kernel's figures. They can be more, since processes share pages, and
+// since a tally and a survey are not quite of one instant. Returns what they lack.
+uint64_t Reconcile(const Peak& peak, Rows& rows) {
+  const auto is_pool = [](const AccountRow& row) { return row.what == Sort::kPool; };
+  if (peak.pinned > 0) FitInto(SaturatingSub(BytesOf(rows, is_pool), peak.pinned), rows, is_pool);
+  AddPlainRow({.what = Sort::kBlocks, .memory = Memory::kPinned, .bytes = peak.pinned}, rows);
+
+  const uint64_t unknown = FitInto(peak.private_bytes, rows, [](const AccountRow& row) {
+    return row.memory == Memory::kPrivate;
+  });
+  uint64_t shared = FitInto(peak.shared, rows,
+                            [](const AccountRow& row) { return row.memory == Memory::kShared; });
+  // To the kernel, a file on tmpfs is shared memory.
+  const auto is_data = [](const AccountRow& row) {
+    return row.memory == Memory::kFile && row.what == Sort::kFile;
+  };
+  const uint64_t mapped = FitInto(peak.file + shared, rows, is_data);
+  shared = SaturatingSub(shared, BytesOf(rows, is_data));
+  const uint64_t code = FitInto(mapped - shared, rows, [](const AccountRow& row) {
+    return row.memory == Memory::kFile && row.what != Sort::kFile;
+  });
+  AddPlainRow({.what = Sort::kRuntime, .memory = Memory::kFile, .bytes = code}, rows);
+  return unknown + shared;
+}
+
+std::vector<AccountRow> FoldAndFinish(Run& run, Rows rows, uint64_t total) {
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const Draft& draft) { return draft.row.bytes; });
+  std::vector<AccountRow> account;
+  Drafts folded;
+  for (const Draft& draft : rows) {
+    const AccountRow& row = draft.row;
+    if (row.bytes == 0) break;
+    if (row.what == Sort::kUnknown ||
+        (account.size() < kMostAccountRows && row.bytes >= total / kNarrowestRow)) {
+      account.push_back(Finish(run, draft));
+      continue;
+    }
+    Draft& rest = DraftFor(folded, {.what = row.what,
+                                    .memory = row.memory,
+                                    .imported = row.imported,
+                                    .estimated = row.estimated,
+                                    .is_folded = true,
+                                    .pid = row.pid,
+                                    .process = row.process});
+    rest.row.bytes += row.bytes;
+    if (!row.name.empty()) rest.parts[row.name] += row.bytes;
+    if (rest.row.process != row.process)
+      std::tie(rest.row.pid, rest.row.process) = std::pair(std::nullopt, "");
+  }
+  for (const auto& [key, draft] : folded) account.push_back(Finish(run, draft));
+  std::ranges::stable_sort(account, std::greater(), &AccountRow::bytes);
+  return account;
+}
+
+uint64_t UnknownOf(const Recording& image, const Tallied& tally) {
+  // All that a child shares is in its parent's rows.
+  if (!image.forked_from.empty() && HasTallies(image)) return 0;
+  uint64_t known = 0;
+  for (const Share& share : tally.shares)
+    known += share.memory == Memory::kPrivate ? share.bytes : 0;
+  return SaturatingSub(PeakOf(image.header.peak).private_bytes, known);
+}
+
+class TreeAccount {
+ public:
+  TreeAccount(Run& run, Report& report)
+      : run_(run), report_(report), clock_(run), history_(run, clock_) {}
+
+  void Add() {
+    const std::vector<size_t> living = history_.LivingAt(report_.peak_seconds);
+    for (size_t i = 0; i < run_.images().size(); ++i) {
+      const Recording& image = *run_.images()[i];
+      const Tallied tally = TallyAtPeak(run_, image);
+      report_.processes[i].peak.unattributed = UnknownOf(image, tally);
+      if (std::ranges::binary_search(living, i)) AddProcess(i, tally, living.size() == 1);
+    }
+    Rows rows;
+    for (auto& [key, group] : groups_) {
+      if (group.processes > 1) {
+        group.draft.row.pid = std::nullopt;
+        group.draft.row.process = absl::StrCat(key.first, " (", group.processes, " processes)");
+      }
+      rows.push_back(std::move(group.draft));
+    }
+    for (auto& [key, draft] : mapped_) rows.push_back(std::move(draft));
+    const uint64_t unknown = AddCopiedObjects(Reconcile(report_.peak, rows), rows);
+    AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
+    report_.peak.unattributed = unknown;
+    if (run_.images().size() == 1 && report_.processes.size() == 1)
+      report_.processes[0].peak.unattributed = unknown;
+    report_.account = FoldAndFinish(run_, std::move(rows), report_.peak.HostTotal());
+    history_.AddToTimeline(report_);
+  }
+
+ private:
+  struct Group {
+    Draft draft;
+    size_t processes = 0;
+  };
+
+  void AddProcess(size_t index, const Tallied& tally, bool is_alone) {
+    const Recording& image = *run_.images()[index];
+    const Process& process = report_.processes[index];
+    Drafts drafts = RowsOfProcess(run_, clock_, image, tally);
+    const double seconds = clock_.SecondsOf(image, tally.state.time);
+    const auto then = is_alone && LargestImage(run_) == &image
+                          ? std::nullopt
+                          : history_.OtherThanPeak(index, report_.peak_seconds, seconds);
+    if (then) MoveTo(*then, seconds, drafts);
+    if (!then && LargestImage(run_) == &image && tally.state.stack != recording::StackId{}) {
+      const Site site = run_.SiteOf({&image, tally.state.stack}, SiteRole::kNone, false);
+      if (site.line > 0) report_.peak_site = site;
+    }
+    for (auto& [key, draft] : drafts) {
+      draft.row.pid = process.pid;
+      draft.row.process = process.label;
+      if (draft.row.memory == Memory::kFile) {
+        // The processes of a host have the same pages of a file.
+        Draft& most = mapped_[{image.host, key}];
+        if (draft.row.bytes > most.row.bytes) most = std::move(draft);
+        continue;
+      }
+      Group& group = groups_[{GroupLabel(process), key}];
+      if (group.processes++ == 0) {
+        group.draft = std::move(draft);
+      } else {
+        group.draft.Merge(draft);
+      }
+    }
+  }
+
+  // Of other moments than its own peak, a process has only the sum of each sort.
+  static void MoveTo(const recording::BytesBySort& sums, double seconds, Drafts& drafts) {
+    recording::BytesBySort at_peak{};
+    for (const auto& [key, draft] : drafts)
+      at_peak[static_cast<size_t>(draft.row.what)] += draft.row.bytes;
+    for (auto& [key, draft] : drafts) {
+      const auto sort = static_cast<size_t>(draft.row.what);
+      if (draft.row.what == Sort::kRuntime || sums[sort] == at_peak[sort]) continue;
+      draft.Resize(Scaled(draft.row.bytes, sums[sort], at_peak[sort]));
+      draft.row.estimated = true;
+      if (!draft.row.holders.empty() && !draft.row.holders_seconds)
+        draft.row.holders_seconds = seconds;
+    }
+    for (size_t sort = 0; sort < static_cast<size_t>(Sort::kFile); ++sort) {
+      if (at_peak[sort] == 0)
+        DraftFor(drafts, {.what = static_cast<Sort>(sort), .estimated = true}).Add({}, sums[sort]);
+    }
+  }
+
+  // A worker that only reads objects makes no event, and so no tally. The launcher measures its
+  // copies.
+  uint64_t AddCopiedObjects(uint64_t unknown, Rows& rows) const {
+    uint64_t tallied =
+        BytesOf(rows, [](const AccountRow& row) { return row.detail == Detail::kInherited; });
+    for (const Finding& finding : report_.findings) {
+      if (finding.cause != Cause::kCopiedPages) continue;
+      const uint64_t bytes = std::min(SaturatingSub(finding.bytes, tallied), unknown);
+      tallied = SaturatingSub(tallied, finding.bytes);
+      unknown -= bytes;
+      AddPlainRow({.what = Sort::kObjects,
+                   .detail = Detail::kInherited,
+                   .bytes = bytes,
+                   .estimated = true,
+                   .process = "forked workers",
+                   .holders = finding.holders},
+                  rows);
+    }
+    return unknown;
+  }
+
+  Run& run_;
+  Report& report_;
+  RunClock clock_;
+  SortHistory history_;
+  std::map<std::pair<std::string, DraftKey>, Group>
+      groups_;  // Workers of one kind share their rows.
+  std::map<std::pair<std::string, DraftKey>, Draft> mapped_;
+};
+
+}  // namespace
+
+void AddAccount(Run& run, Report& report) {
+  if (!run.images().empty()) TreeAccount(run, report).Add();
+}
+
+std::vector<AccountRow> PresentAccount(Run& run, const Recording& image) {
+  const Tallied tally = LatestTally(image);
+  Rows rows;
+  for (auto& [key, draft] : RowsOfProcess(run, RunClock(run), image, tally))
+    rows.push_back(std::move(draft));
+  const recording::BytesByMemory& kernel = tally.state.kernel;
+  const Peak now{.private_bytes = kernel[0], .file = kernel[1], .shared = kernel[2]};
+  const uint64_t unknown = Reconcile(now, rows);
+  if (image.forked_from.empty()) {
+    AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
+  } else {
+    AddPlainRow({.what = Sort::kUnknown, .detail = Detail::kInherited, .bytes = unknown}, rows);
+  }
+  return FoldAndFinish(run, std::move(rows), now.HostTotal());
+}
+
+}  // namespace whoholds::analysis

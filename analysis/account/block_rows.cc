@@ -1,0 +1,216 @@
+#include "analysis/account/block_rows.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/account/origins.h"
+#include "analysis/heap/holder_paths.h"
+#include "analysis/heap/roles.h"
+#include "analysis/policy.h"
+
+namespace whoholds::analysis {
+namespace {
+
+using recording::StackId;
+
+bool IsModelState(HolderRole role) {
+  return role >= HolderRole::kWeights && role <= HolderRole::kOptimizerState;
+}
+
+class BlockRows {
+ public:
+  BlockRows(Run& run, const RunClock& clock, const Recording& image, const Tallied& tally,
+            Drafts& drafts)
+      : run_(run), clock_(clock), image_(image), state_(tally.state), drafts_(drafts) {
+    for (const Share& share : tally.shares) {
+      if (share.sort != Sort::kBlocks && share.sort != Sort::kFile) continue;
+      left_[share.stack].push_back(share);
+      has_modules_ |= PhaseAt(share.stack) == Phase::kForward;
+    }
+    const std::vector<Frame> frames = run.PythonFramesOf({&image, state_.stack});
+    // Only the main thread's variables are named without their thread.
+    if (frames.empty() || frames.back().file.ends_with("/threading.py")) return;
+    for (const Frame& frame : frames) running_.insert(frame.function);
+  }
+
+  void Add() {
+    std::vector<const Heap*> heaps;
+    for (const Heap& heap : run_.HeapsOf(image_)) {
+      if (heap.record().moment != Moment::kCollection) heaps.push_back(&heap);
+    }
+    std::ranges::stable_sort(heaps, {}, [&](const Heap* heap) { return DistanceTo(*heap); });
+    for (const bool needs_holder : {true, false}) {
+      for (const Heap* heap : heaps) AddSeen(*heap, needs_holder);
+    }
+    for (const Heap* heap : heaps) AddLikeSeen(*heap);
+    for (auto& [stack, shares] : left_) {
+      for (const Share& share : shares) AddUnseen(share);
+    }
+  }
+
+ private:
+  uint64_t DistanceTo(const Heap& heap) const {
+    return heap.record().time.Since(state_.time) + state_.time.Since(heap.record().time);
+  }
+
+  Phase PhaseAt(StackId stack) {
+    const auto [entry, is_new] = phases_.try_emplace(stack);
+    if (is_new) entry->second = PhaseOf(run_, {&image_, stack});
+    return entry->second;
+  }
+
+  bool WasAlive(const HeldBlock& block) const {
+    return block.id <= state_.last_block && block.born <= state_.time &&
+           (!block.died.IsSet() || block.died >= state_.time);
+  }
+
+  bool HasBytesLeft(StackId stack) const {
+    const auto shares = left_.find(stack);
+    return shares != left_.end() &&
+           std::ranges::any_of(shares->second, [](const Share& share) { return share.bytes > 0; });
+  }
+
+  // False if the path starts in a call that had returned, or was yet to come.
+  bool StartsInRunningCall(const Heap& heap, const Path& path) const {
+    const std::string& root = heap.LabelOf(*path[0]);
+    const size_t call = root.find("() ");
+    return running_.empty() || call == std::string::npos || root.find(' ') < call ||
+           running_.contains(root.substr(0, call));
+  }
+
+  // Inputs come from outside the model, and backward reads them too.
+  HolderRole RoleOfSaved(StackId stack) {
+    const Phase phase = PhaseAt(stack);
+    return phase == Phase::kLoading || (phase == Phase::kNone && has_modules_)
+               ? HolderRole::kBatch
+               : HolderRole::kSavedForBackward;
+  }
+
+  HolderRole RoleOfUnheld(StackId stack) {
+    const Phase phase = PhaseAt(stack);
+    return phase == Phase::kNone      ? HolderRole::kNone
+           : phase == Phase::kLoading ? HolderRole::kBatch
+                                    : HolderRole::kTemporaries;
+  }
+
+  void AddSeen(const Heap& heap, bool needs_holder) {
+    for (const HeldBlock& block : heap.blocks()) {
+      if (block.memory >= Memory::kPinned || !WasAlive(block) || !HasBytesLeft(block.stack) ||
+          placed_.contains(block.id)) {
+        continue;
+      }
+      const Path path = heap.PathTo(block.node);
+      // Garbage stays garbage, but it may have been in use before.
+      if (path.empty() && heap.record().time > state_.time + policy::kLasting) continue;
+      const bool has_holder = !path.empty() && StartsInRunningCall(heap, path);
+      if (needs_holder && !has_holder && !path.empty()) continue;
+      HolderRole role = path.empty() ? HolderRole::kUnreachable : RoleOf(heap, path);
+      const bool is_users = has_holder && path[0]->kind != EdgeKind::kLibraryRoot &&
+                            path[0]->kind != EdgeKind::kNativeRoot;
+      const bool is_read = (block.fate & recording::kUsedByBackward) != 0;
+      if (is_read && (role == HolderRole::kNone || role == HolderRole::kSavedForBackward))
+        role = RoleOfSaved(block.stack);
+      if (role == HolderRole::kNone && (!is_users || PhaseAt(block.stack) == Phase::kLoading))
+        role = RoleOfUnheld(block.stack);
+      if (role == HolderRole::kNone && !has_holder) continue;
+      placed_.insert(block.id);
+      const bool is_by_holder = has_holder && (is_users || role == HolderRole::kNone);
+      Place(heap, block, role, is_by_holder ? RowKey(heap, path, role) : "", has_holder);
+    }
+  }
+
+  // Each step makes gradients and the like anew, and a snapshot may have seen only another step's.
+  void AddLikeSeen(const Heap& heap) {
+    std::map<StackId, uint64_t> excess;  // Over what the stack has in such roles already.
+    for (const HeldBlock& block : heap.blocks()) {
+      if (block.memory >= Memory::kPinned || WasAlive(block) || !HasBytesLeft(block.stack))
+        continue;
+      const Path path = heap.PathTo(block.node);
+      const HolderRole role = RoleOf(heap, path);
+      if (!IsModelState(role) || (excess[block.stack] += block.size) <= in_state_[block.stack])
+        continue;
+      const bool is_users = path[0]->kind == EdgeKind::kUserRoot && StartsInRunningCall(heap, path);
+      Place(heap, block, role, is_users ? RowKey(heap, path, role) : "", false);
+    }
+  }
+
+  void Place(const Heap& heap, const HeldBlock& block, HolderRole role, const std::string& key,
+             bool has_holder) {
+    uint64_t room = block.size;
+    if (IsModelState(role)) in_state_[block.stack] += block.size;
+    for (Share& share : left_[block.stack]) {
+      const uint64_t bytes = std::min(room, share.bytes);
+      if (bytes == 0) continue;
+      room -= bytes;
+      share.bytes -= bytes;
+      if ((block.fate & recording::kUsedByBackward) != 0)
+        share.read_by_backward = SaturatingSub(share.read_by_backward, bytes);
+      Draft& draft = AddWithRole(share, bytes, role, key);
+      draft.row.count += WasAlive(block) ? 1 : 0;
+      draft.row.estimated |= !WasAlive(block);
+      // A temporary's holder is some variable deep in a library, and changes from line to line.
+      if (!has_holder || role == HolderRole::kTemporaries ||
+          (draft.block != nullptr && draft.block->size >= block.size)) {
+        continue;
+      }
+      draft.heap = &heap;
+      draft.block = &block;
+      draft.row.holders = {PathText(heap, heap.PathTo(block.node))};
+      draft.row.holders_seconds = std::nullopt;
+      if (DistanceTo(heap) > policy::kLasting)
+        draft.row.holders_seconds = clock_.SecondsOf(image_, heap.record().time);
+    }
+  }
+
+  Draft& AddWithRole(const Share& share, uint64_t bytes, HolderRole role, const std::string& key) {
+    const StackRef stack{&image_, share.stack};
+    Draft& draft = DraftFor(drafts_,
+                            {.what = share.sort,
+                             .memory = share.memory,
+                             .detail = share.detail,
+                             .role = role,
+                             .name = share.path},
+                            share.sort == Sort::kFile ? "" : key);
+    draft.Add(stack, bytes);
+    if (role == HolderRole::kSavedForBackward) draft.parts[ModuleOf(run_, stack)] += bytes;
+    if (role == HolderRole::kTemporaries) {
+      const Phase phase = PhaseAt(share.stack);
+      draft.parts[phase == Phase::kForward    ? "forward"
+                  : phase == Phase::kBackward ? "backward"
+                                            : "optimizer"] += bytes;
+    }
+    return draft;
+  }
+
+  void AddUnseen(const Share& share) {
+    const uint64_t saved = std::min(share.bytes, share.read_by_backward);
+    if (saved > 0) AddWithRole(share, saved, RoleOfSaved(share.stack), "");
+    const HolderRole role = RoleOfUnheld(share.stack);
+    if (role == HolderRole::kNone || share.sort == Sort::kFile) {
+      AddByLine(run_, image_, share, share.bytes - saved, drafts_);
+    } else if (share.bytes > saved) {
+      AddWithRole(share, share.bytes - saved, role, "");
+    }
+  }
+
+  Run& run_;
+  const RunClock& clock_;
+  const Recording& image_;
+  const recording::TallyState& state_;
+  Drafts& drafts_;
+  std::map<StackId, std::vector<Share>> left_;  // With the bytes that are in no row yet.
+  std::map<StackId, Phase> phases_;
+  std::map<StackId, uint64_t> in_state_;
+  std::set<recording::BlockId> placed_;
+  std::set<std::string> running_;  // The main thread's functions. Empty if they are not known.
+  bool has_modules_ = false;
+};
+
+}  // namespace
+
+void AddBlockRows(Run& run, const RunClock& clock, const Recording& image, const Tallied& tally,
+                  Drafts& drafts) {
+  BlockRows(run, clock, image, tally, drafts).Add();
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,109 @@
+#include "analysis/account/shares.h"
+
+#include <algorithm>
+
+#include "analysis/account/origins.h"
+#include "recording/known_libraries.h"
+
+namespace whoholds::analysis {
+namespace {
+
+using recording::ShareRecord;
+using recording::TalliesRecord;
+
+// So that no sum over a damaged recording overflows.
+constexpr uint64_t kLargestShare = uint64_t{1} << 44;
+
+TalliesRecord TalliesOf(const Recording& image) {
+  const auto all = image.All<TalliesRecord>();
+  return all.empty() ? TalliesRecord{} : all.front().record;
+}
+
+Tallied Collect(const Recording& image, const recording::TallyState& state,
+                ShareRecord::Figure ShareRecord::* figure) {
+  Tallied tally{.state = state, .shares = {}};
+  for (const auto& [record, path] : image.All<ShareRecord>()) {
+    // A kill in the middle of a tally leaves some shares one ahead.
+    if (state.serial == 0 || (record.*figure).serial < state.serial ||
+        record.sort >= Sort::kUnknown || record.memory >= Memory::kPinned) {
+      continue;
+    }
+    tally.shares.push_back({record.sort, record.memory, record.detail, record.is_estimate != 0,
+                            record.stack, std::string(path),
+                            std::min((record.*figure).bytes, kLargestShare),
+                            record.read_by_backward});
+  }
+  return tally;
+}
+
+std::string FileMappedBy(const Run& run, const Recording& image, recording::StackId stack) {
+  recording::FileId id{};
+  const auto is_mapped = [](const recording::FileUseRecord& use) { return use.most_mapped > 0; };
+  if (std::ranges::count_if(image.file_uses, is_mapped) == 1)
+    id = std::ranges::find_if(image.file_uses, is_mapped)->file;
+  const auto live = std::ranges::find(image.live_blocks, stack, &recording::BlockRecord::stack);
+  if (live != image.live_blocks.end()) id = live->file;
+  const recording::File* file = run.FileOf(image, id);
+  return file != nullptr ? file->path : "";
+}
+
+Tallied FromBlocks(Run& run, const Recording& image) {
+  const recording::PeakState& peak = image.header.peak;
+  Tallied tally{.state = {.time = peak.time,
+                          .kernel = peak.kernel,
+                          .last_block = recording::BlockId{UINT64_MAX}},
+                .shares = {}};
+  for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
+    // A forked child has sites for the blocks that it inherited, and has made none of them.
+    if (site.attribution_serial != peak.attribution_serial || site.total_blocks == 0) continue;
+    for (const Memory memory : {Memory::kPrivate, Memory::kFile, Memory::kShared}) {
+      Share share{.sort = Sort::kBlocks,
+                  .memory = memory,
+                  .stack = site.stack,
+                  .path = {},
+                  .bytes = std::min(site.at_peak[static_cast<size_t>(memory)], kLargestShare)};
+      if (share.bytes == 0) continue;
+      if (memory == Memory::kFile) {
+        share.sort = Sort::kFile;
+        share.path = FileMappedBy(run, image, site.stack);
+      } else if (site.total_bytes == site.total_blocks * kMiB &&
+                 known::IsInterpreter(CallingLibrary(run, {&image, site.stack}))) {
+        share.sort = Sort::kObjects;  // The interpreter's arenas.
+      }
+      tally.shares.push_back(std::move(share));
+    }
+  }
+  return tally;
+}
+
+}  // namespace
+
+bool HasTallies(const Recording& image) { return TalliesOf(image).at_peak.serial != 0; }
+
+Tallied TallyAtPeak(Run& run, const Recording& image) {
+  return HasTallies(image) ? Collect(image, TalliesOf(image).at_peak, &ShareRecord::at_peak)
+                           : FromBlocks(run, image);
+}
+
+Tallied LatestTally(const Recording& image) {
+  return Collect(image, TalliesOf(image).latest, &ShareRecord::latest);
+}
+
+MachineTime TimeOfPeak(const Recording& image) {
+  // A forked child's tallies go by what it does not share, and its peak by all that it has.
+  const bool has_own = HasTallies(image) && image.forked_from.empty();
+  return image.OnMachineClock(has_own ? TalliesOf(image).at_peak.time : image.header.peak.time);
+}
+
+std::vector<recording::SortSample> SortsOverTime(const Recording& image) {
+  const TalliesRecord tallies = TalliesOf(image);
+  std::vector<recording::SortSample> samples(tallies.samples.begin(), tallies.samples.end());
+  samples.resize(std::min<size_t>(tallies.count, samples.size()));
+  for (recording::SortSample& sample : samples) {
+    for (uint64_t& bytes : sample.bytes) bytes = std::min(bytes, kLargestShare);
+  }
+  std::ranges::stable_sort(samples, {}, &recording::SortSample::time);
+  return samples;
+}
+
+}  // namespace whoholds::analysis

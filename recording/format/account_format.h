@@ -1,0 +1,91 @@
+// The records that say where a process's resident memory is. docs/account.md explains the method.
+//
+// A tally goes through all that is resident at one instant, and divides it into shares. The
+// recording keeps two tallies whole, the one at the peak and the latest, and the sums of the
+// others.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "recording/format/format.h"
+
+namespace whoholds::recording {
+
+enum class Sort : uint8_t {
+  kBlocks,
+  kObjects,
+  kSmallBlocks,
+  kFreed,
+  kPool,
+  kFile,
+  kRuntime,
+  kOwn,
+  kUnknown,  // No share has it: it is what they lack of the kernel's figure.
+};
+inline constexpr size_t kSorts = 9;
+using BytesBySort = std::array<uint64_t, kSorts>;
+
+// What more is known of a share than its sort says.
+enum class Detail : uint8_t {
+  kNone,
+  kGlibc,  // Freed memory in these two allocators. Any other is named by its library.
+  kPymalloc,
+  kStacks,
+  kInherited,  // Pages that a forked child has copied from its parent.
+  kEarlier,    // It was there before watching began.
+};
+
+// One for each combination of the first fields and the tail, which is the path of a library or a
+// file. Updated in place.
+struct ShareRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 0;
+  // It holds only if the serial is that of the tally.
+  struct Figure {
+    uint64_t serial = 0;
+    uint64_t bytes = 0;
+  };
+
+  Sort sort{};
+  Memory memory{};
+  Detail detail{};
+  uint8_t is_estimate = 0;
+  StackId stack{};  // That allocated it. For a pool, one under which it grew.
+  Figure at_peak{};
+  Figure latest{};
+  uint64_t read_by_backward = 0;  // The part of `at_peak` that some backward pass has read.
+};
+
+struct TallyState {
+  uint64_t serial = 0;
+  ProgramTime time{};
+  BytesByMemory kernel{};
+  BlockId last_block{};      // Later ones came after it.
+  uint64_t small_bytes = 0;  // As in a CountedGroupRecord.
+  StackId stack{};           // Where the program was. Only at the peak.
+  uint32_t reserved = 0;
+};
+
+struct SortSample {
+  MachineTime time{};
+  BytesBySort bytes{};
+
+  constexpr uint64_t Total() const {
+    uint64_t sum = 0;
+    for (const uint64_t part : bytes) sum += part;
+    return sum;
+  }
+};
+
+// A forked child counts only the pages that it does not share, so `kernel` is more than its shares.
+// Updated in place. The samples thin out as a timeline's do.
+struct TalliesRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 1;
+  TallyState at_peak{};
+  TallyState latest{};
+  uint64_t count = 0;
+  uint64_t interval = 0;
+  std::array<SortSample, 64> samples{};
+};
+
+}  // namespace whoholds::recording

@@ -1,0 +1,219 @@
+#include "report/account_words.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "analysis/heap/holder_paths.h"
+#include "report/wording.h"
+
+namespace whoholds::report {
+namespace {
+
+using analysis::AccountRow;
+using analysis::Detail;
+using analysis::HolderRole;
+using analysis::Sort;
+
+constexpr size_t kMostNamedParts = 3;
+constexpr size_t kLongestDetail = 84;
+constexpr size_t kWidthOfLine = 100;
+
+std::string TitleOfRole(HolderRole role) {
+  switch (role) {
+    case HolderRole::kSavedForBackward:
+      return "activations saved for backward";
+    case HolderRole::kUnreachable:
+      return "garbage that waits for Python's collector";
+    case HolderRole::kBatch:
+      return "input batches";
+    case HolderRole::kBuffers:
+      return "modules' buffers";
+    default:
+      return NameOf(role);
+  }
+}
+
+std::string TitleOfSort(const AccountRow& row) {
+  const std::string of = row.name.empty() || row.imported ? "" : " of " + row.name;
+  switch (row.what) {
+    case Sort::kBlocks:
+      if (row.role != HolderRole::kNone) return TitleOfRole(row.role);
+      if (row.memory == analysis::Memory::kPinned) return "pinned memory";
+      return (row.memory == analysis::Memory::kShared ? "shared memory" : "large blocks") + of;
+    case Sort::kObjects:
+      return "Python objects";
+    case Sort::kSmallBlocks:
+      return "small blocks" + of;
+    case Sort::kFreed:
+      if (row.name == "glibc") return "freed, but kept by glibc's malloc";
+      if (row.name == "pymalloc") return "freed, but kept by Python's allocator";
+      return "freed, but kept by " + (row.name.empty() ? "an allocator" : row.name);
+    case Sort::kPool:
+      return of.empty() ? "a private pool" : "the private pool" + of;
+    case Sort::kFile:
+      return absl::StrCat(row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
+                          row.role != HolderRole::kNone ? TitleOfRole(row.role) + " in " : "",
+                          row.name.empty() ? "mapped files" : "mapped file " + BaseName(row.name));
+    case Sort::kRuntime:
+      if (row.detail == Detail::kStacks) return "threads' stacks";
+      return (row.memory == analysis::Memory::kPrivate ? "static data" : "code") +
+             (of.empty() ? " of other libraries" : of);
+    case Sort::kOwn:
+      return "whoholds itself";
+    default:
+      return "unknown";
+  }
+}
+
+// Rows that a reader thinks of as one.
+struct Line {
+  std::string title;
+  const AccountRow* largest = nullptr;
+  uint64_t bytes = 0;
+  std::map<std::string, uint64_t> parts;
+  bool is_of_one_process = true;
+};
+
+bool IsLibraries(const AccountRow& row) { return row.imported || row.what == Sort::kRuntime; }
+
+// It has no line number, so that it holds in an edited program too.
+std::string Identity(const AccountRow& row) {
+  if (IsLibraries(row) || row.role != HolderRole::kNone || row.what == Sort::kFile) return "";
+  if (!row.holders.empty())
+    return analysis::WithoutIndices(row.holders[0].substr(0, row.holders[0].rfind(" -> ")));
+  if (row.sites.empty()) return "";
+  const analysis::Site& site = row.sites[0];
+  return site.source.empty() ? DescribePlace(site)
+                             : std::string(absl::StripAsciiWhitespace(site.source));
+}
+
+std::vector<Line> JoinRows(std::span<const AccountRow> account) {
+  std::map<std::pair<std::string, std::string>, Line> by_title;
+  for (const AccountRow& row : account) {
+    const std::string title = IsLibraries(row) ? "libraries' code and imports" : TitleOf(row);
+    Line& line = by_title[{title, Identity(row)}];
+    if (line.largest == nullptr) line = {title, &row, 0, {}};
+    line.bytes += row.bytes;
+    line.is_of_one_process &= row.process == line.largest->process;
+    if (IsLibraries(row) && !row.name.empty()) line.parts[row.name] += row.bytes;
+    for (const auto& [name, bytes] : row.parts) line.parts[name] += bytes;
+  }
+  std::vector<Line> lines;
+  lines.reserve(by_title.size());
+  for (auto& [key, line] : by_title) lines.push_back(std::move(line));
+  std::ranges::stable_sort(lines, std::greater(), &Line::bytes);
+  return lines;
+}
+
+std::string PartsText(const Line& line) {
+  std::multimap<uint64_t, std::string, std::greater<>> largest;
+  for (const auto& [name, bytes] : line.parts) largest.emplace(bytes, name);
+  std::vector<std::string> texts;
+  for (const auto& [bytes, name] : largest) {
+    if (texts.size() == kMostNamedParts || bytes < line.bytes / 50) break;
+    const bool needs_size = line.largest->what != Sort::kObjects || IsLibraries(*line.largest);
+    texts.push_back(needs_size && largest.size() > 1 ? absl::StrCat(name, " ", FormatBytes(bytes))
+                                                     : name);
+  }
+  return texts.empty() ? "" : absl::StrCat(" (", absl::StrJoin(texts, ", "), ")");
+}
+
+// Cuts out the middle, between two characters.
+std::string Abridged(const std::string& text) {
+  if (text.size() <= kLongestDetail) return text;
+  const auto start_of = [&](size_t at) {
+    while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
+    return at;
+  };
+  return absl::StrCat(text.substr(0, start_of(kLongestDetail * 2 / 3)), "...",
+                      text.substr(start_of(text.size() - (kLongestDetail / 3) + 3)));
+}
+
+// Who holds it, or else the line that made it.
+std::string Whereabouts(const AccountRow& row) {
+  if (IsLibraries(row)) return "";
+  const bool is_by_line =
+      row.role == HolderRole::kSavedForBackward || row.role == HolderRole::kGradients;
+  if (!row.holders.empty() && !is_by_line) {
+    // For a role, the path to one tensor of many says no more than its start.
+    const std::string& path = row.holders[0];
+    return absl::StrCat(
+        "held by ", row.role == HolderRole::kNone ? path : path.substr(0, path.find(" -> ")),
+        row.holders_seconds ? absl::StrFormat(" (seen at %.1f s)", *row.holders_seconds) : "");
+  }
+  if (row.sites.empty()) return "";
+  return absl::StrCat(row.what == Sort::kPool ? "grew under " : "", DescribePlace(row.sites[0]),
+                      "  ", absl::StripAsciiWhitespace(row.sites[0].source));
+}
+
+}  // namespace
+
+std::string TitleOf(const AccountRow& row) {
+  std::string title = TitleOfSort(row);
+  if (row.imported)
+    return absl::StrCat(title, " from importing ", row.name.empty() ? "other packages" : row.name);
+  if (row.detail == Detail::kEarlier) title += " from before watching began";
+  if (row.detail == Detail::kInherited)
+    title += row.what == Sort::kUnknown ? ", or shared with its parent" : " copied after a fork";
+  return row.is_folded && row.what <= Sort::kSmallBlocks ? "other " + title : title;
+}
+
+std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_t most) {
+  uint64_t total = 0;
+  for (const AccountRow& row : account) total += row.bytes;
+  const bool has_processes = std::ranges::any_of(account, [&](const AccountRow& row) {
+    return !row.process.empty() && row.process != account[0].process;
+  });
+  std::vector<std::string> texts;
+  const auto add = [&](uint64_t bytes, const std::string& title, const std::string& more) {
+    texts.push_back(absl::StrFormat("%10s %3.0f%%  %s", FormatBytes(bytes),
+                                    100.0 * static_cast<double>(bytes) / static_cast<double>(total),
+                                    title));
+    if (more.empty()) return;
+    if (texts.back().size() + 2 + more.size() <= kWidthOfLine)
+      return absl::StrAppend(&texts.back(), ": ", more);
+    texts.push_back(std::string(19, ' ') + Abridged(more));
+  };
+  uint64_t rest = total;
+  size_t shown = 0;
+  for (const Line& line : JoinRows(account)) {
+    const bool is_unknown = line.largest->what == Sort::kUnknown;
+    if (line.bytes <= total / 100 || (shown + 1 >= most && !is_unknown)) continue;
+    const std::string& process = line.largest->process;
+    const bool names_process = has_processes && line.is_of_one_process && !process.empty();
+    add(line.bytes, line.title + PartsText(line) + (names_process ? " in " + process : ""),
+        Whereabouts(*line.largest));
+    rest -= line.bytes;
+    ++shown;
+  }
+  if (rest > 0) add(rest, "in smaller rows", "");
+  return texts;
+}
+
+std::vector<AccountChange> CompareAccounts(const analysis::Report& before,
+                                           const analysis::Report& after) {
+  if (before.account.empty() || after.account.empty()) return {};
+  std::map<std::string, AccountChange> by_title;
+  for (const auto& [report, side] :
+       {std::pair(&before, &AccountChange::before), std::pair(&after, &AccountChange::after)}) {
+    for (const Line& line : JoinRows(report->account)) {
+      const std::string identity = Identity(*line.largest);
+      by_title[identity.empty() ? line.title : absl::StrCat(line.title, ": ", Abridged(identity))].*
+          side += line.bytes;
+    }
+  }
+  std::vector<AccountChange> changes;
+  changes.reserve(by_title.size());
+  for (const auto& [title, change] : by_title)
+    changes.push_back({title, change.before, change.after});
+  std::ranges::stable_sort(changes, std::greater(), [](const AccountChange& change) {
+    return std::max(change.before, change.after) - std::min(change.before, change.after);
+  });
+  return changes;
+}
+
+}  // namespace whoholds::report

@@ -1,0 +1,251 @@
+#include "tracker/account/account.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "platform/exclusive.h"
+#include "tracker/core.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// The account is meant to be right to one part in this many of the process, or to the least.
+constexpr uint64_t kPartsOfProcess = 32;
+constexpr uint64_t kLeastTolerance = 2 * kMiB;
+// While memory rises, this many times as much may be unexplained. A kill leaves no more.
+constexpr uint64_t kSlackWhileRising = 2;
+// Below the peak, this many tallies for each doubling of the run, or so.
+constexpr uint64_t kPartsOfRun = 12;
+
+constexpr size_t kPrivateKind = 0;
+
+uint64_t Difference(uint64_t a, uint64_t b) { return std::max(a, b) - std::min(a, b); }
+
+}  // namespace
+
+Account::Account(Core& core)
+    : core_(core),
+      context_(core.context),
+      log_(core.context),
+      pages_(core.is_fork ? Pages::kUnshared : Pages::kAll),
+      freed_{.sort = Sort::kFreed,
+             .detail = core.stacks.malloc_path().empty() ? Detail::kGlibc : Detail::kNone,
+             .is_estimate = true,
+             .name = log_.NameOf(core.stacks.malloc_path())},
+      tallied_at_(core.context.opened) {}
+
+uint64_t Account::Tolerance(const State& state) const {
+  const uint64_t size =
+      pages_ == Pages::kAll ? recording::Sum(state.tally.kernel) : state.tally.kernel[kPrivateKind];
+  return std::max(size / kPartsOfProcess, kLeastTolerance);
+}
+
+void Account::AfterReading(const PeakMeter::Reading& reading) {
+  const ProgramTime now = context_.clock.Recent();
+  const bool is_time =
+      now >= tallied_at_ + std::max(kLasting, now.Since(context_.opened) / kPartsOfRun);
+  bool is_high = reading.is_attributed;
+  if (pages_ == Pages::kUnshared) {
+    // Many children end at once, with little of their own.
+    if (private_at_fork_ == 0) private_at_fork_ = reading.memory.private_bytes;
+    is_high &= reading.memory.private_bytes >= private_at_fork_ + kLeastTolerance;
+  }
+  if (!is_high && !is_time) return;
+  const bool is_required = is_high && pages_ == Pages::kAll;
+  tallied_at_ = now;
+  if (!is_required && !context_.governor.Allows(Job::kTally)) return;
+  const Task task(context_, is_required ? Job::kAttribution : Job::kTally);
+  if (!reading.is_attributed) core_.logs->meter.UpdateResidency(reading.memory.Total());
+  Tally(reading.memory, is_high, Care::kQuick);
+}
+
+void Account::BeforeFall(uint64_t bytes) {
+  fallen_ += bytes;
+  if (peak_ && !is_settled_ && fallen_ >= Tolerance(*peak_)) Settle();
+}
+
+void Account::Settle() {
+  if (!peak_ || std::exchange(is_settled_, true)) return;
+  const Task task(context_);
+  Correct(*peak_, Care::kThorough);
+  WritePeak(*peak_);
+}
+
+void Account::OnEnd() {
+  // Copying a page does not change a child's resident size, so no new high would tell of it.
+  const bool has_lived = context_.clock.Recent() >= context_.opened + kLasting;
+  const auto memory =
+      pages_ == Pages::kUnshared && has_lived && context_.governor.Allows(Job::kTally)
+          ? context_.reader.ReadProcessMemory()
+          : std::nullopt;
+  if (memory) {
+    const Task task(context_, Job::kTally);
+    core_.logs->meter.UpdateResidency(memory->Total());
+    Tally(*memory, false, Care::kQuick);
+  }
+  Settle();
+}
+
+void Account::TallyAtAnyCost() {
+  const Task task(context_);
+  Settle();
+  const auto memory = context_.reader.ReadProcessMemory();
+  if (!memory) return;
+  core_.files.ScanAll();
+  core_.logs->meter.UpdateResidency(memory->Total());
+  Tally(*memory, false, Care::kAtAnyCost);
+}
+
+void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care care) {
+  State state{.tally = {.time = context_.clock.Recent(),
+                        .kernel = {memory.private_bytes, memory.file, memory.shared},
+                        .last_block = core_.blocks.last_id(),
+                        .small_bytes = core_.logs->job.groups().small_bytes()}};
+  platform::ShareOwnDescriptors([&] {
+    state.measured = Measure(core_, log_, survey_, pages_, memory.Total());
+    pools_.Update(state.measured.pools);
+    state.pools = pools_;
+    Correct(state, care);
+  });
+  const uint64_t unshared =
+      pages_ == Pages::kUnshared ? BytesIn(SharesOf(state), Memory::kPrivate) : 0;
+  if (pages_ == Pages::kUnshared) is_high = unshared > most_unshared_;
+  most_unshared_ = std::max(most_unshared_, unshared);
+  // Only the thread itself can read its frames, so this is outside the call above.
+  if (is_high || pools_.LacksLine()) state.tally.stack = core_.CaptureStack(StackTable::Use::kHint);
+  wants_line_ = pools_.LacksLine() && core_.stacks.LacksScript(state.tally.stack);
+  if (!wants_line_) pools_.SetLine(state.tally.stack);
+  state.pools = pools_;
+  log_.WriteLatest(state.tally, SharesOf(state), pages_ == Pages::kAll);
+  tallied_at_ = context_.clock.Recent();
+  if (is_high) KeepAsPeak(std::move(state));
+}
+
+void Account::KeepAsPeak(State state) {
+  // An arena goes back only once all its objects are freed. So the reading that ends a peak may
+  // come after most of them were, and the earlier figure is the one that explains it.
+  if (peak_ && state.tally.kernel[kPrivateKind] <
+                   peak_->tally.kernel[kPrivateKind] + (2 * Tolerance(state))) {
+    uint64_t& freed = state.measured.freed_in_arenas;
+    freed = std::min(freed, peak_->measured.freed_in_arenas);
+  }
+  is_settled_ = false;
+  fallen_ = 0;
+  WritePeak(peak_.emplace(std::move(state)));
+}
+
+void Account::WritePeak(const State& state) {
+  log_.WritePeak(state.tally, SharesOf(state), state.measured.read_by_backward);
+}
+
+Account::Unexplained Account::UnexplainedIn(const State& state) const {
+  const Shares shares = SharesOf(state);
+  context_.work.items += shares.size();
+  const auto of = [&](Memory kind) {
+    return static_cast<int64_t>(state.tally.kernel[static_cast<size_t>(kind)] -
+                                BytesIn(shares, kind));
+  };
+  return {of(Memory::kPrivate), of(Memory::kFile)};
+}
+
+bool Account::IsSurveyStale(const State& state, Care care) const {
+  if (!has_survey_ || care == Care::kAtAnyCost) return true;
+  const Unexplained now = UnexplainedIn(state);
+  const uint64_t private_change = std::abs(now.private_bytes - at_survey_.private_bytes);
+  const uint64_t file_change = pages_ == Pages::kAll ? std::abs(now.file - at_survey_.file) : 0;
+  if (care != Care::kQuick) return private_change + file_change >= Tolerance(state) / 2;
+  // New pages of files are known to be libraries' anyway. Only their names have to wait.
+  return private_change >= kSlackWhileRising * Tolerance(state) ||
+         file_change >= std::max(Tolerance(state), recording::Sum(state.tally.kernel) / 3);
+}
+
+bool Account::IsWalkStale(const State& state, Care care) const {
+  const MallocHeap& heap = state.measured.heap;
+  if (freed_.detail != Detail::kGlibc || heap.Spare(walk_) < Tolerance(state)) return false;
+  // Samples miss what came before a late start, and what a child copies.
+  const bool are_samples_whole = pages_ == Pages::kAll && !context_.started_late;
+  if (!heap_at_walk_) return care != Care::kQuick || !are_samples_whole;
+  if (pages_ == Pages::kUnshared)
+    return Difference(heap.Spare(walk_), heap_at_walk_->Spare(walk_)) >= Tolerance(state);
+  return care != Care::kQuick && Difference(heap.sampled, heap_at_walk_->sampled) >=
+                                     std::max(Tolerance(state), heap.sampled / 2);
+}
+
+void Account::Correct(State& state, Care care) {
+  const auto job = care == Care::kAtAnyCost ? std::nullopt : std::optional(Job::kSurvey);
+  const auto run_if_allowed = [&](const Work& expected, absl::FunctionRef<void()> work) {
+    if (job && !context_.governor.Allows(*job, expected)) return;
+    const Task task(context_, job);
+    platform::ShareOwnDescriptors(work);
+  };
+  const uint64_t resident = recording::Sum(state.tally.kernel);
+  MallocHeap& heap = state.measured.heap;
+  if (IsSurveyStale(state, care)) {
+    run_if_allowed({}, [&] {
+      const Survey before =
+          std::exchange(survey_, TakeSurvey(context_, core_.blocks, log_, pages_, resident));
+      has_survey_ = true;
+      if (survey_.thread_heaps != before.thread_heaps || survey_.main_heap != before.main_heap) {
+        Measured again = Measure(core_, log_, survey_, pages_, resident);
+        heap = std::move(again.heap);
+        state.measured.mapped_samples = std::move(again.mapped_samples);
+      }
+      at_survey_ = UnexplainedIn(state);
+    });
+  }
+  if (!has_survey_ || !IsWalkStale(state, care)) return;
+  run_if_allowed({.bytes = heap.resident - heap.Spare(walk_)}, [&] {
+    if (const auto walk = WalkGlibcHeaps(core_, survey_, pages_)) walk_ = walk;
+    heap_at_walk_ = {.resident = heap.resident, .sampled = heap.sampled, .samples = {}};
+  });
+}
+
+Shares Account::SharesOf(const State& state) const {
+  const Measured& measured = state.measured;
+  Shares shares = measured.shares;
+  for (const Shares* more : {&survey_.shares, &measured.mapped_samples}) {
+    for (const auto& [key, bytes] : *more) AddShare(shares, key, bytes);
+  }
+  state.pools.AddTo(shares);
+
+  const auto arenas = static_cast<double>(BytesIn(measured.arenas, Memory::kPrivate));
+  for (const auto& [key, bytes] : measured.arenas) {
+    const double in_use = 1 - (static_cast<double>(measured.freed_in_arenas) / arenas);
+    AddShare(shares, key,
+             static_cast<uint64_t>(std::max(in_use, 0.0) * static_cast<double>(bytes)));
+  }
+  AddShare(shares, {.sort = Sort::kFreed, .detail = Detail::kPymalloc, .is_estimate = true},
+           measured.freed_in_arenas);
+
+  // If the samples have seen every block come and go, what they lack waits in malloc's caches.
+  ShareKey unsampled = freed_;
+  if (pages_ == Pages::kUnshared) {
+    unsampled = {.sort = Sort::kSmallBlocks, .detail = Detail::kInherited};
+  } else if (context_.started_late) {
+    unsampled = {.sort = Sort::kSmallBlocks, .detail = Detail::kEarlier};
+  } else if (!core_.samples.HasTakenAny()) {
+    unsampled = {.sort = Sort::kPool, .name = freed_.name};  // The program has a malloc of its own.
+  }
+  measured.heap.Divide(walk_, Tolerance(state) / 2, walk_ ? freed_ : unsampled, unsampled, shares);
+  return shares;
+}
+
+void Account::OnUsedByBackward(const Block& block) {
+  if (!peak_ || block.id > peak_->tally.last_block || block.memory >= Memory::kPinned) return;
+  const ShareKey key{.sort = Sort::kBlocks, .memory = block.memory, .stack = block.stack};
+  if (!peak_->measured.shares.contains(key)) return;
+  AddShare(peak_->measured.read_by_backward, key, block.size);
+  log_.AddReadByBackward(key, block.size);
+}
+
+void Account::TakeLine() {
+  if (!std::exchange(wants_line_, false)) return;
+  const StackId line = core_.CaptureStack(StackTable::Use::kHint);
+  pools_.SetLine(line);
+  if (!peak_ || !peak_->pools.LacksLine()) return;
+  peak_->tally.stack = line;
+  peak_->pools.SetLine(line);
+  WritePeak(*peak_);
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,83 @@
+// Decides when to tally the process's memory, and keeps the tally at the peak up to date.
+//
+// A tally is cheap, and follows each new high. Two things that it rests on are not: the survey of
+// the address space, and the walk through malloc's heaps. While memory rises they are redone only
+// when much is unexplained. Otherwise they wait until the peak is about to end, and then correct
+// its tally.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "tracker/account/tally.h"
+#include "tracker/peak/peak_meter.h"
+
+namespace whoholds::tracker {
+
+class Account {
+ public:
+  explicit Account(Core& core);
+
+  void AfterReading(const PeakMeter::Reading& reading);
+  void OnAdded(uint64_t bytes) { fallen_ = SaturatingSub(fallen_, bytes); }
+  void BeforeFall(uint64_t bytes);
+  // The process may end, or stay as it is for long.
+  void Settle();
+  void OnEnd();
+  // The user wants to know where the memory is now.
+  void TallyAtAnyCost();
+
+  // For the first time.
+  void OnUsedByBackward(const Block& block);
+
+  // A pool grew on a thread that runs none of the user's lines. The next one that does is charged.
+  bool WantsLine() const { return wants_line_; }
+  void TakeLine();
+
+ private:
+  struct State {
+    recording::TallyState tally;
+    Measured measured;
+    PoolGrowth pools;
+  };
+  // What the kernel counts beyond the shares.
+  struct Unexplained {
+    int64_t private_bytes = 0;
+    int64_t file = 0;
+  };
+  enum class Care : uint8_t { kQuick, kThorough, kAtAnyCost };
+
+  void Tally(const platform::ProcessMemory& memory, bool is_high, Care care);
+  // Redoes whichever of the survey and the walk is out of date for that state.
+  void Correct(State& state, Care care);
+  bool IsSurveyStale(const State& state, Care care) const;
+  bool IsWalkStale(const State& state, Care care) const;
+  Shares SharesOf(const State& state) const;
+  Unexplained UnexplainedIn(const State& state) const;
+  void KeepAsPeak(State state);
+  void WritePeak(const State& state);
+  uint64_t Tolerance(const State& state) const;
+
+  Core& core_;
+  Context& context_;
+  ShareLog log_;
+  Pages pages_;
+  ShareKey freed_;
+
+  Survey survey_;
+  bool has_survey_ = false;
+  Unexplained at_survey_;
+  std::optional<MallocHeap::Walk> walk_;
+  std::optional<MallocHeap> heap_at_walk_;  // Without its samples. Also after a walk that failed.
+  PoolGrowth pools_;
+  bool wants_line_ = false;
+
+  std::optional<State> peak_;
+  uint64_t most_unshared_ = 0;
+  bool is_settled_ = true;
+  uint64_t fallen_ = 0;  // Since the tally at the peak.
+  uint64_t private_at_fork_ = 0;
+  ProgramTime tallied_at_;
+};
+
+}  // namespace whoholds::tracker

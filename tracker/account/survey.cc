@@ -1,0 +1,159 @@
+#include "tracker/account/survey.h"
+
+#include <algorithm>
+
+#include "platform/files.h"
+#include "platform/modules.h"
+#include "tracker/account/glibc_heap.h"
+#include "tracker/account/pymalloc_pools.h"
+
+namespace whoholds::tracker {
+namespace {
+
+using platform::Region;
+using Probe = platform::Residency::Probe;
+
+constexpr uint64_t kLargestGuard = 64 * kKiB;
+constexpr uint64_t kCallsPerRegion = 2;  // What listing one costs.
+
+bool IsVast(Range range, uint64_t process_resident) {
+  return range.size() > (4 * process_resident) + (4 * kGiB);
+}
+
+class Surveyor {
+ public:
+  Surveyor(Context& context, const BlockTable& blocks, ShareLog& log, Pages pages,
+           uint64_t resident)
+      : context_(context), blocks_(blocks), log_(log), pages_(pages), resident_(resident) {}
+
+  Survey Run() && {
+    const std::vector<Region> regions = context_.machine.ListRegions();
+    context_.work.calls += kCallsPerRegion * regions.size();
+    const Region* before = nullptr;
+    for (const Region& region : regions) {
+      const bool has_guard = before != nullptr && !before->readable && before->inode == 0 &&
+                             before->range.end == region.range.begin &&
+                             before->range.size() <= kLargestGuard;
+      // A child shares whatever it cannot write.
+      if (region.readable && (pages_ == Pages::kAll || region.writable)) Add(region, has_guard);
+      before = &region;
+    }
+    AddEarlierObjects();
+    return std::move(survey_);
+  }
+
+ private:
+  void Add(const Region& region, bool has_guard) {
+    Range rest = region.range.Clip({done_, UINT64_MAX});
+    if (rest.empty()) return;
+    if (region.name == "[heap]") {
+      survey_.main_heap = survey_.main_heap.value_or(rest.begin);
+      return;
+    }
+    // The kernel may have joined a library's zeroed data with the mapping after it.
+    if (const auto module = platform::ModuleAt(rest.begin)) {
+      const Range whole = module->range.WholePages();
+      done_ = pages_ == Pages::kAll ? whole.end : std::min(whole.end, rest.end);
+      const bool is_own = whole.Contains(reinterpret_cast<uint64_t>(&TakeSurvey));
+      AddMapped({rest.begin, done_}, is_own ? Sort::kOwn : Sort::kRuntime,
+                is_own ? "" : platform::PathOf(*module), false);
+      rest.begin = done_;
+    }
+    ForEachUnfollowedPart(rest, [&](Range part) {
+      if (region.inode != 0) return AddMapped(part, Sort::kFile, region.name, region.shared);
+      if (region.name == "[stack]" || (has_guard && part.begin == region.range.begin))
+        return AddPrivate(part, {.sort = Sort::kRuntime, .detail = Detail::kStacks});
+      if (region.writable) AddAnonymous(part);
+    });
+  }
+
+  void ForEachUnfollowedPart(Range range, absl::FunctionRef<void(Range)> visit) const {
+    if (range.empty()) return;
+    auto followed = blocks_.MappingsIn(range);
+    std::ranges::copy(blocks_.HeapBlocksIn(range), std::back_inserter(followed));
+    std::ranges::sort(followed, {}, [](const auto& part) { return part.range.begin; });
+    followed.push_back({{range.end, range.end}, {}});
+    for (const auto& part : followed) {
+      const Range gap = range.Clip({done_, part.range.WholePages().begin});
+      if (!gap.empty()) visit(gap);
+      range.begin = std::max(range.begin, part.range.WholePages().end);
+    }
+  }
+
+  void AddMapped(Range range, Sort sort, const std::string& path, bool is_shared) {
+    // Asking about a device's pages tells nothing.
+    const bool is_shared_memory =
+        is_shared && (platform::IsSharedMemoryPath(path) || path.starts_with("/dev/zero"));
+    if (IsVast(range, resident_) || (path.starts_with("/dev/") && !is_shared_memory)) return;
+    const platform::Residency pages = context_.reader.ResidencyOf(
+        range, pages_ == Pages::kAll ? Probe::kMapped : Probe::kExclusive);
+    ShareKey key{.sort = is_shared_memory ? Sort::kBlocks : sort,
+                 .name = log_.NameOf(is_shared_memory ? "" : path)};
+    AddShare(survey_.shares, key, pages.PrivateBytes());
+    key.memory = is_shared_memory ? Memory::kShared : Memory::kFile;
+    AddShare(survey_.shares, key, SaturatingSub(pages.Bytes(), pages.PrivateBytes()));
+  }
+
+  void AddPrivate(Range range, const ShareKey& key) {
+    AddShare(survey_.shares, key, PrivateBytesIn(context_.reader, range, pages_, resident_));
+  }
+
+  void AddAnonymous(Range range) {
+    if (IsVast(range, resident_)) return;
+    for (uint64_t at = RoundUp(range.begin, glibc::kThreadHeapSize); at < range.end;
+         at += glibc::kThreadHeapSize) {
+      if (!glibc::IsThreadHeap(context_.reader, at)) continue;
+      AddStray({range.begin, at});
+      survey_.thread_heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
+      done_ = range.begin = at + glibc::kThreadHeapSize;
+    }
+    AddStray(range);
+  }
+
+  void AddStray(Range range) {
+    if (!context_.started_late && context_.options.min_size < kMiB) return;
+    while (!range.empty() && context_.started_late) {
+      const uint64_t size = glibc::MappedChunkAt(context_.reader, range.begin);
+      if (size == 0 || size > range.size()) break;
+      AddPrivate(Range::Of(range.begin, size), {.sort = Sort::kBlocks, .detail = Detail::kEarlier});
+      range.begin += size;
+    }
+    if (!range.empty() && pages_ == Pages::kAll) strays_.push_back({range});
+  }
+
+  // The interpreter's arenas that are not followed.
+  void AddEarlierObjects() {
+    const pymalloc::Use use = pymalloc::EstimateUse(context_.reader, strays_);
+    AddShare(survey_.shares,
+             {.sort = Sort::kObjects,
+              .detail = context_.started_late ? Detail::kEarlier : Detail::kNone,
+              .is_estimate = true},
+             use.written - use.freed);
+    AddShare(survey_.shares,
+             {.sort = Sort::kFreed, .detail = Detail::kPymalloc, .is_estimate = true}, use.freed);
+  }
+
+  Context& context_;
+  const BlockTable& blocks_;
+  ShareLog& log_;
+  Pages pages_;
+  uint64_t resident_;
+  Survey survey_;
+  std::vector<pymalloc::Area> strays_;
+  uint64_t done_ = 0;  // All below this address is counted.
+};
+
+}  // namespace
+
+uint64_t PrivateBytesIn(MemoryReader& reader, Range range, Pages pages, uint64_t process_resident) {
+  if (range.empty() || IsVast(range, process_resident)) return 0;
+  return reader.ResidencyOf(range, pages == Pages::kAll ? Probe::kAnonymous : Probe::kExclusive)
+      .Bytes();
+}
+
+Survey TakeSurvey(Context& context, const BlockTable& blocks, ShareLog& log, Pages pages,
+                  uint64_t process_resident) {
+  return Surveyor(context, blocks, log, pages, process_resident).Run();
+}
+
+}  // namespace whoholds::tracker

@@ -1,0 +1,33 @@
+// Measures what the tracker's tables and the last survey lead to, at one instant.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "tracker/account/malloc_heap.h"
+#include "tracker/account/pool_growth.h"
+#include "tracker/account/survey.h"
+
+namespace whoholds::tracker {
+
+struct Core;
+
+struct Measured {
+  Shares shares;  // Those that need no dividing.
+  Shares read_by_backward;
+  MallocHeap heap;
+  Shares mapped_samples;  // Those in no heap that is known.
+  Shares arenas;          // The interpreter's, with what is freed in them.
+  uint64_t freed_in_arenas = 0;
+  PoolGrowth::BytesByLibrary pools;
+};
+
+// The blocks' figures of residency must be fresh.
+Measured Measure(Core& core, ShareLog& log, const Survey& survey, Pages pages,
+                 uint64_t process_resident);
+
+// Empty if a heap could not be read.
+std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey, Pages pages);
+
+}  // namespace whoholds::tracker
