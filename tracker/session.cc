@@ -25,8 +25,8 @@ int OpenRecording() {
 void StopForFilter(const platform::Entry& entry) {
   if (IsWatching() && !entry.forked) {
     tracker->Note("seccomp", false,
-                  "a process set a filter that whoholds could not read, or prepared to, so from "
-                  "then on it ran unwatched");
+                  "a process set a seccomp filter that whoholds could not read, or prepared to, so "
+                  "from then on it ran unwatched");
     tracker->writer().header().ending = recording::Ending::kStopped;
   }
   Stop();

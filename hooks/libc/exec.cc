@@ -22,7 +22,6 @@
 #include "hooks/libc/lifetime.h"
 #include "hooks/libc/real.h"
 #include "hooks/libc/unwatched_note.h"
-#include "platform/confinement.h"
 #include "platform/linux/executable.h"
 #include "platform/linux/keeper.h"
 #include "platform/linux/x86_64/syscall.h"

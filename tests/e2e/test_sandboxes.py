@@ -77,7 +77,7 @@ def test_raw_filter_before_exec(whoholds, filters, way, name):
 
 @pytest.mark.parametrize("way", ["libc", "raw"])
 @pytest.mark.parametrize(
-    "call", [17, 21, 102, 107, 137, 191], ids="pread access getuid geteuid statfs getxattr".split()
+    "call", [17, 21, 102, 107, 137, 191], ids=["pread", "access", "getuid", "geteuid", "statfs", "getxattr"]
 )
 def test_filter_that_kills_for_reading_the_next_program(whoholds, filters, way, call):
     (whoholds.cwd / "quiet.c").write_text("int main() { return 0; }")

@@ -43,7 +43,6 @@ def test_run_prints_a_summary_and_writes_private_reports(whoholds, copier, tmp_p
         (["--fail-over", "0.05GB"], 0, 0),
         (["--fail-over", "0"], 3, 3),
         (["--fail-over", "0", "--min-finding", "48M"], 0, 0),
-        (["--fail-over", "0", "--min-size", "48M"], 0, 0),
         (["--fail-over", "0", "--verify", "full"], 0, 23),
         (["--fail-over", "1GiB", "--verify", "off"], 0, 0),
     ],

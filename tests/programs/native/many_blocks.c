@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,9 +30,11 @@ int main(int argc, char** argv) {
     link->next = head;
     head = link;
   }
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("%ld\n", usage.ru_maxrss);
+  // Not getrusage, whose mark may be that of the program before the exec.
+  FILE* status = fopen("/proc/self/status", "r");
+  for (char line[256]; status != NULL && fgets(line, sizeof line, status) != NULL;) {
+    if (strncmp(line, "VmHWM:", 6) == 0) printf("%ld\n", atol(line + 6));
+  }
   usleep(200 * 1000);
   close(ends[1]);
   wait(NULL);
