@@ -2,9 +2,12 @@
 
 import struct
 
-HEADER_SIZE = 256
 PROCESS, NOTE, STACK, SNAPSHOT, DEVICE, FINGERPRINT, COMMIT = 1, 2, 5, 13, 32, 71, 192
 PRIVACY, FILE_STAMP = 320, 321
+
+
+def header_size(content):
+    return struct.unpack_from("<I", content, 12)[0]
 
 
 def records_of(content):

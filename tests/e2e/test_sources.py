@@ -6,7 +6,7 @@ import struct
 
 import pytest
 from harness import DEADLINE_S, compile_program, execute, gaps, read_report, started
-from recordings import FILE_STAMP, HEADER_SIZE, PRIVACY, record, records_of
+from recordings import FILE_STAMP, PRIVACY, header_size, record, records_of
 
 COPY = "b = bytearray(a)"
 JOB = f"import os, time\na = os.urandom(32 << 20)\n{COPY}\ntime.sleep(0.3)\n"
@@ -62,7 +62,9 @@ def rewrite_recording(whoholds, change):
     (path,) = whoholds.out.glob("*.whoholds")
     content = path.read_bytes()
     body = b"".join(change(*each) for each in records_of(content))
-    path.write_bytes(content[:16] + struct.pack("<Q", HEADER_SIZE + len(body)) + content[24:HEADER_SIZE] + body)
+    path.write_bytes(
+        content[:16] + struct.pack("<Q", header_size(content) + len(body)) + content[24 : header_size(content)] + body
+    )
 
 
 def without_stamps(kind, fixed, tail):

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from kept.runs import KEPT, unpack
-from recordings import COMMIT, HEADER_SIZE, STACK, extended, record, records_of
+from recordings import COMMIT, STACK, extended, header_size, record, records_of
 
 # Inputs that once failed, as TARGET-WHAT.xz.
 FOUND = Path(__file__).resolve().parent / "found"
@@ -61,7 +61,12 @@ def shortened(content):
             fixed = struct.pack("<IHH", number, min(native, 2), min(python, 2))
             tail = tail[: 8 * min(native, 2)] + tail[8 * native :][:16]
         body += record(kind, fixed, tail)
-    return content[:12] + struct.pack("<IQ", HEADER_SIZE, HEADER_SIZE + len(body)) + content[24:HEADER_SIZE] + body
+    return (
+        content[:12]
+        + struct.pack("<IQ", header_size(content), header_size(content) + len(body))
+        + content[24 : header_size(content)]
+        + body
+    )
 
 
 def bundle(folder):

@@ -6,7 +6,7 @@ import struct
 import pytest
 from harness import gaps, read_report
 from kept.runs import KEPT, expected_of, facts, unpack
-from recordings import HEADER_SIZE, record, records_of
+from recordings import header_size, record, records_of
 
 EXPECTED = {archive: json.loads(expected_of(archive).read_text()) for archive in sorted(KEPT.glob("*.tar.xz"))}
 RUNS = [pytest.param(archive, name, id=f"{archive.name}-{name}") for archive, runs in EXPECTED.items() for name in runs]
@@ -38,9 +38,9 @@ def test_fields_and_records_of_a_later_release_are_passed_over(whoholds, tmp_pat
     for path in (tmp_path / name).glob("*.whoholds*"):
         content = path.read_bytes()
         body = record(9999, later, later) + b"".join(record(k, f + later, t) for k, f, t in records_of(content))
-        size = HEADER_SIZE + len(later)
+        size = header_size(content) + len(later)
         lengths = struct.pack("<IQ", size, size + len(body))
-        path.write_bytes(content[:12] + lengths + content[24:HEADER_SIZE] + later + body)
+        path.write_bytes(content[:12] + lengths + content[24 : header_size(content)] + later + body)
     assert_reads_whole(whoholds, tmp_path / name, EXPECTED[archive][name])
 
 
