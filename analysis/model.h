@@ -244,7 +244,7 @@ struct Coverage {
   std::string what;
   bool observed = false;
   std::string why;
-  bool is_moot = false;  // The program had nothing of the kind, so nothing was missed.
+  bool is_moot = false;  // There was nothing of the kind, or too little to change the answer.
 };
 
 // A process that has no recording.

@@ -67,7 +67,7 @@ void Tracker::OnSleep(Nanoseconds duration) {
       core.RecheckCopies(task);
     });
   }
-  core.logs->account.Settle();
+  core.logs->account.BeforeWaiting();
   core.logs->job.OnSleep();
 }
 

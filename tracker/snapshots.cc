@@ -39,6 +39,7 @@ void Snapshots::OnCollection(const int* collecting,
 void Snapshots::ForgetCollection() { core_.logs->holders.OnCollection(nullptr, std::nullopt); }
 
 void Snapshots::BeforeFork(FindGroups find) {
+  core_.logs->account.BeforeWaiting();
   core_.logs->job.groups().BeforeFork(core_.CaptureStack(), find);
 }
 

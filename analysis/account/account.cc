@@ -1,13 +1,15 @@
 #include "analysis/account/account.h"
 
 #include <algorithm>
-#include <set>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/account/over_time.h"
 #include "analysis/account/process_rows.h"
+#include "analysis/policy.h"
 #include "analysis/run/labels.h"
 #include "analysis/tables/peak.h"
+#include "analysis/words.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -145,11 +147,12 @@ class TreeAccount {
     const Process& process = report_.processes[index];
     Drafts drafts = RowsOfProcess(run_, clock_, image, tally);
     const double seconds = clock_.SecondsOf(image, tally.state.time);
-    const auto then = is_alone && LargestImage(run_) == &image
+    const bool is_largest = largest_ == &image;
+    const auto then = is_alone && is_largest
                           ? std::nullopt
                           : history_.OtherThanPeak(index, report_.peak_seconds, seconds);
     if (then) MoveTo(*then, seconds, drafts);
-    if (!then && LargestImage(run_) == &image && tally.state.stack != recording::StackId{}) {
+    if (is_largest && std::abs(seconds - report_.peak_seconds) <= Seconds(policy::kLasting)) {
       const Site site = run_.SiteOf({&image, tally.state.stack}, SiteRole::kNone, false);
       if (site.line > 0) report_.peak_site = site;
     }
@@ -178,7 +181,10 @@ class TreeAccount {
       at_peak[static_cast<size_t>(draft.row.what)] += draft.row.bytes;
     for (auto& [key, draft] : drafts) {
       const auto sort = static_cast<size_t>(draft.row.what);
-      if (draft.row.what == Sort::kRuntime || sums[sort] == at_peak[sort]) continue;
+      if (draft.row.what == Sort::kRuntime ||
+          std::max(sums[sort], at_peak[sort]) - std::min(sums[sort], at_peak[sort]) <=
+              policy::kRunToRunNoise.Of(at_peak[sort]))
+        continue;
       draft.Resize(Scaled(draft.row.bytes, sums[sort], at_peak[sort]));
       draft.row.estimated = true;
       if (!draft.row.holders.empty() && !draft.row.holders_seconds)
@@ -213,6 +219,7 @@ class TreeAccount {
 
   Run& run_;
   Report& report_;
+  const Recording* largest_ = LargestImage(run_);
   RunClock clock_;
   SortHistory history_;
   std::map<std::pair<std::string, DraftKey>, Group>

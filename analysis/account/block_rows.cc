@@ -90,7 +90,7 @@ class BlockRows {
     const Phase phase = PhaseAt(stack);
     return phase == Phase::kNone      ? HolderRole::kNone
            : phase == Phase::kLoading ? HolderRole::kBatch
-                                    : HolderRole::kTemporaries;
+                                      : HolderRole::kTemporaries;
   }
 
   void AddSeen(const Heap& heap, bool needs_holder) {
@@ -177,7 +177,7 @@ class BlockRows {
       const Phase phase = PhaseAt(share.stack);
       draft.parts[phase == Phase::kForward    ? "forward"
                   : phase == Phase::kBackward ? "backward"
-                                            : "optimizer"] += bytes;
+                                              : "optimizer"] += bytes;
     }
     return draft;
   }

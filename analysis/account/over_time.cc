@@ -13,7 +13,6 @@ using recording::BytesBySort;
 
 constexpr auto kRuntimeSort = static_cast<size_t>(Sort::kRuntime);
 constexpr auto kUnknownSort = static_cast<size_t>(Sort::kUnknown);
-constexpr double kSameMoment = 0.02;  // Seconds. Tallies that close are kept as one.
 
 uint64_t SumOf(const BytesBySort& bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0});
@@ -48,8 +47,7 @@ std::optional<BytesBySort> SortHistory::OtherThanPeak(size_t process, double sec
   const auto after = std::ranges::upper_bound(points, seconds, {}, &Point::seconds);
   const auto first = after == points.begin() ? after : after - 1;
   const auto last = after == points.end() ? first : after;
-  if (std::min(first->seconds, seconds) - kSameMoment <= own_peak &&
-      own_peak <= std::max(last->seconds, seconds) + kSameMoment)
+  if (std::min(first->seconds, seconds) <= own_peak && own_peak <= std::max(last->seconds, seconds))
     return std::nullopt;
   return (first->sample.Total() >= last->sample.Total() ? first : last)->sample.bytes;
 }

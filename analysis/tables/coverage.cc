@@ -12,6 +12,7 @@
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
 #include "recording/format/job_format.h"
+#include "recording/format/tree_format.h"
 #include "recording/installed_paths.h"
 
 namespace whoholds::analysis {
@@ -22,7 +23,7 @@ constexpr size_t kMostRowsPerSubject = 8;
 class Rows {
  public:
   // One gap in any process outweighs what the others saw.
-  void Add(const std::string& what, bool observed, const std::string& why) {
+  void Add(const std::string& what, bool observed, const std::string& why, bool is_moot = false) {
     const auto same = [&](const Coverage& row) { return row.what == what; };
     if (!observed)
       std::erase_if(rows_, [&](const Coverage& row) { return same(row) && row.observed; });
@@ -30,7 +31,7 @@ class Rows {
     const bool repeats = std::ranges::any_of(
         rows_, [&](const Coverage& row) { return same(row) && row.why == why; });
     if (!repeats && count < (observed ? 1 : kMostRowsPerSubject))
-      rows_.push_back({what, observed, why});
+      rows_.push_back({what, observed, why, is_moot});
   }
 
   void AddIfSilent(const std::string& what, bool observed, const std::string& why) {
@@ -38,8 +39,7 @@ class Rows {
   }
 
   void AddMootIfSilent(const std::string& what, const std::string& why) {
-    if (std::ranges::find(rows_, what, &Coverage::what) == rows_.end())
-      rows_.push_back({what, false, why, true});
+    if (std::ranges::find(rows_, what, &Coverage::what) == rows_.end()) Add(what, false, why, true);
   }
 
   std::vector<Coverage> Take() { return std::move(rows_); }
@@ -152,9 +152,15 @@ std::vector<Coverage> ListCoverage(const Run& run, std::span<const Unwatched> un
   }
   // The largest process of each program stands for the rest.
   std::set<std::string> programs;
+  const bool has_launcher = std::ranges::any_of(run.all(), [](const Recording& file) {
+    return file.path.extension() == recording::kTreeSuffix;
+  });
   for (const Unwatched& process : unwatched) {
+    // One that a launcher did not measure ended between two of its polls.
+    const bool is_small =
+        process.peak ? *process.peak < recording::Options().min_finding : has_launcher;
     if (programs.insert(process.program).second)
-      rows.Add("a process", false, DescribeUnwatched(process));
+      rows.Add("a process", false, DescribeUnwatched(process), is_small);
   }
   for (const Recording* image : run.images()) AddProcessRows(*image, run.IsAsker(*image), rows);
   for (const Coverage& row : ListRefusals(run)) rows.Add(row.what, row.observed, row.why);

@@ -75,6 +75,8 @@ struct SortSample {
     for (const uint64_t part : bytes) sum += part;
     return sum;
   }
+  // The peak has a tally of its own, and the last of a stretch tells how the process then stayed.
+  static constexpr bool Replaces(const SortSample& /*earlier*/) { return true; }
 };
 
 // A forked child counts only the pages that it does not share, so `kernel` is more than its shares.

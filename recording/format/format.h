@@ -311,6 +311,9 @@ struct TimelineSample {
   BytesByMemory kernel{};
 
   constexpr uint64_t Total() const { return Sum(kernel); }
+  constexpr bool Replaces(const TimelineSample& earlier) const {
+    return Total() >= earlier.Total();
+  }
 };
 
 // When it fills, neighbours merge and `interval` doubles.

@@ -1,4 +1,4 @@
-// Samples of resident bytes that thin out as a run grows, and never lose the highest.
+// Samples of resident bytes that thin out as a run grows.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,8 @@
 
 namespace whoholds::recording {
 
-// Each stretch of `interval` keeps its highest sample. When `samples` is full, stretches double.
+// Each stretch of `interval` keeps the sample that `Replaces` the others. When `samples` is full,
+// stretches double.
 template <typename Sample = TimelineSample>
 void AddSample(const Sample& sample, std::type_identity_t<std::span<Sample>> samples,
                uint64_t& count, uint64_t& interval) {
@@ -18,7 +19,7 @@ void AddSample(const Sample& sample, std::type_identity_t<std::span<Sample>> sam
       samples[kept] = next;
       return kept + 1;
     }
-    if (next.Total() >= samples[kept - 1].Total()) samples[kept - 1] = next;
+    if (next.Replaces(samples[kept - 1])) samples[kept - 1] = next;
     return kept;
   };
   while (count == samples.size()) {

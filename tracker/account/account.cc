@@ -59,7 +59,13 @@ void Account::AfterReading(const PeakMeter::Reading& reading) {
   Tally(reading.memory, is_high, Care::kQuick);
 }
 
+void Account::OnAdded(uint64_t bytes) {
+  fallen_ = SaturatingSub(fallen_, bytes);
+  fallen_since_latest_ = SaturatingSub(fallen_since_latest_, bytes);
+}
+
 void Account::BeforeFall(uint64_t bytes) {
+  fallen_since_latest_ += bytes;
   fallen_ += bytes;
   if (peak_ && !is_settled_ && fallen_ >= Tolerance(*peak_)) Settle();
 }
@@ -71,19 +77,25 @@ void Account::Settle() {
   WritePeak(*peak_);
 }
 
+void Account::BeforeWaiting() {
+  Settle();
+  if (peak_ && fallen_since_latest_ >= Tolerance(*peak_)) TallyIfAllowed();
+}
+
 void Account::OnEnd() {
   // Copying a page does not change a child's resident size, so no new high would tell of it.
-  const bool has_lived = context_.clock.Recent() >= context_.opened + kLasting;
-  const auto memory =
-      pages_ == Pages::kUnshared && has_lived && context_.governor.Allows(Job::kTally)
-          ? context_.reader.ReadProcessMemory()
-          : std::nullopt;
-  if (memory) {
-    const Task task(context_, Job::kTally);
-    core_.logs->meter.UpdateResidency(memory->Total());
-    Tally(*memory, false, Care::kQuick);
-  }
+  if (pages_ == Pages::kUnshared && context_.clock.Recent() >= context_.opened + kLasting)
+    TallyIfAllowed();
   Settle();
+}
+
+void Account::TallyIfAllowed() {
+  if (!context_.governor.Allows(Job::kTally)) return;
+  const Task task(context_, Job::kTally);
+  const auto memory = context_.reader.ReadProcessMemory();
+  if (!memory) return;
+  core_.logs->meter.UpdateResidency(memory->Total());
+  Tally(*memory, false, Care::kQuick);
 }
 
 void Account::TallyAtAnyCost() {
@@ -118,6 +130,7 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
   state.pools = pools_;
   log_.WriteLatest(state.tally, SharesOf(state), pages_ == Pages::kAll);
   tallied_at_ = context_.clock.Recent();
+  fallen_since_latest_ = 0;
   if (is_high) KeepAsPeak(std::move(state));
 }
 

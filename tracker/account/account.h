@@ -19,10 +19,12 @@ class Account {
   explicit Account(Core& core);
 
   void AfterReading(const PeakMeter::Reading& reading);
-  void OnAdded(uint64_t bytes) { fallen_ = SaturatingSub(fallen_, bytes); }
+  void OnAdded(uint64_t bytes);
   void BeforeFall(uint64_t bytes);
   // The process may end, or stay as it is for long.
   void Settle();
+  // The same, while other processes may go on to make the peak of the whole tree.
+  void BeforeWaiting();
   void OnEnd();
   // The user wants to know where the memory is now.
   void TallyAtAnyCost();
@@ -47,6 +49,7 @@ class Account {
   };
   enum class Care : uint8_t { kQuick, kThorough, kAtAnyCost };
 
+  void TallyIfAllowed();
   void Tally(const platform::ProcessMemory& memory, bool is_high, Care care);
   // Redoes whichever of the survey and the walk is out of date for that state.
   void Correct(State& state, Care care);
@@ -76,6 +79,7 @@ class Account {
   uint64_t most_unshared_ = 0;
   bool is_settled_ = true;
   uint64_t fallen_ = 0;  // Since the tally at the peak.
+  uint64_t fallen_since_latest_ = 0;
   uint64_t private_at_fork_ = 0;
   ProgramTime tallied_at_;
 };

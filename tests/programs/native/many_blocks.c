@@ -1,6 +1,6 @@
 // Holds a list of very many small blocks, which makes a scan for pointers take much memory.
 //   many_blocks COUNT [child]    With `child`, a second process waits beside it.
-// Prints its high-water mark in KiB, before it sleeps.
+// Prints its resident size in KiB, before it sleeps.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,10 +30,9 @@ int main(int argc, char** argv) {
     link->next = head;
     head = link;
   }
-  // Not getrusage, whose mark may be that of the program before the exec.
   FILE* status = fopen("/proc/self/status", "r");
   for (char line[256]; status != NULL && fgets(line, sizeof line, status) != NULL;) {
-    if (strncmp(line, "VmHWM:", 6) == 0) printf("%ld\n", atol(line + 6));
+    if (strncmp(line, "VmRSS:", 6) == 0) printf("%ld\n", atol(line + 6));
   }
   usleep(200 * 1000);
   close(ends[1]);
