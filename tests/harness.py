@@ -27,9 +27,18 @@ SCHEMA = jsonschema.Draft202012Validator(
 )
 
 
+def assert_adds_up(report):
+    peak, account = report["peak"], report["account"]
+    assert sum(row["bytes"] for row in account) == peak["total"]
+    assert sum(row["bytes"] for row in account if row["what"] == "unknown") == peak["unattributed"]
+    assert max((sample["total"] for sample in report["timeline"]), default=0) == peak["total"]
+    assert all(sum(sample["account"].values()) == sample["total"] for sample in report["timeline"])
+
+
 def read_report(folder):
     report = json.loads(Path(folder, "report.json").read_text(encoding="utf-8"))
     SCHEMA.validate(report)
+    assert_adds_up(report)
     return report
 
 

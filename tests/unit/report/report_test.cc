@@ -27,6 +27,18 @@ analysis::Report Doubled() {
   report.exit.code = 0;
   report.peak = {.private_bytes = 9318 * kMiB, .file = 9011 * kMiB, .unattributed = 310 * kMiB};
   report.processes.emplace_back().pid = 4242;
+  report.peak_seconds = 12;
+  report.account = {{.what = analysis::Sort::kFile,
+                     .memory = analysis::Memory::kFile,
+                     .bytes = 9011 * kMiB,
+                     .name = "/data/model.safetensors"},
+                    {.what = analysis::Sort::kBlocks,
+                     .bytes = 9000 * kMiB,
+                     .role = analysis::HolderRole::kWeights,
+                     .holders = {"global model -> .weight"},
+                     .holders_seconds = 3.0},
+                    {.what = analysis::Sort::kUnknown, .bytes = 310 * kMiB},
+                    {.what = analysis::Sort::kOwn, .bytes = 8 * kMiB}};
 
   analysis::Finding& finding = report.findings.emplace_back();
   finding.kind = analysis::Kind::kSecondCopy;
@@ -72,6 +84,13 @@ analysis::Report FilledWith(const std::string& text) {
   report.holders = {{1, analysis::Memory::kPrivate, {site}, {text}}};
   report.files[0].path = report.files[0].format = text;
   report.files[0].notes = {text};
+  report.peak_site = site;
+  report.account = {{.bytes = kMiB,
+                     .name = text,
+                     .process = text,
+                     .holders = {text},
+                     .parts = {{text, kMiB}},
+                     .sites = {site}}};
   report.coverage = {{text, false, text}};
   return report;
 }
@@ -111,11 +130,16 @@ TEST(Summary, ShowsThePeakTheFindingTheFileAndTheGaps) {
    confirmed sampled bytes equal
    fix       Keep the view.
 
+At the peak, after 12.0 s:
+   8.8 GiB  49%  mapped file model.safetensors
+   8.8 GiB  49%  weights: held by global model (seen at 3.0 s)
+   310 MiB   2%  unknown
+   8.0 MiB   0%  in smaller rows
+
 File               access                 used    mapped    copied   peak
 model.safetensors  viewed and copied   8.8 GiB   8.8 GiB   8.8 GiB  2.00x
 
 Not observed: cuda (no driver was loaded).
-Unattributed: 310 MiB.
 Report: out/report.html
 )");
 }

@@ -54,6 +54,21 @@ TEST(PeakMeterTest, AMarkThatOurOwnWorkSetIsNotTheProgramsPeak) {
   });
 }
 
+TEST(PeakMeterTest, CodeCountsInThePeakButDoesNotChooseIt) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    const recording::PeakState& peak = tables.context.writer.header().peak;
+    tables.machine.code = 110 * kMiB;
+    tables.machine.resident += 2 * kMiB;
+    meter.Measure(Due::kRequired);
+    EXPECT_EQ(recording::Sum(peak.kernel), 100 * kMiB);
+    EXPECT_EQ(peak.high_water, 102 * kMiB);
+
+    tables.machine.resident = 120 * kMiB;
+    meter.Measure(Due::kRequired);
+    EXPECT_EQ(recording::Sum(peak.kernel), 230 * kMiB);
+  });
+}
+
 TEST(PeakMeterTest, TheReleaseThatEndsAPeakIsMeasured) {
   AfterAPeak(
       [](Tables&, PeakMeter& meter) { EXPECT_EQ(meter.DueBeforeRelease(kMiB), Due::kRequired); });

@@ -1,0 +1,237 @@
+"""The account: each sort of row against the kernel's count, at one peak, under every verb.
+
+`read_report` checks that the rows of any report add up.
+"""
+
+import ctypes.util
+import json
+import re
+import subprocess
+
+import needs
+import pytest
+from harness import DEADLINE_S, MIB, TESTS, compile_program, marked_lines, read_report, started
+
+PLANTED = TESTS / "programs/planted.py"
+# The program's peak is this much shared memory on top of what it planted.
+TOP = 96 * MIB
+SORTS = {
+    "blocks": "blocks",
+    "objects": "objects",
+    "small_blocks": "small_blocks",
+    "freed": "freed",
+    "freed_by_threads": "freed",
+    "freed_objects": "freed",
+    "pool": "pool",
+    "file": "file",
+    "runtime": "runtime",
+    "unknown": "unknown",
+}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    """The environment in which planted.py finds its native library, as a part of an installed package."""
+    folder = tmp_path_factory.mktemp("library") / "site-packages/quarry"
+    folder.mkdir(parents=True)
+    source = TESTS / "programs/native/planted_library.c"
+    return {"PLANTED_LIBRARY": compile_program(source, folder, "-shared", "-fPIC")}
+
+
+def plant(whoholds, python, *words, **popen):
+    """The report, the summary, and the bytes that the kernel counted."""
+    done = whoholds.run(python, PLANTED, *words, options=["-f"], **popen)
+    assert done.returncode == (137 if "kill" in words else 0), done.stderr
+    return read_report(whoholds.out), done.stderr, int(done.stdout)
+
+
+def rows(report, what):
+    """Without the interpreter's own start, and without the top."""
+    return [
+        row
+        for row in report["account"]
+        if row["what"] == what and not row["imported"] and row["memory"] != "shared"
+        if what != "runtime" or row["name"] == "quarry"
+    ]
+
+
+def bytes_of(report, what):
+    return sum(row["bytes"] for row in rows(report, what))
+
+
+def lines_of(row):
+    return {site["line"] for site in row["sites"]}
+
+
+@pytest.mark.parametrize("name", SORTS)
+def test_planted_sort_has_its_bytes(whoholds, python, library, name):
+    report, _, planted = plant(whoholds, python, name, env=library)
+    assert planted > 55 * MIB
+    assert bytes_of(report, SORTS[name]) == pytest.approx(planted, rel=0.2)
+    assert name == "unknown" or report["peak"]["unattributed"] < report["peak"]["total"] / 20
+
+
+@pytest.mark.parametrize("name", SORTS)
+def test_twin_does_not_show_the_sort(whoholds, python, library, name):
+    report, _, _ = plant(whoholds, python, name, "twin", env=library)
+    assert report["peak"]["total"] > TOP
+    assert bytes_of(report, SORTS[name]) < 5 * MIB
+
+
+def test_own_row_is_the_librarys_memory(whoholds, python):
+    report, _, _ = plant(whoholds, python, "blocks")
+    own = sum(row["bytes"] for row in rows(report, "whoholds") if row["memory"] == "private")
+    assert own == pytest.approx(report["processes"][0]["shim_bytes"], abs=MIB)
+
+
+@pytest.mark.parametrize(
+    ("name", "kept_in", "types"),
+    [
+        ("objects", "dict", {"Session", "list", "str"}),
+        ("objects_without_a_block", "list", {"Session", "list", "str"}),
+        ("objects_of_malloc", "list", {"str"}),
+        pytest.param("ten_million_objects", "list", {"tuple", "str"}, marks=pytest.mark.slow),
+    ],
+)
+def test_objects_go_to_their_holder(whoholds, python, name, kept_in, types):
+    report, _, planted = plant(whoholds, python, name)
+    row = rows(report, "objects")[0]
+    assert row["bytes"] == pytest.approx(planted, rel=0.2)
+    assert row["holders"][0].endswith(f" -> {kept_in}")
+    assert types <= {part["name"] for part in row["parts"]}
+
+
+def test_small_blocks_have_the_line_that_ran_without_the_gil(whoholds, python):
+    report, summary, _ = plant(whoholds, python, "small_blocks")
+    row = rows(report, "small_blocks")[0]
+    assert row["estimated"]
+    assert lines_of(row) == marked_lines(PLANTED, "# allocates")
+    assert re.search(r"MiB +\d+%  small blocks.*\n?.*libc.malloc\(size\)", summary)
+
+
+def test_pool_has_its_library_and_the_line_that_waited_for_its_thread(whoholds, python, library):
+    row = rows(plant(whoholds, python, "pool", env=library)[0], "pool")[0]
+    assert (row["name"], lines_of(row)) == ("quarry", marked_lines(PLANTED, "# grows"))
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal", "mimalloc"])
+@pytest.mark.parametrize(
+    ("name", "what"), [("small_blocks", "small_blocks"), ("freed_in_pages_of_any_malloc", "freed")]
+)
+def test_preloaded_allocator(whoholds, python, allocator, name, what):
+    report, _, planted = plant(whoholds, python, name, env={"LD_PRELOAD": ctypes.util.find_library(allocator)})
+    assert bytes_of(report, what) == pytest.approx(planted, rel=0.25)
+    assert what != "freed" or allocator.startswith(rows(report, what)[0]["name"])
+
+
+def test_code_that_is_read_at_exit_does_not_choose_the_peak(whoholds, python, library):
+    script = f"""
+import ctypes, os
+ctypes.CDLL({str(library["PLANTED_LIBRARY"])!r}).read_code_at_exit()
+def work():
+    table = os.urandom(32 << 20)
+    return len(str(list(range(200_000))))
+work()
+"""
+    report = whoholds.watch(python, "-c", script)
+    assert report["peak"]["file"] < 24 * MIB
+    assert report["account"][0]["holders"] == ["work() local table -> bytes"]
+    (process,) = report["processes"]
+    assert process["peak"]["total"] == process["usage"]["peak"]["rss"] == report["peak"]["total"]
+    assert "later code" in [row["what"] for row in report["coverage"]]
+
+
+def test_holder_is_no_variable_of_a_call_that_had_returned(whoholds, python):
+    script = """
+import os, time
+def load():
+    first = os.urandom(32 << 20)
+    time.sleep(0.05)
+    return first
+def use(second):
+    return len(os.urandom(64 << 20))
+use(load())
+"""
+    holders = [holder for row in whoholds.watch(python, "-c", script)["account"] for holder in row["holders"]]
+    assert "use() local second -> bytes" in holders
+    assert not [holder for holder in holders if holder.startswith("load()")]
+
+
+def test_killed_process_shows_what_was_resident(whoholds, python):
+    report, _, planted = plant(whoholds, python, "small_blocks", "kill")
+    assert bytes_of(report, "small_blocks") == pytest.approx(planted, rel=0.2)
+    assert report["peak"]["unattributed"] < report["peak"]["total"] / 10
+    assert report["unfinished"][0]["live_bytes"] <= report["peak"]["total"]
+
+
+def test_each_row_names_its_process(whoholds, python):
+    script = """
+import multiprocessing, os
+def work(together):
+    own = os.urandom(24 << 20)
+    together.wait()
+    __import__("time").sleep(0.5)
+inherited = os.urandom(40 << 20)
+context = multiprocessing.get_context("fork")
+together = context.Barrier(2)
+workers = [context.Process(target=work, args=(together,)) for _ in range(2)]
+[worker.start() for worker in workers], [worker.join() for worker in workers]
+"""
+    report = whoholds.watch(python, "-c", script)
+    by_process = {row["process"]: row["bytes"] / MIB for row in rows(report, "blocks") if row["bytes"] > 8 * MIB}
+    assert by_process == pytest.approx({"main": 40, "worker (2 processes)": 48}, rel=0.1)
+    assert report["peak"]["unattributed"] < report["peak"]["total"] / 10
+
+
+def size_in(text, title):
+    return float(re.search(rf"([\d.]+) MiB +\d+%  {title}", text)[1]) * MIB
+
+
+def test_snapshot_and_live_report(whoholds, python):
+    needs.ptrace()
+    with started([whoholds.command, "run", "-o", whoholds.out, "--", python, PLANTED, "objects", "wait"]) as run:
+        planted, _ = int(run.stdout.readline()), run.stdout.readline()
+        now = whoholds("snapshot", str(run.pid)).stdout
+        live = whoholds("report", "out")
+        run.communicate("", timeout=DEADLINE_S)
+    assert size_in(now, "Python objects") == pytest.approx(planted, rel=0.2)
+    assert "held by main() local planted -> dict" in now
+    assert size_in(live.stdout + live.stderr, "Python objects") == pytest.approx(planted, rel=0.2)
+
+
+@pytest.mark.parametrize("name", ["objects", "small_blocks", "freed"])
+def test_attach_accounts_for_what_was_there(whoholds, python, name):
+    needs.ptrace()
+    anyone_may_trace = ctypes.c_ulong(-1)
+    prepare = lambda: ctypes.CDLL(None).prctl(0x59616D61, anyone_may_trace)  # noqa: E731
+    with started([python, PLANTED, name, "wait"], preexec_fn=prepare, stderr=subprocess.DEVNULL) as host:
+        planted, _ = int(host.stdout.readline()), host.stdout.readline()
+        done = whoholds("attach", "-o", "out", "--duration", "100ms", str(host.pid))
+        host.communicate("", timeout=DEADLINE_S)
+    assert done.returncode == 0, done.stderr
+    report = read_report(whoholds.out)
+    assert bytes_of(report, name) == pytest.approx(planted, rel=0.2)
+    assert report["peak"]["unattributed"] < report["peak"]["total"] / 10
+
+
+def test_diff_names_the_row_that_changed(whoholds, python):
+    _, _, planted = plant(whoholds, python, "freed")
+    whoholds.out.rename(whoholds.cwd / "before")
+    plant(whoholds, python, "freed", "twin")
+    change = json.loads(whoholds("diff", "--format", "json", "before/report.json", "out").stdout)["account"][0]
+    assert change["title"] == "freed, but kept by glibc's malloc"
+    assert change["before"] - change["after"] == pytest.approx(planted, rel=0.2)
+    assert change["title"] in whoholds("diff", "before", "out").stdout
+
+
+@pytest.mark.torch
+def test_roles_of_a_training_step(whoholds, python):
+    done = whoholds.run(python, TESTS / "programs/training_roles.py", env={"OMP_NUM_THREADS": 1})
+    report = read_report(whoholds.out)
+    for role, expected in json.loads(done.stdout).items():
+        found = sum(row["bytes"] for row in report["account"] if row["role"] == role)
+        assert found == pytest.approx(expected, rel=0.2), role
+    saved = next(row for row in report["account"] if row["role"] == "saved for backward")
+    assert saved["parts"][0]["name"] == "Gate"
+    assert "activations saved for backward (Gate)" in done.stderr
+    assert report["peak"]["unattributed"] < report["peak"]["total"] / 20
