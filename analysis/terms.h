@@ -78,10 +78,11 @@ enum class SiteRole : uint8_t {
   kNamed,
   kForked,
   kReceived,
+  kPeak,
 };
 constexpr auto NamesOf(SiteRole /*tag*/) {
-  return std::array{"",      "allocated", "copy",  "original", "captured",
-                    "freed", "launched",  "named", "forked",   "received"};
+  return std::array{"",         "allocated", "copy",   "original", "captured", "freed",
+                    "launched", "named",     "forked", "received", "peak"};
 }
 
 // What memory is for.

@@ -33,6 +33,10 @@ uint64_t HighWaterHint();
 bool ReadMemory(std::span<const Range> pieces, void* out);
 inline bool ReadMemory(Range piece, void* out) { return ReadMemory({&piece, 1}, out); }
 
+// From now on another process may share private pages with this one, as after a fork. ReadMemory
+// then takes a slower way, since the usual one would copy each page that it reads. Safe anywhere.
+void ExpectSharedPages();
+
 // Whether the system lets ReadMemory work at all.
 bool CanReadMemory();
 
@@ -50,9 +54,10 @@ bool IsReadable(uint64_t address);
 class Residency {
  public:
   enum class Probe : uint8_t {
-    kAnonymous,  // Private memory only. Needs no descriptor; the shared zero page counts.
-    kMapped,     // Any memory. Tells a file's pages from their private copies.
-    kExclusive,  // Only pages that nothing else maps, which leaves out the zero page.
+    kAnonymous,   // Private memory only. Needs no descriptor; the shared zero page counts.
+    kMapped,      // Any memory. Tells a file's pages from their private copies.
+    kExclusive,   // Only pages that nothing else maps, which leaves out the zero page.
+    kNotParents,  // Those, and the pages that the parent process no longer has.
   };
 
   Residency(Range range, Probe probe);
@@ -97,7 +102,7 @@ class Residency {
   static constexpr uint8_t kAbsent = 0, kPrivate = 1, kFile = 2;
 
   bool AskCore();
-  bool AskPageMap(bool exclusive);
+  bool AskPageMap(Probe probe);
   bool AskMappings();
 
   Range range_;

@@ -204,6 +204,7 @@ constexpr bool IsInterpreter(std::string_view path) {
 
 inline constexpr std::string_view kEvaluationLoop = "_PyEval_EvalFrameDefault";
 inline constexpr std::string_view kImportMachinery = "<frozen importlib";
+inline constexpr std::string_view kThreadingFile = "/threading.py";
 // The globals in which the interpreter keeps the exception that ended the program.
 inline constexpr std::string_view kLastExceptionRoots = "global sys.last_";
 inline constexpr std::string_view kCacheWrapperType = "_lru_cache_wrapper";

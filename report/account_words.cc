@@ -19,8 +19,19 @@ using analysis::HolderRole;
 using analysis::Sort;
 
 constexpr size_t kMostNamedParts = 3;
-constexpr size_t kLongestDetail = 84;
+constexpr size_t kLongestDetail = 80;
 constexpr size_t kWidthOfLine = 100;
+
+// Keeps the start, and so many bytes of the end. It cuts between two characters.
+std::string Abridged(const std::string& text, size_t most, size_t end_size) {
+  if (text.size() <= most) return text;
+  const auto start_of = [&](size_t at) {
+    while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
+    return at;
+  };
+  return absl::StrCat(text.substr(0, start_of(most - end_size - 3)), "...",
+                      text.substr(start_of(text.size() - end_size)));
+}
 
 std::string TitleOfRole(HolderRole role) {
   switch (role) {
@@ -55,9 +66,11 @@ std::string TitleOfSort(const AccountRow& row) {
     case Sort::kPool:
       return of.empty() ? "a private pool" : "the private pool" + of;
     case Sort::kFile:
-      return absl::StrCat(row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
-                          row.role != HolderRole::kNone ? TitleOfRole(row.role) + " in " : "",
-                          row.name.empty() ? "mapped files" : "mapped file " + BaseName(row.name));
+      return absl::StrCat(
+          row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
+          row.role != HolderRole::kNone ? TitleOfRole(row.role) + " in " : "",
+          row.name.empty() ? "mapped files"
+                           : "mapped file " + Abridged(BaseName(row.name), kLongestDetail / 2, 12));
     case Sort::kRuntime:
       if (row.detail == Detail::kStacks) return "threads' stacks";
       return (row.memory == analysis::Memory::kPrivate ? "static data" : "code") +
@@ -122,17 +135,6 @@ std::string PartsText(const Line& line) {
   return texts.empty() ? "" : absl::StrCat(" (", absl::StrJoin(texts, ", "), ")");
 }
 
-// Cuts out the middle, between two characters.
-std::string Abridged(const std::string& text) {
-  if (text.size() <= kLongestDetail) return text;
-  const auto start_of = [&](size_t at) {
-    while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
-    return at;
-  };
-  return absl::StrCat(text.substr(0, start_of(kLongestDetail * 2 / 3)), "...",
-                      text.substr(start_of(text.size() - (kLongestDetail / 3) + 3)));
-}
-
 // Who holds it, or else the line that made it.
 std::string Whereabouts(const AccountRow& row) {
   if (IsLibraries(row)) return "";
@@ -141,13 +143,19 @@ std::string Whereabouts(const AccountRow& row) {
   if (!row.holders.empty() && !is_by_line) {
     // For a role, the path to one tensor of many says no more than its start.
     const std::string& path = row.holders[0];
-    return absl::StrCat(
-        "held by ", row.role == HolderRole::kNone ? path : path.substr(0, path.find(" -> ")),
-        row.holders_seconds ? absl::StrFormat(" (seen at %.1f s)", *row.holders_seconds) : "");
+    const std::string when =
+        row.holders_seconds ? absl::StrFormat(" (seen at %.1f s)", *row.holders_seconds) : "";
+    return Abridged("held by " +
+                        (row.role == HolderRole::kNone ? path : path.substr(0, path.find(" -> "))),
+                    kLongestDetail - std::min(when.size(), kLongestDetail / 4),
+                    kLongestDetail / 4) +
+           when;
   }
   if (row.sites.empty()) return "";
-  return absl::StrCat(row.what == Sort::kPool ? "grew under " : "", DescribePlace(row.sites[0]),
-                      "  ", absl::StripAsciiWhitespace(row.sites[0].source));
+  return Abridged(
+      absl::StrCat(row.what == Sort::kPool ? "grew under " : "", DescribePlace(row.sites[0]), "  ",
+                   absl::StripAsciiWhitespace(row.sites[0].source)),
+      kLongestDetail, 0);
 }
 
 }  // namespace
@@ -176,7 +184,7 @@ std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_
     if (more.empty()) return;
     if (texts.back().size() + 2 + more.size() <= kWidthOfLine)
       return absl::StrAppend(&texts.back(), ": ", more);
-    texts.push_back(std::string(19, ' ') + Abridged(more));
+    texts.push_back(std::string(19, ' ') + more);
   };
   uint64_t rest = total;
   size_t shown = 0;
@@ -202,7 +210,9 @@ std::vector<AccountChange> CompareAccounts(const analysis::Report& before,
        {std::pair(&before, &AccountChange::before), std::pair(&after, &AccountChange::after)}) {
     for (const Line& line : JoinRows(report->account)) {
       const std::string identity = Identity(*line.largest);
-      by_title[identity.empty() ? line.title : absl::StrCat(line.title, ": ", Abridged(identity))].*
+      by_title[identity.empty()
+                   ? line.title
+                   : absl::StrCat(line.title, ": ", Abridged(identity, kLongestDetail, 0))].*
           side += line.bytes;
     }
   }

@@ -49,8 +49,10 @@ void Context::NotePrivacy() {
       .no_mask = options.no_mask});
 }
 
-void Context::NoteOwnMemory() {
-  writer.header().shim_bytes = std::max(writer.header().shim_bytes, machine.OwnBytes());
+uint64_t Context::NoteOwnMemory() {
+  const uint64_t bytes = machine.OwnBytes();
+  writer.header().shim_bytes = std::max(writer.header().shim_bytes, bytes);
+  return bytes;
 }
 
 void Context::NoteHighWater(const platform::ProcessMemory& memory) {

@@ -26,7 +26,8 @@ struct Context {
 
   // A row for the report's coverage. The governor writes its own.
   void Note(std::string_view what, bool observed, std::string_view why);
-  void NoteOwnMemory();
+  // Returns the library's resident private bytes.
+  uint64_t NoteOwnMemory();
   void NotePrivacy();
   // Takes a reading of the kernel's mark for the program's, unless it is known not to be.
   void NoteHighWater(const platform::ProcessMemory& memory);

@@ -147,6 +147,7 @@ Block& Core::Add(Block block) {
   logs->search.Add(added);
   logs->holders.OnAdded(added);
   if (!added.pool && !added.IsOnDevice()) logs->account.OnAdded(added.size);
+  if (added.size >= context.options.min_finding / 2) logs->job.groups().OnOtherWork();
   if (IsOwnArena(*this, added)) CountSmall(*this, added.stack, static_cast<int64_t>(added.size));
   return added;
 }

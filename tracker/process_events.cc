@@ -127,6 +127,7 @@ void Tracker::OnStartedLate() {
     context.foreign_high_water = memory->high_water;
   context.writer.header().peak.high_water = 0;
   context.started_late = true;
+  platform::ExpectSharedPages();
   context.program_started = std::min(context.program_started, platform::TimeOfDayAtStart());
   context.NotePrivacy();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/account/over_time.h"
@@ -48,9 +49,14 @@ uint64_t Reconcile(const Peak& peak, Rows& rows) {
   if (peak.pinned > 0) FitInto(SaturatingSub(BytesOf(rows, is_pool), peak.pinned), rows, is_pool);
   AddPlainRow({.what = Sort::kBlocks, .memory = Memory::kPinned, .bytes = peak.pinned}, rows);
 
-  const uint64_t unknown = FitInto(peak.private_bytes, rows, [](const AccountRow& row) {
-    return row.memory == Memory::kPrivate;
-  });
+  // Sibling workers each count the old pages that their parent has replaced, though they share
+  // them.
+  const auto is_inherited = [](const AccountRow& row) { return row.detail == Detail::kInherited; };
+  const auto is_private = [](const AccountRow& row) { return row.memory == Memory::kPrivate; };
+  FitInto(
+      SaturatingSub(peak.private_bytes + BytesOf(rows, is_inherited), BytesOf(rows, is_private)),
+      rows, is_inherited);
+  const uint64_t unknown = FitInto(peak.private_bytes, rows, is_private);
   uint64_t shared = FitInto(peak.shared, rows,
                             [](const AccountRow& row) { return row.memory == Memory::kShared; });
   // To the kernel, a file on tmpfs is shared memory.
@@ -145,15 +151,16 @@ class TreeAccount {
   void AddProcess(size_t index, const Tallied& tally, bool is_alone) {
     const Recording& image = *run_.images()[index];
     const Process& process = report_.processes[index];
-    Drafts drafts = RowsOfProcess(run_, clock_, image, tally);
     const double seconds = clock_.SecondsOf(image, tally.state.time);
     const bool is_largest = largest_ == &image;
     const auto then = is_alone && is_largest
                           ? std::nullopt
                           : history_.OtherThanPeak(index, report_.peak_seconds, seconds);
+    Drafts drafts =
+        RowsOfProcess(run_, clock_, image, then ? WithoutAbsentStacks(image, tally) : tally);
     if (then) MoveTo(*then, seconds, drafts);
     if (is_largest && std::abs(seconds - report_.peak_seconds) <= Seconds(policy::kLasting)) {
-      const Site site = run_.SiteOf({&image, tally.state.stack}, SiteRole::kNone, false);
+      const Site site = run_.SiteOf({&image, tally.state.stack}, SiteRole::kPeak, false);
       if (site.line > 0) report_.peak_site = site;
     }
     for (auto& [key, draft] : drafts) {
@@ -172,6 +179,23 @@ class TreeAccount {
         group.draft.Merge(draft);
       }
     }
+  }
+
+  // Those that had made no block by the run's peak, or had none left.
+  Tallied WithoutAbsentStacks(const Recording& image, Tallied tally) const {
+    std::set<recording::StackId> absent;
+    for (const recording::AllocationSiteRecord& site : image.allocation_sites) {
+      if (site.total_blocks > 0 &&
+          (clock_.SecondsOf(image, site.first_born) > report_.peak_seconds ||
+           (site.last_freed.IsSet() &&
+            clock_.SecondsOf(image, site.last_freed) < report_.peak_seconds &&
+            std::ranges::count(image.live_blocks, site.stack, &recording::BlockRecord::stack) ==
+                0))) {
+        absent.insert(site.stack);
+      }
+    }
+    std::erase_if(tally.shares, [&](const Share& share) { return absent.contains(share.stack); });
+    return tally;
   }
 
   // Of other moments than its own peak, a process has only the sum of each sort.

@@ -27,10 +27,6 @@ class BlockRows {
       left_[share.stack].push_back(share);
       has_modules_ |= PhaseAt(share.stack) == Phase::kForward;
     }
-    const std::vector<Frame> frames = run.PythonFramesOf({&image, state_.stack});
-    // Only the main thread's variables are named without their thread.
-    if (frames.empty() || frames.back().file.ends_with("/threading.py")) return;
-    for (const Frame& frame : frames) running_.insert(frame.function);
   }
 
   void Add() {
@@ -70,14 +66,6 @@ class BlockRows {
            std::ranges::any_of(shares->second, [](const Share& share) { return share.bytes > 0; });
   }
 
-  // False if the path starts in a call that had returned, or was yet to come.
-  bool StartsInRunningCall(const Heap& heap, const Path& path) const {
-    const std::string& root = heap.LabelOf(*path[0]);
-    const size_t call = root.find("() ");
-    return running_.empty() || call == std::string::npos || root.find(' ') < call ||
-           running_.contains(root.substr(0, call));
-  }
-
   // Inputs come from outside the model, and backward reads them too.
   HolderRole RoleOfSaved(StackId stack) {
     const Phase phase = PhaseAt(stack);
@@ -102,7 +90,7 @@ class BlockRows {
       const Path path = heap.PathTo(block.node);
       // Garbage stays garbage, but it may have been in use before.
       if (path.empty() && heap.record().time > state_.time + policy::kLasting) continue;
-      const bool has_holder = !path.empty() && StartsInRunningCall(heap, path);
+      const bool has_holder = !path.empty() && running_.MayHold(heap.LabelOf(*path[0]));
       if (needs_holder && !has_holder && !path.empty()) continue;
       HolderRole role = path.empty() ? HolderRole::kUnreachable : RoleOf(heap, path);
       const bool is_users = has_holder && path[0]->kind != EdgeKind::kLibraryRoot &&
@@ -129,7 +117,8 @@ class BlockRows {
       const HolderRole role = RoleOf(heap, path);
       if (!IsModelState(role) || (excess[block.stack] += block.size) <= in_state_[block.stack])
         continue;
-      const bool is_users = path[0]->kind == EdgeKind::kUserRoot && StartsInRunningCall(heap, path);
+      const bool is_users =
+          path[0]->kind == EdgeKind::kUserRoot && running_.MayHold(heap.LabelOf(*path[0]));
       Place(heap, block, role, is_users ? RowKey(heap, path, role) : "", false);
     }
   }
@@ -202,7 +191,7 @@ class BlockRows {
   std::map<StackId, Phase> phases_;
   std::map<StackId, uint64_t> in_state_;
   std::set<recording::BlockId> placed_;
-  std::set<std::string> running_;  // The main thread's functions. Empty if they are not known.
+  RunningCalls running_{run_, {&image_, state_.stack}};
   bool has_modules_ = false;
 };
 

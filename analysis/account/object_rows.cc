@@ -50,19 +50,27 @@ std::vector<Census> ReadCensuses(Run& run, const Recording& image) {
   return all;
 }
 
-// The last one before the tally, or the next if memory stayed as it was until then.
-std::optional<size_t> NearestCensus(const std::vector<Census>& all, MachineTime time,
-                                    uint64_t small_bytes) {
-  const size_t next =
-      std::ranges::count_if(all, [&](const Census& each) { return each.time <= time; });
-  const auto distance = [&](size_t i) {
-    return std::max(all[i].small_bytes, small_bytes) - std::min(all[i].small_bytes, small_bytes);
+// The last one before the tally, unless a later one is of the same objects and names more of them.
+std::optional<size_t> BestCensus(const std::vector<Census>& all, MachineTime time,
+                                 uint64_t small_bytes, const RunningCalls& running) {
+  const auto named_bytes = [&](size_t i) {
+    uint64_t bytes = 0;
+    for (const auto& [path, group] : all[i].groups)
+      bytes += running.MayHold(path) ? group.bytes : 0;
+    return bytes;
   };
-  if (next < all.size() && distance(next) <= policy::kAlikeCensuses.Of(small_bytes) &&
-      (next == 0 || distance(next) < distance(next - 1))) {
-    return next;
+  const auto is_alike = [&](size_t i) {
+    return std::max(all[i].small_bytes, small_bytes) - std::min(all[i].small_bytes, small_bytes) <=
+           policy::kAlikeCensuses.Of(small_bytes);
+  };
+  size_t next = std::ranges::count_if(all, [&](const Census& each) { return each.time <= time; });
+  std::optional<size_t> best = next > 0 ? std::optional(next - 1) : std::nullopt;
+  for (; next < all.size() && is_alike(next); ++next) {
+    if (!best ||
+        named_bytes(next) > named_bytes(*best) + policy::kAlikeCensuses.Of(named_bytes(*best)))
+      best = next;
   }
-  return next > 0 ? std::optional(next - 1) : std::nullopt;
+  return best;
 }
 
 void CarryForward(const Census& earlier, uint64_t small_bytes, Census& census) {
@@ -191,10 +199,14 @@ void AddObjectRows(Run& run, const RunClock& clock, const Recording& image, cons
   rows.AddShares(tally);
   std::vector<Census> all = ReadCensuses(run, image);
   const MachineTime time = image.OnMachineClock(tally.state.time);
-  if (const auto index = NearestCensus(all, time, tally.state.small_bytes)) {
+  const RunningCalls running(run, {&image, tally.state.stack});
+  if (const auto index = BestCensus(all, time, tally.state.small_bytes, running)) {
     Census& census = all[*index];
     CarryForward(*index > 0 ? all[*index - 1] : Census{}, tally.state.small_bytes, census);
-    const bool is_near = time.Since(census.time) + census.time.Since(time) <= policy::kLasting;
+    const bool is_near = time.Since(census.time) + census.time.Since(time) <= policy::kLasting &&
+                         std::ranges::all_of(census.groups, [&](const auto& entry) {
+                           return running.MayHold(entry.first);
+                         });
     rows.AddGroups(census,
                    is_near ? std::nullopt : std::optional(clock.SecondsOf(image, census.time)));
   }

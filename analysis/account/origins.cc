@@ -10,6 +10,8 @@ std::string PackageOf(std::string_view path) {
   constexpr std::string_view kPackages = "-packages/";
   if (const size_t at = path.rfind(kPackages); at != std::string_view::npos) {
     path.remove_prefix(at + kPackages.size());
+    // "_cffi_backend" is a part of cffi.
+    if (path.starts_with('_')) return std::string(path.substr(1, path.find_first_of("._/", 1) - 1));
     return std::string(path.substr(0, path.find_first_of("./")));
   }
   if (known::IsInterpreter(path) || recording::IsInstalledPython(path)) return "Python";
@@ -39,8 +41,23 @@ std::optional<std::string> ImportedPackage(Run& run, StackRef stack) {
   return package.empty() ? "Python" : package;
 }
 
+RunningCalls::RunningCalls(Run& run, StackRef stack) {
+  const std::vector<Frame> frames = run.PythonFramesOf(stack);
+  if (frames.empty() || frames.back().file.ends_with(known::kThreadingFile)) return;
+  for (const Frame& frame : frames) functions_.insert(frame.function);
+}
+
+bool RunningCalls::MayHold(const std::string& path) const {
+  // Any other root has a word in front, such as its thread.
+  const size_t space = path.find(' ');
+  const std::string first = path.substr(0, space);
+  return functions_.empty() || !first.ends_with("()") ||
+         functions_.contains(first.substr(0, first.size() - 2));
+}
+
 Phase PhaseOf(Run& run, StackRef stack) {
   Phase phase = Phase::kNone;
+  if (ImportedPackage(run, stack)) return phase;
   for (const Frame& frame : run.PythonFramesOf(stack)) {
     if (frame.user) continue;
     if (known::kTorchBackwardCall.Is(frame.file, frame.function)) return Phase::kBackward;

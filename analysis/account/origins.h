@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,18 @@ std::string CallingLibrary(Run& run, StackRef stack);
 
 // The package whose import made the call, unless the user's code ran in between.
 std::optional<std::string> ImportedPackage(Run& run, StackRef stack);
+
+// The main thread's functions, as far as a stack tells.
+class RunningCalls {
+ public:
+  RunningCalls(Run& run, StackRef stack);
+
+  // False if the path starts at a variable of a call that had returned, or was yet to come.
+  bool MayHold(const std::string& path) const;
+
+ private:
+  std::set<std::string> functions_;  // Empty if they are not known.
+};
 
 // What a torch program was doing.
 enum class Phase : uint8_t { kNone, kLoading, kForward, kBackward, kOptimizer };

@@ -190,8 +190,10 @@ bool WantsCall(Tracker& tracker) {
     if (!platform::CanReadMemory()) GiveUp(tracker, "the system forbids process_vm_readv");
     if (state == State::kDone) return false;
   }
-  if ((call_has_work && requested_at != 0) || interpreter->this_thread_state() == nullptr ||
-      py.PyInterpreterState_Main() == nullptr)
+  // A library's own thread may ask for the line that waits for it, and for nothing else.
+  const bool may_ask = interpreter->this_thread_state() != nullptr ||
+                       (state == State::kWatching && tracker.snapshots().WantsLine());
+  if ((call_has_work && requested_at != 0) || !may_ask || py.PyInterpreterState_Main() == nullptr)
     return false;
   if (state == State::kWatching) {
     if (!IsRunning()) return false;

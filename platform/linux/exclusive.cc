@@ -20,6 +20,7 @@
 #include "platform/linux/own_pages.h"
 #include "platform/linux/signal_safety.h"
 #include "platform/linux/x86_64/syscall.h"
+#include "platform/memory.h"
 #include "platform/process.h"
 
 // Calls function(argument) on another stack. Storing the old stack pointer in `*way_out` lets
@@ -149,6 +150,7 @@ class Inside {
 };
 
 void BeforeFork() {
+  ExpectSharedPages();
   forking = true;
   process->forks_under_way.fetch_add(1);
   AwaitExclusive();
@@ -239,6 +241,7 @@ bool InitExclusive() {
   if (MustHoldSignals()) hold();  // A handler may have come meanwhile.
   // The lock is held, so these need no atomic exchange.
   entry.forked = !process->entered.load(std::memory_order_relaxed);
+  if (entry.forked) ExpectSharedPages();
   process->entered.store(true, std::memory_order_relaxed);
   if (changing.load(std::memory_order_relaxed)) failure = Outcome::kTorn;
   changing.store(true, std::memory_order_relaxed);

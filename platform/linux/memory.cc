@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -20,6 +22,9 @@ namespace whoholds::platform {
 namespace {
 
 constinit uint64_t extra_calls = 0;
+constinit std::atomic<bool> may_share_pages{false};
+// A read of fewer pages copies too little to be worth opening a file.
+constexpr uint64_t kFewPages = 3;
 
 // Of pages whose bytes are 0, 1 or 2: how many have that bit.
 uint64_t CountPages(std::span<const uint8_t> pages, uint8_t bit) {
@@ -45,11 +50,13 @@ ProcessMemory SplitByMapping(uint64_t total) {
   return memory;
 }
 
-// For a system without process_vm_readv, as gVisor was.
-bool ReadThroughFile(std::span<const Range> pieces, char* out) {
-  bool is_read = false;
+// Unlike process_vm_readv, this pins no page, and so leaves shared ones shared. gVisor had nothing
+// else. Empty if the file cannot be opened.
+std::optional<bool> ReadThroughFile(std::span<const Range> pieces, char* out) {
+  std::optional<bool> is_read;
   WithOwnDescriptors([&] {
     const Descriptor file("/proc/thread-self/mem", O_RDONLY);
+    if (file.error() != 0) return;
     is_read = std::ranges::all_of(pieces, [&](Range piece) {
       return Syscall(SYS_pread64, file.get(), std::exchange(out, out + piece.size()), piece.size(),
                      piece.begin) == static_cast<int64_t>(piece.size());
@@ -97,7 +104,13 @@ uint64_t HighWaterHint() {
   return usage.ru_maxrss * kKiB;
 }
 
+void ExpectSharedPages() { may_share_pages.store(true, std::memory_order_relaxed); }
+
 bool ReadMemory(std::span<const Range> pieces, void* out) {
+  if (may_share_pages.load(std::memory_order_relaxed) && !pieces.empty() &&
+      pieces.size() + (pieces[0].size() / kPageSize) > kFewPages) {
+    if (const auto is_read = ReadThroughFile(pieces, static_cast<char*>(out))) return *is_read;
+  }
   std::array<iovec, 256> remote;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const int64_t self = EnteredThreadId();
   while (!pieces.empty()) {
@@ -108,7 +121,7 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
       local.iov_len += pieces[i].size();
     }
     const int64_t read = Syscall(SYS_process_vm_readv, self, &local, 1, remote.data(), count, 0);
-    if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out));
+    if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out)).value_or(false);
     if (read != static_cast<int64_t>(local.iov_len)) return false;
     out = static_cast<char*>(out) + read;
     pieces = pieces.subspan(count);
@@ -134,7 +147,7 @@ Residency::Residency(Range range, Probe probe)
     known_ = AskMappings();
     return;
   }
-  known_ = probe == Probe::kAnonymous ? AskCore() : AskPageMap(probe == Probe::kExclusive);
+  known_ = probe == Probe::kAnonymous ? AskCore() : AskPageMap(probe);
   if (!known_) std::ranges::fill(pages_, kAbsent);
   if (probe != Probe::kAnonymous) file_pages_ = CountPages(pages_, kFile);
   resident_pages_ = file_pages_ + CountPages(pages_, kPrivate);
@@ -147,21 +160,32 @@ bool Residency::AskCore() {
   return true;
 }
 
-bool Residency::AskPageMap(bool exclusive) {
+bool Residency::AskPageMap(Probe probe) {
   constexpr uint64_t kPresentBit = uint64_t{1} << 63;
   constexpr uint64_t kFileBit = uint64_t{1} << 61;
   constexpr uint64_t kExclusiveBit = uint64_t{1} << 56;
-  const uint64_t wanted = kPresentBit | (exclusive ? kExclusiveBit : 0);
+  const uint64_t wanted = kPresentBit | (probe >= Probe::kExclusive ? kExclusiveBit : 0);
   size_t done = 0;
   WithOwnDescriptors([&] {
     const Descriptor file("/proc/thread-self/pagemap", O_RDONLY);
-    std::array<uint64_t, 2048> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::optional<Descriptor> parents;
+    if (probe == Probe::kNotParents)
+      parents.emplace(("/proc/" + std::to_string(Syscall(SYS_getppid)) + "/pagemap").c_str(),
+                      O_RDONLY);
+    std::array<uint64_t, 2048> entries;    // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<uint64_t, 2048> of_parent;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     while (done < pages_.size()) {
       const size_t count = std::min(entries.size(), pages_.size() - done);
-      const uint64_t offset = ((range_.begin / kPageSize) + done) * 8;
-      if (Syscall(SYS_pread64, file.get(), entries.data(), count * 8, offset) !=
-          static_cast<int64_t>(count * 8)) {
-        return;
+      const auto read = [&](const Descriptor& map, uint64_t* out) {
+        const uint64_t offset = ((range_.begin / kPageSize) + done) * 8;
+        return Syscall(SYS_pread64, map.get(), out, count * 8, offset) ==
+               static_cast<int64_t>(count * 8);
+      };
+      if (!read(file, entries.data())) return;
+      if (parents && read(*parents, of_parent.data())) {
+        for (size_t i = 0; i < count; ++i) {
+          if ((of_parent[i] & wanted) != kPresentBit) entries[i] |= kExclusiveBit;
+        }
       }
       std::transform(entries.begin(), entries.begin() + count, pages_.begin() + done,
                      [wanted](uint64_t entry) {

@@ -115,6 +115,8 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
   return true;
 }
 
+void ExpectSharedPages() {}
+
 bool CanReadMemory() { return true; }
 
 bool CanTellPages() { return true; }
@@ -125,7 +127,7 @@ bool IsReadable(uint64_t address) { return !ReadableFrom(address).empty(); }
 
 Residency::Residency(Range range, Probe probe)
     : range_(range), pages_(range.WholePages().size() / kPageSize, kAbsent) {
-  known_ = AskPageMap(probe == Probe::kExclusive);
+  known_ = AskPageMap(probe);
   if (!known_) std::ranges::fill(pages_, kAbsent);
   resident_pages_ = pages_.size() - std::ranges::count(pages_, kAbsent);
   if (probe != Probe::kAnonymous) file_pages_ = std::ranges::count(pages_, kFile);
@@ -135,7 +137,8 @@ Residency::Residency(Range range, Probe probe)
 }
 
 // This is QueryWorkingSetEx.
-bool Residency::AskPageMap(bool exclusive) {
+bool Residency::AskPageMap(Probe probe) {
+  const bool exclusive = probe >= Probe::kExclusive;
   constexpr uint64_t kValidBit = 1;
   constexpr uint64_t kSharedBit = uint64_t{1} << 15;
   struct Page {

@@ -32,7 +32,7 @@ enum class Detail : uint8_t {
   kGlibc,  // Freed memory in these two allocators. Any other is named by its library.
   kPymalloc,
   kStacks,
-  kInherited,  // Pages that a forked child has copied from its parent.
+  kInherited,  // Pages from before a fork, of which the child and its parent now have a copy each.
   kEarlier,    // It was there before watching began.
 };
 
@@ -79,8 +79,8 @@ struct SortSample {
   static constexpr bool Replaces(const SortSample& /*earlier*/) { return true; }
 };
 
-// A forked child counts only the pages that it does not share, so `kernel` is more than its shares.
-// Updated in place. The samples thin out as a timeline's do.
+// A forked child counts only the pages that it does not share with its parent, so `kernel` is more
+// than its shares. Updated in place. The samples thin out as a timeline's do.
 struct TalliesRecord {
   static constexpr RecordType kType = RecordType::kFirstOfAccount + 1;
   TallyState at_peak{};

@@ -41,7 +41,7 @@ def library(tmp_path_factory):
 def plant(whoholds, python, *words, **popen):
     """The report, the summary, and the bytes that the kernel counted."""
     done = whoholds.run(python, PLANTED, *words, options=["-f"], **popen)
-    assert done.returncode == (137 if "kill" in words else 0), done.stderr
+    assert done.returncode == (-9 if "kill" in words else 0), done.stderr
     return read_report(whoholds.out), done.stderr, int(done.stdout)
 
 
@@ -75,7 +75,8 @@ def test_planted_sort_has_its_bytes(whoholds, python, library, name):
 def test_twin_does_not_show_the_sort(whoholds, python, library, name):
     report, _, _ = plant(whoholds, python, name, "twin", env=library)
     assert report["peak"]["total"] > TOP
-    assert bytes_of(report, SORTS[name]) < 5 * MIB
+    # Of the 55 MiB or more that were planted, glibc may keep the lists' own tables.
+    assert bytes_of(report, SORTS[name]) < (8 if name == "freed_objects" else 4) * MIB
 
 
 def test_own_row_is_the_librarys_memory(whoholds, python):
@@ -87,8 +88,8 @@ def test_own_row_is_the_librarys_memory(whoholds, python):
 @pytest.mark.parametrize(
     ("name", "kept_in", "types"),
     [
-        ("objects", "dict", {"Session", "list", "str"}),
-        ("objects_without_a_block", "list", {"Session", "list", "str"}),
+        ("objects", "dict", {"Session", "list"}),
+        ("objects_without_a_block", "list", {"Session", "list"}),
         ("objects_of_malloc", "list", {"str"}),
         pytest.param("ten_million_objects", "list", {"tuple", "str"}, marks=pytest.mark.slow),
     ],
@@ -135,7 +136,7 @@ work()
 """
     report = whoholds.watch(python, "-c", script)
     assert report["peak"]["file"] < 24 * MIB
-    assert report["account"][0]["holders"] == ["work() local table -> bytes"]
+    assert (report["account"][0]["bytes"] // MIB, report["account"][0]["sites"][0]["function"]) == (32, "work")
     (process,) = report["processes"]
     assert process["peak"]["total"] == process["usage"]["peak"]["rss"] == report["peak"]["total"]
     assert "later code" in [row["what"] for row in report["coverage"]]
@@ -181,6 +182,22 @@ workers = [context.Process(target=work, args=(together,)) for _ in range(2)]
     by_process = {row["process"]: row["bytes"] / MIB for row in rows(report, "blocks") if row["bytes"] > 8 * MIB}
     assert by_process == pytest.approx({"main": 40, "worker (2 processes)": 48}, rel=0.1)
     assert report["peak"]["unattributed"] < report["peak"]["total"] / 10
+
+
+def test_examining_a_child_copies_none_of_the_pages_that_it_shares(whoholds, python):
+    script = """
+import os, time
+inherited = [os.urandom(8 << 20) for _ in range(8)]
+if os.fork() == 0:
+    own = os.urandom(16 << 20)
+    time.sleep(0.3)
+    print(next(line for line in open("/proc/self/smaps_rollup") if line.startswith("Private_Dirty")).split()[1], flush=True)
+    os._exit(0)
+os.wait()
+"""
+    done = whoholds.run(python, "-c", script, options=["-v"])
+    assert "search for parts of blocks" in done.stderr
+    assert int(done.stdout) << 10 < 32 * MIB
 
 
 def size_in(text, title):

@@ -137,8 +137,8 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
 void Account::KeepAsPeak(State state) {
   // An arena goes back only once all its objects are freed. So the reading that ends a peak may
   // come after most of them were, and the earlier figure is the one that explains it.
-  if (peak_ && state.tally.kernel[kPrivateKind] <
-                   peak_->tally.kernel[kPrivateKind] + (2 * Tolerance(state))) {
+  if (peak_ && recording::Sum(state.tally.kernel) <
+                   recording::Sum(peak_->tally.kernel) + (2 * Tolerance(state))) {
     uint64_t& freed = state.measured.freed_in_arenas;
     freed = std::min(freed, peak_->measured.freed_in_arenas);
   }
@@ -175,11 +175,14 @@ bool Account::IsSurveyStale(const State& state, Care care) const {
 bool Account::IsWalkStale(const State& state, Care care) const {
   const MallocHeap& heap = state.measured.heap;
   if (freed_.detail != Detail::kGlibc || heap.Spare(walk_) < Tolerance(state)) return false;
-  // Samples miss what came before a late start, and what a child copies.
-  const bool are_samples_whole = pages_ == Pages::kAll && !context_.started_late;
-  if (!heap_at_walk_) return care != Care::kQuick || !are_samples_whole;
-  if (pages_ == Pages::kUnshared)
-    return Difference(heap.Spare(walk_), heap_at_walk_->Spare(walk_)) >= Tolerance(state);
+  if (pages_ == Pages::kUnshared) {
+    // Unless a child has grown, what the samples miss there is pages that were copied.
+    return state.tally.kernel[kPrivateKind] >= private_at_fork_ + Tolerance(state) &&
+           (!heap_at_walk_ ||
+            Difference(heap.Spare(walk_), heap_at_walk_->Spare(walk_)) >= Tolerance(state));
+  }
+  // After a late start, samples miss all that came before.
+  if (!heap_at_walk_) return care != Care::kQuick || context_.started_late;
   return care != Care::kQuick && Difference(heap.sampled, heap_at_walk_->sampled) >=
                                      std::max(Tolerance(state), heap.sampled / 2);
 }
@@ -195,10 +198,9 @@ void Account::Correct(State& state, Care care) {
   MallocHeap& heap = state.measured.heap;
   if (IsSurveyStale(state, care)) {
     run_if_allowed({}, [&] {
-      const Survey before =
-          std::exchange(survey_, TakeSurvey(context_, core_.blocks, log_, pages_, resident));
+      const Survey before = std::exchange(survey_, TakeSurvey(core_, log_, pages_, resident));
       has_survey_ = true;
-      if (survey_.thread_heaps != before.thread_heaps || survey_.main_heap != before.main_heap) {
+      if (survey_.heaps != before.heaps || survey_.main_heap != before.main_heap) {
         Measured again = Measure(core_, log_, survey_, pages_, resident);
         heap = std::move(again.heap);
         state.measured.mapped_samples = std::move(again.mapped_samples);

@@ -6,6 +6,7 @@
 #include "platform/modules.h"
 #include "tracker/account/glibc_heap.h"
 #include "tracker/account/pymalloc_pools.h"
+#include "tracker/core.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -22,9 +23,16 @@ bool IsVast(Range range, uint64_t process_resident) {
 
 class Surveyor {
  public:
-  Surveyor(Context& context, const BlockTable& blocks, ShareLog& log, Pages pages,
-           uint64_t resident)
-      : context_(context), blocks_(blocks), log_(log), pages_(pages), resident_(resident) {}
+  Surveyor(Core& core, ShareLog& log, Pages pages, uint64_t resident)
+      : context_(core.context),
+        blocks_(core.blocks),
+        log_(log),
+        pages_(pages),
+        resident_(resident) {
+    if (core.stacks.malloc_path().empty()) return;
+    for (const auto& [address, sample] : core.samples.all()) foreign_samples_.push_back(address);
+    std::ranges::sort(foreign_samples_);
+  }
 
   Survey Run() && {
     const std::vector<Region> regions = context_.machine.ListRegions();
@@ -59,7 +67,8 @@ class Surveyor {
                 is_own ? "" : platform::PathOf(*module), false);
       rest.begin = done_;
     }
-    ForEachUnfollowedPart(rest, [&](Range part) {
+    if (region.inode == 0) AddForeignHeaps(rest);
+    ForEachUnfollowedPart(rest, true, [&](Range part) {
       if (region.inode != 0) return AddMapped(part, Sort::kFile, region.name, region.shared);
       if (region.name == "[stack]" || (has_guard && part.begin == region.range.begin))
         return AddPrivate(part, {.sort = Sort::kRuntime, .detail = Detail::kStacks});
@@ -67,10 +76,23 @@ class Surveyor {
     });
   }
 
-  void ForEachUnfollowedPart(Range range, absl::FunctionRef<void(Range)> visit) const {
+  // A preloaded malloc maps its first memory before any hook is ready.
+  void AddForeignHeaps(Range range) {
+    if (foreign_samples_.empty()) return;
+    ForEachUnfollowedPart(range, false, [&](Range part) {
+      const auto sample = std::ranges::lower_bound(foreign_samples_, part.begin);
+      if (sample == foreign_samples_.end() || !part.Contains(*sample)) return;
+      survey_.heaps.push_back(part);
+      done_ = part.end;
+    });
+  }
+
+  void ForEachUnfollowedPart(Range range, bool with_heap_blocks,
+                             absl::FunctionRef<void(Range)> visit) const {
     if (range.empty()) return;
     auto followed = blocks_.MappingsIn(range);
-    std::ranges::copy(blocks_.HeapBlocksIn(range), std::back_inserter(followed));
+    if (with_heap_blocks)
+      std::ranges::copy(blocks_.HeapBlocksIn(range), std::back_inserter(followed));
     std::ranges::sort(followed, {}, [](const auto& part) { return part.range.begin; });
     followed.push_back({{range.end, range.end}, {}});
     for (const auto& part : followed) {
@@ -86,7 +108,7 @@ class Surveyor {
         is_shared && (platform::IsSharedMemoryPath(path) || path.starts_with("/dev/zero"));
     if (IsVast(range, resident_) || (path.starts_with("/dev/") && !is_shared_memory)) return;
     const platform::Residency pages = context_.reader.ResidencyOf(
-        range, pages_ == Pages::kAll ? Probe::kMapped : Probe::kExclusive);
+        range, pages_ == Pages::kAll ? Probe::kMapped : Probe::kNotParents);
     ShareKey key{.sort = is_shared_memory ? Sort::kBlocks : sort,
                  .name = log_.NameOf(is_shared_memory ? "" : path)};
     AddShare(survey_.shares, key, pages.PrivateBytes());
@@ -104,7 +126,7 @@ class Surveyor {
          at += glibc::kThreadHeapSize) {
       if (!glibc::IsThreadHeap(context_.reader, at)) continue;
       AddStray({range.begin, at});
-      survey_.thread_heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
+      survey_.heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
       done_ = range.begin = at + glibc::kThreadHeapSize;
     }
     AddStray(range);
@@ -138,6 +160,7 @@ class Surveyor {
   ShareLog& log_;
   Pages pages_;
   uint64_t resident_;
+  std::vector<uint64_t> foreign_samples_;  // Sorted. None for glibc's malloc.
   Survey survey_;
   std::vector<pymalloc::Area> strays_;
   uint64_t done_ = 0;  // All below this address is counted.
@@ -147,13 +170,12 @@ class Surveyor {
 
 uint64_t PrivateBytesIn(MemoryReader& reader, Range range, Pages pages, uint64_t process_resident) {
   if (range.empty() || IsVast(range, process_resident)) return 0;
-  return reader.ResidencyOf(range, pages == Pages::kAll ? Probe::kAnonymous : Probe::kExclusive)
+  return reader.ResidencyOf(range, pages == Pages::kAll ? Probe::kAnonymous : Probe::kNotParents)
       .Bytes();
 }
 
-Survey TakeSurvey(Context& context, const BlockTable& blocks, ShareLog& log, Pages pages,
-                  uint64_t process_resident) {
-  return Surveyor(context, blocks, log, pages, process_resident).Run();
+Survey TakeSurvey(Core& core, ShareLog& log, Pages pages, uint64_t process_resident) {
+  return Surveyor(core, log, pages, process_resident).Run();
 }
 
 }  // namespace whoholds::tracker

@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "tracker/account/share_log.h"
-#include "tracker/blocks/block_table.h"
 
 namespace whoholds::tracker {
 
-// A forked child counts only the pages that it does not share.
+struct Core;
+
+// A forked child counts only the pages that it does not share with its parent.
 enum class Pages : uint8_t { kAll, kUnshared };
 
 // Zero for a reservation so vast that asking would take long and find next to nothing.
@@ -20,11 +21,10 @@ uint64_t PrivateBytesIn(MemoryReader& reader, Range range, Pages pages, uint64_t
 struct Survey {
   Shares shares;
   // Their contents change too fast for a survey, so each tally measures them. In order of address.
-  std::vector<Range> thread_heaps;
+  std::vector<Range> heaps;           // Of malloc, beside the main one.
   std::optional<uint64_t> main_heap;  // Where it begins.
 };
 
-Survey TakeSurvey(Context& context, const BlockTable& blocks, ShareLog& log, Pages pages,
-                  uint64_t process_resident);
+Survey TakeSurvey(Core& core, ShareLog& log, Pages pages, uint64_t process_resident);
 
 }  // namespace whoholds::tracker

@@ -11,7 +11,7 @@ namespace {
 
 // In order of address.
 std::vector<Range> HeapsOf(Core& core, const Survey& survey) {
-  std::vector<Range> heaps = survey.thread_heaps;
+  std::vector<Range> heaps = survey.heaps;
   // malloc gives up a thread's heap without passing a hook.
   std::erase_if(heaps, [&](Range heap) { return !core.blocks.MappingsIn(heap).empty(); });
   if (survey.main_heap) heaps.push_back({*survey.main_heap, core.context.machine.HeapBreak()});
@@ -40,8 +40,7 @@ class Measurer {
     out_.heap.resident = SaturatingSub(out_.heap.resident, blocks_in_heaps_);
     AddSamples();
     AddFreedInArenas();
-    if (pages_ == Pages::kAll)
-      AddShare(out_.shares, {Sort::kOwn}, core_.context.machine.OwnBytes());
+    if (pages_ == Pages::kAll) AddShare(out_.shares, {Sort::kOwn}, core_.context.NoteOwnMemory());
     core_.context.work.items += 2 * (core_.blocks.all().size() + core_.samples.all().size());
     return std::move(out_);
   }
@@ -156,7 +155,7 @@ std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey,
   const std::vector<Range> heaps = HeapsOf(core, survey);
   for (const Range heap : heaps) {
     const platform::Residency resident = core.context.reader.ResidencyOf(
-        heap, pages == Pages::kAll ? Probe::kAnonymous : Probe::kExclusive);
+        heap, pages == Pages::kAll ? Probe::kAnonymous : Probe::kNotParents);
     if (resident.Bytes() == 0) continue;
     const auto in_use = glibc::SumOfUsedChunks(core.context.reader, heap, [&](Range chunk) {
       uint64_t bytes = resident.BytesIn(chunk);

@@ -33,6 +33,7 @@ void JobLog::Poll() {
 void JobLog::OnSleep() {
   fingerprints_.HashAll(Job::kFingerprintsAtSleep);
   groups_.CountOwnCopies(Job::kCopiedPages);
+  groups_.OnOtherWork();
   ReadRankSoonIfUnknown();
 }
 

@@ -11,6 +11,7 @@ namespace {
 // A share of a half is then measured to within a twentieth.
 constexpr size_t kSampledPages = 400;
 constexpr size_t kMostChildren = 256;
+constexpr int kFollowUps = 2;
 constexpr uint64_t kCheapGroup = 32 * kMiB;  // A larger one is counted in longer steps.
 
 }  // namespace
@@ -162,6 +163,15 @@ void ObjectGroups::OnSmall(int64_t bytes, bool is_objects) {
   small_at_count_ = std::max(small_at_count_, least_since_count_ = small_bytes_);
 }
 
+// A container that is being filled is often in no variable yet, or in one of the function that
+// makes it. Other work is a sign that it is finished, unless it was the container's own table that
+// grew.
+void ObjectGroups::OnOtherWork() {
+  if (follow_ups_left_ == 0 || wants_count_) return;
+  --follow_ups_left_;
+  is_follow_up_ = wants_count_ = context_.governor.Allows(Job::kGroupGrowth);
+}
+
 void ObjectGroups::CheckGrowth() {
   const ProgramTime now = context_.clock.Recent();
   if (wants_count_ || !context_.MayWalkObjects() ||
@@ -192,6 +202,8 @@ void ObjectGroups::CountGrowth(FindGroups find) {
   const bool may_need_libraries =
       object_bytes_ >= std::max(2 * context_.options.min_finding, 2 * objects_with_libraries_);
   if (may_need_libraries) objects_with_libraries_ = object_bytes_;
+  if (!std::exchange(is_follow_up_, false) && object_bytes_ >= context_.options.min_finding)
+    follow_ups_left_ = kFollowUps;
   ++censuses_;
   largest_group_ = 0;
   for (ObjectGroup& group :

@@ -41,6 +41,8 @@ class ObjectGroups {
 
   // An arena of the interpreter's, or a sample of small blocks, has come or gone.
   void OnSmall(int64_t bytes, bool is_objects);
+  // The program sleeps, or has made a large block.
+  void OnOtherWork();
   uint64_t small_bytes() const { return small_bytes_; }
 
   // Decides whether memory outside blocks has grown enough for a count.
@@ -73,6 +75,8 @@ class ObjectGroups {
   int64_t outside_at_growth_ = 0;
   uint64_t largest_group_ = 0;
   uint32_t censuses_ = 0;
+  int follow_ups_left_ = 0;
+  bool is_follow_up_ = false;
   uint64_t small_bytes_ = 0;
   uint64_t object_bytes_ = 0;    // A part of them.
   uint64_t small_at_count_ = 0;  // The most at any count.

@@ -163,20 +163,20 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
   }
   context_.NoteHighWater(*memory);
   Reading reading{.memory = *memory, .in_use = std::min(in_use, most_resident_) + code_at_peak_};
-  if (!rises || in_use <= most_in_use_) {
-    if (in_use + kLevel < most_in_use_) level_for_ = 0;
-    if (level_for_ != 0) peak.time = measured_at_;
-    return reading;
+  const bool is_new_peak = rises && in_use > most_in_use_;
+  if (is_new_peak) {
+    if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
+    most_in_use_ = in_use;
+    level_for_ = kLevel;
+    ++peak.serial;
   }
+  if (in_use + kLevel < most_in_use_) level_for_ = 0;
+  if (level_for_ != 0) peak.time = measured_at_;
+  if (!rises) return reading;
 
-  if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
-  most_in_use_ = in_use;
-  level_for_ = kLevel;
-  ++peak.serial;
-  peak.time = measured_at_;
   const uint64_t growth = SaturatingSub(resident, attributed_at_);
   // Growth by a thirty-second is always attributed, if only in haste.
-  const bool is_allowed = growth >= std::min(kMiB, memory->Total() / 32) &&
+  const bool is_allowed = is_new_peak && growth >= std::min(kMiB, memory->Total() / 32) &&
                           context_.governor.Allows(Job::kAttribution, {}, growth);
   reading.is_attributed = is_allowed || growth >= memory->Total() / 32;
   if (reading.is_attributed) {
@@ -209,7 +209,6 @@ void PeakMeter::Attribute(uint64_t resident, bool in_haste) {
   if (!in_haste || UpdateBlocks(resident, attributed_when_) > unattributed_ + (resident / 64))
     unattributed_ = UpdateBlocks(resident, {});
   attributed_when_ = measured_at_;
-  context_.NoteOwnMemory();
   peak.attributed = {};
   ++peak.attribution_serial;
   for (const auto& [id, block] : blocks_.all()) {
