@@ -5,6 +5,7 @@
 
 #include "analysis/detect.h"
 #include "analysis/gaps/blind_spots.h"
+#include "analysis/gaps/missing_modules.h"
 #include "analysis/gaps/unwatched.h"
 #include "analysis/run/run.h"
 #include "analysis/tables/coverage.h"
@@ -107,6 +108,8 @@ Report Analyze(Run& run, uint64_t min_finding) {
   DescribeDevices(run, report);
   // First, since the summary has room for only a few.
   if (const auto gap = run.sources().Gap()) report.coverage.insert(report.coverage.begin(), *gap);
+  if (const auto gap = MissingModulesGap(run))
+    report.coverage.insert(report.coverage.begin(), *gap);
   return report;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -116,6 +117,14 @@ struct Finding {
   std::string device;          // "cuda:0", if the memory is a device's.
   std::vector<int64_t> ranks;  // Those that it was found in.
   uint64_t view_commit = 0;    // What Windows charges for the copy-on-write view that was copied.
+  std::map<std::string, SiteRole> side_held;  // For a second copy, by its paths in `holders`.
+  // How many more there are than the lists of these names hold.
+  struct Omitted {
+    uint64_t sites = 0;
+    uint64_t holders = 0;
+    uint64_t files = 0;
+    uint64_t tensors = 0;
+  } omitted;
   Facts facts;
   // A finding read back from report.json has its sentences, in place of a cause and facts.
   std::optional<Words> saved_words;

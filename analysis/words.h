@@ -24,4 +24,12 @@ void AddOnce(std::vector<T>& list, T item, size_t most) {
     list.push_back(std::move(item));
 }
 
+// Returns how many items went.
+template <typename T>
+size_t CutTo(std::vector<T>& list, size_t most) {
+  const size_t all = list.size();
+  if (all > most) list.resize(most);
+  return all - list.size();
+}
+
 }  // namespace whoholds::analysis

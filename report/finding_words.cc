@@ -50,11 +50,11 @@ std::string CopyEvidence(const Finding& finding) {
   }
   const bool converted = copy.Is(recording::kCast) || copy.Is(recording::kReordered);
   return absl::StrCat(
-      copy.compared_whole ? "all " : "sampled ", converted ? "values" : "bytes", " equal",
+      copy.compared_whole ? "all " : "sampled ", converted ? "values" : "bytes", " were equal",
       copy.Is(recording::kCast) ? " after the cast" : "",
       copy.Is(recording::kReordered) ? " in transposed order" : "",
-      copy.open ? " at the last check before the recording ends" : " when the first side went",
-      copy.Is(recording::kByContent) ? "; found by content" : "");
+      copy.open ? " when they were last compared" : " when the first of the two was released",
+      copy.Is(recording::kByContent) ? "; the copying was not seen, only the equal contents" : "");
 }
 
 Words OfCopy(const Finding& finding, const char* advice) {
@@ -73,7 +73,7 @@ Words OfScan(const Finding& finding, const char* seen, const std::string& advice
               seen, finding.facts.scanned_at_end ? " when the program ended" : " at the last scan",
               IsConfirmed(finding) ? "" : ", but that scan may have missed a pointer",
               finding.facts.has_sampled_stacks
-                  ? "; small blocks are shared out among lines by sampled stacks"
+                  ? "; each line's share of the small blocks is an estimate"
                   : ""),
           advice};
 }
@@ -85,8 +85,9 @@ Words OfLeak(const Finding& finding, const char* advice) {
 Words OfHeld(const Finding& finding, const char* how, Words words) {
   words.detail = absl::StrCat(CountInOne(finding, "block"), ", ", how);
   if (finding.facts.extrapolated_bytes > 0) {
-    absl::StrAppend(&words.evidence, "; ", finding.facts.extrapolated_bytes / kMiB,
-                    " MiB of it are later blocks from the same stacks");
+    absl::StrAppend(
+        &words.evidence, "; ", finding.facts.extrapolated_bytes / kMiB,
+        " MiB of it is inferred: the same code allocated it after the holders were seen");
   }
   if (finding.facts.has_several_holders)
     words.advice +=
@@ -116,7 +117,7 @@ Words OfGrowth(const Finding& finding, const char* noun) {
 Words OfLoad(const Finding& finding, const char* how, const char* advice) {
   const std::string processes = absl::StrCat(finding.facts.processes, " processes");
   return {how + processes,
-          absl::StrCat("sampled bytes equal in ", processes, " at the last check",
+          absl::StrCat("sampled bytes were equal in ", processes, " when they were last compared",
                        IsConfirmed(finding) ? "" : ", though changed since they were loaded"),
           advice};
 }

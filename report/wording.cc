@@ -181,4 +181,27 @@ std::string DescribeCommand(std::span<const std::string> command) {
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
+FileNames::FileNames(std::span<const analysis::Finding> findings,
+                     std::span<const analysis::FileUse> files) {
+  for (const analysis::Finding& finding : findings) {
+    for (const std::string& path : finding.files) paths_.push_back(path);
+  }
+  for (const analysis::FileUse& file : files) paths_.push_back(file.path);
+}
+
+FileNames::FileNames(std::span<const analysis::Paired<analysis::FileUse>> files) {
+  for (const auto& file : files) paths_.push_back(file.Latest().path);
+}
+
+std::string FileNames::Of(const std::string& path) const {
+  size_t shared = 0;  // The longest ending that another path has too.
+  for (const std::string& other : paths_) {
+    if (other == path) continue;
+    const auto differs = std::mismatch(path.rbegin(), path.rend(), other.rbegin(), other.rend());
+    shared = std::max(shared, static_cast<size_t>(differs.first - path.rbegin()));
+  }
+  if (shared == path.size()) return path;
+  return path.substr(path.rfind('/', path.size() - shared - 1) + 1);
+}
+
 }  // namespace whoholds::report

@@ -5,7 +5,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "analysis/diff/comparison.h"
 #include "analysis/model.h"
 
 namespace whoholds::report {
@@ -46,5 +48,18 @@ std::string DescribePlace(const analysis::Site& site);
 std::string DescribeCommand(std::span<const std::string> command);
 
 std::string BaseName(const std::string& path);
+
+// Names each file by as much of its path as tells it from the others: "base/model.safetensors".
+class FileNames {
+ public:
+  explicit FileNames(std::span<const analysis::Paired<analysis::FileUse>> files);
+  explicit FileNames(std::span<const analysis::Finding> findings,
+                     std::span<const analysis::FileUse> files = {});
+
+  std::string Of(const std::string& path) const;
+
+ private:
+  std::vector<std::string> paths_;
+};
 
 }  // namespace whoholds::report

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/finding_lines.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
 #include "analysis/policy.h"
@@ -133,6 +134,7 @@ Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
   std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
   Finding finding{
       .cause = Cause::kCycleWithoutPath, .level = Level::kConfirmed, .memory = parts[0]->memory};
+  std::vector<StackRef> stacks;
   for (const GarbagePart* part : parts) {
     finding.bytes += part->bytes;
     finding.count += part->count;
@@ -141,9 +143,9 @@ Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
     finding.facts.collections = std::max(finding.facts.collections, part->collections);
     finding.facts.has_uncollected |= part->collections == 0;
     AddOnce(finding.pids, part->stack.recording->header.pid, SIZE_MAX);
-    if (finding.sites.size() < kMostCycleSites)
-      run.AddSite(finding.sites, part->stack, SiteRole::kAllocated);
+    stacks.push_back(part->stack);
   }
+  AddLines(run, stacks, SiteRole::kAllocated, kMostCycleSites, finding);
 
   const auto shown =
       std::ranges::find_if(parts, [](const GarbagePart* part) { return !part->rings.empty(); });

@@ -20,6 +20,7 @@ namespace {
 using recording::FingerprintRecord;
 
 constexpr size_t kMostLoadNames = 6;
+constexpr size_t kMostLoadedFiles = 60;
 // Of earlier copies, the ones that a later one is compared with.
 constexpr size_t kMostCompared = 20'000;
 
@@ -210,13 +211,13 @@ void NameFile(const Run& run, const LoadPart& part, Finding& finding) {
   const recording::File* file = part.copy->file;
   if (file == nullptr) {
     const std::string path = part.way == Way::kReader ? CommonFile(run, part) : "";
-    if (!path.empty()) AddOnce(finding.files, FriendlyPath(path), kMostLoadNames);
+    if (!path.empty()) AddOnce(finding.files, FriendlyPath(path), SIZE_MAX);
     return;
   }
-  AddOnce(finding.files, FriendlyPath(file->path), kMostLoadNames * 10);
+  AddOnce(finding.files, FriendlyPath(file->path), SIZE_MAX);
   const auto tensor = std::ranges::find_if(
       file->tensors, [&](const auto& each) { return each.range.Overlaps(part.copy->range()); });
-  if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, kMostLoadNames);
+  if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, SIZE_MAX);
 }
 
 Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& parts) {
@@ -237,6 +238,8 @@ Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& par
       AddOnce(finding.pids, load->image->header.pid, SIZE_MAX);
     NameFile(run, part, finding);
   }
+  finding.omitted.files = CutTo(finding.files, kMostLoadedFiles);
+  finding.omitted.tensors = CutTo(finding.tensors, kMostLoadNames);
   run.AddSite(finding.sites, StackOf(run, *largest.copy), SiteRole::kCopy);
   for (const auto& [stack, role] :
        {std::pair(StackRef{largest.copy->image, largest.copy->record.stack}, SiteRole::kAllocated),

@@ -5,12 +5,14 @@
 
 #include "absl/strings/str_join.h"
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/copy_sides.h"
 #include "analysis/detectors/shared/device_copies.h"
+#include "analysis/detectors/shared/finding_lines.h"
 #include "analysis/detectors/shared/routine_copies.h"
+#include "analysis/heap/holder_paths.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
 #include "analysis/tables/files.h"
-#include "analysis/tables/holders.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
 #include "recording/format/dtype.h"
@@ -23,6 +25,8 @@ using recording::Overlap;
 
 constexpr size_t kMostOriginals = 3;
 constexpr size_t kMostNames = 6;
+constexpr size_t kMostFiles = 60;
+constexpr size_t kMostHoldersOfSide = 4;
 
 // What one copy site contributes to a finding.
 struct Part {
@@ -140,11 +144,11 @@ Facts::Copy FactsOf(const Part& part) {
 void NameTensors(Run& run, const Part& part, Finding& finding) {
   const CopySiteRecord& site = *part.site;
   if (const recording::File* file = run.FileOf(*part.image, site.file)) {
-    AddOnce(finding.files, FriendlyPath(file->path), kMostNames * 10);
+    AddOnce(finding.files, FriendlyPath(file->path), SIZE_MAX);
     for (const uint64_t offset : site.file_offsets) {
       const auto tensor = std::ranges::find_if(
           file->tensors, [&](const auto& t) { return t.range.Contains(offset - 1); });
-      if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, kMostNames);
+      if (tensor != file->tensors.end()) AddOnce(finding.tensors, tensor->label, SIZE_MAX);
     }
   }
   if (finding.tensors.empty() && site.dimensions > 0) {
@@ -152,6 +156,17 @@ void NameTensors(Run& run, const Part& part, Finding& finding) {
         std::span(site.shape).first(std::min<size_t>(site.dimensions, site.shape.size()));
     finding.tensors.push_back(absl::StrCat(std::string(Describe(site.destination_type).name), "[",
                                            absl::StrJoin(shape, ", "), "]"));
+  }
+}
+
+void NameHolders(Run& run, const Part& part, Finding& finding) {
+  for (const CopySide& side : SidesOf(run, *part.image, *part.site)) {
+    std::vector<std::string> paths = AllHolders(*side.heap, *side.block, SIZE_MAX);
+    std::erase_if(paths, [&](const std::string& path) { return finding.side_held.contains(path); });
+    finding.omitted.holders += CutTo(paths, kMostHoldersOfSide);
+    for (const std::string& path : paths) {
+      if (finding.side_held.emplace(path, side.role).second) finding.holders.push_back(path);
+    }
   }
 }
 
@@ -168,21 +183,23 @@ Finding ToFinding(Run& run, const std::vector<Part>& parts, bool confirmed) {
   if (line.file != finding.sites[0].file || line.line != finding.sites[0].line) {
     run.AddSite(finding.sites, allocated, SiteRole::kAllocated);
   }
-  const size_t most_sites = finding.sites.size() + kMostOriginals;
+  std::vector<StackRef> originals;
   for (const Part& part : parts) {
     finding.count += part.overlap.count;
     finding.seconds = std::max(finding.seconds, Seconds(part.overlap.longest));
     finding.at_peak |= part.at_peak;
     AddOnce(finding.pids, part.image->header.pid, SIZE_MAX);
     NameTensors(run, part, finding);
-    if (finding.sites.size() < most_sites)
-      run.AddSite(finding.sites, {part.image, part.site->source_stack}, SiteRole::kOriginal);
+    originals.push_back({part.image, part.site->source_stack});
   }
-  // The side that the fix drops comes first.
-  recording::StackId needless = largest.site->destination_stack;
-  recording::StackId other = largest.site->source_stack;
-  if (IsUpload(*largest.site)) std::swap(needless, other);
-  finding.holders = HoldersOfBothSides(run, *largest.image, needless, other);
+  AddLines(run, originals, SiteRole::kOriginal, kMostOriginals, finding);
+  NameHolders(run, largest, finding);
+  finding.omitted.files = CutTo(finding.files, kMostFiles);
+  finding.omitted.tensors = CutTo(finding.tensors, kMostNames);
+  // The recording names only a few of a line's tensors, but counts them all.
+  if (finding.facts.copy.is_tensor && !finding.tensors.empty() &&
+      finding.count > finding.tensors.size())
+    finding.omitted.tensors = finding.count - finding.tensors.size();
   return finding;
 }
 

@@ -13,7 +13,6 @@ namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kMostSteps = 14;
-constexpr size_t kMostHolders = 6;
 constexpr size_t kMostAlternatives = 200;
 constexpr size_t kMostDrawn = 100;
 
@@ -122,7 +121,7 @@ std::string WithoutIndices(std::string_view text) {
   return plain;
 }
 
-std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block) {
+std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block, size_t most) {
   // Another holder is an edge that joins a listed path from outside it. Its own path is listed in
   // turn, since several references may hold that too.
   std::vector<Path> paths = {heap.PathTo(block.node)};
@@ -148,7 +147,7 @@ std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block) {
         // A view's own base is no second holder, nor is another way through one autograd graph.
         if (other->from != Heap::kRoot && heap.LabelOf(*heap.LastEdgeTo(other->from)) == "._base")
           continue;
-        if (++tries > kMostAlternatives || texts.size() == kMostHolders) return texts;
+        if (++tries > kMostAlternatives || texts.size() == most) return texts;
         Path joined = heap.PathTo(other->from);
         const auto graph = std::ranges::find(joined, EdgeKind::kGradFn, &GraphEdge::kind);
         if (graph != joined.end() && std::ranges::find(path, *graph) != path.end()) continue;

@@ -23,7 +23,7 @@ std::vector<std::string> FoldRepeats(const std::vector<std::string>& steps);
 std::string WithoutIndices(std::string_view text);
 
 // The best path to the block, then one for each other reference that holds it too.
-std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block);
+std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block, size_t most = 6);
 
 // Adds the path's steps to a finding's drawing.
 void Draw(const Heap& heap, std::span<const Path> paths, const GraphEdge* cut, Drawing& drawing);

@@ -49,6 +49,8 @@ std::optional<recording::SourceText> ReadSource(const std::string& path) {
   return recording::SourceText(text, *language);
 }
 
+}  // namespace
+
 std::string ListOfNames(const std::set<std::string>& paths) {
   std::vector<std::string> names;
   for (const std::string& path : paths) {
@@ -57,8 +59,6 @@ std::string ListOfNames(const std::set<std::string>& paths) {
   const size_t more = paths.size() - names.size();
   return absl::StrJoin(names, ", ") + (more > 0 ? absl::StrCat(" and ", more, " more") : "");
 }
-
-}  // namespace
 
 std::optional<recording::PrivacyRecord> PrivacyOf(const Recording& image) {
   const auto records = image.All<recording::PrivacyRecord>();

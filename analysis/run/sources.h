@@ -25,6 +25,9 @@ using NumberedLines = std::map<int, std::string>;
 // without stamps.
 using QuotedLines = std::map<std::pair<std::string, std::string>, NumberedLines>;
 
+// "a.py, b.py, c.py and 4 more"
+std::string ListOfNames(const std::set<std::string>& paths);
+
 // Of a regular file on this machine.
 platform::FileStamp StampOf(const std::string& path);
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
+#include "analysis/detectors/shared/copy_sides.h"
 #include "analysis/detectors/shared/device_copies.h"
 #include "analysis/heap/holder_paths.h"
-#include "analysis/policy.h"
 #include "analysis/tables/files.h"
 #include "analysis/words.h"
 #include "recording/format/dtype.h"
@@ -256,42 +256,16 @@ std::vector<Stage> StagesOf(Run& run, const RunClock& clock, const std::vector<P
   return stages;
 }
 
-// From the snapshot that saw the most of both sides.
-Drawing DrawHolders(Run& run, const Recording& image, const CopySiteRecord& site) {
-  const Heap* best = nullptr;
-  uint64_t most = 1;
-  for (const Heap& heap : run.HeapsOf(image)) {
-    uint64_t bytes = 0;
-    for (const HeldBlock& block : heap.blocks()) {
-      const bool is_side =
-          block.stack == site.source_stack || block.stack == site.destination_stack;
-      if (is_side && heap.IsAlive(block.node)) bytes += block.size;
-    }
-    if (bytes >= most - policy::kAlikeSnapshots.Of(most)) best = &heap;
-    most = std::max(most, bytes);
-  }
+Drawing DrawHolders(const std::vector<CopySide>& sides) {
   Drawing drawing;
-  if (best == nullptr) return drawing;
-
+  if (sides.empty()) return drawing;
   std::vector<Path> paths;
-  std::vector<std::string> roles;
-  const HeldBlock* shown = nullptr;
-  for (const auto& [stack, role] : {std::pair{site.destination_stack, SiteRole::kCopy},
-                                    std::pair{site.source_stack, SiteRole::kOriginal}}) {
-    const auto rank = [&, stack = stack](const HeldBlock& block) {
-      const bool fits = block.stack == stack && &block != shown && best->IsAlive(block.node);
-      return std::tuple(fits, block.size, ~best->CostOf(block.node));
-    };
-    const HeldBlock& block = *std::ranges::max_element(best->blocks(), {}, rank);
-    if (!std::get<0>(rank(block))) continue;
-    paths.push_back(best->PathTo(block.node));
-    roles.emplace_back(NameOf(role));
-    shown = &block;
-  }
-  Draw(*best, paths, nullptr, drawing);
+  paths.reserve(sides.size());
+  for (const CopySide& side : sides) paths.push_back(side.heap->PathTo(side.block->node));
+  Draw(*sides[0].heap, paths, nullptr, drawing);
   size_t next = 0;
   for (Drawing::Node& node : drawing.nodes) {
-    if (node.is_block && next < roles.size()) node.name = roles[next++];
+    if (node.is_block && next < sides.size()) node.name = NameOf(sides[next++].role);
   }
   return drawing;
 }
@@ -304,7 +278,7 @@ CopyFlow FlowOf(Run& run, const RunClock& clock, const Finding& finding) {
   if (parts.empty()) return {};
   return {.stages = StagesOf(run, clock, parts, finding),
           .held_twice = HeldTwice(parts),
-          .holders = DrawHolders(run, *parts[0].image, *parts[0].site)};
+          .holders = DrawHolders(SidesOf(run, *parts[0].image, *parts[0].site))};
 }
 
 }  // namespace whoholds::analysis

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/gaps/missing_modules.h"
 #include "analysis/run/run.h"
 #include "analysis/run/run_clock.h"
 #include "analysis/tables/copy_flow.h"
@@ -52,7 +53,7 @@ std::vector<Collections> ListCollections(const Run& run, const RunClock& clock) 
 
 Views BuildViews(Run& run, const Report& report) {
   const RunClock clock(run);
-  Views views{.collections = ListCollections(run, clock)};
+  Views views{.collections = ListCollections(run, clock), .missing_modules = MissingModules(run)};
   for (const Finding& finding : report.findings) {
     views.flows.push_back(FlowOf(run, clock, finding));
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -83,7 +84,8 @@ struct Profile {
 struct Views {
   std::vector<CopyFlow> flows;  // One for each finding; empty but for second copies.
   std::vector<Collections> collections;
-  std::vector<Profile> profiles;  // Of the largest processes, with small stacks folded.
+  std::vector<Profile> profiles;          // Of the largest processes, with small stacks folded.
+  std::set<std::string> missing_modules;  // Their frames are bare addresses.
 };
 
 // `report` is that of the same run.

@@ -115,6 +115,10 @@ std::string RenderDiffJson(const Diff& diff) {
 std::string RenderDiffHtml(const Diff& diff) {
   Json json = DiffJson(diff);
   json["page"] = "diff";
+  const FileNames names(diff.comparison.files);
+  for (size_t i = 0; i < diff.comparison.files.size(); ++i) {
+    json["files"][i]["name"] = names.Of(diff.comparison.files[i].Latest().path);
+  }
   return RenderPage("whoholds diff: " + diff.before.name + " and " + diff.after.name,
                     std::move(json), RenderDiffText(diff));
 }

@@ -71,6 +71,22 @@ Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
           {"seconds", Real(snapshot.seconds)}};
 }
 
+Json HeldSidesJson(const analysis::Finding& finding) {
+  Json sides = Json::array();
+  for (const std::string& path : finding.holders) {
+    const auto side = finding.side_held.find(path);
+    sides.push_back(side != finding.side_held.end() ? NameOf(side->second) : "");
+  }
+  return sides;
+}
+
+Json OmittedJson(const analysis::Finding::Omitted& omitted) {
+  return {{"sites", omitted.sites},
+          {"holders", omitted.holders},
+          {"files", omitted.files},
+          {"tensors", omitted.tensors}};
+}
+
 Json FindingJson(const analysis::Finding& finding) {
   const analysis::Words words = WordsOf(finding);
   return {{"kind", NameOf(finding.kind)},
@@ -84,6 +100,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"evidence", Text(words.evidence)},
           {"advice", Text(words.advice)},
           {"holders", List(finding.holders, Text)},
+          {"held_sides", HeldSidesJson(finding)},
           {"cut", Text(finding.cut)},
           {"freed_by_cut", finding.freed_by_cut},
           {"graph",
@@ -95,6 +112,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"ranks", finding.ranks},
           {"device", Text(finding.device)},
           {"view_commit", finding.view_commit},
+          {"omitted", OmittedJson(finding.omitted)},
           {"sites", List(finding.sites, SiteJson)}};
 }
 

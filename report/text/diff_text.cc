@@ -136,12 +136,13 @@ std::vector<Row> ProcessRows(const Diff& diff) {
 std::vector<Row> FileRows(const Diff& diff) {
   using analysis::FileUse;
   std::vector<Row> rows = {{"File", "mapped", "copied", "peak"}};
+  const FileNames names(diff.comparison.files);
   for (const Paired<FileUse>& file : diff.comparison.files) {
     if (rows.size() > kMostChangedFiles) {
       rows.push_back({Count(diff.comparison.files.size() - kMostChangedFiles, "more file")});
       break;
     }
-    rows.push_back({BaseName(file.Latest().path),
+    rows.push_back({names.Of(file.Latest().path),
                     Arrow(file, [](const FileUse& each) { return FormatBytes(each.mapped); }),
                     Arrow(file, [](const FileUse& each) { return FormatBytes(each.copied); }),
                     Arrow(file, [](const FileUse& each) {

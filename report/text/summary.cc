@@ -66,7 +66,8 @@ std::string ListSome(const std::vector<std::string>& names) {
                       names.size() > kMostNames ? ", ..." : "");
 }
 
-void AddFinding(std::string& out, size_t number, const analysis::Finding& finding) {
+void AddFinding(std::string& out, size_t number, const analysis::Finding& finding,
+                const FileNames& names) {
   AddLine(out, absl::StrFormat("%d. %s  %s  %s", number, DescribeKind(finding),
                                FormatBytes(finding.bytes), DescribeCircumstances(finding)));
   for (const analysis::Site& site : finding.sites) {
@@ -78,7 +79,8 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
   }
   AddProse(out, Label("cut"), DescribeCut(finding));
   std::vector<std::string> files(finding.files.size());
-  std::ranges::transform(finding.files, files.begin(), BaseName);
+  std::ranges::transform(finding.files, files.begin(),
+                         [&](const std::string& path) { return names.Of(path); });
   if (!files.empty()) AddLine(out, Label("file") + ListSome(files));
   if (finding.view_commit > 0) {
     AddLine(out, absl::StrCat(Label("commit"), "the copy-on-write view is charged ",
@@ -90,11 +92,12 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
   AddProse(out, Label("fix"), words.advice);
 }
 
-void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings) {
+void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings,
+                 const FileNames& names) {
   size_t shown = 0;
   for (const analysis::Finding& finding : First(findings, kMostFindings)) {
     out += "\n";
-    AddFinding(out, ++shown, finding);
+    AddFinding(out, ++shown, finding, names);
   }
   if (shown < findings.size()) {
     absl::StrAppend(&out, "\n", Count(findings.size() - shown, "smaller finding"),
@@ -152,11 +155,12 @@ void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) 
   }
 }
 
-void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
+void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files,
+              const FileNames& names) {
   if (files.empty()) return;
   size_t width = 4;
   for (const analysis::FileUse& file : First(files, kMostFiles)) {
-    width = std::max(width, BaseName(file.path).size());
+    width = std::max(width, names.Of(file.path).size());
   }
   const auto add_row = [&](const auto&... cells) {
     AddLine(out, absl::StrFormat("%-*s  %-17s %9s %9s %9s %6s", static_cast<int>(width), cells...));
@@ -164,7 +168,7 @@ void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files) {
   out += "\n";
   add_row("File", "access", "used", "mapped", "copied", "peak");
   for (const analysis::FileUse& file : First(files, kMostFiles)) {
-    add_row(BaseName(file.path), NameOf(file.access), FormatBytes(file.used),
+    add_row(names.Of(file.path), NameOf(file.access), FormatBytes(file.used),
             FormatBytes(file.mapped), FormatBytes(file.copied),
             absl::StrFormat("%.2fx", file.peak_ratio));
     for (const std::string& note : file.notes) AddProse(out, "   ", note);
@@ -250,7 +254,8 @@ void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) 
 
 std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
   std::string out;
-  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i]);
+  const FileNames names(findings);
+  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i], names);
   return out;
 }
 
@@ -269,8 +274,9 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   }
   const size_t headline = out.size();
   AddUnfinished(out, report);
-  AddFindings(out, report.findings);
-  AddFiles(out, report.files);
+  const FileNames names(report.findings, report.files);
+  AddFindings(out, report.findings, names);
+  AddFiles(out, report.files, names);
   AddProcesses(out, report);
   if (out.size() > headline) out += "\n";
   AddScopes(out, report.scopes);

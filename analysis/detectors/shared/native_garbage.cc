@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "analysis/detectors/shared/finding_lines.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/native_names.h"
 #include "analysis/words.h"
@@ -62,6 +63,7 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
   if (largest.record.memory == recording::Memory::kDevice)
     finding.device = DeviceName(largest.record.device);
 
+  std::vector<StackRef> stacks;
   for (const NativePart* part : parts) {
     const NativeGarbageRecord& record = part->record;
     finding.bytes += record.bytes;
@@ -73,10 +75,9 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
       finding.at_peak |= record.born <= part->image->header.peak.time;
     }
     AddOnce(finding.pids, part->image->header.pid, SIZE_MAX);
-    if (finding.sites.size() < kMostNativeSites &&
-        record.bytes >= largest.record.bytes / kSmallestShownSite)
-      run.AddSite(finding.sites, part->stack(), SiteRole::kAllocated);
+    if (record.bytes >= largest.record.bytes / kSmallestShownSite) stacks.push_back(part->stack());
   }
+  AddLines(run, stacks, SiteRole::kAllocated, kMostNativeSites, finding);
   return finding;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/detectors/shared/finding_lines.h"
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/merge.h"
@@ -195,9 +196,10 @@ Finding ToFinding(Run& run, const Group& group) {
                   .memory = first.block->memory,
                   .bytes = group.bytes + group.extrapolated,
                   .count = group.suspects.size(),
-                  .holders = AllHolders(*group.heap, *first.block),
+                  .holders = AllHolders(*group.heap, *first.block, SIZE_MAX),
                   .pids = {header.pid},
                   .facts = {.extrapolated_bytes = group.extrapolated}};
+  finding.omitted.holders = CutTo(finding.holders, kMostHolders);
   std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
   const std::vector<const GraphEdge*> roots = RootsOf(*group.heap);
   std::set<std::string> named_roots = {group.heap->LabelOf(*roots[first.block->node])};
@@ -211,17 +213,18 @@ Finding ToFinding(Run& run, const Group& group) {
         std::max(finding.seconds, Seconds(EndOf(*group.image, block).Since(block.born)));
     finding.at_peak |=
         block.born <= header.peak.time && header.peak.time <= EndOf(*group.image, block);
-    if (finding.holders.size() < kMostHolders &&
-        named_roots.insert(group.heap->LabelOf(*roots[block.node])).second) {
+    if (!named_roots.insert(group.heap->LabelOf(*roots[block.node])).second) continue;
+    if (finding.holders.size() < kMostHolders) {
       AddOnce(finding.holders, PathText(*group.heap, group.heap->PathTo(block.node)), kMostHolders);
+    } else {
+      ++finding.omitted.holders;
     }
   }
   std::multimap<uint64_t, recording::StackId, std::greater<>> largest;
   for (const auto& [key, line] : lines) largest.insert(line);
-  for (const auto& [bytes, stack] : largest) {
-    if (finding.sites.size() < kMostSites)
-      run.AddSite(finding.sites, {group.image, stack}, SiteRole::kAllocated);
-  }
+  std::vector<StackRef> stacks;
+  for (const auto& [bytes, stack] : largest) stacks.push_back({group.image, stack});
+  AddLines(run, stacks, SiteRole::kAllocated, kMostSites, finding);
   AddCut(group, group.heap->PathTo(first.block->node), finding);
   return finding;
 }

@@ -94,6 +94,18 @@ TEST(Wording, FormatsBytes) {
   EXPECT_EQ(FormatBytes(std::numeric_limits<uint64_t>::max()), "16.0 EiB");
 }
 
+TEST(Wording, NamesAFileByWhatTellsItApart) {
+  const std::vector<analysis::FileUse> files = {{"/m/base/v1/model.bin"}, {"/m/tuned/v1/model.bin"},
+                                                {"/m/base/v2/model.bin"}, {"/m/big_model.bin"},
+                                                {"/v2/model.bin"},        {"/m/big_model.bin"}};
+  const FileNames names({}, files);
+  EXPECT_EQ(names.Of("/m/base/v1/model.bin"), "base/v1/model.bin");
+  EXPECT_EQ(names.Of("/m/tuned/v1/model.bin"), "tuned/v1/model.bin");
+  EXPECT_EQ(names.Of("/m/base/v2/model.bin"), "base/v2/model.bin");
+  EXPECT_EQ(names.Of("/v2/model.bin"), "/v2/model.bin");
+  EXPECT_EQ(names.Of("/m/big_model.bin"), "big_model.bin");
+}
+
 TEST(Wording, QuotesACommandForTheShell) {
   const std::vector<std::string> command = {"python", "-c", "print('a b')", ""};
   EXPECT_EQ(DescribeCommand(command), R"(python -c 'print('\''a b'\'')' '')");

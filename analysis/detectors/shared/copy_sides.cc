@@ -1,0 +1,59 @@
+#include "analysis/detectors/shared/copy_sides.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+#include <utility>
+
+#include "analysis/detectors/shared/device_copies.h"
+#include "analysis/policy.h"
+
+namespace whoholds::analysis {
+namespace {
+
+// Of snapshots that saw about as much, the latest, unless only that one was cut short.
+const Heap* HeapWithBothSides(Run& run, const Recording& image,
+                              const recording::CopySiteRecord& site) {
+  const Heap* best = nullptr;
+  uint64_t most = 1;
+  for (const Heap& heap : run.HeapsOf(image)) {
+    if (heap.record().moment == Moment::kCollection) continue;
+    uint64_t bytes = 0;
+    for (const HeldBlock& block : heap.blocks()) {
+      const bool is_side =
+          block.stack == site.source_stack || block.stack == site.destination_stack;
+      if (is_side && heap.IsAlive(block.node)) bytes += block.size;
+    }
+    const uint64_t margin = policy::kAlikeSnapshots.Of(most);
+    const bool says_less =
+        best != nullptr && heap.record().cut_short != 0 && best->record().cut_short == 0;
+    if (says_less ? bytes > most + margin : bytes >= most - margin) best = &heap;
+    most = std::max(most, bytes);
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<CopySide> SidesOf(Run& run, const Recording& image,
+                              const recording::CopySiteRecord& site) {
+  std::vector<CopySide> sides;
+  const Heap* heap = HeapWithBothSides(run, image, site);
+  if (heap == nullptr) return sides;
+  std::array stacks = {std::pair{site.destination_stack, SiteRole::kCopy},
+                       std::pair{site.source_stack, SiteRole::kOriginal}};
+  if (IsUpload(site)) std::swap(stacks[0], stacks[1]);
+  for (const auto& [stack, role] : stacks) {
+    // The largest, and of those the one with the plainest path.
+    const auto rank = [&, stack = stack](const HeldBlock& block) {
+      const bool is_taken = !sides.empty() && sides[0].block == &block;
+      const bool fits = block.stack == stack && !is_taken && heap->IsAlive(block.node);
+      return std::tuple(fits, block.size, ~heap->CostOf(block.node));
+    };
+    const HeldBlock& block = *std::ranges::max_element(heap->blocks(), {}, rank);
+    if (std::get<0>(rank(block))) sides.push_back({role, heap, &block});
+  }
+  return sides;
+}
+
+}  // namespace whoholds::analysis
