@@ -58,7 +58,7 @@ def children_cpu() -> float:
 
 
 def open_page(path: Path) -> tuple[float, float, str]:
-    """The seconds until all is drawn and a click has shown a stack, the page's CPU time, and the flames' root."""
+    """The seconds until all is drawn and a click has shown a stack, the page's CPU time, and the flames' caption."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1280, "height": 800})
@@ -66,8 +66,10 @@ def open_page(path: Path) -> tuple[float, float, str]:
         meter.send("Performance.enable")
         start = time.perf_counter()
         page.goto(path.as_uri())
-        root = page.locator("#flames .d3-flame-graph-label", has_text="unattributed").first.text_content()
-        page.locator("#holders button.link").first.click()
+        root = page.locator("#flames .caption").text_content()
+        row = page.locator("#peak .row", has=page.locator(".site")).first
+        row.locator("summary").click()
+        row.locator("button.link").first.click()
         page.locator("dialog .frame.user").first.wait_for()
         seconds = time.perf_counter() - start
         metrics = {each["name"]: each["value"] for each in meter.send("Performance.getMetrics")["metrics"]}

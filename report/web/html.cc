@@ -75,11 +75,12 @@ Json SiteJson(const analysis::Site& site, FrameTable& frames) {
           {"function", site.function}, {"source", site.source}, {"stack", std::move(stack)}};
 }
 
-Json StageJson(const analysis::Stage& stage, FrameTable& frames) {
+Json StageJson(const analysis::Stage& stage, const FileNames& names, FrameTable& frames) {
   Json json = {{"memory", NameOfStage(stage.memory)},
                {"role", NameOf(stage.role)},
                {"arrival", stage.arrival},
-               {"path", stage.path}};
+               {"path", stage.path},
+               {"name", names.Of(stage.path)}};
   if (stage.site) json["site"] = SiteJson(*stage.site, frames);
   if (stage.lifetime) {
     json["lifetime"] = {{"born", Rounded(stage.lifetime->born)},
@@ -101,12 +102,12 @@ Json DrawingJson(const analysis::Drawing& drawing) {
   return json;
 }
 
-Json FlowJson(const analysis::CopyFlow& flow, FrameTable& frames) {
+Json FlowJson(const analysis::CopyFlow& flow, const FileNames& names, FrameTable& frames) {
   Json json = {{"stages", Json::array()},
                {"held_twice", Json::array()},
                {"holders", DrawingJson(flow.holders)}};
   for (const analysis::Stage& stage : flow.stages) {
-    json["stages"].push_back(StageJson(stage, frames));
+    json["stages"].push_back(StageJson(stage, names, frames));
   }
   for (const analysis::Point& point : flow.held_twice) {
     json["held_twice"].push_back(Json::array({Rounded(point.seconds), point.bytes}));
@@ -166,11 +167,16 @@ std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
     json["processes"][i]["command"] = DescribeCommand(report.processes[i].command);
     json["processes"][i].erase("snapshots");
   }
+  const FileNames names(report.findings, report.files);
+  for (size_t i = 0; i < report.files.size(); ++i) {
+    json["files"][i]["name"] = names.Of(report.files[i].path);
+  }
   for (size_t i = 0; i < report.findings.size(); ++i) {
     Json& finding = json["findings"][i];
     finding["circumstances"] = DescribeCircumstances(report.findings[i]);
+    finding["counted_pointers"] = report.findings[i].cause == analysis::Cause::kPointerCycle;
     if (i < views.flows.size() && !views.flows[i].stages.empty()) {
-      finding["flow"] = FlowJson(views.flows[i], frames);
+      finding["flow"] = FlowJson(views.flows[i], names, frames);
     }
   }
   json["collections"] = Json::array();
@@ -185,6 +191,7 @@ std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
   json["page"] = "report";
   json["command"] = command;
   json["ending"] = DescribeExit(report.exit);
+  json["missing_modules"] = views.missing_modules;
   json["frames"] = frames.Take();
   return RenderPage("whoholds: " + command, std::move(json), RenderSummary(report, suppressed, ""));
 }

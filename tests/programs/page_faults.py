@@ -46,6 +46,32 @@ def ring():
     gc.collect()
 
 
+def loop():
+    gc.disable()
+    link = Link(None)
+    link.following = link
+    link.payload = bytearray(b"\1") * (16 * MIB)
+    del link
+    gc.collect()
+
+
+def many_lines():
+    gc.disable()
+    link = Link(None)
+    link.following = link
+    link.a = bytearray(b"\1") * (4 * MIB)
+    link.b = bytearray(b"\1") * (4 * MIB)
+    link.c = bytearray(b"\1") * (4 * MIB)
+    link.d = bytearray(b"\1") * (4 * MIB)
+    link.e = bytearray(b"\1") * (4 * MIB)
+    link.f = bytearray(b"\1") * (4 * MIB)
+    link.g = bytearray(b"\1") * (4 * MIB)
+    link.h = bytearray(b"\1") * (4 * MIB)
+    time.sleep(0.1)
+    del link
+    gc.collect()
+
+
 def write_weights(name):
     with open(name, "wb") as file:
         for _ in range(32):
@@ -62,6 +88,19 @@ def copy():
     mapping.close()
     time.sleep(0.2)
     return len(weights)
+
+
+def namesakes():
+    loaded = []
+    for folder in ("base", "tuned"):
+        os.mkdir(folder)
+        write_weights(f"{folder}/model.bin")
+        with open(f"{folder}/model.bin", "rb") as file:
+            loaded.append(file.read())
+    first = bytearray(loaded[0])
+    second = bytearray(loaded[1])
+    time.sleep(0.3)
+    return len(first) + len(second)
 
 
 def hostile():

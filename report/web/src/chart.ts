@@ -13,6 +13,8 @@ export interface Series {
   points: Point[];
   /** Areas pile up on each other. Hatching starts from zero. */
   style: "area" | "hatched";
+  /** What the legend says until the pointer picks a time. Without it, that is the highest value. */
+  atPeak?: number;
 }
 
 export interface Mark {
@@ -57,8 +59,11 @@ function hatching(context: CanvasRenderingContext2D, stroke: string): CanvasPatt
   const size = (tile.width = tile.height = Math.round(7 * devicePixelRatio));
   const pen = tile.getContext("2d");
   if (!pen) return stroke;
+  // What lies under it still shows.
+  pen.globalAlpha = 0.3;
   pen.fillStyle = color("bad-soft");
   pen.fillRect(0, 0, size, size);
+  pen.globalAlpha = 1;
   pen.strokeStyle = stroke;
   pen.lineWidth = 1.3 * devicePixelRatio;
   for (const shift of [-size, 0, size]) {
@@ -124,6 +129,7 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
   const seriesOptions = ordered.map(({ series, own }): uPlot.Series => {
     const stroke = color(series.color);
     const most = own.reduce<number>((a, b) => Math.max(a, b ?? 0), 0);
+    const resting = series.atPeak === undefined ? `up to ${bytes(most)}` : bytes(series.atPeak);
     return {
       label: series.label,
       class: series.style,
@@ -131,9 +137,10 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
       width: series.style === "area" ? 0.75 : 1.5,
       fill: series.style === "area" ? stroke : (plot) => hatching(plot.ctx, stroke),
       points: { show: false },
-      value: (_plot, _value, _series, index) => (index === null ? `up to ${bytes(most)}` : bytes(own[index] ?? 0)),
+      value: (_plot, _value, _series, index) => (index === null ? resting : bytes(own[index] ?? 0)),
     };
   });
+  const restingTime = chart.series.some((series) => series.atPeak !== undefined) ? "the peak" : "whole run";
   const axis: uPlot.Axis = {
     stroke: color("dim"),
     font: `12px ${FONT}`,
@@ -168,7 +175,7 @@ export function drawChart(element: HTMLElement, width: number, chart: Chart): ()
         },
       ],
       series: [
-        { label: "Time", value: (_plot, time, _series, index) => (index === null ? "whole run" : seconds(time)) },
+        { label: "Time", value: (_plot, time, _series, index) => (index === null ? restingTime : seconds(time)) },
         ...seriesOptions,
       ],
       hooks: { draw: [(drawn) => drawMarks(drawn, chart.marks)] },

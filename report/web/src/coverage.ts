@@ -2,7 +2,6 @@
 
 import type { Coverage, Report } from "./data";
 import { type Child, h } from "./dom";
-import { bytes, percent } from "./format";
 
 function listView(title: string, observed: boolean, rows: Coverage[]): HTMLElement {
   const items = rows.map(({ what, why }) => h("li", "", h("b", "", what), " ", h("span", "hint", why)));
@@ -15,17 +14,6 @@ function listView(title: string, observed: boolean, rows: Coverage[]): HTMLEleme
 }
 
 export function coverageView(report: Report): Child {
-  const { unattributed, total } = report.peak;
   const rows = (observed: boolean) => report.coverage.filter((row) => row.observed === observed);
-  const rest = {
-    what: `${bytes(unattributed)} unattributed`,
-    observed: false,
-    why: `${percent(unattributed, total)} of the peak is in no followed block, such as code, small objects and stacks`,
-  };
-  return h(
-    "div",
-    "card columns",
-    listView("Checked", true, rows(true)),
-    listView("Not checked", false, unattributed > 0 ? [...rows(false), rest] : rows(false)),
-  );
+  return h("div", "card columns", listView("Checked", true, rows(true)), listView("Not checked", false, rows(false)));
 }

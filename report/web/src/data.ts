@@ -4,8 +4,21 @@ export const HOST_KINDS = ["private", "file", "shared", "pinned"] as const;
 export const KINDS = [...HOST_KINDS, "device"] as const;
 export type Kind = (typeof KINDS)[number];
 
+/** What a row of the account is, in the order in which they pile up over time. */
+export const SORTS = [
+  "blocks",
+  "file",
+  "objects",
+  "small_blocks",
+  "pool",
+  "freed",
+  "runtime",
+  "whoholds",
+  "unknown",
+] as const;
+export type Sort = (typeof SORTS)[number];
+
 export type Resident = Record<Kind | "total", number>;
-export type Peak = Resident & { unattributed: number };
 export type Sample = Resident & { seconds: number };
 
 export interface Frame {
@@ -45,6 +58,8 @@ export interface Stage {
   role: "original" | "copy" | "";
   arrival: string;
   path: string;
+  /** As much of the path as tells it from the others. */
+  name: string;
   site?: Site;
   lifetime?: { born: number; ended: number; freed: boolean };
 }
@@ -68,6 +83,12 @@ export interface Finding {
   evidence: string;
   advice: string;
   holders: string[];
+  /** For each of `holders`, the side of a second copy that it leads to. */
+  held_sides: Stage["role"][];
+  /** How many more there are than the lists of these names hold. */
+  omitted: Record<"sites" | "holders" | "files" | "tensors", number>;
+  /** It is a cycle of native pointers, which no collector frees. */
+  counted_pointers: boolean;
   cut: string;
   freed_by_cut: number;
   view_commit: number;
@@ -97,7 +118,7 @@ export interface Process {
   ending: string;
   blocks_seen: number;
   commit: number | null;
-  peak: Peak;
+  peak: Resident;
   usage: Record<"base" | "peak" | "final", Usage>;
   /** Empty for all but the largest processes. */
   timeline: Sample[];
@@ -113,8 +134,30 @@ export interface Holder {
   sites: Site[];
 }
 
+export interface AccountRow {
+  what: Sort;
+  title: string;
+  bytes: number;
+  memory: Kind;
+  /** A package, a library, an allocator or a file's path. */
+  name: string;
+  /** Null for a row of the whole run. */
+  pid: number | null;
+  process: string;
+  imported: boolean;
+  estimated: boolean;
+  count: number;
+  holders: string[];
+  /** When they were seen, if not at the peak. */
+  holders_seconds: number | null;
+  parts: { name: string; bytes: number }[];
+  sites: Site[];
+}
+
 export interface FileUse {
   path: string;
+  /** As much of the path as tells it from the others. */
+  name: string;
   format: string;
   access: string;
   size: number;
@@ -226,6 +269,7 @@ export interface Unfinished {
 export interface Profile {
   pid: number;
   host: string;
+  /** What has no stack. */
   unattributed: number;
   /** `bytes` is in the order of KINDS. `folded` counts the small stacks that an entry stands for. */
   allocations: { stack: number[]; folded: number; bytes: number[] }[];
@@ -237,8 +281,10 @@ export interface Report {
   command: string;
   ending: string;
   exit: { code: number | null; signal: number | null };
-  peak: Peak;
+  peak: Resident;
   peak_seconds: number;
+  peak_site: Site | null;
+  account: AccountRow[];
   commit: Commit | null;
   processes: Process[];
   findings: Finding[];
@@ -248,7 +294,7 @@ export interface Report {
   files: FileUse[];
   scopes: ScopeUse[];
   coverage: Coverage[];
-  timeline: Sample[];
+  timeline: (Sample & { account: Partial<Record<Sort, number>> })[];
   devices: Device[];
   cuda_graphs: GraphSite[];
   out_of_memory: OutOfMemory | null;
@@ -259,6 +305,8 @@ export interface Report {
   collections: { pid: number; seconds: number; count: number; bytes: number }[];
   profiles: Profile[];
   frames: Frame[];
+  /** Executables and libraries that are no longer as they ran. */
+  missing_modules: string[];
 }
 
 export interface Paired<T> {
@@ -275,13 +323,14 @@ export type Change = Paired<BriefFinding> & { status: string };
 export interface Diff {
   page: "diff";
   generator: string;
-  before: { name: string; peak: Peak };
-  after: { name: string; peak: Peak };
+  before: { name: string; peak: Resident };
+  after: { name: string; peak: Resident };
   peak_change: number;
+  account: { title: string; before: number; after: number }[];
   changes: Change[];
   processes: Paired<Usage & { label: string; count: number }>[];
   process_cost: { label: string; bytes: number } | null;
   devices: Paired<Pick<Device, "name" | "host" | "peak">>[];
-  files: Paired<Pick<FileUse, "path" | "access" | "mapped" | "copied" | "peak_ratio">>[];
+  files: (Paired<Pick<FileUse, "path" | "access" | "mapped" | "copied" | "peak_ratio">> & { name: string })[];
   caveats: string[];
 }

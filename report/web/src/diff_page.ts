@@ -3,13 +3,15 @@
 import { type Change, type Diff, KINDS, type Paired } from "./data";
 import { type Child, h, set } from "./dom";
 import { fixView, levelBadge } from "./finding";
-import { baseName, bytes, count, percent, place, signedBytes, whole } from "./format";
+import { bytes, count, percent, place, signedBytes, whole } from "./format";
 import { kindName, memoryName } from "./glossary";
 import { barView, hostParts } from "./peak";
 import { heading, showPage } from "./shell";
 import { pathView, placeView } from "./site";
-import { type Column, tableView } from "./table";
+import { type Column, sizeColumn, tableView } from "./table";
 import { USAGE_HINTS } from "./tables";
+
+const ROWS_AT_FIRST = 8;
 
 const STATUSES: Record<string, [sign: string, style: string]> = {
   fixed: ["✓", "good"],
@@ -60,6 +62,24 @@ function peakView(diff: Diff): Child {
       ),
     ),
   ];
+}
+
+function accountView(diff: Diff): Child {
+  type Row = Diff["account"][number];
+  const change = (row: Row) => row.after - row.before;
+  const style = (row: Row) => (change(row) === 0 ? "" : change(row) > 0 ? "bad" : "good");
+  const columns: Column<Row>[] = [
+    { title: "What", wide: true, value: (row) => row.title.replaceAll(" -> ", " → ") },
+    sizeColumn("Before", (row) => row.before),
+    sizeColumn("After", (row) => row.after),
+    { title: "Change", value: change, cell: (row) => h("span", `badge ${style(row)}`, signedBytes(change(row))) },
+  ];
+  return (
+    diff.account.length > 0 && [
+      heading("What changed", "Where the memory was at each run's peak, with the largest change first."),
+      tableView("changes", columns, diff.account, ROWS_AT_FIRST),
+    ]
+  );
 }
 
 function changeView({ status, before, after }: Change, index: number): Child {
@@ -134,7 +154,7 @@ function processesView(diff: Diff): Child {
 
 function filesView(diff: Diff): Child {
   const columns: Column<Diff["files"][number]>[] = [
-    { title: "File", wide: true, value: ({ before, after }) => baseName((after ?? before)?.path ?? "") },
+    { title: "File", wide: true, value: (file) => file.name },
     {
       title: "Access",
       value: ({ before, after }) => [...new Set([before?.access ?? "–", after?.access ?? "–"])].join(" → "),
@@ -155,6 +175,7 @@ export function showDiff(diff: Diff): void {
     [h("code", "", diff.before.name), "→", h("code", "", diff.after.name)],
     [
       { id: "peak", name: "Peak", content: peakView(diff) },
+      { id: "account", name: "Changes", content: accountView(diff) },
       { id: "findings", name: "Findings", content: findingsView(diff) },
       { id: "processes", name: "Processes", content: processesView(diff) },
       { id: "files", name: "Files", content: filesView(diff) },

@@ -45,12 +45,6 @@ export function button(classes: string, content: Child, onClick: () => void): HT
   return element;
 }
 
-export function searchBox(label: string, onInput: (term: string) => void): HTMLInputElement {
-  const input = set(h("input"), { type: "search", placeholder: label, "aria-label": label });
-  input.addEventListener("input", () => onInput(input.value.trim().toLowerCase()));
-  return input;
-}
-
 /** Buttons of which one is pressed, at first the first. Nothing if there is no choice. */
 export function choice(label: string, names: string[], onChoose: (index: number) => void): Child {
   const buttons = names.map((name, index) =>

@@ -3,12 +3,12 @@
 import { paintAll } from "./canvas";
 import type { BriefFinding, Finding, Report } from "./data";
 import { type Child, button, figure, h, set } from "./dom";
-import { commitText, copy, cutText, findingText } from "./finding_text";
+import { commitText, copy, cutText, findingText, tensorsText } from "./finding_text";
 import { flowView, redundantRole } from "./flow";
-import { bytes, capitalised, count, place, whole } from "./format";
-import { kindMeaning, kindName, levelMeaning } from "./glossary";
+import { bytes, capitalised, count, listSome, place, whole } from "./format";
+import { findingMeaning, kindName, levelMeaning } from "./glossary";
 import { type Block, graphView } from "./graph";
-import { pathView, showStack, siteView } from "./site";
+import { pathView, roleView, showStack, siteView } from "./site";
 
 const OPEN_AT_FIRST = 3;
 const MOST_PIDS = 12;
@@ -43,17 +43,23 @@ function drawingView(report: Report, finding: Finding): Child {
   );
 }
 
+function moreView(omitted: number, noun: string): HTMLElement[] {
+  return omitted > 0 ? [h("div", "hint omitted", `and ${count(omitted, `more ${noun}`)}`)] : [];
+}
+
 function factsView(report: Report, finding: Finding): HTMLElement {
-  const codes = (texts: string[]) => texts.map((text) => h("code", "path", text));
-  const pids = finding.pids.slice(0, MOST_PIDS).join(", ");
-  const more = finding.pids.length > MOST_PIDS ? ` and ${finding.pids.length - MOST_PIDS} more` : "";
+  const { omitted } = finding;
+  const code = (text: string) => h("code", "path", text);
+  const holders = finding.holders.map((path, i) =>
+    h("div", "held", roleView(finding.held_sides[i] ?? "", redundantRole(finding)), pathView(path)),
+  );
   const facts: [string, string | HTMLElement[]][] = [
-    ["Held by", finding.holders.map(pathView)],
-    ["Files", codes(finding.files)],
-    ["Tensors", codes(finding.tensors.length > 0 ? [finding.tensors.join(", ")] : [])],
+    ["Held by", [...holders, ...moreView(omitted.holders, "reference")]],
+    ["Files", [...finding.files.map(code), ...moreView(omitted.files, "file")]],
+    ["Tensors", finding.tensors.length > 0 ? [code(tensorsText(finding))] : []],
     ["Device", finding.device],
     ["Ranks", finding.ranks.join(", ")],
-    ["Processes", report.processes.length > 1 ? pids + more : ""],
+    ["Processes", report.processes.length > 1 ? listSome(finding.pids.map(String), MOST_PIDS) : ""],
   ];
   const rows = facts.map(([term, value]) => value.length > 0 && [h("dt", "", term), h("dd", "", value)]);
   return h("dl", "facts", rows);
@@ -70,7 +76,10 @@ function copyButton(label: string, text: () => string): HTMLButtonElement {
 }
 
 function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
-  const sites = finding.sites.map((site) => siteView(report, site));
+  const sites = [
+    finding.sites.map((site) => siteView(report, site, redundantRole(finding))),
+    moreView(finding.omitted.sites, "line"),
+  ];
   const cut = finding.cut && h("p", "cut", h("b", "", "✂ Cut "), pathView(cutText(finding)));
   const evidence = finding.evidence && h("div", "evidence", h("h4", "", "Evidence"), capitalised(finding.evidence));
   const commit =
@@ -78,7 +87,7 @@ function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
   return h(
     "div",
     "body",
-    h("p", "meaning", kindMeaning(finding.kind)),
+    h("p", "meaning", findingMeaning(finding)),
     h("div", "columns", h("div", "", sites), h("div", "", fixView(finding.advice, cut), evidence, commit)),
     finding.flow && flowView(report, finding.flow, redundantRole(finding)),
     drawingView(report, finding),

@@ -2,7 +2,7 @@
 
 import type { Finding } from "./data";
 import { h } from "./dom";
-import { bytes, place } from "./format";
+import { bytes, listSome, place } from "./format";
 
 export function cutText(finding: Finding): string {
   return finding.cut && finding.freed_by_cut > 0
@@ -16,14 +16,23 @@ export function commitText(finding: Finding): string {
     : "";
 }
 
+export function tensorsText(finding: Finding): string {
+  return listSome(finding.tensors, Infinity, finding.omitted.tensors);
+}
+
 export function findingText(finding: Finding): string {
+  const more = (omitted: number) => ["", omitted > 0 ? `and ${omitted} more` : ""];
+  const side = (i: number) => (finding.held_sides[i] ? ` (the ${finding.held_sides[i]})` : "");
   const rows = [
     ...finding.sites.map((site) => [site.role, `${place(site)}  ${site.source}`.trim()]),
-    ...finding.holders.map((path) => ["held by", path]),
+    more(finding.omitted.sites),
+    ...finding.holders.map((path, i) => ["held by", path + side(i)]),
+    more(finding.omitted.holders),
     ["cut", cutText(finding)],
     ...finding.files.map((path) => ["file", path]),
+    more(finding.omitted.files),
     ["commit", commitText(finding)],
-    ["tensors", finding.tensors.join(", ")],
+    ["tensors", tensorsText(finding)],
     ["ranks", finding.ranks.join(", ")],
     [finding.level, finding.evidence],
     ["fix", finding.advice],

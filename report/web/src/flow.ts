@@ -4,8 +4,8 @@ import { canvas } from "./canvas";
 import { LEFT, RIGHT, drawChart } from "./chart";
 import type { Finding, Flow, Report, Stage } from "./data";
 import { type Child, button, figure, h, set } from "./dom";
-import { baseName, place, seconds } from "./format";
-import { showStack } from "./site";
+import { place, seconds } from "./format";
+import { roleView, showStack, sideStyle } from "./site";
 
 const TITLES: Record<Stage["memory"], string> = {
   disk: "File",
@@ -24,16 +24,10 @@ export function redundantRole(finding: Finding): Stage["role"] {
 
 function stageView(report: Report, stage: Stage, redundant: Stage["role"]): Child {
   const { site } = stage;
-  const style = stage.role && (stage.role === redundant ? "redundant" : "needed");
+  const style = sideStyle(stage.role, redundant);
   const content = [
-    h(
-      "span",
-      "title",
-      stage.memory !== "disk" && h("i", `swatch ${stage.memory}`),
-      TITLES[stage.memory],
-      stage.role && h("span", `role ${stage.role === redundant ? "bad" : ""}`, stage.role),
-    ),
-    h("code", "", site ? place(site) : baseName(stage.path)),
+    h("span", "title", TITLES[stage.memory], roleView(stage.role, redundant)),
+    h("code", "", site ? place(site) : stage.name),
   ];
   const classes = `stage ${style}`;
   return [
@@ -47,7 +41,7 @@ function stageView(report: Report, stage: Stage, redundant: Stage["role"]): Chil
   ];
 }
 
-function lifetimesView(flow: Flow): Child {
+function lifetimesView(flow: Flow, redundant: Stage["role"]): Child {
   const sides = flow.stages.flatMap((stage) => (stage.role && stage.lifetime ? { ...stage.lifetime, ...stage } : []));
   const moments = [...sides.flatMap((side) => [side.born, side.ended]), ...flow.held_twice.map(([time]) => time)];
   if (moments.length === 0) return null;
@@ -56,7 +50,7 @@ function lifetimesView(flow: Flow): Child {
   const share = (time: number) => `${(100 * time) / (end - begin)}%`;
 
   const bars = sides.map((side) => {
-    const bar = h("div", `life ${side.memory}`);
+    const bar = h("div", `life ${sideStyle(side.role, redundant)}`);
     bar.style.marginLeft = share(side.born - begin);
     bar.style.width = share(side.ended - side.born);
     const ending = side.freed ? `to ${seconds(side.ended)}` : "and never freed";
@@ -83,5 +77,5 @@ function lifetimesView(flow: Flow): Child {
 
 export function flowView(report: Report, flow: Flow, redundant: Stage["role"]): Child {
   const stages = flow.stages.map((stage) => stageView(report, stage, redundant));
-  return [figure("Where the bytes went", "", h("div", "flow", stages)), lifetimesView(flow)];
+  return [figure("Where the bytes went", "", h("div", "flow", stages)), lifetimesView(flow, redundant)];
 }

@@ -1,6 +1,6 @@
 // Figures and names as the page words them. Sizes read as in the terminal summary.
 
-import type { Place, Process } from "./data";
+import type { Place, Process, Report } from "./data";
 
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 
@@ -29,6 +29,16 @@ export function count(value: number, noun: string, plural = `${noun}s`): string 
   return `${whole(value)} ${value === 1 ? noun : plural}`;
 }
 
+export function sum(values: number[]): number {
+  return values.reduce((all, value) => all + value, 0);
+}
+
+/** "a, b and 4 more", where `omitted` counts those that `names` already lacks. */
+export function listSome(names: string[], most: number, omitted = 0): string {
+  const more = Math.max(0, names.length - most) + omitted;
+  return names.slice(0, most).join(", ") + (more > 0 ? ` and ${whole(more)} more` : "");
+}
+
 export function percent(part: number, all: number): string {
   const share = all > 0 ? (100 * part) / all : 0;
   return `${share.toFixed(share < 10 ? 1 : 0)}%`;
@@ -45,6 +55,11 @@ export function place(site: Pick<Place, "file" | "line" | "function">): string {
 
 export function processName(process: Process): string {
   return process.label ? `${process.label} (${process.pid})` : `process ${process.pid}`;
+}
+
+/** A process that calls exec has several entries. */
+export function processCount(report: Report): number {
+  return new Set(report.processes.map((process) => `${process.host} ${process.pid}`)).size;
 }
 
 /** Starts with a capital, unless the first word may be a name from the program. */

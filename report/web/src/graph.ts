@@ -99,7 +99,18 @@ class Picture {
       marginy: 14,
     });
     for (const [vertex, id] of this.ids) graph.setNode(id, sizeOf(this.linesOf(vertex), 11, 8));
-    this.arcs.forEach((arc, i) => graph.setEdge(this.keyOf(arc, i), { ...sizeOf(arcLines(arc), 4, 1), labelpos: "c" }));
+    this.arcs.forEach((arc, i) => {
+      const key = this.keyOf(arc, i);
+      const size = sizeOf(arcLines(arc), 4, 1);
+      if (arc.from !== arc.to) {
+        graph.setEdge(key, { ...size, labelpos: "c" });
+        return;
+      }
+      // dagre draws no usable loop, so this one leads out to its label and back.
+      graph.setNode(key.name, { width: size.width + 8, height: Math.max(size.height, 2 * LINE) });
+      graph.setEdge({ ...key, w: key.name }, {});
+      graph.setEdge({ ...key, v: key.name }, {});
+    });
     layout(graph);
     return graph;
   }
@@ -108,9 +119,18 @@ class Picture {
     return svg(
       "g",
       {},
-      this.arcs.map((arc, i) => arcView(arc, graph.edge(this.keyOf(arc, i)))),
+      this.arcs.map((arc, i) => arcView(arc, this.routeOf(graph, arc, i))),
       [...this.ids].map(([vertex, id]) => this.vertexView(vertex, graph.node(id))),
     );
+  }
+
+  private routeOf(graph: Layout, arc: Arc, index: number): EdgeLabel {
+    const key = this.keyOf(arc, index);
+    if (arc.from !== arc.to) return graph.edge(key);
+    const { x = 0, y = 0, width, height } = graph.node(key.name);
+    const { points: out = [] } = graph.edge({ ...key, w: key.name });
+    const { points: back = [] } = graph.edge({ ...key, v: key.name });
+    return { x, y, width, height, points: [...out, ...back] };
   }
 
   private keyOf(arc: Arc, index: number) {

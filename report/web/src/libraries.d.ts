@@ -7,6 +7,11 @@ declare module "d3-flame-graph" {
 
   export interface Cell<T> {
     data: T;
+    parent: Cell<T> | null;
+    depth: number;
+    /** Its sides, from 0 to 1. */
+    x0: number;
+    x1: number;
   }
 
   export interface FlameGraph<T> {
@@ -22,9 +27,10 @@ declare module "d3-flame-graph" {
     setColorMapper(color: (cell: Cell<T> & { highlight?: boolean }) => string): this;
     setLabelHandler(label: (cell: Cell<T>) => string): this;
     setDetailsHandler(show: (label: string | null) => void): this;
-    setSearchMatch(matches: (cell: Cell<T>, term: string) => boolean): this;
+    setSearchMatch(matches: (cell: Cell<T>) => boolean): this;
     setSearchHandler(show: (matches: Cell<T>[], sum: number) => void): this;
-    search(term: string): void;
+    search(): void;
+    zoomTo(cell: Cell<T>): void;
     resetZoom(): void;
   }
 

@@ -1,9 +1,13 @@
-// The peak, by kind of memory.
+// The peak: a bar of the account's sorts above its rows, and a bar for each GPU.
 
-import { type Commit, type Device, HOST_KINDS, type Peak, type Report } from "./data";
-import { type Child, h, set } from "./dom";
-import { bytes, count, percent, seconds } from "./format";
-import { memoryMeaning, memoryName } from "./glossary";
+import { accountView, hostRows } from "./account";
+import { type Commit, type Device, HOST_KINDS, type Report, type Resident, SORTS, type Sort } from "./data";
+import { type Child, button, h, set } from "./dom";
+import { bytes, count, percent, place, processCount, seconds, sum } from "./format";
+import { memoryMeaning, memoryName, sortName } from "./glossary";
+import { showStack } from "./site";
+
+const MOST_DEVICES = 2;
 
 export interface Part {
   /** One of page.css's fills. */
@@ -13,13 +17,17 @@ export interface Part {
   size: number;
 }
 
-export function hostParts(peak: Peak): Part[] {
+export function hostParts(peak: Resident): Part[] {
   return HOST_KINDS.map((kind) => ({
     fill: kind,
     name: memoryName(kind),
     meaning: memoryMeaning(kind),
     size: peak[kind],
   }));
+}
+
+export function sortBytes(report: Report, sort: Sort): number {
+  return sum(hostRows(report).map((row) => (row.what === sort ? row.bytes : 0)));
 }
 
 /** The whole width stands for `full` bytes. */
@@ -32,17 +40,16 @@ export function barView(parts: Part[], full: number): HTMLElement {
   return h("div", "bar", pieces);
 }
 
-function breakdown(title: string, total: number, note: string, all: Part[]): HTMLElement {
+function breakdown(title: string, total: number, note: Child, all: Part[], ...more: Child[]): HTMLElement {
   const parts = all.filter((part) => part.size > 0);
   const keys = parts.map(({ fill, name, meaning, size }) =>
-    h("li", "", h("i", `swatch ${fill}`), h("b", "", `${name} ${bytes(size)}`), h("span", "hint", meaning)),
+    h("li", "", h("i", `swatch ${fill}`), `${name} `, h("b", "", bytes(size)), meaning && h("span", "hint", meaning)),
   );
-  const sum = parts.reduce((bytes, part) => bytes + part.size, 0);
   return h(
     "div",
     "breakdown",
     h("div", "", h("h2", "", h("span", "label", title), " ", h("span", "total", bytes(total))), h("p", "hint", note)),
-    h("div", "", barView(parts, sum), h("ul", "keys", keys)),
+    h("div", "", barView(parts, sum(parts.map((part) => part.size))), h("ul", "keys", keys), more),
   );
 }
 
@@ -69,21 +76,54 @@ function commitBreakdown({ peak, copy_on_write, from_system, seconds: time }: Co
   ]);
 }
 
+function hostBreakdown(report: Report): HTMLElement {
+  const { peak, peak_site: site } = report;
+  const processes = processCount(report);
+  const note = [
+    `at ${seconds(report.peak_seconds)}`,
+    processes > 1 && `, ${count(processes, "process", "processes")}`,
+    site && [
+      ", in ",
+      set(
+        button("link", place(site), () => showStack(report, site)),
+        { title: "Show the stack" },
+      ),
+    ],
+  ];
+  const sorts = SORTS.map((sort) => ({
+    fill: `sort-${sort}`,
+    name: sortName(sort),
+    meaning: "",
+    size: sortBytes(report, sort),
+  }));
+  const kinds = hostParts(peak).flatMap(({ fill, name, size }) =>
+    size > 0
+      ? `${bytes(size)} ${name.toLowerCase()}${fill === "file" ? " (code and mapped data, which it can take back)" : ""}`
+      : [],
+  );
+  const kernel = h("p", "kinds hint", `As the kernel counts it: ${kinds.join(" + ")}.`);
+  return breakdown(
+    "Peak in RAM",
+    peak.total,
+    note,
+    sorts.sort((a, b) => b.size - a.size),
+    kinds.length > 0 && kernel,
+  );
+}
+
 export function peakView(report: Report): Child {
   const { peak, devices } = report;
-  const processes = new Set(report.processes.map((process) => `${process.host} ${process.pid}`)).size;
-  const note = [
-    report.peak_seconds > 0 && `at ${seconds(report.peak_seconds)}`,
-    processes > 1 && count(processes, "process", "processes"),
-  ];
-  const largest = [...devices].sort((a, b) => b.peak - a.peak).slice(0, 2);
+  const largest = [...devices].sort((a, b) => b.peak - a.peak).slice(0, MOST_DEVICES);
+  const others = devices.length - largest.length;
   const whole = { fill: "device", name: "GPU", meaning: "Not part of the figure above", size: peak.device };
   return h(
     "div",
     "card peak",
-    breakdown("Peak in RAM", peak.total, note.filter(Boolean).join(", "), hostParts(peak)),
+    hostBreakdown(report),
+    accountView(report),
     report.commit && commitBreakdown(report.commit),
     largest.map((device) => device.peak > 0 && deviceBreakdown(report, device)),
+    others > 0 && h("p", "hint", `and ${count(others, "more GPU")}, in the table of GPUs`),
     peak.device > 0 && devices.length !== 1 && breakdown("Peak on all GPUs", peak.device, "", [whole]),
   );
 }

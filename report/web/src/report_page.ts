@@ -13,12 +13,13 @@ import { siteView } from "./site";
 import {
   commitView,
   cudaGraphsView,
+  deviceHoldersView,
   devicesView,
   filesView,
   holdersTable,
-  holdersView,
   processesView,
   scopesView,
+  teardownView,
 } from "./tables";
 import { timelineView } from "./timeline";
 
@@ -69,6 +70,8 @@ export function showReport(report: Report): void {
     [
       set(h("code", "clipped", report.command), { title: report.command }),
       h("span", failed ? "badge bad" : "badge", report.ending),
+      report.findings.length > 0 &&
+        set(h("a", "badge bad", `${count(report.findings.length, "finding")} ↓`), { href: "#findings" }),
     ],
     [
       { id: "out-of-memory", name: "Out of memory", content: failure && outOfMemoryView(report, failure) },
@@ -77,7 +80,8 @@ export function showReport(report: Report): void {
       { id: "findings", name: "Findings", content: findingsView(report) },
       { id: "timeline", name: "Timeline", content: timelineView(report) },
       { id: "flames", name: "Flame graph", content: flameView(report) },
-      { id: "holders", name: "Holders", content: holdersView(report) },
+      { id: "holders", name: "GPU holders", content: deviceHoldersView(report) },
+      { id: "end", name: "At the end", content: teardownView(report) },
       { id: "commit", name: "Commit", content: commitView(report) },
       { id: "files", name: "Files", content: filesView(report) },
       { id: "scopes", name: "Scopes", content: scopesView(report) },

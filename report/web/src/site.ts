@@ -2,7 +2,7 @@
 
 import type { Frame, Place, Report, Site } from "./data";
 import { type Child, button, h, set } from "./dom";
-import { capitalised, count, place } from "./format";
+import { capitalised, baseName, count, listSome, place } from "./format";
 import { libraryOf, runsOf } from "./frames";
 
 export function framesOf(report: Report, stack: number[]): Frame[] {
@@ -17,7 +17,15 @@ export function whereIs(frame: Frame): string {
   return `${frame.file || frame.module}${frame.line > 0 ? `:${frame.line}` : ""}${frame.inlined ? " (inlined)" : ""}`;
 }
 
-function frameItem(frame: Frame, site: Site): HTMLElement {
+/** Why a function reads "0x1a2b", if it does. */
+export function whyUnnamed(report: Report, name: string, module: string): string {
+  if (!/^0x[\da-f]+$/.test(name)) return "";
+  return report.missing_modules.includes(module)
+    ? `Only an address, because ${baseName(module)} was changed or moved after the run.`
+    : `Only an address, because ${baseName(module)} has no symbol for it.`;
+}
+
+function frameItem(report: Report, frame: Frame, site: Site): HTMLElement {
   const isBlamed = frame.file === site.file && frame.line === site.line && frame.line > 0;
   const source = isBlamed ? site.source : frame.user && frame.source;
   return h(
@@ -25,16 +33,17 @@ function frameItem(frame: Frame, site: Site): HTMLElement {
     `frame${frame.user ? " user" : ""}${isBlamed ? " blamed" : ""}`,
     h("b", "", frame.function || "?"),
     h("span", "hint", whereIs(frame)),
+    h("span", "hint", whyUnnamed(report, frame.function, frame.module)),
     source && h("code", "source", source),
   );
 }
 
-function stackList(stack: Frame[], site: Site): HTMLElement {
-  const runs = runsOf(stack);
+function stackList(report: Report, site: Site): HTMLElement {
+  const runs = runsOf(framesOf(report, site.stack));
   const items = runs.map((run) => {
-    const frames = run.map((frame) => frameItem(frame, site));
+    const frames = run.map((frame) => frameItem(report, frame, site));
     if (run[0]?.user || runs.length === 1) return frames;
-    const libraries = [...new Set(run.map(libraryOf))].slice(0, 4).join(", ");
+    const libraries = listSome([...new Set(run.map(libraryOf))], 4);
     const summary = h("summary", "", `${count(run.length, "frame")} in ${libraries}`);
     return h("li", "", h("details", "", summary, h("ol", "", frames)));
   });
@@ -55,7 +64,7 @@ export function showStack(report: Report, site: Site): void {
         button("", "Close", () => dialog.close()),
       ),
       h("p", "hint", site.stack.length > 0 ? "The innermost call comes first." : "No stack was recorded."),
-      stackList(framesOf(report, site.stack), site),
+      stackList(report, site),
     ),
   );
   dialog.addEventListener("click", (event) => {
@@ -75,14 +84,24 @@ export function declared({ scopes = [], labels = [] }: Place): string {
   return parts.filter(Boolean).join("; ");
 }
 
-export function placeView(site: Place, extra: Child = ""): HTMLElement {
+/** The colour of a side of a copy, the same in every part of a finding. `redundant` is the side to drop. */
+export function sideStyle(role: string, redundant: string): string {
+  if (role !== "copy" && role !== "original") return "";
+  return role === redundant ? "redundant" : "needed";
+}
+
+export function roleView(role: string, redundant: string): Child {
+  return role && h("span", `role ${sideStyle(role, redundant)}`, role);
+}
+
+export function placeView(site: Place, extra: Child = "", redundant = "copy"): HTMLElement {
   return h(
     "div",
     "site",
     h(
       "div",
       "where",
-      site.role && h("span", `role ${site.role === "copy" ? "bad" : ""}`, site.role),
+      roleView(site.role, redundant),
       set(h("code", "", place(site)), { title: site.file }),
       site.line > 0 && site.function && h("span", "hint", `in ${site.function}`),
       extra,
@@ -92,9 +111,13 @@ export function placeView(site: Place, extra: Child = ""): HTMLElement {
   );
 }
 
-export function siteView(report: Report, site: Site): HTMLElement {
+export function siteView(report: Report, site: Site, redundant?: string): HTMLElement {
   const open = button("link", "Stack", () => showStack(report, site));
-  return placeView(site, site.stack.length > 0 && set(open, { "aria-label": `Stack of ${place(site)}` }));
+  const link = site.stack.length > 0 && set(open, { "aria-label": `Stack of ${place(site)}` });
+  const view = placeView(site, link, redundant);
+  const why = whyUnnamed(report, site.function, site.file);
+  if (why) view.append(h("div", "hint", why));
+  return view;
 }
 
 /** "main() local history -> [3] -> Tensor", which may wrap at its arrows. */

@@ -1,13 +1,14 @@
 // A table that sorts by any column and can be searched.
 
-import { type Child, button, fill, h, searchBox, set } from "./dom";
-import { bytes, whole } from "./format";
+import { type Child, button, fill, h, set } from "./dom";
+import { bytes, count, whole } from "./format";
+import { type Matcher, searchBox } from "./search";
 
 export interface Column<Row> {
   title: string;
   /** What the column means, as its tooltip. */
   hint?: string;
-  /** What it sorts and is searched by. A column of only "" and 0 is left out. */
+  /** What it sorts by. Text is searched too, shown or not. A column of only "" and 0 is left out. */
   value: (row: Row) => string | number;
   cell?: (row: Row) => Child;
   wide?: boolean;
@@ -24,19 +25,24 @@ function cellOf<Row>(column: Column<Row>, row: Row): Child {
   return column.cell?.(row) ?? (typeof value === "string" ? value : whole(value));
 }
 
-export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], controls: Child = ""): HTMLElement {
+function textOf<Row>(column: Column<Row>, row: Row): string {
+  const value = column.value(row);
+  return `${h("td", "", cellOf(column, row)).textContent}\0${typeof value === "string" ? value : ""}`;
+}
+
+export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], atFirst = ROWS_AT_FIRST): HTMLElement {
   const columns = all.filter((column) => rows.some((row) => column.value(row)));
   const isNumeric = (column: Column<Row>) => rows.some((row) => typeof column.value(row) === "number");
   const classes = columns.map((column) => (isNumeric(column) ? "numeric" : column.wide ? "wide" : ""));
   const body = h("tbody");
   const footer = h("p", "hint");
   let order = rows;
-  let term = "";
-  let most = ROWS_AT_FIRST;
+  let matches: Matcher | undefined;
+  let texts: Map<Row, string> | undefined;
+  let most = atFirst;
 
   function show() {
-    const textOf = (row: Row) => columns.map((column) => String(column.value(row))).join("\n");
-    const found = term ? order.filter((row) => textOf(row).toLowerCase().includes(term)) : order;
+    const found = order.filter((row) => matches?.(texts?.get(row) ?? "") ?? true);
     const rowView = (row: Row) =>
       h(
         "tr",
@@ -44,7 +50,7 @@ export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], co
         columns.map((column, i) => set(h("td", classes[i], cellOf(column, row)), { "data-title": column.title })),
       );
     fill(body, found.slice(0, most).map(rowView));
-    const showAll = button("link", `Show all ${whole(found.length)} rows`, () => {
+    const showAll = button("link", `and ${count(found.length - most, "more row")}`, () => {
       most = Infinity;
       show();
     });
@@ -68,15 +74,16 @@ export function tableView<Row>(name: string, all: Column<Row>[], rows: Row[], co
     head.append(column.hint ? set(sort, { title: column.hint }) : sort);
     return head;
   });
-  const search = searchBox(`Search ${name}`, (text) => {
-    term = text;
+  const search = searchBox(`Search ${name}`, (matcher) => {
+    matches = matcher;
+    texts ??= new Map(rows.map((row) => [row, columns.map((column) => textOf(column, row)).join("\0")]));
     show();
   });
   show();
   return h(
     "div",
     "card",
-    (rows.length > 1 || controls) && h("div", "controls", controls, rows.length > 1 && search),
+    rows.length > 1 && h("div", "controls", search),
     h("div", "scroll", set(h("table", "", h("thead", "", h("tr", "", heads)), body), { "aria-label": name })),
     footer,
   );

@@ -2,16 +2,18 @@
 
 import type { Device, FileUse, GraphSite, Holder, Process, Report, ScopeUse, Site } from "./data";
 import { type Child, h, set } from "./dom";
-import { baseName, bytes, percent, place, whole } from "./format";
+import { bytes, percent, place, whole } from "./format";
 import { memoryName } from "./glossary";
 import { deviceName } from "./peak";
 import { heading } from "./shell";
 import { declared, pathView, siteView } from "./site";
 import { type Column, sizeColumn, tableView } from "./table";
 
+const LEFT_AT_FIRST = 3;
+
 export const siteText = (site: Site) => `${place(site)} ${site.function} ${site.source} ${declared(site)}`;
 
-export function holdersTable(report: Report, name: string, holders: Holder[]): HTMLElement {
+export function holdersTable(report: Report, name: string, holders: Holder[], atFirst?: number): HTMLElement {
   const columns: Column<Holder>[] = [
     sizeColumn("Size", (row) => row.bytes),
     {
@@ -37,23 +39,27 @@ export function holdersTable(report: Report, name: string, holders: Holder[]): H
       cell: (row) => row.sites.map((site) => siteView(report, { ...site, role: "" })),
     },
   ];
-  return tableView(name, columns, holders);
+  return tableView(name, columns, holders, atFirst);
 }
 
-export function holdersView(report: Report): Child {
-  const { holders, teardown_holders: left } = report;
-  if (holders.length + left.length === 0) return null;
-  return [
-    heading("Holders", "The largest holders at the peak, at fault or not."),
-    holders.length > 0 && holdersTable(report, "holders", holders),
-    left.length > 0 &&
-      h(
-        "details",
-        "more",
-        h("summary", "", `Still held when the program ended (${left.length})`),
-        holdersTable(report, "holders at the end", left),
-      ),
-  ];
+/** The account has those in RAM. */
+export function deviceHoldersView(report: Report): Child {
+  const holders = report.holders.filter((row) => row.memory === "device");
+  return (
+    holders.length > 0 && [
+      heading("GPU holders", "The largest at the peak, at fault or not."),
+      holdersTable(report, "GPU holders", holders),
+    ]
+  );
+}
+
+export function teardownView(report: Report): Child {
+  return (
+    report.teardown_holders.length > 0 && [
+      heading("At the end", "The largest blocks that were still held when the program ended."),
+      holdersTable(report, "holders at the end", report.teardown_holders, LEFT_AT_FIRST),
+    ]
+  );
 }
 
 export function commitView(report: Report): Child {
@@ -81,11 +87,8 @@ export function filesView(report: Report): Child {
     {
       title: "File",
       wide: true,
-      value: (row) => `${baseName(row.path)} ${row.path}`,
-      cell: (row) => [
-        h("code", "", baseName(row.path)),
-        [row.path, ...row.notes].map((text) => h("div", "hint", text)),
-      ],
+      value: (row) => row.name,
+      cell: (row) => [h("code", "", row.name), [row.path, ...row.notes].map((text) => h("div", "hint", text))],
     },
     { title: "Format", value: (row) => row.format },
     { title: "Access", value: (row) => row.access },
@@ -146,7 +149,7 @@ export function processesView(report: Report): Child {
     sizeColumn("PSS", (row) => row.usage.peak.pss, USAGE_HINTS.pss),
     sizeColumn("USS at start", (row) => row.usage.base.uss),
     sizeColumn("USS at end", (row) => row.usage.final.uss),
-    { title: "Blocks", hint: "How many blocks were followed", value: (row) => row.blocks_seen },
+    { title: "Blocks", hint: "How many large blocks it allocated", value: (row) => row.blocks_seen },
     { title: "Ending", value: (row) => row.ending },
   ];
   return (

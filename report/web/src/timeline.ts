@@ -1,11 +1,12 @@
-// Resident bytes over the run, by kind of memory or by process. RAM and GPUs get a chart each.
+// Resident bytes over the run, by the account's sorts, by kind of memory or by process. RAM and GPUs get a chart each.
 
 import { canvas } from "./canvas";
 import { type Mark, type Series, drawChart, resample, timesOf } from "./chart";
-import { HOST_KINDS, type Point, type Report, type Resident, type Sample } from "./data";
+import { HOST_KINDS, type Point, type Report, type Resident, SORTS, type Sample } from "./data";
 import { type Child, choice, h } from "./dom";
 import { bytes, count, processName } from "./format";
-import { memoryName } from "./glossary";
+import { memoryName, sortName } from "./glossary";
+import { sortBytes } from "./peak";
 import { heading } from "./shell";
 
 const PROCESS_COLORS = ["private", "cached", "shared", "file", "pinned", "other"];
@@ -31,6 +32,18 @@ function byKind(report: Report, onDevice: boolean): Series[] {
     label: memoryName(kind),
     color: kind,
     points: pointsOf(report.timeline, kind),
+    atPeak: report.peak[kind],
+    style: "area",
+  }));
+}
+
+function bySort(report: Report, onDevice: boolean): Series[] {
+  if (onDevice) return byKind(report, true);
+  return SORTS.map((sort) => ({
+    label: sortName(sort),
+    color: `sort-${sort}`,
+    points: report.timeline.map((sample) => [sample.seconds, sample.account[sort] ?? 0]),
+    atPeak: sortBytes(report, sort),
     style: "area",
   }));
 }
@@ -63,7 +76,7 @@ function collectionsNote(report: Report): Child {
 export function timelineView(report: Report): Child {
   if (report.timeline.length < 2) return null;
   const end = Math.max(report.timeline.at(-1)?.seconds ?? 0, report.collections.at(-1)?.seconds ?? 0, 0.001);
-  let split = byKind;
+  let split = bySort;
   const sides = report.timeline.some((sample) => sample.device > 0) ? [false, true] : [false];
   const charts = sides.map((onDevice) =>
     canvas("chart", (element, width) =>
@@ -78,18 +91,22 @@ export function timelineView(report: Report): Child {
   );
   const shown = byProcess(report, false).length;
   const partial = h("p", "hint");
-  const splits = choice("Split", shown > 1 ? ["By kind of memory", "By process"] : [], (index) => {
-    split = index === 0 ? byKind : byProcess;
-    const isPartial = index === 1 && shown < report.processes.length;
-    partial.textContent = isPartial ? `These are the largest ${shown} of ${report.processes.length} processes.` : "";
-    for (const chart of charts) chart.repaint();
-  });
+  const splits = choice(
+    "Split",
+    ["By what it is", "By kind of memory", ...(shown > 1 ? ["By process"] : [])],
+    (index) => {
+      split = [bySort, byKind][index] ?? byProcess;
+      const isPartial = split === byProcess && shown < report.processes.length;
+      partial.textContent = isPartial ? `These are the largest ${shown} of ${report.processes.length} processes.` : "";
+      for (const chart of charts) chart.repaint();
+    },
+  );
   return [
     heading("Timeline", "What was resident over the run. Drag to zoom in, and double-click to zoom out."),
     h(
       "div",
       "card",
-      splits && h("div", "controls", splits),
+      h("div", "controls", splits),
       charts.map((chart, i) => [charts.length > 1 && h("h4", "", i === 0 ? "RAM" : "GPU"), chart.element]),
       partial,
       collectionsNote(report),

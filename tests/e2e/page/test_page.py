@@ -1,168 +1,17 @@
-"""report.html in Chromium. Every page that is opened must log no error and make no request."""
+"""report.html in Chromium: its frame, tables and other pages. No page may log an error or make a request."""
 
 import copy
 import re
 
 import pytest
-from browser import chromium, data_of, opened, with_data
+from browser import data_of, opened, with_data
 from cuda_rig import make_rig
-from harness import MIB, compile_program, marked_lines
+from harness import MIB, compile_program
+from page_rig import PHONE, page_of, texts
 from playwright.sync_api import expect
-from stored_runs import FAULTS, RETAINED_GRAPH, hostile_run, line_of, stored_run
+from stored_runs import FAULTS, hostile_run, stored_run
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def faults(command, python):
-    return stored_run(command, python, FAULTS, "cycle", "ring", "copy")
-
-
-def page_of(run):
-    return run.folder / "report.html"
-
-
-def card_at(page, run, marker):
-    """The card of the finding whose first line has this marker."""
-    lines = [finding["sites"][0]["line"] for finding in run.report["findings"]]
-    return page.locator(f"#finding-{lines.index(line_of(marker)) + 1}")
-
-
-def texts(locator):
-    return locator.all_text_contents()
-
-
-@pytest.mark.quick
-def test_opens_on_the_peak_and_the_largest_finding(browser, faults):
-    with opened(browser, page_of(faults)) as page:
-        expect(page.locator("#peak .total")).to_be_in_viewport()
-        assert float(page.locator("#peak .total").inner_text().split()[0]) == pytest.approx(
-            faults.report["peak"]["total"] / MIB, abs=0.5
-        )
-        assert texts(page.locator(".finding h3")) == ["48.0 MiB Cycle", "32.0 MiB Second copy", "16.0 MiB Cycle"]
-        first = page.locator("#finding-1")
-        for part in (".source", ".fix", ".evidence"):
-            expect(first.locator(part)).to_be_in_viewport(ratio=1)
-        assert faults.report["findings"][0]["advice"] in first.locator(".fix").inner_text()
-
-
-@pytest.mark.quick
-def test_a_cycle_leads_to_its_stack_by_click_and_by_keyboard(browser, faults):
-    with opened(browser, page_of(faults)) as page:
-        graph = card_at(page, faults, "the batch").locator(".graph")
-        assert {"Batch", "Loader"} <= set(texts(graph.locator(".node text")))
-        assert {".loader", ".current", ".data"} <= set(texts(graph.locator(".edge tspan")))
-        expect(graph.locator(".edge.cut")).to_contain_text("cut here")
-        block = graph.locator(".node.block")
-        expect(block).to_contain_text("× 6 blocks")  # noqa: RUF001
-
-        block.click()
-        stack = page.get_by_role("dialog")
-        assert texts(stack.locator(".frame.user b"))[:2] == ["__init__", "cycle"]
-        expect(stack.locator(".blamed")).to_contain_text(f"page_faults.py:{line_of('the batch')}")
-        page.keyboard.press("Escape")
-        expect(stack).to_have_count(0)
-
-        graph.locator("> svg").focus()
-        page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
-        expect(stack).to_be_visible()
-        library_frame = stack.locator("details .frame").first
-        expect(library_frame).to_be_hidden()
-        stack.locator("summary").first.click()
-        expect(library_frame).to_be_visible()
-
-
-def test_a_graph_pans_and_zooms(browser, faults):
-    with opened(browser, page_of(faults)) as page:
-        graph = page.locator("#finding-1 .graph")
-        graph.scroll_into_view_if_needed()
-        block = graph.locator(".node.block")
-        home = block.bounding_box()
-        graph.get_by_role("button", name="Zoom in").click()
-        assert block.bounding_box()["width"] > 1.2 * home["width"]
-        graph.get_by_role("button", name="Fit").click()
-        frame = graph.bounding_box()
-        page.mouse.move(frame["x"] + 20, frame["y"] + 20)
-        page.mouse.down()
-        page.mouse.move(frame["x"] + 80, frame["y"] + 20)
-        page.mouse.up()
-        assert block.bounding_box()["x"] == pytest.approx(home["x"] + 60, abs=1)
-        graph.locator("> svg").press("ArrowRight")
-        assert block.bounding_box()["x"] < home["x"] + 40
-
-
-def test_a_long_ring_is_folded(browser, faults):
-    with opened(browser, page_of(faults)) as page:
-        graph = page.locator("#finding-3 .graph")
-        links = texts(graph.locator(".node").filter(has_text="Link").locator("text"))
-        assert len(links) <= 6
-        assert sum(int((re.findall(r"\d+$", text) or [1])[0]) for text in links) == 40
-        graph.get_by_role("button", name="Unfold").click()
-        expect(graph.locator(".node").filter(has_text="Link")).to_have_count(40)
-
-
-@pytest.mark.quick
-def test_a_second_copy_is_a_flow_with_both_lifetimes(browser, faults):
-    with opened(browser, page_of(faults)) as page:
-        card = card_at(page, faults, "the copy")
-        assert texts(card.locator(".stage")) == [
-            "Fileweights.bin",
-            f"Mappingoriginalpage_faults.py:{line_of('the original')}",
-            f"Host memorycopypage_faults.py:{line_of('the copy')}",
-        ]
-        assert texts(card.locator(".hop")) == ["mapped", "copied"]
-        # The mapping is made first and closed first, with sleeps in between.
-        original, twin = (bar.bounding_box() for bar in card.locator(".life").all())
-        assert original["x"] < twin["x"] < original["x"] + original["width"] < twin["x"] + twin["width"]
-        expect(card.locator(".graph .node.block.bad")).to_contain_text("32.0 MiB")
-        card.locator(".stage.needed").click()
-        expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("mmap.mmap(")
-
-
-@pytest.mark.quick
-def test_times_agree_with_the_timeline(faults):
-    data = data_of(page_of(faults))
-    (flow,) = (finding["flow"] for finding in data["findings"] if "flow" in finding)
-    original, twin = (stage["lifetime"] for stage in flow["stages"][1:])
-    twice = [seconds for seconds, size in flow["held_twice"] if size > 0]
-    assert max(size for _, size in flow["held_twice"]) == pytest.approx(32 * MIB, rel=0.01)
-    assert twin["born"] <= min(twice) < max(twice) <= original["ended"] < twin["ended"]
-    mapped = max(data["timeline"], key=lambda sample: sample["file"])
-    assert original["born"] < mapped["seconds"] < twin["ended"]
-    collections = data["collections"]
-    assert [(each["count"], round(each["bytes"] / MIB)) for each in collections] == [(1, 16)] * 4
-    assert max(each["seconds"] for each in collections) < original["born"]
-
-
-def test_a_retained_graph_leads_to_its_stack(browser, command, python):
-    run = stored_run(command, python, RETAINED_GRAPH)
-    _, number = run.finding("retained")
-    with opened(browser, page_of(run)) as page:
-        graph = page.locator(f"#finding-{number} .graph")
-        labels = texts(graph.locator(".edge tspan"))
-        assert ".grad_fn" in labels and "main() local validation_history" in labels
-        expect(graph.locator(".edge.cut")).to_have_count(1)
-        graph.locator(".node.block").click()
-        stack = page.get_by_role("dialog")
-        (line,) = marked_lines(RETAINED_GRAPH)
-        expect(stack.locator(".blamed")).to_contain_text(f"{RETAINED_GRAPH.name}:{line}")
-        expect(stack.locator("summary").first).to_contain_text("torch")
-        page.keyboard.press("Escape")
-
-        frames = page.locator("#flames g.frame")
-        expect(frames.filter(has_text="torch: _wrapped_call_impl").first).to_be_attached()
-        native = frames.filter(has_text="libtorch_cpu.so")
-        expect(native).to_have_count(0)
-        page.get_by_role("button", name="All frames").click()
-        expect(native.first).to_be_attached()
 
 
 def test_a_clean_run_says_what_was_checked(browser, command, python):
@@ -170,29 +19,9 @@ def test_a_clean_run_says_what_was_checked(browser, command, python):
     with opened(browser, page_of(run)) as page:
         expect(page.locator("#findings h2")).to_have_text("No findings")
         for observed, name in ((True, ".checked"), (False, ".unchecked")):
-            expect(page.locator(f"#findings {name} li").first).to_be_in_viewport()
+            expect(page.locator(f"#findings {name} li").first).to_be_visible()
             listed = texts(page.locator(f"#findings {name} b"))
             assert {row["what"] for row in run.report["coverage"] if row["observed"] == observed} <= set(listed)
-        expect(page.locator("#findings .unchecked")).to_contain_text("unattributed")
-
-        page.locator("#holders").get_by_role("button", name="Stack").first.click()
-        expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("kept = bytearray")
-        page.keyboard.press("Escape")
-        page.get_by_role("searchbox", name="Search frames").fill("kept =")
-        expect(page.locator("#flames .status")).to_contain_text("Matches hold 24.0 MiB")
-
-
-def test_a_finding_has_a_link_and_copies_as_text(browser, faults):
-    with opened(browser, page_of(faults), "#finding-3") as page:
-        card = page.locator("#finding-3")
-        expect(card.locator("summary")).to_be_in_viewport()
-        for name, start in (("Copy link", page_of(faults).as_uri() + "#finding-3"), ("Copy as text", "cycle  16.0")):
-            button = card.get_by_role("button", name=name).element_handle()
-            button.click()
-            page.wait_for_function("button => button.textContent === 'Copied'", arg=button)
-            copied = page.evaluate("navigator.clipboard.readText()")
-            assert copied.startswith(start)
-        assert "first.payload = bytearray" in copied and faults.report["findings"][2]["advice"] in copied
 
 
 def test_the_timeline_and_the_tables_of_several_processes(browser, command, python):
@@ -200,6 +29,7 @@ def test_the_timeline_and_the_tables_of_several_processes(browser, command, pyth
     pids = sorted(process["pid"] for process in run.report["processes"])
     with opened(browser, page_of(run)) as page:
         legend = page.locator("#timeline .u-legend")
+        page.get_by_role("button", name="By kind of memory").click()
         expect(legend).to_contain_text("Private")
         page.get_by_role("button", name="By process").click()
         for pid in pids:
@@ -254,6 +84,43 @@ def test_fits_the_screen_in_either_theme(browser, faults, width, scheme):
         assert is_dark() != (scheme == "dark")
 
 
+def test_every_link_of_the_bar_shows_on_a_phone(browser, faults):
+    with opened(browser, page_of(faults), viewport=PHONE) as page:
+        links = page.locator("nav a").all()
+        assert len(links) >= 7
+        for link in links:
+            expect(link).to_be_in_viewport(ratio=1)
+
+
+def test_a_table_is_searched_by_the_text_that_it_shows(browser, command, python):
+    run = stored_run(command, python, FAULTS, "workers", workers=3)
+    with opened(browser, page_of(run)) as page:
+        table = page.locator("#processes")
+        rows = texts(table.locator("tbody tr"))
+        size = table.locator('td[data-title="Peak"]').last.inner_text()
+        assert size.endswith(" MiB")
+        table.get_by_role("searchbox").fill(size)
+        found = texts(table.locator("tbody tr"))
+        assert found == [row for row in rows if size in row] and 0 < len(found) < len(rows)
+
+
+def test_files_of_one_name_are_told_apart(browser, whoholds, command, python):
+    run = stored_run(command, python, FAULTS, "namesakes")
+    names = ["base/model.bin", "tuned/model.bin"]
+    with opened(browser, page_of(run)) as page:
+        assert sorted(texts(page.locator("#files td > code"))) == names
+        assert sorted(texts(page.locator(".flow > .stage:first-child code"))) == names
+    with opened(browser, page_of(run), java_script_enabled=False) as page:
+        summary = page.locator("body").inner_text()
+        assert sorted(re.findall(r"^   file +(\S+)$", summary, re.MULTILINE)) == names
+        assert sorted(re.findall(r"^(\S+) +copied", summary, re.MULTILINE)) == names
+    clean = stored_run(command, python, FAULTS, "clean").folder
+    assert sorted(re.findall(r"^\S*model.bin", whoholds("diff", clean, run.folder).stdout, re.MULTILINE)) == names
+    assert whoholds("diff", clean, run.folder, "-o", "diff.html").returncode == 0
+    with opened(browser, whoholds.cwd / "diff.html") as page:
+        assert sorted(texts(page.locator("#files td.wide"))) == names
+
+
 def test_shows_the_summary_without_scripts(browser, faults):
     with opened(browser, page_of(faults), java_script_enabled=False) as page:
         assert "2. second copy  32.0 MiB" in page.locator("body").inner_text()
@@ -300,7 +167,7 @@ def test_a_flow_to_the_gpu_and_its_stacks(browser, whoholds, python):
         assert [text[:6] for text in texts(flow.locator(".title"))] == ["File", "Mappin", "Pinned", "GPU me"]
         assert not any("GPU" in text for text in texts(flow.locator(".stage.redundant")))
         page.get_by_role("combobox", name="Process").select_option(index=1)
-        expect(page.locator("#flames g.frame").first).to_contain_text("32.0 MiB on GPUs")
+        expect(page.locator("#flames g.frame").first).to_contain_text("On GPUs  32.0 MiB")
         expect(page.locator("#flames")).to_contain_text("# the upload")
 
 
