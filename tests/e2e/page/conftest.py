@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from stored_runs import FAULTS, stored_run
 
 expect.set_options(timeout=DEADLINE_MS)
+# Later files load it as a plugin, after a test here has imported it.
+pytest.register_assert_rewrite("cuda_rig")
 
 
 @pytest.fixture(scope="module")

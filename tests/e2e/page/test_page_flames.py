@@ -36,7 +36,7 @@ def test_frames_are_searched_by_their_text_and_size(browser, lines, term, found)
 def test_narrow_frames_keep_their_line_numbers(browser, lines):
     numbers = {frame["line"] for frame in data_of(page_of(lines))["frames"] if "(4 * MIB)" in frame.get("source", "")}
     assert len(numbers) == 8
-    with opened(browser, page_of(lines), viewport=PHONE | {"width": 460}) as page:
+    with opened(browser, page_of(lines), viewport=PHONE) as page:
         labels = page.locator("#flames .d3-flame-graph-label")
         for number in numbers:
             label = labels.filter(has_text=re.compile(f":{number}$"))
