@@ -25,8 +25,8 @@ int OpenRecording() {
 void StopForFilter(const platform::Entry& entry) {
   if (IsWatching() && !entry.forked) {
     tracker->Note("seccomp", false,
-                  "a process set a filter that whoholds could not read, or prepared to, so from "
-                  "then on it ran unwatched");
+                  "a process set a seccomp filter that whoholds could not read, or prepared to, so "
+                  "from then on it ran unwatched");
     tracker->writer().header().ending = recording::Ending::kStopped;
   }
   Stop();
@@ -51,6 +51,7 @@ int StartSession(recording::Options options, std::vector<std::string> command, R
   tracker =
       new Tracker(std::move(options), std::move(command), followed_pointers, runtimes, *machine);
   const int error = OpenRecording();
+  sample_interval = tracker->samples().interval();
   if (error == 0) followed_from.store(min_size);
   return error;
 }
