@@ -160,6 +160,15 @@ std::string DescribeCut(const analysis::Finding& finding) {
   return absl::StrCat(finding.cut, ", which frees ", FormatBytes(finding.freed_by_cut));
 }
 
+std::vector<std::string> HeldSides(const analysis::Finding& finding) {
+  std::vector<std::string> sides;
+  for (const std::string& path : finding.holders) {
+    const auto side = finding.side_held.find(path);
+    sides.emplace_back(side != finding.side_held.end() ? NameOf(side->second) : "");
+  }
+  return sides;
+}
+
 std::string DescribeExit(const analysis::Exit& exit) {
   if (exit.signal) return WithName(absl::StrCat("signal ", *exit.signal), SignalName(*exit.signal));
   if (exit.code >= int64_t{0xC0000000})

@@ -46,7 +46,8 @@ Json JsonOf(const analysis::Finding& finding) {
   return {{"kind", NameOf(finding.kind)}, {"level", NameOf(finding.level)},
           {"bytes", finding.bytes},       {"memory", NameOf(finding.memory)},
           {"detail", words.detail},       {"sites", std::move(sites)},
-          {"holders", finding.holders},   {"advice", words.advice}};
+          {"holders", finding.holders},   {"held_sides", HeldSides(finding)},
+          {"advice", words.advice}};
 }
 
 Json JsonOf(const analysis::FileUse& file) {

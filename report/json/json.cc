@@ -72,15 +72,6 @@ Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
           {"seconds", Real(snapshot.seconds)}};
 }
 
-Json HeldSidesJson(const analysis::Finding& finding) {
-  Json sides = Json::array();
-  for (const std::string& path : finding.holders) {
-    const auto side = finding.side_held.find(path);
-    sides.push_back(side != finding.side_held.end() ? NameOf(side->second) : "");
-  }
-  return sides;
-}
-
 Json OmittedJson(const analysis::Finding::Omitted& omitted) {
   return {{"sites", omitted.sites},
           {"holders", omitted.holders},
@@ -101,7 +92,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"evidence", Text(words.evidence)},
           {"advice", Text(words.advice)},
           {"holders", List(finding.holders, Text)},
-          {"held_sides", HeldSidesJson(finding)},
+          {"held_sides", HeldSides(finding)},
           {"cut", Text(finding.cut)},
           {"freed_by_cut", finding.freed_by_cut},
           {"graph",

@@ -82,6 +82,10 @@ analysis::Finding FindingOf(const Json& json) {
   analysis::Words& words = finding.saved_words.emplace();
   Read(json, "detail", words.detail);
   Read(json, "holders", finding.holders);
+  std::vector<std::string> sides;
+  Read(json, "held_sides", sides);
+  for (size_t i = 0; i < sides.size() && i < finding.holders.size(); ++i)
+    finding.side_held[finding.holders[i]] = EnumOf<analysis::SiteRole>("held_sides", sides[i]);
   Read(json, "advice", words.advice);
   return finding;
 }

@@ -2,10 +2,10 @@
 
 import type { AccountRow, Report } from "./data";
 import { type Child, button, fill, h, set } from "./dom";
-import { bytes, count, percent, place, processCount, seconds, sum } from "./format";
+import { bytes, capitalised, count, percent, place, processCount, seconds, sum } from "./format";
 import { memoryName, sortMeaning } from "./glossary";
 import { type Matcher, searchBox } from "./search";
-import { pathView, siteView } from "./site";
+import { pathView, showStack, siteView } from "./site";
 
 const ROWS_AT_FIRST = 8;
 
@@ -66,10 +66,18 @@ function bodyView(report: Report, row: AccountRow): HTMLElement {
   );
 }
 
+/** What tells a row from others of its title: who holds it, or else the line that made it. */
+function whereabouts(row: AccountRow): Child {
+  if (row.imported) return null;
+  const [holder, site] = [row.holders[0], row.sites[0]];
+  // For a role, the path to one tensor of many says no more than its start.
+  const path = holder && pathView(row.role ? holder.replace(/ -> .*/, "") : holder);
+  return [path ?? (site?.source && h("code", "path", site.source)), site && h("code", "place hint", place(site))];
+}
+
 function rowView(report: Report, row: AccountRow): HTMLElement {
-  const line = row.sites[0] && place(row.sites[0]);
   const tags = [
-    processCount(report) > 1 && row.pid !== null && (row.process || `process ${row.pid}`),
+    processCount(report) > 1 && row.process,
     (row.memory === "shared" || row.memory === "pinned") && memoryName(row.memory).toLowerCase(),
     row.holders.length > 0 && row.holders_seconds !== null && `holders seen at ${seconds(row.holders_seconds)}`,
   ];
@@ -82,12 +90,19 @@ function rowView(report: Report, row: AccountRow): HTMLElement {
     h(
       "span",
       "what",
-      h("span", "", row.title.replaceAll(" -> ", " → ")),
+      h("span", "", row.what === "whoholds" ? row.title : capitalised(row.title)),
       tags.map((tag) => tag && h("span", "tag", tag)),
-      line && !row.title.includes(line) && h("code", "hint", line),
+      whereabouts(row),
     ),
   );
   return h("details", "row", summary, bodyView(report, row));
+}
+
+function momentView(report: Report): Child {
+  const site = report.peak_site;
+  if (!site) return null;
+  const link = button("link", place(site), () => showStack(report, site));
+  return h("span", "hint", "when the peak was measured, in ", set(link, { title: "Show the stack" }));
 }
 
 export function accountView(report: Report): Child {
@@ -119,7 +134,13 @@ export function accountView(report: Report): Child {
     h(
       "div",
       "account",
-      h("div", "controls", h("h4", "", "Where it was"), rows.length > most && searchBox("Search rows", show)),
+      h(
+        "div",
+        "controls",
+        h("h4", "", "Where it was"),
+        momentView(report),
+        rows.length > most && searchBox("Search rows", show),
+      ),
       rows.map((row) => row.element),
       footer,
     )

@@ -139,10 +139,10 @@ export interface AccountRow {
   title: string;
   bytes: number;
   memory: Kind;
+  role: string;
   /** A package, a library, an allocator or a file's path. */
   name: string;
-  /** Null for a row of the whole run. */
-  pid: number | null;
+  /** "main", "worker (3 processes)", or empty for a row of the whole run. */
   process: string;
   imported: boolean;
   estimated: boolean;
@@ -314,7 +314,10 @@ export interface Paired<T> {
   after: T | null;
 }
 
-export type BriefFinding = Pick<Finding, "kind" | "level" | "bytes" | "memory" | "detail" | "holders" | "advice"> & {
+export type BriefFinding = Pick<
+  Finding,
+  "kind" | "level" | "bytes" | "memory" | "detail" | "holders" | "held_sides" | "advice"
+> & {
   sites: Place[];
 };
 

@@ -2,12 +2,12 @@
 
 import { type Change, type Diff, KINDS, type Paired } from "./data";
 import { type Child, h, set } from "./dom";
-import { fixView, levelBadge } from "./finding";
+import { fixView, heldView, levelBadge } from "./finding";
 import { bytes, count, percent, place, signedBytes, whole } from "./format";
 import { kindName, memoryName } from "./glossary";
 import { barView, hostParts } from "./peak";
 import { heading, showPage } from "./shell";
-import { pathView, placeView } from "./site";
+import { placeView } from "./site";
 import { type Column, sizeColumn, tableView } from "./table";
 import { USAGE_HINTS } from "./tables";
 
@@ -68,6 +68,8 @@ function accountView(diff: Diff): Child {
   type Row = Diff["account"][number];
   const change = (row: Row) => row.after - row.before;
   const style = (row: Row) => (change(row) === 0 ? "" : change(row) > 0 ? "bad" : "good");
+  const least = Math.max(diff.before.peak.total, diff.after.peak.total) / 100;
+  const notable = diff.account.filter((row) => Math.abs(change(row)) > least).length;
   const columns: Column<Row>[] = [
     { title: "What", wide: true, value: (row) => row.title.replaceAll(" -> ", " → ") },
     sizeColumn("Before", (row) => row.before),
@@ -77,7 +79,7 @@ function accountView(diff: Diff): Child {
   return (
     diff.account.length > 0 && [
       heading("What changed", "Where the memory was at each run's peak, with the largest change first."),
-      tableView("changes", columns, diff.account, ROWS_AT_FIRST),
+      tableView("changes", columns, diff.account, Math.min(notable || 1, ROWS_AT_FIRST)),
     ]
   );
 }
@@ -105,7 +107,7 @@ function changeView({ status, before, after }: Change, index: number): Child {
   const side = [
     after && fixView(finding.advice),
     finding.holders.length > 0 &&
-      h("div", "evidence", h("h4", "", after ? "Held by" : "Was held by"), finding.holders.map(pathView)),
+      h("div", "evidence", h("h4", "", after ? "Held by" : "Was held by"), heldView(finding, "copy")),
   ];
   const details = h(
     "details",

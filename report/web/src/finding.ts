@@ -22,6 +22,12 @@ export function fixView(advice: string, ...more: Child[]): Child {
   return advice && h("div", "fix", h("h4", "", "Fix"), h("p", "", advice), more);
 }
 
+export function heldView(finding: BriefFinding, redundant: string): HTMLElement[] {
+  return finding.holders.map((path, i) =>
+    h("div", "held", roleView(finding.held_sides[i] ?? "", redundant), pathView(path)),
+  );
+}
+
 function blockOf(report: Report, finding: Finding, name: string): Block {
   const site = finding.flow?.stages.find((stage) => stage.role === name)?.site ?? finding.sites[0];
   const isFault = (name !== "copy" && name !== "original") || name === redundantRole(finding);
@@ -50,11 +56,8 @@ function moreView(omitted: number, noun: string): HTMLElement[] {
 function factsView(report: Report, finding: Finding): HTMLElement {
   const { omitted } = finding;
   const code = (text: string) => h("code", "path", text);
-  const holders = finding.holders.map((path, i) =>
-    h("div", "held", roleView(finding.held_sides[i] ?? "", redundantRole(finding)), pathView(path)),
-  );
   const facts: [string, string | HTMLElement[]][] = [
-    ["Held by", [...holders, ...moreView(omitted.holders, "reference")]],
+    ["Held by", [...heldView(finding, redundantRole(finding)), ...moreView(omitted.holders, "reference")]],
     ["Files", [...finding.files.map(code), ...moreView(omitted.files, "file")]],
     ["Tensors", finding.tensors.length > 0 ? [code(tensorsText(finding))] : []],
     ["Device", finding.device],

@@ -8,6 +8,7 @@ import { pathView, siteView } from "./site";
 import { type Column, sizeColumn, tableView } from "./table";
 import { holdersTable, siteText } from "./tables";
 
+const LIVE_AT_FIRST = 4;
 const ENDINGS: Record<string, string> = { oom_killed: "was ended by the OOM killer", killed: "was killed" };
 
 export function killView(report: Report): Child {
@@ -16,8 +17,10 @@ export function killView(report: Report): Child {
   if (!process || (process.state !== "oom_killed" && report.exit.code === 0)) return null;
   const ending = ENDINGS[process.state];
   const others = report.unfinished.length - 1;
+  const earlier = process.snapshot_age < 0.01 ? "then" : `${seconds(process.snapshot_age)} earlier`;
   const text = [
-    `It had ${bytes(process.live_bytes)} in ${count(process.live_blocks, "live block")}`,
+    `When last measured, it had ${bytes(process.live_bytes)} in ${count(process.live_blocks, "live block")}`,
+    " (with those that allocators use for small objects)",
     process.limit > 0 && `, near a limit of ${bytes(process.limit)}`,
     others > 0 && `. ${count(others, "other process", "other processes")} did not finish either`,
     ".",
@@ -27,12 +30,15 @@ export function killView(report: Report): Child {
     ending ? "card alarm" : "card alarm calm",
     h("h2", "", `${process.label} (${process.pid}) ${ending ?? "was not seen to end"}`),
     h("p", "", text),
-    process.live.length > 0 && [h("h4", "", "Its live blocks"), holdersTable(report, "live blocks", process.live)],
+    process.live.length > 0 && [
+      h("h4", "", "Its live blocks"),
+      holdersTable(report, "live blocks", process.live, LIVE_AT_FIRST),
+    ],
     process.holders.length > 0 &&
       h(
         "details",
         "more",
-        h("summary", "", `Who held its memory ${seconds(process.snapshot_age)} earlier`),
+        h("summary", "", `Who held its memory ${earlier}`),
         holdersTable(report, "last holders", process.holders),
       ),
   );

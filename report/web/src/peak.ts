@@ -2,10 +2,9 @@
 
 import { accountView, hostRows } from "./account";
 import { type Commit, type Device, HOST_KINDS, type Report, type Resident, SORTS, type Sort } from "./data";
-import { type Child, button, h, set } from "./dom";
-import { bytes, count, percent, place, processCount, seconds, sum } from "./format";
+import { type Child, h, set } from "./dom";
+import { bytes, count, percent, processCount, seconds, sum } from "./format";
 import { memoryMeaning, memoryName, sortName } from "./glossary";
-import { showStack } from "./site";
 
 const MOST_DEVICES = 2;
 
@@ -40,7 +39,7 @@ export function barView(parts: Part[], full: number): HTMLElement {
   return h("div", "bar", pieces);
 }
 
-function breakdown(title: string, total: number, note: Child, all: Part[], ...more: Child[]): HTMLElement {
+function breakdown(title: string, total: number, note: string, all: Part[], ...more: Child[]): HTMLElement {
   const parts = all.filter((part) => part.size > 0);
   const keys = parts.map(({ fill, name, meaning, size }) =>
     h("li", "", h("i", `swatch ${fill}`), `${name} `, h("b", "", bytes(size)), meaning && h("span", "hint", meaning)),
@@ -77,19 +76,9 @@ function commitBreakdown({ peak, copy_on_write, from_system, seconds: time }: Co
 }
 
 function hostBreakdown(report: Report): HTMLElement {
-  const { peak, peak_site: site } = report;
+  const { peak } = report;
   const processes = processCount(report);
-  const note = [
-    `at ${seconds(report.peak_seconds)}`,
-    processes > 1 && `, ${count(processes, "process", "processes")}`,
-    site && [
-      ", in ",
-      set(
-        button("link", place(site), () => showStack(report, site)),
-        { title: "Show the stack" },
-      ),
-    ],
-  ];
+  const note = `at ${seconds(report.peak_seconds)}${processes > 1 ? `, ${count(processes, "process", "processes")}` : ""}`;
   const sorts = SORTS.map((sort) => ({
     fill: `sort-${sort}`,
     name: sortName(sort),
@@ -101,7 +90,12 @@ function hostBreakdown(report: Report): HTMLElement {
       ? `${bytes(size)} ${name.toLowerCase()}${fill === "file" ? " (code and mapped data, which it can take back)" : ""}`
       : [],
   );
-  const kernel = h("p", "kinds hint", `As the kernel counts it: ${kinds.join(" + ")}.`);
+  const kernel = h(
+    "p",
+    "kinds hint",
+    `As the kernel counts it: ${kinds.join(" + ")}.`,
+    processes > 1 && " A page that processes share counts once.",
+  );
   return breakdown(
     "Peak in RAM",
     peak.total,

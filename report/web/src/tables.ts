@@ -154,10 +154,10 @@ export function processesView(report: Report): Child {
   ];
   return (
     report.processes.length > 0 && [
-      heading(
-        "Processes",
+      heading("Processes", [
         "USS is what a process has to itself. RSS adds all that it shares, and PSS its part of that.",
-      ),
+        report.processes.length > 1 && " Each is at its own highest, so they do not add up to the run's peak.",
+      ]),
       tableView("processes", columns, report.processes),
     ]
   );

@@ -28,7 +28,7 @@ def many_rows(clean, tmp_path):
         "title": "<img src=x>" + "long" * 40,
         "estimated": True,
         "count": 200_000,
-        "holders": ["global SESSIONS -> dict"],
+        "holders": ["global SESSIONS -> dict" + " -> .next" * 20],
         "holders_seconds": 0.5,
         "parts": [{"name": "<b>Session", "bytes": 12 * MIB}, {"name": "str", "bytes": 5 * MIB}],
     }
@@ -54,10 +54,10 @@ def test_opens_on_a_bar_and_rows_that_add_up_to_the_peak(browser, faults):
 def test_a_row_unfolds_into_its_holder_and_stack(browser, clean):
     with opened(browser, page_of(clean)) as page:
         row = page.locator("#peak .row").first
-        expect(row.locator("summary")).to_contain_text("24.0 MiB")
-        expect(row.locator(".path")).to_be_hidden()
+        expect(row.locator("summary")).to_contain_text(re.compile(r"24\.0 MiB.*local kept"))
+        expect(row.locator(".facts")).to_be_hidden()
         row.locator("summary").press("Enter")
-        expect(row.locator(".path")).to_have_text("clean() local kept → bytearray")
+        expect(row.locator(".facts .path")).to_have_text("clean() local kept → bytearray")
         row.get_by_role("button", name="Stack").click()
         expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("kept = bytearray")
         expect(page.locator("#holders")).to_have_count(0)
@@ -73,6 +73,13 @@ def test_a_row_says_what_is_estimated_and_when_its_holders_were_seen(browser, ma
         assert texts(row.locator(".parts li")) == ["12.0 MiB<b>Session", "5.0 MiBstr", "3.0 MiBthe rest"]
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_rows_name_their_processes(browser, command, python):
+    run = stored_run(command, python, FAULTS, "workers", workers=3)
+    with opened(browser, page_of(run)) as page:
+        expect(page.locator("#peak .row .tag").first).to_contain_text("worker")
+        expect(page.locator("#peak .kinds")).to_contain_text("counts once")
 
 
 def test_small_rows_are_summed_until_they_are_asked_for(browser, many_rows):
@@ -108,4 +115,5 @@ def test_a_diff_lists_the_rows_that_changed(browser, whoholds, clean, command, p
     with opened(browser, whoholds.cwd / "diff.html") as page:
         rows = page.locator("#account tbody tr")
         assert texts(rows.first.locator("td"))[1:] == ["\N{EN DASH}", "64.0 MiB", "+64.0 MiB"]
+        assert texts(page.locator("#finding-1 .held .role")) == ["copy", "original"]
         assert texts(rows.filter(has_text="local kept").locator(".badge.good")) == ["\N{MINUS SIGN}24.0 MiB"]
