@@ -21,6 +21,7 @@ def clean(command, python):
 def many_rows(clean, tmp_path):
     """A page with made-up rows of 20 MiB down to 1, of which the first has every field."""
     data = data_of(page_of(clean))
+    data["peak_site"] = data["account"][0]["sites"][0]
     plain = data["account"][0] | {"holders": [], "sites": [], "parts": [], "holders_seconds": None}
     data["account"] = [plain | {"title": f"row {size}", "bytes": size * MIB} for size in range(20, 0, -1)]
     data["account"][0] |= {
@@ -73,6 +74,12 @@ def test_a_row_says_what_is_estimated_and_when_its_holders_were_seen(browser, ma
         assert texts(row.locator(".parts li")) == ["12.0 MiB<b>Session", "5.0 MiBstr", "3.0 MiBthe rest"]
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_the_line_of_the_peak_leads_to_its_stack(browser, many_rows):
+    with opened(browser, many_rows) as page:
+        page.locator("#peak .controls").get_by_role("button", name="page_faults.py").click()
+        expect(page.get_by_role("dialog").locator(".blamed")).to_contain_text("kept = bytearray")
 
 
 def test_rows_name_their_processes(browser, command, python):
