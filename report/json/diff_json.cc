@@ -46,7 +46,8 @@ Json JsonOf(const analysis::Finding& finding) {
   return {{"kind", NameOf(finding.kind)}, {"level", NameOf(finding.level)},
           {"bytes", finding.bytes},       {"memory", NameOf(finding.memory)},
           {"detail", words.detail},       {"sites", std::move(sites)},
-          {"holders", finding.holders},   {"advice", words.advice}};
+          {"holders", finding.holders},   {"held_sides", HeldSides(finding)},
+          {"advice", words.advice}};
 }
 
 Json JsonOf(const analysis::FileUse& file) {
@@ -120,6 +121,10 @@ std::string RenderDiffJson(const Diff& diff) {
 std::string RenderDiffHtml(const Diff& diff) {
   Json json = DiffJson(diff);
   json["page"] = "diff";
+  const FileNames names(diff.comparison.files);
+  for (size_t i = 0; i < diff.comparison.files.size(); ++i) {
+    json["files"][i]["name"] = names.Of(diff.comparison.files[i].Latest().path);
+  }
   return RenderPage("whoholds diff: " + diff.before.name + " and " + diff.after.name,
                     std::move(json), RenderDiffText(diff));
 }

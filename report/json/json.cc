@@ -72,6 +72,13 @@ Json SnapshotJson(const analysis::SnapshotCost& snapshot) {
           {"seconds", Real(snapshot.seconds)}};
 }
 
+Json OmittedJson(const analysis::Finding::Omitted& omitted) {
+  return {{"sites", omitted.sites},
+          {"holders", omitted.holders},
+          {"files", omitted.files},
+          {"tensors", omitted.tensors}};
+}
+
 Json FindingJson(const analysis::Finding& finding) {
   const analysis::Words words = WordsOf(finding);
   return {{"kind", NameOf(finding.kind)},
@@ -85,6 +92,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"evidence", Text(words.evidence)},
           {"advice", Text(words.advice)},
           {"holders", List(finding.holders, Text)},
+          {"held_sides", HeldSides(finding)},
           {"cut", Text(finding.cut)},
           {"freed_by_cut", finding.freed_by_cut},
           {"graph",
@@ -96,6 +104,7 @@ Json FindingJson(const analysis::Finding& finding) {
           {"ranks", finding.ranks},
           {"device", Text(finding.device)},
           {"view_commit", finding.view_commit},
+          {"omitted", OmittedJson(finding.omitted)},
           {"sites", List(finding.sites, SiteJson)}};
 }
 

@@ -2,14 +2,16 @@
 
 import { type Change, type Diff, KINDS, type Paired } from "./data";
 import { type Child, h, set } from "./dom";
-import { fixView, levelBadge } from "./finding";
-import { baseName, bytes, count, percent, place, signedBytes, whole } from "./format";
+import { fixView, heldView, levelBadge } from "./finding";
+import { bytes, count, percent, place, signedBytes, whole } from "./format";
 import { kindName, memoryName } from "./glossary";
 import { barView, hostParts } from "./peak";
 import { heading, showPage } from "./shell";
-import { pathView, placeView } from "./site";
-import { type Column, tableView } from "./table";
+import { placeView } from "./site";
+import { type Column, sizeColumn, tableView } from "./table";
 import { USAGE_HINTS } from "./tables";
+
+const ROWS_AT_FIRST = 8;
 
 const STATUSES: Record<string, [sign: string, style: string]> = {
   fixed: ["✓", "good"],
@@ -62,6 +64,26 @@ function peakView(diff: Diff): Child {
   ];
 }
 
+function accountView(diff: Diff): Child {
+  type Row = Diff["account"][number];
+  const change = (row: Row) => row.after - row.before;
+  const style = (row: Row) => (change(row) === 0 ? "" : change(row) > 0 ? "bad" : "good");
+  const least = Math.max(diff.before.peak.total, diff.after.peak.total) / 100;
+  const notable = diff.account.filter((row) => Math.abs(change(row)) > least).length;
+  const columns: Column<Row>[] = [
+    { title: "What", wide: true, value: (row) => row.title.replaceAll(" -> ", " → ") },
+    sizeColumn("Before", (row) => row.before),
+    sizeColumn("After", (row) => row.after),
+    { title: "Change", value: change, cell: (row) => h("span", `badge ${style(row)}`, signedBytes(change(row))) },
+  ];
+  return (
+    diff.account.length > 0 && [
+      heading("What changed", "Where the memory was at each run's peak, with the largest change first."),
+      tableView("changes", columns, diff.account, Math.min(notable || 1, ROWS_AT_FIRST)),
+    ]
+  );
+}
+
 function changeView({ status, before, after }: Change, index: number): Child {
   const finding = after ?? before;
   if (!finding) return null;
@@ -85,7 +107,7 @@ function changeView({ status, before, after }: Change, index: number): Child {
   const side = [
     after && fixView(finding.advice),
     finding.holders.length > 0 &&
-      h("div", "evidence", h("h4", "", after ? "Held by" : "Was held by"), finding.holders.map(pathView)),
+      h("div", "evidence", h("h4", "", after ? "Held by" : "Was held by"), heldView(finding, "copy")),
   ];
   const details = h(
     "details",
@@ -134,7 +156,7 @@ function processesView(diff: Diff): Child {
 
 function filesView(diff: Diff): Child {
   const columns: Column<Diff["files"][number]>[] = [
-    { title: "File", wide: true, value: ({ before, after }) => baseName((after ?? before)?.path ?? "") },
+    { title: "File", wide: true, value: (file) => file.name },
     {
       title: "Access",
       value: ({ before, after }) => [...new Set([before?.access ?? "–", after?.access ?? "–"])].join(" → "),
@@ -155,6 +177,7 @@ export function showDiff(diff: Diff): void {
     [h("code", "", diff.before.name), "→", h("code", "", diff.after.name)],
     [
       { id: "peak", name: "Peak", content: peakView(diff) },
+      { id: "account", name: "Changes", content: accountView(diff) },
       { id: "findings", name: "Findings", content: findingsView(diff) },
       { id: "processes", name: "Processes", content: processesView(diff) },
       { id: "files", name: "Files", content: filesView(diff) },
