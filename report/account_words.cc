@@ -48,7 +48,7 @@ std::string TitleOfRole(HolderRole role) {
   }
 }
 
-std::string TitleOfSort(const AccountRow& row) {
+std::string TitleOfSort(const AccountRow& row, const FileNames& names) {
   const std::string of = row.name.empty() || row.imported ? "" : " of " + row.name;
   switch (row.what) {
     case Sort::kBlocks:
@@ -70,7 +70,7 @@ std::string TitleOfSort(const AccountRow& row) {
           row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
           row.role != HolderRole::kNone ? TitleOfRole(row.role) + " in " : "",
           row.name.empty() ? "mapped files"
-                           : "mapped file " + Abridged(BaseName(row.name), kLongestDetail / 2, 12));
+                           : "mapped file " + Abridged(names.Of(row.name), kLongestDetail / 2, 12));
     case Sort::kRuntime:
       if (row.detail == Detail::kStacks) return "threads' stacks";
       return (row.memory == analysis::Memory::kPrivate ? "static data" : "code") +
@@ -107,7 +107,8 @@ std::string Identity(const AccountRow& row) {
 std::vector<Line> JoinRows(std::span<const AccountRow> account) {
   std::map<std::pair<std::string, std::string>, Line> by_title;
   for (const AccountRow& row : account) {
-    const std::string title = IsLibraries(row) ? "libraries' code and imports" : TitleOf(row);
+    const std::string title =
+        IsLibraries(row) ? "libraries' code and imports" : TitleOf(row, account);
     Line& line = by_title[{title, Identity(row)}];
     if (line.largest == nullptr) line = {title, &row, 0, {}};
     line.bytes += row.bytes;
@@ -160,8 +161,14 @@ std::string Whereabouts(const AccountRow& row) {
 
 }  // namespace
 
-std::string TitleOf(const AccountRow& row) {
-  std::string title = TitleOfSort(row);
+std::string TitleOf(const AccountRow& row, std::span<const AccountRow> account) {
+  std::vector<analysis::FileUse> files;
+  for (const AccountRow& each : account) {
+    if (each.what == Sort::kFile) files.push_back({.path = each.name});
+  }
+  std::string title = TitleOfSort(row, FileNames({}, files));
+  if (row.imported && row.name == "Python")
+    return title + " from starting Python and importing its standard library";
   if (row.imported)
     return absl::StrCat(title, " from importing ", row.name.empty() ? "other packages" : row.name);
   if (row.detail == Detail::kEarlier) title += " from before watching began";

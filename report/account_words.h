@@ -11,7 +11,7 @@
 namespace whoholds::report {
 
 // "activations saved for backward", "freed, but kept by glibc's malloc"
-std::string TitleOf(const analysis::AccountRow& row);
+std::string TitleOf(const analysis::AccountRow& row, std::span<const analysis::AccountRow> account);
 
 // The largest rows as lines of text, with the like ones added up and the others in one last line.
 std::vector<std::string> AccountLines(std::span<const analysis::AccountRow> account, size_t most);

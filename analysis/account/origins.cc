@@ -18,7 +18,7 @@ std::string PackageOf(std::string_view path) {
   const bool is_systems = known::StartsWithOneOf(path, known::kSystemLibraryFolders) ||
                           known::StartsWithOneOf(path, known::kSystemDataFolders) ||
                           IsInWindowsFolder(path);
-  return is_systems ? "the system" : std::string(known::FileNameOf(path));
+  return is_systems ? "system libraries" : std::string(known::FileNameOf(path));
 }
 
 std::string CallingLibrary(Run& run, StackRef stack) {

@@ -10,8 +10,8 @@
 
 namespace whoholds::analysis {
 
-// "torch" for any file of that package, "Python" for the interpreter's own, "the system" for the
-// system's, and otherwise the file's name.
+// "torch" for any file of that package, "Python" for the interpreter's own, "system libraries" for
+// the system's, and otherwise the file's name.
 std::string PackageOf(std::string_view path);
 
 // The path of the first library on the stack that is no runtime of C or C++.

@@ -1,7 +1,6 @@
 #include "analysis/account/over_time.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "analysis/account/draft.h"
@@ -61,9 +60,10 @@ BytesBySort SortHistory::Between(const Life& life, double seconds) {
   const double way = (seconds - before.seconds) / (after->seconds - before.seconds);
   BytesBySort bytes{};
   for (size_t sort = 0; sort < bytes.size(); ++sort) {
-    bytes[sort] =
-        static_cast<uint64_t>(std::lerp(static_cast<double>(before.sample.bytes[sort]),
-                                        static_cast<double>(after->sample.bytes[sort]), way));
+    // Memory fills gradually, but goes at once, and often just before a tally.
+    const uint64_t was = before.sample.bytes[sort];
+    bytes[sort] = was + static_cast<uint64_t>(way * static_cast<double>(SaturatingSub(
+                                                        after->sample.bytes[sort], was)));
   }
   return bytes;
 }

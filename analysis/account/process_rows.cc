@@ -32,7 +32,7 @@ Drafts RowsOfProcess(Run& run, const RunClock& clock, const Recording& image,
                     .estimated = share.is_estimate};
     // Locales and the like, which libc maps by itself.
     if (share.sort == Sort::kFile && share.stack == recording::StackId{} &&
-        PackageOf(share.path) == "the system")
+        PackageOf(share.path) == "system libraries")
       like.what = Sort::kRuntime;
     if (like.what == Sort::kRuntime) like.name = PackageOf(share.path);
     if (like.what == Sort::kFreed) like.name = NameOfAllocator(share);

@@ -251,7 +251,7 @@ Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& par
   // A worker may have been killed before its first snapshot.
   for (size_t i = 0; i < std::min(parts.size(), kMostLoadNames) && finding.holders.empty(); ++i) {
     for (const Load* load : {parts[i].copy, parts[i].original}) {
-      for (std::string& path : HoldersOfBothSides(run, *load->image, load->record.stack, {}))
+      for (std::string& path : HoldersOfStack(run, *load->image, load->record.stack))
         AddOnce(finding.holders, std::move(path), kMostLoadNames);
     }
   }

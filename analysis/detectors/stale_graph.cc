@@ -42,7 +42,7 @@ class SiteJudge {
                             site_.pinned.count);
     finding.seconds = Seconds(site_.pinned.longest);
     AddSite(finding, site_.pinning_output, SiteRole::kAllocated);
-    finding.holders = HoldersOfBothSides(run_, image_, site_.pinning_output, {});
+    finding.holders = HoldersOfStack(run_, image_, site_.pinning_output);
     return finding;
   }
 
@@ -103,7 +103,7 @@ class SiteJudge {
     const recording::StackId block =
         std::ranges::max(graphs, {}, &OvertakenRecord::bytes).largest_block;
     AddSite(finding, block, SiteRole::kAllocated);
-    finding.holders = HoldersOfBothSides(run_, image_, block, {});
+    finding.holders = HoldersOfStack(run_, image_, block);
     return finding;
   }
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kMostRows = 15;
 constexpr size_t kMostSites = 3;
-constexpr size_t kMostPaths = 4;  // For each side of a copy.
+constexpr size_t kMostPaths = 4;
 
 std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
   struct Row {
@@ -110,28 +110,19 @@ std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap
   return RowsOf(run, image, heap);
 }
 
-std::vector<std::string> HoldersOfBothSides(Run& run, const Recording& image,
-                                            recording::StackId copy, recording::StackId original) {
-  const Heap* heap = BestHeap(run, image, [&](const Heap& each, const HeldBlock& block) {
-    return (block.stack == copy || block.stack == original) && each.IsAlive(block.node) ? block.size
-                                                                                        : 0;
-  });
-  std::vector<std::string> paths;
-  if (heap == nullptr) return paths;
-  const HeldBlock* shown = nullptr;
-  for (const recording::StackId stack : {copy, original}) {
-    // The largest, and of those the one with the plainest path.
-    const auto rank = [&](const HeldBlock& block) {
-      const bool fits = block.stack == stack && &block != shown && heap->IsAlive(block.node);
-      return std::tuple(fits, block.size, ~heap->CostOf(block.node));
-    };
-    const HeldBlock& block = *std::ranges::max_element(heap->blocks(), {}, rank);
-    if (!std::get<0>(rank(block))) continue;
-    const size_t most = paths.size() + kMostPaths;
-    for (std::string& path : AllHolders(*heap, block)) AddOnce(paths, std::move(path), most);
-    shown = &block;
-  }
-  return paths;
+std::vector<std::string> HoldersOfStack(Run& run, const Recording& image,
+                                        recording::StackId stack) {
+  const auto size_of = [&](const Heap& heap, const HeldBlock& block) {
+    return block.stack == stack && heap.IsAlive(block.node) ? block.size : 0;
+  };
+  const Heap* heap = BestHeap(run, image, size_of);
+  if (heap == nullptr) return {};
+  // The largest, and of those the one with the plainest path.
+  const HeldBlock& block =
+      *std::ranges::max_element(heap->blocks(), {}, [&](const HeldBlock& each) {
+        return std::pair(size_of(*heap, each), ~heap->CostOf(each.node));
+      });
+  return AllHolders(*heap, block, kMostPaths);
 }
 
 std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,

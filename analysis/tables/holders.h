@@ -13,9 +13,8 @@ std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image);
 std::vector<Holder> HoldersAtTeardown(Run& run, const Recording& image);
 std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap);
 
-// Who held the blocks from two stacks when there was most of both: the paths to each.
-std::vector<std::string> HoldersOfBothSides(Run& run, const Recording& image,
-                                            recording::StackId copy, recording::StackId original);
+// Who held the largest block from a stack, when there was most of them.
+std::vector<std::string> HoldersOfStack(Run& run, const Recording& image, recording::StackId stack);
 
 // Who holds a block, by the first snapshot from `since` on. Empty if no snapshot shows it.
 std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,

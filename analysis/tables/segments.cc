@@ -69,7 +69,7 @@ std::vector<Segments> ListSegments(Run& run, const std::vector<Process>& process
     row->bytes += receiver.record.bytes;
     row->most_at_once = std::max(row->most_at_once, receiver.record.most_at_once);
     if (row->holders.empty())
-      row->holders = HoldersOfBothSides(run, *receiver.image, receiver.record.stack, {});
+      row->holders = HoldersOfStack(run, *receiver.image, receiver.record.stack);
     AddPinnedCopies(run, receiver, *row);
   }
   std::vector<Segments> list;

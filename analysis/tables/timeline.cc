@@ -60,6 +60,12 @@ Samples OwnSamples(const Recording& image) {
 }
 
 // What the choice of a tree's peak goes by: all but the pages of libraries' files.
+int64_t ScoreOf(const TimelineSample& sample, uint64_t mapped_data) {
+  const uint64_t code = SaturatingSub(sample.kernel[kFile], mapped_data);
+  return static_cast<int64_t>(TotalOf(sample) - code - policy::kDataOfCode.Of(code));
+}
+
+// Scores the launcher's samples, which do not say what is code.
 class PeakChooser {
  public:
   PeakChooser(const Trees& trees, const Tree& tree) {
@@ -69,7 +75,7 @@ class PeakChooser {
       for (const recording::SortSample& sample : SortsOverTime(*image)) {
         const uint64_t next = sample.bytes[static_cast<size_t>(Sort::kFile)];
         if (since == image->header.started) data = 0;
-        AddStretch({since, sample.time}, std::max(data, next));
+        AddStretch({since, sample.time}, std::min(data, next));
         std::tie(since, data) = std::pair(sample.time, next);
       }
       AddStretch({since, trees.EndOf(*image) + 1}, data);
@@ -80,9 +86,7 @@ class PeakChooser {
 
   int64_t Score(const TimelineSample& sample) const {
     const auto after = data_.upper_bound(sample.time);
-    const uint64_t data = after == data_.begin() ? 0 : std::prev(after)->second;
-    const uint64_t code = SaturatingSub(sample.kernel[kFile], data);
-    return static_cast<int64_t>(TotalOf(sample) - code - policy::kDataOfCode.Of(code));
+    return ScoreOf(sample, after == data_.begin() ? 0 : std::prev(after)->second);
   }
 
  private:
@@ -98,20 +102,6 @@ bool IsOneProcess(const Tree& tree) {
   return tree.members.size() <= 1 && std::ranges::all_of(tree.images, [&](const Recording* image) {
            return image->header.pid == tree.images.front()->header.pid;
          });
-}
-
-// The same, less the share of its mapped pages that belongs to other processes.
-Samples OwnShare(const Trees& trees, const Recording& image) {
-  Samples samples = OwnSamples(image);
-  const Member* member = trees.MemberOf(image);
-  if (member == nullptr) return samples;
-  const BytesByMemory& kernel = image.header.peak.kernel;
-  for (const auto& [kind, others] : {std::pair(kFile, member->record.others_file),
-                                     std::pair(kShared, member->record.others_shared)}) {
-    const uint64_t own = SaturatingSub(kernel[kind], others);
-    for (TimelineSample& sample : samples) sample.kernel[kind] = std::min(sample.kernel[kind], own);
-  }
-  return samples;
 }
 
 // A series that holds each sample until the next, and is zero from `end` on.
@@ -167,16 +157,17 @@ Samples Estimate(const Trees& trees, const Tree& tree) {
   return Combine(stretches, true);
 }
 
-// Alone, a process is charged for all its pages, whatever strangers share its libraries.
-void AddOthersShares(const Tree& tree, Samples& samples) {
-  for (const Member& member : tree.members) {
-    uint64_t most = 0;
-    for (const Recording* image : tree.images) {
-      for (const TimelineSample& own : image->timeline) most = std::max(most, own.kernel[kFile]);
-    }
-    for (TimelineSample& sample : samples) {
-      uint64_t& file = sample.kernel[kFile];
-      file = std::max(file, std::min({file + member.record.others_file, 2 * file, most}));
+// PSS leaves a share of each library to any stranger that maps it too, but the peak does not.
+void AddStrangersShare(const Trees& trees, const Recording& image, Samples& samples) {
+  const uint64_t code =
+      SaturatingSub(PeakOf(image.header.peak).file, image.header.peak.attributed[kFile]);
+  const MachineTime end = trees.EndOf(image);
+  auto sample = samples.begin();
+  for (auto own = image.timeline.begin(); own != image.timeline.end(); ++own) {
+    const MachineTime until = own + 1 != image.timeline.end() ? own[1].time : end;
+    for (; sample != samples.end() && sample->time <= until; ++sample) {
+      if (sample->time < own->time) continue;
+      sample->kernel[kFile] = std::max(sample->kernel[kFile], std::min(own->kernel[kFile], code));
     }
   }
 }
@@ -184,8 +175,7 @@ void AddOthersShares(const Tree& tree, Samples& samples) {
 Samples SamplesOf(const Trees& trees, const Tree& tree) {
   if (tree.samples.empty()) return Estimate(trees, tree);
   Samples samples = tree.samples;
-  const bool is_alone = IsOneProcess(tree);
-  if (is_alone) AddOthersShares(tree, samples);
+  for (const Recording* image : tree.images) AddStrangersShare(trees, *image, samples);
   // The program may outlive a launcher that is killed.
   if (tree.record.finished == 0) {
     std::ranges::copy_if(
@@ -198,12 +188,12 @@ Samples SamplesOf(const Trees& trees, const Tree& tree) {
       samples, {}, [&](const TimelineSample& each) { return chooser.Score(each); });
   // A tree holds no less than any process in it, whose own measurements miss no high. They are
   // preferred, since the account is of that very moment.
-  int64_t best = chooser.Score(peak) - static_cast<int64_t>(is_alone ? Noise(TotalOf(peak)) : 0);
+  int64_t best = chooser.Score(peak) - static_cast<int64_t>(Noise(TotalOf(peak)));
   for (const Recording* image : tree.images) {
-    const Samples own = is_alone ? OwnSamples(*image) : OwnShare(trees, *image);
-    const TimelineSample top = std::ranges::max(own, {}, TotalOf);
-    if (chooser.Score(top) < best) continue;
-    best = chooser.Score(top);
+    const TimelineSample top = std::ranges::max(OwnSamples(*image), {}, TotalOf);
+    const int64_t score = ScoreOf(top, image->header.peak.attributed[kFile]);
+    if (score < best) continue;
+    best = score;
     peak = top;
   }
   SetPeak(peak, samples);

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMostProcesses = 16;
 constexpr size_t kMostLines = 15;
 
-void AddLiveBlocks(Run& run, const Recording& image, Unfinished& out) {
+void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinished& out) {
   struct Total {
     uint64_t bytes = 0;
     uint64_t count = 0;
@@ -22,20 +22,28 @@ void AddLiveBlocks(Run& run, const Recording& image, Unfinished& out) {
     recording::StackId stack{};
   };
   std::map<std::pair<LineKey, recording::Memory>, Total> lines;
-  // What is resident of a block is known only from the last tally. A later one counts in full,
-  // unless it is a mapping, which may be a reservation.
+  // What is resident of a block is known only from the last tally. Later ones share what the
+  // process has grown or freed since, unless they are mappings, which may be reservations.
   const Tallied tally = HasTallies(image) ? LatestTally(image) : TallyAtPeak(run, image);
   std::map<recording::StackId, uint64_t> resident;
   for (const Share& share : tally.shares) {
-    if (share.sort != Sort::kPool && !share.is_estimate) resident[share.stack] += share.bytes;
+    if (share.sort != Sort::kPool && !share.is_estimate && share.stack != recording::StackId{})
+      resident[share.stack] += share.bytes;
   }
-  for (const recording::BlockRecord& block : image.live_blocks) {
+  std::vector<recording::BlockRecord> blocks = image.live_blocks;
+  std::ranges::sort(blocks, {}, &recording::BlockRecord::born);
+  std::optional<uint64_t> room;
+  for (const recording::BlockRecord& block : blocks) {
     const bool is_mapping = block.allocator == recording::Allocator::kMmap ||
                             block.allocator == recording::Allocator::kTorchMmap;
+    if (block.born > tally.state.time && !room) {
+      room = SaturatingSub(last_size, recording::Sum(tally.state.kernel));
+      for (const auto& [stack, bytes] : resident) *room += bytes;
+    }
     uint64_t bytes = block.size;
-    if (block.memory < Memory::kPinned && (is_mapping || block.born <= tally.state.time)) {
-      bytes = std::min(bytes, resident[block.stack]);
-      resident[block.stack] -= bytes;
+    if (block.memory < Memory::kPinned) {
+      uint64_t& left = room && !is_mapping ? *room : resident[block.stack];
+      left -= bytes = std::min(bytes, left);
     }
     Total& total = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
     total = {total.bytes + bytes, total.count + 1, block.memory, block.stack};
@@ -97,7 +105,7 @@ std::vector<Unfinished> ListUnfinished(Run& run, const Trees& trees,
   std::vector<Unfinished> list;
   for (auto& [each, index] : found) {
     if (list.size() == kMostProcesses) break;
-    AddLiveBlocks(run, *run.images()[index], each);
+    AddLiveBlocks(run, *run.images()[index], processes[index].last.rss, each);
     AddLastSnapshot(run, *run.images()[index], each);
     list.push_back(std::move(each));
   }

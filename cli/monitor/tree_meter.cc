@@ -241,15 +241,8 @@ void TreeMeter::Sweep() {
     member.shares = read[pid];
     doubt_ += Distance(Sum(rss), Sum(member.residency.rss));
     // The mark stays, so that the next poll still sees a high that fell during the sweep.
-    const BytesByMemory earlier = std::exchange(member.residency.rss, rss);
+    member.residency.rss = rss;
     if (first) member.record.base = member.record.most = {};
-    if (Sum(rss) < member.largest_swept) continue;
-    member.largest_swept = Sum(rss);
-    const auto others = [&](size_t kind) {
-      return SaturatingSub(std::min(rss[kind], earlier[kind]), member.shares.pss[kind]);
-    };
-    member.record.others_file = others(kFile);
-    member.record.others_shared = others(kShared);
   }
 }
 

@@ -42,7 +42,6 @@ struct Member {
   Residency residency;
   Shares shares;  // Carried forward.
   bool swept = false;
-  uint64_t largest_swept = 0;
   uint64_t scratch_high_water = 0;
 };
 

@@ -2,6 +2,7 @@
 // recordings, in a file of the same layout whose header names no process.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -51,9 +52,7 @@ struct MemberRecord {
   Usage base{};
   Usage most{};
   Usage last{};
-  // When it was largest, the part of its RSS that its PSS leaves to other mappings.
-  uint64_t others_file = 0;
-  uint64_t others_shared = 0;
+  std::array<uint64_t, 2> unused{};
   CopiedSamples copied{};
   Sighting sighting{};
 };

@@ -166,9 +166,9 @@ Json PartJson(const analysis::AccountRow::Part& part) {
   return {{"name", Text(part.name)}, {"bytes", part.bytes}};
 }
 
-Json AccountRowJson(const analysis::AccountRow& row) {
+Json AccountRowJson(const analysis::AccountRow& row, const std::string& title) {
   return {{"what", NameOf(row.what)},
-          {"title", Text(TitleOf(row))},
+          {"title", Text(title)},
           {"bytes", row.bytes},
           {"memory", NameOf(row.memory)},
           {"role", NameOf(row.role)},
@@ -184,6 +184,13 @@ Json AccountRowJson(const analysis::AccountRow& row) {
           {"holders_seconds", row.holders_seconds ? Real(*row.holders_seconds) : Json(nullptr)},
           {"parts", List(row.parts, PartJson)},
           {"sites", List(row.sites, SiteJson)}};
+}
+
+Json AccountJson(const std::vector<analysis::AccountRow>& account) {
+  Json list = Json::array();
+  for (const analysis::AccountRow& row : account)
+    list.push_back(AccountRowJson(row, TitleOf(row, account)));
+  return list;
 }
 
 Json FileJson(const analysis::FileUse& file) {
@@ -333,7 +340,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
       {"peak", PeakJson(report.peak)},
       {"peak_site", report.peak_site ? SiteJson(*report.peak_site) : Json(nullptr)},
-      {"account", List(report.account, AccountRowJson)},
+      {"account", AccountJson(report.account)},
       {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
       {"processes", List(report.processes, ProcessJson)},
       {"findings", List(report.findings, FindingJson)},

@@ -63,9 +63,10 @@ std::string Shorten(std::string source) {
   return source.substr(0, end) + "...";
 }
 
-std::string ListSome(const std::vector<std::string>& names) {
+std::string ListSome(const std::vector<std::string>& names, uint64_t omitted) {
+  const uint64_t more = SaturatingSub(names.size(), kMostNames) + omitted;
   return absl::StrCat(absl::StrJoin(First(names, kMostNames), ", "),
-                      names.size() > kMostNames ? ", ..." : "");
+                      more > 0 && !names.empty() ? absl::StrCat(" and ", more, " more") : "");
 }
 
 void AddFinding(std::string& out, size_t number, const analysis::Finding& finding,
@@ -76,19 +77,25 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
     AddLine(out, absl::StrCat(Label(NameOf(site.role)), DescribePlace(site), "  ",
                               Shorten(site.source)));
   }
-  for (const std::string& holder : First(finding.holders, kMostHolders)) {
-    AddLine(out, Label("held by") + holder);
+  const std::vector<std::string> sides = HeldSides(finding);
+  for (size_t i = 0; i < std::min(finding.holders.size(), kMostHolders); ++i) {
+    AddLine(out, absl::StrCat(Label("held by"), finding.holders[i],
+                              sides[i].empty() ? "" : " (the " + sides[i] + ")"));
   }
+  if (const uint64_t more =
+          SaturatingSub(finding.holders.size(), kMostHolders) + finding.omitted.holders;
+      more > 0)
+    AddLine(out, absl::StrCat(Label(""), "and ", more, " more"));
   AddProse(out, Label("cut"), DescribeCut(finding));
   std::vector<std::string> files(finding.files.size());
   std::ranges::transform(finding.files, files.begin(),
                          [&](const std::string& path) { return names.Of(path); });
-  if (!files.empty()) AddLine(out, Label("file") + ListSome(files));
+  if (!files.empty()) AddLine(out, Label("file") + ListSome(files, finding.omitted.files));
   if (finding.view_commit > 0) {
     AddLine(out, absl::StrCat(Label("commit"), "the copy-on-write view is charged ",
                               FormatBytes(finding.view_commit), " on top of the copy"));
   }
-  AddProse(out, Label("tensors"), ListSome(finding.tensors));
+  AddProse(out, Label("tensors"), ListSome(finding.tensors, finding.omitted.tensors));
   const analysis::Words words = WordsOf(finding);
   AddProse(out, Label(NameOf(finding.level)), words.evidence);
   AddProse(out, Label("fix"), words.advice);

@@ -3,7 +3,8 @@
 function(whoholds_add_checker name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  # The unwinder uses a function that only the static libgcc exports.
+  target_link_libraries(${name} PRIVATE -static-libgcc ${arg_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fuzz")
 endfunction()
 
@@ -27,8 +28,7 @@ whoholds_add_fuzzer(checkpoint LIBRARIES whoholds_tracker)
 whoholds_add_fuzzer(small_files LIBRARIES whoholds_command)
 
 set(threads threads_test.cc "${PROJECT_SOURCE_DIR}/cli/output/progress_lines.cc")
-# The unwinder uses a function that only the static libgcc exports.
-set(under_threads -static-libgcc whoholds_tracker whoholds_analysis whoholds::abseil whoholds_test_main)
+set(under_threads whoholds_tracker whoholds_analysis whoholds::abseil whoholds_test_main)
 whoholds_add_checker(threads_test SOURCES ${threads} LIBRARIES ${under_threads})
 
 # TSan needs no build of its own: the libraries that several threads can reach are compiled again.

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { kMiB = 1 << 20, kReserved = 512 * kMiB, kCodeSize = 48 * kMiB };
+enum { kMiB = 1 << 20, kReserved = 512 * kMiB, kCodeSize = 96 * kMiB };
 
 static char* pool;
 static char static_data[64 * kMiB];
