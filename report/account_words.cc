@@ -123,15 +123,18 @@ std::vector<Line> JoinRows(std::span<const AccountRow> account) {
   return lines;
 }
 
-std::string PartsText(const Line& line) {
+std::string PartsText(const Line& line, size_t room) {
   std::multimap<uint64_t, std::string, std::greater<>> largest;
   for (const auto& [name, bytes] : line.parts) largest.emplace(bytes, name);
   std::vector<std::string> texts;
   for (const auto& [bytes, name] : largest) {
     if (texts.size() == kMostNamedParts || bytes < line.bytes / 50) break;
     const bool needs_size = line.largest->what != Sort::kObjects || IsLibraries(*line.largest);
-    texts.push_back(needs_size && largest.size() > 1 ? absl::StrCat(name, " ", FormatBytes(bytes))
-                                                     : name);
+    const std::string text =
+        needs_size && largest.size() > 1 ? absl::StrCat(name, " ", FormatBytes(bytes)) : name;
+    if (text.size() + 3 > room) break;
+    room -= text.size() + 2;
+    texts.push_back(text);
   }
   return texts.empty() ? "" : absl::StrCat(" (", absl::StrJoin(texts, ", "), ")");
 }
@@ -200,7 +203,11 @@ std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_
     if (line.bytes <= total / 100 || (shown + 1 >= most && !is_unknown)) continue;
     const std::string& process = line.largest->process;
     const bool names_process = has_processes && line.is_of_one_process && !process.empty();
-    add(line.bytes, line.title + PartsText(line) + (names_process ? " in " + process : ""),
+    const std::string where = names_process ? " in " + process : "";
+    add(line.bytes,
+        line.title +
+            PartsText(line, SaturatingSub(kLongestDetail + 3, line.title.size() + where.size())) +
+            where,
         Whereabouts(*line.largest));
     rest -= line.bytes;
     ++shown;

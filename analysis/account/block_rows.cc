@@ -35,8 +35,8 @@ class BlockRows {
       if (heap.record().moment != Moment::kCollection) heaps.push_back(&heap);
     }
     std::ranges::stable_sort(heaps, {}, [&](const Heap* heap) { return DistanceTo(*heap); });
-    for (const bool needs_holder : {true, false}) {
-      for (const Heap* heap : heaps) AddSeen(*heap, needs_holder);
+    for (const Root wanted : {Root::kRunning, Root::kReturning, Root::kGone}) {
+      for (const Heap* heap : heaps) AddSeen(*heap, wanted);
     }
     for (const Heap* heap : heaps) AddLikeSeen(*heap);
     for (auto& [stack, shares] : left_) {
@@ -45,6 +45,17 @@ class BlockRows {
   }
 
  private:
+  // The call whose variable a path starts at, at the time of the tally.
+  enum class Root : uint8_t { kRunning, kReturning, kGone };
+
+  // Many a peak ends as a call returns and releases its variables. The stack then lacks that call.
+  Root RootOf(const Heap& heap, const Path& path, const HeldBlock& block) const {
+    if (path.empty() || running_.MayHold(heap.LabelOf(*path[0]))) return Root::kRunning;
+    const bool goes_with_it = heap.record().time <= state_.time && block.died.IsSet() &&
+                              block.died <= state_.time + policy::kLasting;
+    return goes_with_it ? Root::kReturning : Root::kGone;
+  }
+
   uint64_t DistanceTo(const Heap& heap) const {
     return heap.record().time.Since(state_.time) + state_.time.Since(heap.record().time);
   }
@@ -81,7 +92,7 @@ class BlockRows {
                                       : HolderRole::kTemporaries;
   }
 
-  void AddSeen(const Heap& heap, bool needs_holder) {
+  void AddSeen(const Heap& heap, Root wanted) {
     for (const HeldBlock& block : heap.blocks()) {
       if (block.memory >= Memory::kPinned || !WasAlive(block) || !HasBytesLeft(block.stack) ||
           placed_.contains(block.id)) {
@@ -90,8 +101,8 @@ class BlockRows {
       const Path path = heap.PathTo(block.node);
       // Garbage stays garbage, but it may have been in use before.
       if (path.empty() && heap.record().time > state_.time + policy::kLasting) continue;
-      const bool has_holder = !path.empty() && running_.MayHold(heap.LabelOf(*path[0]));
-      if (needs_holder && !has_holder && !path.empty()) continue;
+      if (RootOf(heap, path, block) != wanted) continue;
+      const bool has_holder = !path.empty() && wanted != Root::kGone;
       HolderRole role = path.empty() ? HolderRole::kUnreachable : RoleOf(heap, path);
       const bool is_users = has_holder && path[0]->kind != EdgeKind::kLibraryRoot &&
                             path[0]->kind != EdgeKind::kNativeRoot;
