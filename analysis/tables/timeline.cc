@@ -259,6 +259,10 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
   }
   process.most.pss = std::min(process.most.pss, process.most.rss);
   process.most.uss = std::min(process.most.uss, process.most.pss);
+  for (Usage* usage : {&process.base, &process.last}) {
+    *usage = {std::min(usage->rss, process.most.rss), std::min(usage->uss, process.most.uss),
+              std::min(usage->pss, process.most.pss)};
+  }
   process.timeline = ToReport(clocks.Aligned(tree, samples));
 }
 

@@ -259,9 +259,20 @@ void AddProcesses(std::string& out, const analysis::Report& report) {
 
 void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
   std::vector<std::string> gaps;
+  std::vector<std::string> skipped;
   for (const analysis::Coverage& row : coverage) {
-    if (!row.observed && !row.is_moot && !analysis::IsRefusal(row, recording::Refusal::kRoutine))
+    if (row.observed || row.is_moot || analysis::IsRefusal(row, recording::Refusal::kRoutine))
+      continue;
+    if (analysis::IsRefusal(row, recording::Refusal::kNotable)) {
+      skipped.push_back(row.what);
+    } else {
       gaps.push_back(absl::StrCat(row.what, " (", row.why, ")"));
+    }
+  }
+  if (!skipped.empty()) {
+    gaps.push_back(absl::StrCat(
+        absl::StrJoin(skipped, ", "),
+        " (partly skipped, which may hide a finding; a higher --snapshot-budget allows more)"));
   }
   std::string text = absl::StrJoin(First(gaps, kMostGaps), "; ");
   if (gaps.size() > kMostGaps) absl::StrAppend(&text, "; ", gaps.size() - kMostGaps, " more");

@@ -127,8 +127,8 @@ def test_preloaded_allocator(whoholds, python, allocator, name, what):
 
 def test_code_that_is_read_at_exit_does_not_choose_the_peak(whoholds, python, library):
     script = f"""
-import ctypes, os
-ctypes.CDLL({str(library["PLANTED_LIBRARY"])!r}).read_code_at_exit()
+import atexit, ctypes, os
+atexit.register(ctypes.CDLL({str(library["PLANTED_LIBRARY"])!r}).read_code)
 def work():
     table = os.urandom(32 << 20)
     return len(str(list(range(200_000))))
@@ -191,7 +191,7 @@ inherited = [os.urandom(8 << 20) for _ in range(8)]
 if os.fork() == 0:
     own = os.urandom(16 << 20)
     time.sleep(0.3)
-    print(next(line for line in open("/proc/self/smaps_rollup") if line.startswith("Private_Dirty")).split()[1], flush=True)
+    print(open("/proc/self/smaps_rollup").read().split("Private_Dirty:")[1].split()[0], flush=True)
     os._exit(0)
 os.wait()
 """
@@ -243,7 +243,9 @@ def test_diff_names_the_row_that_changed(whoholds, python):
 
 @pytest.mark.torch
 def test_roles_of_a_training_step(whoholds, python):
-    done = whoholds.run(python, TESTS / "programs/training_roles.py", env={"OMP_NUM_THREADS": 1})
+    # With a fixed threshold, glibc keeps no freed tensor, which would move the peak.
+    env = {"OMP_NUM_THREADS": 1, "MALLOC_MMAP_THRESHOLD_": 65536}
+    done = whoholds.run(python, TESTS / "programs/training_roles.py", env=env)
     report = read_report(whoholds.out)
     for role, expected in json.loads(done.stdout).items():
         found = sum(row["bytes"] for row in report["account"] if row["role"] == role)

@@ -1,7 +1,6 @@
 """Very many small objects: snapshots fold them or are cut short, stay true, and stay out of the peak."""
 
 import json
-import re
 
 import pytest
 from harness import MIB, TESTS, compile_program, execute, gaps, read_report
@@ -25,8 +24,8 @@ def verdicts(report):
     return {(finding["kind"], finding["holders"][0].split(" -> ")[0]) for finding in report["findings"]}
 
 
-def holder_of_buffer(report):
-    return max(report["holders"], key=lambda row: row["bytes"] if row["holders"] else 0)["holders"][0]
+def holders_of_buffer(rows):
+    return [holder for row in rows if row["bytes"] >= 31 * MIB for holder in row["holders"]]
 
 
 def snapshots(report):
@@ -55,7 +54,7 @@ def test_repeated_structure_is_folded(whoholds, python, shape, ending):
     report = watch(whoholds, python, shape, options=FOLDING_ROOM)
     fewest = 0 if shape == "repeated" else COUNT
     assert any(each["objects"] > fewest and not each["cut_short"] for each in snapshots(report))
-    holder = holder_of_buffer(report)
+    (holder,) = holders_of_buffer(report["teardown_holders"])
     assert holder.startswith("global heap -> ") and holder.endswith(ending)
     assert verdicts(report) == {STRAY}
     assert sum(path.stat().st_size for path in whoholds.out.glob("*.whoholds")) < MIB
@@ -93,8 +92,8 @@ def test_cut_snapshot_is_counted_and_raises_no_false_alarm(whoholds, python, sha
     # Together they do no more work than the budget buys, at 100 ns an object.
     assert sum(each["objects"] for each in snapshots(report)) < count
     assert "cut short" in gaps(report)
-    # The snapshot that saw the most may be from while the heap was being built.
-    assert re.match(r"global heap -> |\S+\(\) local ", holder_of_buffer(report))
+    # They may not have reached the buffer, but what they say of it is true.
+    assert all(holder.startswith("global heap -> ") for holder in holders_of_buffer(report["holders"]))
     assert verdicts(report) <= {STRAY}
 
 
@@ -124,7 +123,7 @@ def test_huge_heap_with_default_options(whoholds, python, shape, count):
 @pytest.mark.slow
 def test_views_of_one_tensor_are_folded(whoholds, python):
     report = watch(whoholds, python, "tensor_views", 20_000)
-    assert holder_of_buffer(report).startswith("global heap -> ")
+    assert holders_of_buffer(report["teardown_holders"])[0].startswith("global heap -> ")
     assert verdicts(report) == {STRAY}
     assert report["processes"][0]["shim_bytes"] < 24 * MIB
 

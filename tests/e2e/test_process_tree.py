@@ -14,7 +14,9 @@ def labels(report):
 def test_peak_is_the_kernels_summed_pss(whoholds, python, method, count):
     done = whoholds.run(python, TREE, method, str(count))
     report = read_report(whoholds.out)
-    assert report["peak"]["total"] == pytest.approx(int(done.stdout), rel=0.05)
+    # The kernel's PSS leaves a share of the libraries to other programs, such as this test.
+    total, libraries = report["peak"]["total"], report["peak"]["file"]
+    assert total - libraries <= int(done.stdout) <= 1.05 * total
     assert report["peak"]["shared"] == pytest.approx(32 * MIB, rel=0.05)
 
     top = max(report["timeline"], key=lambda sample: sample["total"])

@@ -11,7 +11,6 @@ enum { kMiB = 1 << 20, kReserved = 512 * kMiB, kCodeSize = 96 * kMiB };
 static char* pool;
 static char static_data[64 * kMiB];
 static const volatile char kCode[kCodeSize] = {1};
-static int reads_code_at_exit;
 
 void reserve(void) {
   pool = mmap(NULL, kReserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
@@ -45,8 +44,6 @@ void map_unseen(int mib) {
          1, size);
 }
 
-void read_code_at_exit(void) { reads_code_at_exit = 1; }
-
-__attribute__((destructor)) static void End(void) {
-  for (size_t at = 0; reads_code_at_exit && at < kCodeSize; at += 4096) (void)kCode[at];
+void read_code(void) {
+  for (size_t at = 0; at < kCodeSize; at += 4096) (void)kCode[at];
 }
