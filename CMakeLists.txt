@@ -29,6 +29,9 @@ if(WIN32)
   set(WHOHOLDS_OS windows)
   # Windows 10, and a windows.h that leaves min, max and ERROR alone.
   add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOMINMAX NOGDI)
+  # MinGW's GCC takes an inline function to leave those registers alone that its own copy does, but the
+  # linker may keep another unit's copy.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
 else()
   set(WHOHOLDS_OS linux)
   add_compile_options(-ffunction-sections -fdata-sections)

@@ -41,6 +41,7 @@ int Tracker::Open() { return core_->Open(); }
 void Tracker::BeforeEvent(platform::Registers caller) {
   Context& context = core_->context;
   core_->caller = caller;
+  context.reader.NoticeForks(core_->blocks.last_id());
   core_->logs->lag.Update(context);
   const ProgramTime now = context.writer.header().last_event = context.clock.Now();
   context.governor.SetRunTime(now.Since(context.opened));

@@ -38,7 +38,9 @@ void* AllocatedSmall(void* block, size_t size) {
   if (stands_for == 0 || size == 0) return block;
   tracker::Observe([&](tracker::Tracker& t) {
     t.OnSample(Range::At(block, size), stands_for);
-    tracker::sample_interval.store(t.samples().interval(), std::memory_order_relaxed);
+    // A needless store would take from other threads the cache line that their hooks read.
+    if (tracker::sample_interval != t.samples().interval())
+      tracker::sample_interval = t.samples().interval();
   });
   return block;
 }

@@ -22,7 +22,7 @@ namespace whoholds::platform {
 namespace {
 
 constinit uint64_t extra_calls = 0;
-constinit std::atomic<bool> may_share_pages{false};
+constinit std::atomic<uint64_t> times_shared{0};
 // A read of fewer pages copies too little to be worth opening a file.
 constexpr uint64_t kFewPages = 3;
 
@@ -57,6 +57,7 @@ std::optional<bool> ReadThroughFile(std::span<const Range> pieces, char* out) {
   WithOwnDescriptors([&] {
     const Descriptor file("/proc/thread-self/mem", O_RDONLY);
     if (file.error() != 0) return;
+    extra_calls += 8 + pieces.size();
     is_read = std::ranges::all_of(pieces, [&](Range piece) {
       return Syscall(SYS_pread64, file.get(), std::exchange(out, out + piece.size()), piece.size(),
                      piece.begin) == static_cast<int64_t>(piece.size());
@@ -104,13 +105,18 @@ uint64_t HighWaterHint() {
   return usage.ru_maxrss * kKiB;
 }
 
-void ExpectSharedPages() { may_share_pages.store(true, std::memory_order_relaxed); }
+void ExpectSharedPages() { times_shared.fetch_add(1, std::memory_order_relaxed); }
+uint64_t TimesShared() { return times_shared.load(std::memory_order_relaxed); }
 
 bool ReadMemory(std::span<const Range> pieces, void* out) {
-  if (may_share_pages.load(std::memory_order_relaxed) && !pieces.empty() &&
+  if (TimesShared() > 0 && !pieces.empty() &&
       pieces.size() + (pieces[0].size() / kPageSize) > kFewPages) {
     if (const auto is_read = ReadThroughFile(pieces, static_cast<char*>(out))) return *is_read;
   }
+  return ReadUnsharedMemory(pieces, out);
+}
+
+bool ReadUnsharedMemory(std::span<const Range> pieces, void* out) {
   std::array<iovec, 256> remote;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const int64_t self = EnteredThreadId();
   while (!pieces.empty()) {

@@ -95,7 +95,7 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "if a process is killed, equal blocks in others may be missed"},
     {Job::kChoice, 0.05, 0.5, Refusal::kRoutine, "choice of blocks to search for",
      "a copy that passed no hook and was freed soon may be missed"},
-    {Job::kSamples, 0.02, 0.15, Refusal::kRoutine, "samples of small blocks",
+    {Job::kSamples, 0.005, 0.15, Refusal::kRoutine, "samples of small blocks",
      "they were spaced more widely, and the figures of their lines are rougher"},
     {Job::kTally, 0.03, 0.1, Refusal::kRoutine, "the account below the peak",
      "the account over time has fewer points"},

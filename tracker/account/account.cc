@@ -17,6 +17,9 @@ constexpr uint64_t kSlackWhileRising = 2;
 // Below the peak, this many tallies for each doubling of the run, or so.
 constexpr uint64_t kPartsOfRun = 12;
 
+// Telling which pages a child shares costs several times as much as a plain tally.
+constexpr uint64_t kSlowerInChild = 4;
+
 constexpr size_t kPrivateKind = 0;
 
 uint64_t Difference(uint64_t a, uint64_t b) { return std::max(a, b) - std::min(a, b); }
@@ -42,21 +45,25 @@ uint64_t Account::Tolerance(const State& state) const {
 
 void Account::AfterReading(const PeakMeter::Reading& reading) {
   const ProgramTime now = context_.clock.Recent();
+  const Nanoseconds pause = std::max(kLasting, now.Since(context_.opened) / kPartsOfRun);
   const bool is_time =
-      now >= tallied_at_ + std::max(kLasting, now.Since(context_.opened) / kPartsOfRun);
-  bool is_high = reading.is_attributed;
-  if (pages_ == Pages::kUnshared) {
-    // Many children end at once, with little of their own.
-    if (private_at_fork_ == 0) private_at_fork_ = reading.memory.private_bytes;
-    is_high &= reading.memory.private_bytes >= private_at_fork_ + kLeastTolerance;
-  }
+      now >= tallied_at_ + (pages_ == Pages::kAll ? pause : kSlowerInChild * pause);
+  const uint64_t private_bytes = reading.memory.private_bytes;
+  if (private_at_fork_ == 0) private_at_tally_ = private_at_fork_ = private_bytes;
+  // An import makes many new highs, and hardly ever the last one.
+  const bool is_coarse = pages_ == Pages::kUnshared || core_.stacks.IsImporting();
+  const bool is_high =
+      reading.is_attributed &&
+      (!is_coarse ||
+       private_bytes >=
+           private_at_tally_ + std::max(private_bytes / (kPartsOfProcess / 2), kLeastTolerance));
   if (!is_high && !is_time) return;
   const bool is_required = is_high && pages_ == Pages::kAll;
   tallied_at_ = now;
   if (!is_required && !context_.governor.Allows(Job::kTally)) return;
   const Task task(context_, is_required ? Job::kAttribution : Job::kTally);
   if (!reading.is_attributed) core_.logs->meter.UpdateResidency(reading.memory.Total());
-  Tally(reading.memory, is_high, Care::kQuick);
+  Tally(reading.memory, reading.is_attributed, Care::kQuick);
 }
 
 void Account::OnAdded(uint64_t bytes) {
@@ -67,7 +74,8 @@ void Account::OnAdded(uint64_t bytes) {
 void Account::BeforeFall(uint64_t bytes) {
   fallen_since_latest_ += bytes;
   fallen_ += bytes;
-  if (peak_ && !is_settled_ && fallen_ >= Tolerance(*peak_)) Settle();
+  if (peak_ && !is_settled_ && fallen_ >= Tolerance(*peak_) && !core_.stacks.IsImporting())
+    Settle();
 }
 
 void Account::Settle() {
@@ -131,6 +139,7 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
   log_.WriteLatest(state.tally, SharesOf(state), pages_ == Pages::kAll);
   tallied_at_ = context_.clock.Recent();
   fallen_since_latest_ = 0;
+  private_at_tally_ = memory.private_bytes;
   if (is_high) KeepAsPeak(std::move(state));
 }
 
@@ -174,16 +183,12 @@ bool Account::IsSurveyStale(const State& state, Care care) const {
 
 bool Account::IsWalkStale(const State& state, Care care) const {
   const MallocHeap& heap = state.measured.heap;
-  if (freed_.detail != Detail::kGlibc || heap.Spare(walk_) < Tolerance(state)) return false;
-  if (pages_ == Pages::kUnshared) {
-    // Unless a child has grown, what the samples miss there is pages that were copied.
-    return state.tally.kernel[kPrivateKind] >= private_at_fork_ + Tolerance(state) &&
-           (!heap_at_walk_ ||
-            Difference(heap.Spare(walk_), heap_at_walk_->Spare(walk_)) >= Tolerance(state));
-  }
+  if (freed_.detail != Detail::kGlibc || pages_ == Pages::kUnshared ||
+      heap.Spare(walk_) < Tolerance(state))
+    return false;
   // After a late start, samples miss all that came before.
-  if (!heap_at_walk_) return care != Care::kQuick || context_.started_late;
-  return care != Care::kQuick && Difference(heap.sampled, heap_at_walk_->sampled) >=
+  if (!sampled_at_walk_) return care != Care::kQuick || context_.started_late;
+  return care != Care::kQuick && Difference(heap.sampled, *sampled_at_walk_) >=
                                      std::max(Tolerance(state), heap.sampled / 2);
 }
 
@@ -210,8 +215,8 @@ void Account::Correct(State& state, Care care) {
   }
   if (!has_survey_ || !IsWalkStale(state, care)) return;
   run_if_allowed({.bytes = heap.resident - heap.Spare(walk_)}, [&] {
-    if (const auto walk = WalkGlibcHeaps(core_, survey_, pages_)) walk_ = walk;
-    heap_at_walk_ = {.resident = heap.resident, .sampled = heap.sampled, .samples = {}};
+    if (const auto walk = WalkGlibcHeaps(core_, survey_)) walk_ = walk;
+    sampled_at_walk_ = heap.sampled;
   });
 }
 
@@ -234,14 +239,25 @@ Shares Account::SharesOf(const State& state) const {
 
   // If the samples have seen every block come and go, what they lack waits in malloc's caches.
   ShareKey unsampled = freed_;
+  std::optional<MallocHeap::Walk> walk = walk_;
   if (pages_ == Pages::kUnshared) {
+    // A walk would read all that the child inherited. But copying a page does not make a process
+    // grow, so what it has grown by beyond its own blocks is freed memory.
+    uint64_t own = private_at_fork_ + measured.heap.sampled;
+    for (const auto& [key, bytes] : shares) {
+      const bool is_own = key.stack != StackId{} && key.detail != Detail::kInherited;
+      own += is_own && key.memory == Memory::kPrivate ? bytes : 0;
+    }
+    const uint64_t freed = std::min(measured.heap.Spare(std::nullopt),
+                                    SaturatingSub(state.tally.kernel[kPrivateKind], own));
+    walk = {measured.heap.resident - freed, measured.heap.sampled};
     unsampled = {.sort = Sort::kSmallBlocks, .detail = Detail::kInherited};
   } else if (context_.started_late) {
     unsampled = {.sort = Sort::kSmallBlocks, .detail = Detail::kEarlier};
   } else if (!core_.samples.HasTakenAny()) {
     unsampled = {.sort = Sort::kPool, .name = freed_.name};  // The program has a malloc of its own.
   }
-  measured.heap.Divide(walk_, Tolerance(state) / 2, walk_ ? freed_ : unsampled, unsampled, shares);
+  measured.heap.Divide(walk, Tolerance(state) / 2, walk ? freed_ : unsampled, unsampled, shares);
   return shares;
 }
 

@@ -71,7 +71,7 @@ class Account {
   bool has_survey_ = false;
   Unexplained at_survey_;
   std::optional<MallocHeap::Walk> walk_;
-  std::optional<MallocHeap> heap_at_walk_;  // Without its samples. Also after a walk that failed.
+  std::optional<uint64_t> sampled_at_walk_;  // Also after one that failed.
   PoolGrowth pools_;
   bool wants_line_ = false;
 
@@ -81,6 +81,7 @@ class Account {
   uint64_t fallen_ = 0;  // Since the tally at the peak.
   uint64_t fallen_since_latest_ = 0;
   uint64_t private_at_fork_ = 0;
+  uint64_t private_at_tally_ = 0;
   ProgramTime tallied_at_;
 };
 

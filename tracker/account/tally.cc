@@ -149,13 +149,12 @@ Measured Measure(Core& core, ShareLog& log, const Survey& survey, Pages pages,
   return Measurer(core, log, survey, pages, process_resident).Run();
 }
 
-std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey, Pages pages) {
+std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey) {
   using Probe = platform::Residency::Probe;
   MallocHeap::Walk walk;
   const std::vector<Range> heaps = HeapsOf(core, survey);
   for (const Range heap : heaps) {
-    const platform::Residency resident = core.context.reader.ResidencyOf(
-        heap, pages == Pages::kAll ? Probe::kAnonymous : Probe::kNotParents);
+    const platform::Residency resident = core.context.reader.ResidencyOf(heap, Probe::kAnonymous);
     if (resident.Bytes() == 0) continue;
     const auto in_use = glibc::SumOfUsedChunks(core.context.reader, heap, [&](Range chunk) {
       uint64_t bytes = resident.BytesIn(chunk);
@@ -168,7 +167,7 @@ std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey,
     walk.in_use += *in_use;
   }
   for (const auto& [address, sample] : core.samples.all())
-    walk.sampled += !sample.is_inherited && IsInside(heaps, address) ? sample.bytes : 0;
+    walk.sampled += IsInside(heaps, address) ? sample.bytes : 0;
   return walk;
 }
 

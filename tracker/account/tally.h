@@ -28,6 +28,6 @@ Measured Measure(Core& core, ShareLog& log, const Survey& survey, Pages pages,
                  uint64_t process_resident);
 
 // Empty if a heap could not be read.
-std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey, Pages pages);
+std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey);
 
 }  // namespace whoholds::tracker

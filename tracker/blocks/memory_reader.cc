@@ -53,12 +53,16 @@ void MemoryReader::CountRead(std::span<const Range> pieces) {
 
 bool MemoryReader::Read(std::span<const Range> pieces, void* out) {
   CountRead(pieces);
-  return machine_.Read(pieces, out);
+  const bool is_read = machine_.Read(pieces, out);
+  work_.calls += platform::TakeExtraCalls();
+  return is_read;
 }
 
 bool MemoryReader::Read(const Block& block, std::span<const Range> pieces, char* out) {
-  if (!block.IsOnDevice()) return Read(pieces, out);
+  const bool is_old = block.id <= last_shared_ || block.allocator == Allocator::kAdopted;
+  if (block.memory == Memory::kPrivate && is_old) return Read(pieces, out);
   CountRead(pieces);
+  if (!block.IsOnDevice()) return machine_.ReadUnshared(pieces, out);
   return device_ != nullptr && device_->ReadDevice(block, pieces, out);
 }
 

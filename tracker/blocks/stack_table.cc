@@ -45,7 +45,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   };
   std::span script = walk();
   if (const auto known = by_addresses_.find(key(script)); known != by_addresses_.end()) {
-    return known->second;
+    return last_ = known->second;
   }
 
   const bool grouped = use == Use::kHint ? hints_ >= kMostFullHints
@@ -80,7 +80,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   }
   if (!grouped) by_addresses_[key(script)] = entry->second;
   if (!grouped && use == Use::kHint) ++hints_;
-  return entry->second;
+  return last_ = entry->second;
 }
 
 void StackTable::ForgetAddresses() {

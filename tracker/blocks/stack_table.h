@@ -53,6 +53,8 @@ class StackTable {
   bool LacksScript(recording::StackId stack) const {
     return has_seen_script_ && !TraitsOf(stack).has_script;
   }
+  // As far as the last stack tells.
+  bool IsImporting() const { return TraitsOf(last_).is_in_import; }
   // Empty for the system's own.
   const std::string& malloc_path() const { return malloc_path_; }
 
@@ -89,6 +91,7 @@ class StackTable {
   absl::flat_hash_set<uint64_t> stamped_files_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
   size_t hints_ = 0;
+  recording::StackId last_{};
   std::vector<Traits> traits_{1};  // These two go by id.
   std::vector<Library> libraries_{1};
   absl::flat_hash_set<recording::CodeId> import_machinery_;
