@@ -48,6 +48,12 @@ std::string TitleOfRole(HolderRole role) {
   }
 }
 
+std::string NameOfKeeper(const AccountRow& row) {
+  if (row.name == "glibc") return "glibc's malloc";
+  if (row.name == "pymalloc") return "Python's allocator";
+  return row.name.empty() ? "an allocator" : row.name;
+}
+
 std::string TitleOfSort(const AccountRow& row, const FileNames& names) {
   const std::string of = row.name.empty() || row.imported ? "" : " of " + row.name;
   switch (row.what) {
@@ -60,15 +66,15 @@ std::string TitleOfSort(const AccountRow& row, const FileNames& names) {
     case Sort::kSmallBlocks:
       return "small blocks" + of;
     case Sort::kFreed:
-      if (row.name == "glibc") return "freed, but kept by glibc's malloc";
-      if (row.name == "pymalloc") return "freed, but kept by Python's allocator";
-      return "freed, but kept by " + (row.name.empty() ? "an allocator" : row.name);
+      return absl::StrCat(
+          row.role == HolderRole::kNone ? "freed" : TitleOfRole(row.role) + ", now freed",
+          ", but kept by ", NameOfKeeper(row));
     case Sort::kPool:
       return of.empty() ? "a private pool" : "the private pool" + of;
     case Sort::kFile:
       return absl::StrCat(
-          row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
           row.role != HolderRole::kNone ? TitleOfRole(row.role) + " in " : "",
+          row.memory == analysis::Memory::kPrivate ? "changed pages of " : "",
           row.name.empty() ? "mapped files"
                            : "mapped file " + Abridged(names.Of(row.name), kLongestDetail / 2, 12));
     case Sort::kRuntime:
@@ -95,7 +101,9 @@ bool IsLibraries(const AccountRow& row) { return row.imported || row.what == Sor
 
 // It has no line number, so that it holds in an edited program too.
 std::string Identity(const AccountRow& row) {
-  if (IsLibraries(row) || row.role != HolderRole::kNone || row.what == Sort::kFile) return "";
+  if (IsLibraries(row) || row.role != HolderRole::kNone || row.what == Sort::kFile ||
+      row.what == Sort::kFreed)
+    return "";
   if (!row.holders.empty())
     return analysis::WithoutIndices(row.holders[0].substr(0, row.holders[0].rfind(" -> ")));
   if (row.sites.empty()) return "";
@@ -156,10 +164,12 @@ std::string Whereabouts(const AccountRow& row) {
            when;
   }
   if (row.sites.empty()) return "";
-  return Abridged(
-      absl::StrCat(row.what == Sort::kPool ? "grew under " : "", DescribePlace(row.sites[0]), "  ",
-                   absl::StripAsciiWhitespace(row.sites[0].source)),
-      kLongestDetail, 0);
+  return Abridged(absl::StrCat(row.what == Sort::kPool    ? "grew under "
+                               : row.what == Sort::kFreed ? "last used for "
+                                                          : "",
+                               DescribePlace(row.sites[0]), "  ",
+                               absl::StripAsciiWhitespace(row.sites[0].source)),
+                  kLongestDetail, 0);
 }
 
 }  // namespace

@@ -188,6 +188,7 @@ void Core::Release(Block& block, Range offsets, Exit exit) {
   if (exit == Exit::kSeen && offsets == block.Whole()) {
     logs->holders.OnFreeing(block);
     logs->job.OnFreeing(block);
+    if (block.IsInHostHeap()) logs->account.OnFreed(block);
   }
   if (exit == Exit::kMissed) {
     logs->provenance.Overwritten(block, offsets);

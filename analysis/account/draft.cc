@@ -106,7 +106,9 @@ AccountRow Finish(Run& run, const Draft& draft) {
   std::multimap<uint64_t, StackRef, std::greater<>> lines;
   for (const auto& [key, line] : by_line) lines.emplace(line.bytes, line.largest.second);
   for (const auto& [bytes, stack] : lines) {
-    if (row.sites.size() == kMostRowSites) break;
+    // Of much freed memory, nobody knows the last use.
+    if (row.sites.size() == kMostRowSites || (row.what == Sort::kFreed && bytes < row.bytes / 8))
+      break;
     row.sites.push_back(run.SiteOf(stack, SiteRole::kAllocated, !row.imported));
   }
   return row;

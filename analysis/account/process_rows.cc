@@ -19,6 +19,16 @@ std::string NameOfAllocator(const Share& share) {
   return std::string(name.substr(0, name.find_first_of("._-")));
 }
 
+// Memory that held activations is what they cost, even once the backward pass has freed them.
+void AddFreed(const Recording& image, const Share& share, AccountRow like, Drafts& drafts) {
+  like.name = NameOfAllocator(share);
+  const uint64_t saved = std::min(share.bytes, share.read_by_backward);
+  DraftFor(drafts, like)
+      .Add({&image, share.bytes > saved ? share.stack : recording::StackId{}}, share.bytes - saved);
+  like.role = HolderRole::kSavedForBackward;
+  if (saved > 0) DraftFor(drafts, like).Add({&image, share.stack}, saved);
+}
+
 }  // namespace
 
 Drafts RowsOfProcess(Run& run, const RunClock& clock, const Recording& image,
@@ -35,8 +45,9 @@ Drafts RowsOfProcess(Run& run, const RunClock& clock, const Recording& image,
         PackageOf(share.path) == "system libraries")
       like.what = Sort::kRuntime;
     if (like.what == Sort::kRuntime) like.name = PackageOf(share.path);
-    if (like.what == Sort::kFreed) like.name = NameOfAllocator(share);
-    if (like.what == Sort::kRuntime || like.what == Sort::kFreed || like.what == Sort::kOwn) {
+    if (like.what == Sort::kFreed) {
+      AddFreed(image, share, like, drafts);
+    } else if (like.what == Sort::kRuntime || like.what == Sort::kOwn) {
       DraftFor(drafts, like).Add({}, share.bytes);
     } else if (like.what == Sort::kSmallBlocks || like.what == Sort::kPool) {
       AddByLine(run, image, share, share.bytes, drafts);

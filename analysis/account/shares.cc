@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/account/origins.h"
+#include "analysis/tables/files.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -28,10 +29,10 @@ Tallied Collect(const Recording& image, const recording::TallyState& state,
         record.sort >= Sort::kUnknown || record.memory >= Memory::kPinned) {
       continue;
     }
-    tally.shares.push_back({record.sort, record.memory, record.detail, record.is_estimate != 0,
-                            record.stack, std::string(path),
-                            std::min((record.*figure).bytes, kLargestShare),
-                            record.read_by_backward});
+    tally.shares.push_back(
+        {record.sort, record.memory, record.detail, record.is_estimate != 0, record.stack,
+         record.sort == Sort::kFile ? FriendlyPath(std::string(path)) : std::string(path),
+         std::min((record.*figure).bytes, kLargestShare), record.read_by_backward});
   }
   return tally;
 }
@@ -44,7 +45,7 @@ std::string FileMappedBy(const Run& run, const Recording& image, recording::Stac
   const auto live = std::ranges::find(image.live_blocks, stack, &recording::BlockRecord::stack);
   if (live != image.live_blocks.end()) id = live->file;
   const recording::File* file = run.FileOf(image, id);
-  return file != nullptr ? file->path : "";
+  return file != nullptr ? FriendlyPath(file->path) : "";
 }
 
 Tallied FromBlocks(Run& run, const Recording& image) {

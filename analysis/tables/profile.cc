@@ -37,7 +37,7 @@ class Builder {
       by_stack[site.stack] = site;
     }
     for (const Share& share : TallyAtPeak(run, image).shares) {
-      if (share.stack == StackId{}) continue;
+      if (share.stack == StackId{} || share.sort == Sort::kFreed) continue;
       const uint64_t bytes = std::min(share.bytes, profile_.unattributed);
       profile_.unattributed -= bytes;
       by_stack[share.stack].stack = share.stack;

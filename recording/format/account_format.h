@@ -50,7 +50,8 @@ struct ShareRecord {
   Memory memory{};
   Detail detail{};
   uint8_t is_estimate = 0;
-  StackId stack{};  // That allocated it. For a pool, one under which it grew.
+  StackId
+      stack{};  // That allocated it. For a pool, one under which it grew; if freed, its last user.
   Figure at_peak{};
   Figure latest{};
   uint64_t read_by_backward = 0;  // The part of `at_peak` that some backward pass has read.

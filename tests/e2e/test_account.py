@@ -242,6 +242,27 @@ def test_diff_names_the_row_that_changed(whoholds, python):
 
 
 @pytest.mark.torch
+def test_activations_keep_their_role_once_they_are_freed(whoholds, python):
+    script = """
+import mmap, torch
+x = torch.ones(1 << 20, requires_grad=True)
+y = x
+for _ in range(24):
+    y = y.tanh()
+y.sum().backward()
+top = mmap.mmap(-1, 64 << 20)
+for _ in range(16384):
+    top.write(b"x" * 4096)
+"""
+    # So that glibc neither maps the tensors by themselves nor gives them back.
+    env = {"OMP_NUM_THREADS": 1, "MALLOC_MMAP_THRESHOLD_": 16 * MIB, "MALLOC_TRIM_THRESHOLD_": 1024 * MIB}
+    done = whoholds.run(python, "-c", script, env=env)
+    (row,) = [row for row in rows(read_report(whoholds.out), "freed") if row["role"] == "saved for backward"]
+    assert (row["bytes"], lines_of(row)) == (pytest.approx(88 * MIB, rel=0.25), {6})
+    assert "activations saved for backward, now freed, but kept by glibc's malloc" in done.stderr
+
+
+@pytest.mark.torch
 def test_roles_of_a_training_step(whoholds, python):
     # With a fixed threshold, glibc keeps no freed tensor, which would move the peak.
     env = {"OMP_NUM_THREADS": 1, "MALLOC_MMAP_THRESHOLD_": 65536}

@@ -151,6 +151,8 @@ void Account::KeepAsPeak(State state) {
     uint64_t& freed = state.measured.freed_in_arenas;
     freed = std::min(freed, peak_->measured.freed_in_arenas);
   }
+  if (state.measured.heap.Spare(walk_) >= Tolerance(state))
+    AddFormerBlocks(core_, survey_, former_, freed_, state.measured);
   is_settled_ = false;
   fallen_ = 0;
   WritePeak(peak_.emplace(std::move(state)));
@@ -258,6 +260,15 @@ Shares Account::SharesOf(const State& state) const {
     unsampled = {.sort = Sort::kPool, .name = freed_.name};  // The program has a malloc of its own.
   }
   measured.heap.Divide(walk, Tolerance(state) / 2, walk ? freed_ : unsampled, unsampled, shares);
+  if (const auto freed = shares.find(freed_); freed != shares.end()) {
+    const uint64_t former = BytesIn(measured.former_blocks, Memory::kPrivate);
+    const uint64_t named = std::min(former, freed->second);
+    freed->second -= named;
+    for (const auto& [key, bytes] : measured.former_blocks)
+      AddShare(shares, key,
+               static_cast<uint64_t>(static_cast<double>(bytes) * static_cast<double>(named) /
+                                     static_cast<double>(former)));
+  }
   return shares;
 }
 

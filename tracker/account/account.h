@@ -29,6 +29,7 @@ class Account {
   // The user wants to know where the memory is now.
   void TallyAtAnyCost();
 
+  void OnFreed(const Block& heap_block) { former_.Add(heap_block); }
   // For the first time.
   void OnUsedByBackward(const Block& block);
 
@@ -72,6 +73,7 @@ class Account {
   Unexplained at_survey_;
   std::optional<MallocHeap::Walk> walk_;
   std::optional<uint64_t> sampled_at_walk_;  // Also after one that failed.
+  FormerBlocks former_;
   PoolGrowth pools_;
   bool wants_line_ = false;
 

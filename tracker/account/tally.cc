@@ -149,6 +149,22 @@ Measured Measure(Core& core, ShareLog& log, const Survey& survey, Pages pages,
   return Measurer(core, log, survey, pages, process_resident).Run();
 }
 
+void AddFormerBlocks(Core& core, const Survey& survey, const FormerBlocks& former,
+                     const ShareKey& freed, Measured& measured) {
+  const std::vector<Range> heaps = HeapsOf(core, survey);
+  core.context.work.items += 4 * former.size();
+  former.ForEach(core.blocks, [&](Range range, FormerBlocks::Use use) {
+    const Block* mapping = core.blocks.MappingAt(range.begin);
+    if (mapping != nullptr ? core.stacks.TraitsOf(mapping->stack).maker != Maker::kMalloc
+                           : !IsInside(heaps, range.end - 1))
+      return;
+    ShareKey key = freed;
+    key.stack = use.stack;
+    AddShare(measured.former_blocks, key, range.size());
+    if (use.was_read_by_backward) AddShare(measured.read_by_backward, key, range.size());
+  });
+}
+
 std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey) {
   using Probe = platform::Residency::Probe;
   MallocHeap::Walk walk;
