@@ -165,7 +165,7 @@ std::string Whereabouts(const AccountRow& row) {
   }
   if (row.sites.empty()) return "";
   return Abridged(absl::StrCat(row.what == Sort::kPool    ? "grew under "
-                               : row.what == Sort::kFreed ? "last used for "
+                               : row.what == Sort::kFreed ? "was used by "
                                                           : "",
                                DescribePlace(row.sites[0]), "  ",
                                absl::StripAsciiWhitespace(row.sites[0].source)),

@@ -74,7 +74,7 @@ def cross_flags(compiler: str) -> list[str]:
 
 def tidy_command(job: Compilation) -> list[str]:
     # The flags are g++'s, and clang does not know them all.
-    flags = [flag for flag in job.flags if flag != "-fno-keep-inline-dllexport"]
+    flags = [flag for flag in job.flags if flag not in ("-fno-keep-inline-dllexport", "-fno-ipa-ra")]
     flags += ["-Wno-unknown-warning-option", *cross_flags(job.compiler)]
     return [TIDY, "--quiet", f"--config-file={TIDY_CONFIGURATION}", str(job.source), "--", *flags]
 

@@ -157,6 +157,7 @@ void Core::AddSample(Range addresses, uint64_t stands_for) {
   Tick();
   const Samples::Sample sample{
       .stack = CaptureStack(StackTable::Use::kHint),
+      .size = addresses.size(),
       .bytes = stands_for * Footprint(*this, addresses.size()) / addresses.size()};
   samples.Add(addresses.begin, sample);
   logs->account.OnAdded(sample.bytes);
@@ -272,7 +273,9 @@ StackId Core::CaptureStack(StackTable::Use use) {
   const auto notice = [&](const platform::Module& module) {
     if (runtimes.notice != nullptr) runtimes.notice(tracker, module);
   };
-  return stacks.Capture(caller, annotations.ScopesHere(), notice, use);
+  const StackId stack = stacks.Capture(caller, annotations.ScopesHere(), notice, use);
+  logs->account.OnStack(stack);
+  return stack;
 }
 
 Devices& Core::EnsureDevices() {

@@ -47,8 +47,14 @@ bool Snapshots::WantsGroups() const { return core_.logs->job.groups().WantsCount
 
 void Snapshots::CountGroups(FindGroups find) { core_.logs->job.groups().CountGrowth(find); }
 
+bool Snapshots::WasCountLate() const { return core_.logs->job.groups().WasCountLate(); }
+
+void Snapshots::AskForCount() { core_.logs->job.groups().AskForFollowUp(); }
+
 bool Snapshots::WantsLine() const { return core_.logs->account.WantsLine(); }
 
-void Snapshots::TakeLine() { core_.logs->account.TakeLine(); }
+void Snapshots::TakeLine() {
+  if (WantsLine()) core_.CaptureStack(StackTable::Use::kHint);
+}
 
 }  // namespace whoholds::tracker

@@ -43,8 +43,12 @@ class Snapshots {
   void BeforeFork(FindGroups find);
   bool WantsGroups() const;
   void CountGroups(FindGroups find);
+  // The last count was just after a native call that built many objects, before they could be
+  // stored.
+  bool WasCountLate() const;
+  void AskForCount();
 
-  // A pool has grown on a thread that runs no script. The next line that does run is charged.
+  // A pool has grown, and is to be charged to the line that runs.
   bool WantsLine() const;
   void TakeLine();
 

@@ -44,32 +44,39 @@ void AddPlainRow(const AccountRow& row, Rows& rows) {
 
 // Makes the rows add up to the kernel's figures. They can be more, since processes share pages, and
 // since a tally and a survey are not quite of one instant. Returns what they lack.
-uint64_t Reconcile(const Peak& peak, Rows& rows) {
+uint64_t Reconcile(const Peak& peak, bool has_unwatched, Rows& rows) {
   const auto is_pool = [](const AccountRow& row) { return row.what == Sort::kPool; };
   if (peak.pinned > 0) FitInto(SaturatingSub(BytesOf(rows, is_pool), peak.pinned), rows, is_pool);
   AddPlainRow({.what = Sort::kBlocks, .memory = Memory::kPinned, .bytes = peak.pinned}, rows);
 
+  const auto is_private = [](const AccountRow& row) { return row.memory == Memory::kPrivate; };
+  const auto take_excess_from = [&](Choice is_chosen) {
+    const auto is_both = [&](const AccountRow& row) { return is_private(row) && is_chosen(row); };
+    FitInto(SaturatingSub(peak.private_bytes + BytesOf(rows, is_both), BytesOf(rows, is_private)),
+            rows, is_both);
+  };
   // Sibling workers each count the old pages that their parent has replaced, though they share
   // them.
-  const auto is_inherited = [](const AccountRow& row) { return row.detail == Detail::kInherited; };
-  const auto is_private = [](const AccountRow& row) { return row.memory == Memory::kPrivate; };
-  FitInto(
-      SaturatingSub(peak.private_bytes + BytesOf(rows, is_inherited), BytesOf(rows, is_private)),
-      rows, is_inherited);
+  take_excess_from([](const AccountRow& row) { return row.detail == Detail::kInherited; });
+  take_excess_from([](const AccountRow& row) { return row.estimated; });
   const uint64_t unknown = FitInto(peak.private_bytes, rows, is_private);
-  uint64_t shared = FitInto(peak.shared, rows,
-                            [](const AccountRow& row) { return row.memory == Memory::kShared; });
-  // To the kernel, a file on tmpfs is shared memory.
-  const auto is_data = [](const AccountRow& row) {
-    return row.memory == Memory::kFile && row.what == Sort::kFile;
+
+  const uint64_t shared = FitInto(
+      peak.shared, rows, [](const AccountRow& row) { return row.memory == Memory::kShared; });
+  const auto is_mapped = [](const AccountRow& row) { return row.memory == Memory::kFile; };
+  const auto is_data = [&](const AccountRow& row) {
+    return is_mapped(row) && row.what == Sort::kFile;
   };
-  const uint64_t mapped = FitInto(peak.file + shared, rows, is_data);
-  shared = SaturatingSub(shared, BytesOf(rows, is_data));
-  const uint64_t code = FitInto(mapped - shared, rows, [](const AccountRow& row) {
-    return row.memory == Memory::kFile && row.what != Sort::kFile;
-  });
-  AddPlainRow({.what = Sort::kRuntime, .memory = Memory::kFile, .bytes = code}, rows);
-  return unknown + shared;
+  // To the kernel, a file on tmpfs is shared memory.
+  const uint64_t on_tmpfs = std::min(
+      {shared, BytesOf(rows, is_data), SaturatingSub(BytesOf(rows, is_mapped), peak.file)});
+  const uint64_t rest =
+      FitInto(FitInto(peak.file + on_tmpfs, rows, is_data), rows,
+              [&](const AccountRow& row) { return is_mapped(row) && !is_data(row); });
+  // A watched process maps no large file unseen, so its other pages of files are libraries'.
+  if (!has_unwatched)
+    AddPlainRow({.what = Sort::kRuntime, .memory = Memory::kFile, .bytes = rest}, rows);
+  return unknown + shared - on_tmpfs + (has_unwatched ? rest : 0);
 }
 
 std::vector<AccountRow> FoldAndFinish(Run& run, Rows rows, uint64_t total) {
@@ -111,6 +118,10 @@ uint64_t UnknownOf(const Recording& image, const Tallied& tally) {
   return SaturatingSub(PeakOf(image.header.peak).private_bytes, known);
 }
 
+bool IsCopiedObjects(const AccountRow& row) {
+  return row.what == Sort::kObjects && row.detail == Detail::kInherited && !row.imported;
+}
+
 class TreeAccount {
  public:
   TreeAccount(Run& run, Report& report)
@@ -133,7 +144,9 @@ class TreeAccount {
       rows.push_back(std::move(group.draft));
     }
     for (auto& [key, draft] : mapped_) rows.push_back(std::move(draft));
-    const uint64_t unknown = AddCopiedObjects(Reconcile(report_.peak, rows), rows);
+    const bool has_unwatched = std::ranges::any_of(
+        report_.unwatched, [](const Unwatched& each) { return each.peak > policy::kCounterNoise; });
+    const uint64_t unknown = AddCopiedObjects(Reconcile(report_.peak, has_unwatched, rows), rows);
     AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
     report_.peak.unattributed = unknown;
     if (run_.images().size() == 1 && report_.processes.size() == 1)
@@ -161,7 +174,7 @@ class TreeAccount {
     if (then) MoveTo(*then, seconds, drafts);
     if (is_largest && std::abs(seconds - report_.peak_seconds) <= Seconds(policy::kLasting)) {
       const Site site = run_.SiteOf({&image, tally.state.stack}, SiteRole::kPeak, false);
-      if (site.line > 0) report_.peak_site = site;
+      if (site.line > 0 && std::ranges::any_of(site.stack, &Frame::user)) report_.peak_site = site;
     }
     for (auto& [key, draft] : drafts) {
       draft.row.pid = process.pid;
@@ -223,20 +236,28 @@ class TreeAccount {
   // A worker that only reads objects makes no event, and so no tally. The launcher measures its
   // copies.
   uint64_t AddCopiedObjects(uint64_t unknown, Rows& rows) const {
-    uint64_t tallied =
-        BytesOf(rows, [](const AccountRow& row) { return row.detail == Detail::kInherited; });
+    uint64_t tallied = BytesOf(rows, IsCopiedObjects);
     for (const Finding& finding : report_.findings) {
       if (finding.cause != Cause::kCopiedPages) continue;
       const uint64_t bytes = std::min(SaturatingSub(finding.bytes, tallied), unknown);
       tallied = SaturatingSub(tallied, finding.bytes);
       unknown -= bytes;
-      AddPlainRow({.what = Sort::kObjects,
-                   .detail = Detail::kInherited,
-                   .bytes = bytes,
-                   .estimated = true,
-                   .process = "forked workers",
-                   .holders = finding.holders},
-                  rows);
+      const auto same = std::ranges::max_element(rows, {}, [](const Draft& draft) {
+        return IsCopiedObjects(draft.row) && draft.row.holders.empty() ? draft.row.bytes : 0;
+      });
+      if (same != rows.end() && IsCopiedObjects(same->row) && same->row.holders.empty()) {
+        same->row.bytes += bytes;
+        same->row.estimated = true;
+        same->row.holders = finding.holders;
+      } else {
+        AddPlainRow({.what = Sort::kObjects,
+                     .detail = Detail::kInherited,
+                     .bytes = bytes,
+                     .estimated = true,
+                     .process = "forked workers",
+                     .holders = finding.holders},
+                    rows);
+      }
     }
     return unknown;
   }
@@ -264,7 +285,7 @@ std::vector<AccountRow> PresentAccount(Run& run, const Recording& image) {
     rows.push_back(std::move(draft));
   const recording::BytesByMemory& kernel = tally.state.kernel;
   const Peak now{.private_bytes = kernel[0], .file = kernel[1], .shared = kernel[2]};
-  const uint64_t unknown = Reconcile(now, rows);
+  const uint64_t unknown = Reconcile(now, false, rows);
   if (image.forked_from.empty()) {
     AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
   } else {

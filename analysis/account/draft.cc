@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/account/origins.h"
+#include "analysis/policy.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -18,7 +20,11 @@ std::string LibraryName(Run& run, const Recording& image, const Share& share) {
   const bool is_pool = share.sort == Sort::kPool;
   const std::string path = is_pool ? share.path : CallingLibrary(run, {&image, share.stack});
   if (recording::IsInInstalledPackage(path)) return PackageOf(path);
-  const bool says_nothing = known::IsInterpreter(path) || recording::IsInstalledPython(path) ||
+  // In the user's own executable, the line says all.
+  const bool is_executable =
+      !is_pool && !absl::StrContains(path, ".so") && !absl::EndsWithIgnoreCase(path, ".dll");
+  const bool says_nothing = is_executable || known::IsInterpreter(path) ||
+                            recording::IsInstalledPython(path) ||
                             (!is_pool && known::LibraryIs(path, known::kForeignCalls));
   return says_nothing ? "" : std::string(known::FileNameOf(path));
 }
@@ -51,6 +57,7 @@ void Draft::Merge(const Draft& other) {
 void Draft::Resize(uint64_t bytes) {
   for (auto& [stack, share] : stacks) share = Scaled(share, bytes, row.bytes);
   for (auto& [name, share] : parts) share = Scaled(share, bytes, row.bytes);
+  row.estimated |= bytes + policy::kRunToRunNoise.Of(row.bytes) < row.bytes;
   row.bytes = bytes;
 }
 

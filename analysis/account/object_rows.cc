@@ -31,6 +31,11 @@ struct Census {
 
 std::vector<Census> ReadCensuses(Run& run, const Recording& image) {
   std::vector<Census> all;
+  // What a forked child inherited is in its parent's rows.
+  std::map<std::string, recording::ObjectGroup> inherited;
+  for (const auto& [record, tail] : image.All<recording::InheritedGroupRecord>())
+    inherited[std::string(tail.substr(
+        std::min<size_t>(8 * size_t{record.sample_count}, tail.size())))] = record.group;
   uint32_t last = 0;
   for (const auto& [record, tail] : image.All<CountedGroupRecord>()) {
     if (record.census == 0) continue;
@@ -45,12 +50,15 @@ std::vector<Census> ReadCensuses(Run& run, const Recording& image) {
     if (IsFromImport(run, image, record.group.lines)) continue;
     std::vector<std::string> texts = absl::StrSplit(std::string(tail), '\0');
     const std::string path = texts[0];
-    all.back().groups[path] = {record, std::move(texts), std::min(record.group.bytes, 1024 * kGiB)};
+    const uint64_t bytes = std::min(record.group.bytes, 1024 * kGiB);
+    const uint64_t own = SaturatingSub(bytes, inherited[path].bytes);
+    if (own > policy::kAlikeCensuses.Of(bytes))
+      all.back().groups[path] = {record, std::move(texts), own};
   }
   return all;
 }
 
-// The last one before the tally, unless a later one is of the same objects and names more of them.
+// The last one before the tally, unless a later one is of the same objects and names as many.
 std::optional<size_t> BestCensus(const std::vector<Census>& all, MachineTime time,
                                  uint64_t small_bytes, const RunningCalls& running) {
   const auto named_bytes = [&](size_t i) {
@@ -67,7 +75,7 @@ std::optional<size_t> BestCensus(const std::vector<Census>& all, MachineTime tim
   std::optional<size_t> best = next > 0 ? std::optional(next - 1) : std::nullopt;
   for (; next < all.size() && is_alike(next); ++next) {
     if (!best ||
-        named_bytes(next) > named_bytes(*best) + policy::kAlikeCensuses.Of(named_bytes(*best)))
+        named_bytes(next) + policy::kAlikeCensuses.Of(named_bytes(*best)) > named_bytes(*best))
       best = next;
   }
   return best;

@@ -42,9 +42,7 @@ void* AllocatedAny(void* block, size_t size) {
   return IsSampleDue(size) || AreFollowed() ? AllocatedSmall(block, size) : block;
 }
 
-template <typename Function, typename... Arguments>
-[[gnu::noinline]] void* Reallocate(void* block, size_t size, Function& function,
-                                   Arguments... arguments) {
+[[gnu::noinline]] void* Reallocate(void* block, size_t size) {
   native::Moving moving(block);
   recording::BlockId id{};
   if (MayBeFollowed(block) && !IsLarge(size)) {
@@ -52,7 +50,7 @@ template <typename Function, typename... Arguments>
   } else if (MayBeFollowed(block)) {
     Observe([&](Tracker& t) { id = t.BeforeReallocate(reinterpret_cast<uint64_t>(block)); });
   }
-  void* moved = function(block, arguments...);
+  void* moved = real::realloc(block, size);
   if (moved == nullptr && size != 0) moving.Failed();
   if (id == recording::BlockId{}) return AllocatedAny(moved, size);
   Observe(
@@ -98,11 +96,13 @@ WHOHOLDS_HOOK("realloc", void*, Realloc, (void* block, size_t size)) {
   if (!IsLarge(size) && !MayBeFollowed(block) && !AreFollowed())
     return IsSampleDue(size) ? AllocateSmall(size, real::realloc, block, size)
                              : real::realloc(block, size);
-  return Reallocate(block, size, real::realloc, size);
+  return Reallocate(block, size);
 }
 
 WHOHOLDS_HOOK("reallocarray", void*, Reallocarray, (void* block, size_t count, size_t size)) {
-  return Reallocate(block, Product(count, size), real::reallocarray, count, size);
+  // glibc's own calls realloc, which would count the block again.
+  const size_t bytes = Product(count, size);
+  return bytes != SIZE_MAX ? Realloc(block, bytes) : real::reallocarray(block, count, size);
 }
 
 WHOHOLDS_HOOK("free", void, Free, (void* block)) {

@@ -1,5 +1,6 @@
 #include "hooks/libc/sampling.h"
 
+#include "platform/exclusive.h"
 #include "tracker/blocks/small_blocks.h"
 #include "tracker/session.h"
 
@@ -11,6 +12,9 @@ struct Sampler {
   uint64_t random_bits = 0;
 };
 constinit thread_local Sampler sampler;
+
+constexpr uint64_t kPassedOverInFork = 4 * kMiB;
+constinit thread_local uint64_t passed_over = 0;
 
 // Uneven, so that a loop cannot fall into step with it. Unlike exponential steps, these cannot
 // crowd or leave wide gaps, which makes an estimate about three times as exact.
@@ -36,6 +40,9 @@ void* AllocatedSmall(void* block, size_t size) {
   for (; bytes_until_sample < 0; bytes_until_sample += DrawStep(address))
     stands_for += sampler.interval;
   if (stands_for == 0 || size == 0) return block;
+  // A shell forks for the least thing, and such a child is not worth a recording.
+  passed_over = tracker::IsWatching() && platform::IsFreshFork() ? passed_over + stands_for : 0;
+  if (passed_over > 0 && passed_over < kPassedOverInFork) return block;
   tracker::Observe([&](tracker::Tracker& t) {
     t.OnSample(Range::At(block, size), stands_for);
     // A needless store would take from other threads the cache line that their hooks read.

@@ -1,5 +1,7 @@
 #include "hooks/python/safe_points.h"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 
@@ -27,12 +29,16 @@ constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
 // follow. So a second one is deferred by about 500 of the interpreter's checks, during which the
 // pending call renews itself. The interpreter runs 32 pending calls at each check.
 constexpr int kCallsToDefer = 32 * 500;
+// A count that came too early is repeated after so many calls. The last is for a deep way back from
+// a library, and the first for a program that ends before that.
+constexpr std::array kCallsToRecounts = {32 * 2, 32 * 12, 32 * 100};
 
 std::atomic<State> state{State::kNoInterpreter};
 std::atomic<Nanoseconds> requested_at{0};
 bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
 int deferred_calls = 0;
+int calls_since_count = kCallsToRecounts.back();
 Nanoseconds last_call = 0;
 
 bool IsRunning() { return TheInterpreter()->is_initialized() != 0; }
@@ -110,6 +116,8 @@ void AtCollection(const Link* garbage, const int* collecting) {
     });
     const Nanoseconds requested = requested_at;
     if (requested == 0 || platform::Now() < requested + kOverdue) return;
+    // The main thread may be in a native call that builds them.
+    if (t.snapshots().WantsGroups()) calls_since_count = 0;
     CountIfWanted(t);
     if (const auto due = t.snapshots().Due()) TakeSnapshot(t, *due);
   });
@@ -140,7 +148,10 @@ void DoRequestedWork() {
     t.snapshots().TakeLine();
     // The two make one pause.
     t.WhilePaused([&] {
-      CountIfWanted(t);
+      if (t.snapshots().WantsGroups()) {
+        CountNow(t);
+        if (t.snapshots().WasCountLate()) calls_since_count = 0;
+      }
       const auto due = t.snapshots().Due();
       if (!due) return;
       TakeSnapshot(t, *due);
@@ -162,20 +173,33 @@ void TakeDeferredSnapshotIfDue() {
   });
 }
 
+void RecountIfDue() {
+  if (calls_since_count == kCallsToRecounts.back() ||
+      std::ranges::count(kCallsToRecounts, ++calls_since_count) == 0)
+    return;
+  Observe([](Tracker& t) {
+    t.snapshots().AskForCount();
+    CountIfWanted(t);
+  });
+}
+
 int PendingCall(void* /*unused*/) {
   const bool has_work = call_has_work.exchange(false);
   if (py.PyErr_Occurred() == nullptr && state == State::kReady) Start();
   if (state != State::kWatching || !IsRunning() || IsCollecting() ||
       py.PyErr_Occurred() != nullptr) {
     deferred_calls = 0;
+    calls_since_count = kCallsToRecounts.back();
   } else if (has_work) {
     DoRequestedWork();
-  } else if (deferred_calls > 0) {
-    TakeDeferredSnapshotIfDue();
+  } else {
+    if (deferred_calls > 0) TakeDeferredSnapshotIfDue();
+    RecountIfDue();
   }
   last_call = platform::Now();
-  requested_at = deferred_calls > 0 ? last_call : 0;
-  if (deferred_calls > 0) RequestCall();
+  const bool has_more = deferred_calls > 0 || calls_since_count < kCallsToRecounts.back();
+  requested_at = has_more ? last_call : 0;
+  if (has_more) RequestCall();
   return 0;
 }
 

@@ -63,7 +63,7 @@ struct TallyState {
   BytesByMemory kernel{};
   BlockId last_block{};      // Later ones came after it.
   uint64_t small_bytes = 0;  // As in a CountedGroupRecord.
-  StackId stack{};           // Where the program was. Only at the peak.
+  StackId stack{};           // Of the last allocation before it.
   uint32_t reserved = 0;
 };
 

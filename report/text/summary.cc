@@ -117,8 +117,9 @@ void AddFindings(std::string& out, const std::vector<analysis::Finding>& finding
 void AddAccount(std::string& out, const analysis::Report& report) {
   if (report.account.empty()) return;
   out += "\n";
-  AddLine(out, absl::StrFormat("At the peak, after %.1f s%s:", report.peak_seconds,
-                               report.peak_site ? ", in " + DescribePlace(*report.peak_site) : ""));
+  AddLine(out, absl::StrFormat(
+                   "At the peak, after %.1f s%s:", report.peak_seconds,
+                   report.peak_site ? ", reached in " + DescribePlace(*report.peak_site) : ""));
   for (const std::string& line : AccountLines(report.account, kMostAccountLines))
     AddLine(out, line);
 }
@@ -257,10 +258,16 @@ void AddProcesses(std::string& out, const analysis::Report& report) {
   }
 }
 
-void AddGaps(std::string& out, const std::vector<analysis::Coverage>& coverage) {
+void AddGaps(std::string& out, const analysis::Report& report) {
   std::vector<std::string> gaps;
   std::vector<std::string> skipped;
-  for (const analysis::Coverage& row : coverage) {
+  for (const analysis::Coverage& row : report.coverage) {
+    // A pool kills its workers as a matter of course.
+    if (row.what == "ending" && report.exit.code == 0 &&
+        std::ranges::none_of(report.unfinished, [](const auto& each) {
+          return each.state != analysis::ProcessState::kKilled;
+        }))
+      continue;
     if (row.observed || row.is_moot || analysis::IsRefusal(row, recording::Refusal::kRoutine))
       continue;
     if (analysis::IsRefusal(row, recording::Refusal::kNotable)) {
@@ -311,7 +318,7 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   if (out.size() > headline) out += "\n";
   AddScopes(out, report.scopes);
   AddDevices(out, report.devices);
-  AddGaps(out, report.coverage);
+  AddGaps(out, report);
   if (!page.empty()) AddLine(out, "Report: " + page);
   return out;
 }

@@ -110,6 +110,61 @@ def test_small_blocks_have_the_line_that_ran_without_the_gil(whoholds, python):
     assert re.search(r"MiB +\d+%  small blocks.*\n?.*libc.malloc\(size\)", summary)
 
 
+def test_small_blocks_count_with_what_is_resident_of_them(whoholds, python):
+    script = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.reallocarray.restype = ctypes.c_void_p
+untouched = [libc.malloc(60_000) for _ in range(8000)]
+written = [ctypes.memset(libc.malloc(20_000), 1, 20_000) for _ in range(3000)]
+by_array = [ctypes.memset(libc.reallocarray(None, 200, 100), 1, 20_000) for _ in range(3000)]
+"""
+    by_line = {
+        min(lines_of(row), default=0): row["bytes"]
+        for row in rows(whoholds.watch(python, "-c", script), "small_blocks")
+    }
+    expected = [8000 * 4096, 3000 * 20_000, 3000 * 20_000]
+    assert [by_line[line] for line in (5, 6, 7)] == pytest.approx(expected, rel=0.25)
+
+
+FROM_JSON = """
+import json
+def main():
+    rows = json.loads(str([[1.5, 2.5]] * 400_000))
+    return [len(rows) for _ in range(20)]
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "holder"),
+    [("import data", "global data.table -> dict"), (FROM_JSON, "main() local rows -> list")],
+    ids=["in a module of the user's", "by one native call"],
+)
+def test_objects_have_their_holder_however_they_are_built(whoholds, python, script, holder):
+    (whoholds.cwd / "data.py").write_text("table = {}\nfor i in range(200_000):\n    table[i] = [str(i), i + 0.5]\n")
+    (whoholds.cwd / "job.py").write_text(script)
+    assert rows(whoholds.watch(python, "job.py"), "objects")[0]["holders"] == [holder]
+
+
+def test_objects_of_a_child_are_not_charged_to_what_it_inherited(whoholds, python):
+    script = """
+import os, time
+inherited = [str(i) * 20 for i in range(300_000)]
+if os.fork() == 0:
+    own = []
+    for i in range(300_000):
+        own.append(str(i) * 20)
+    time.sleep(0.3)
+    os._exit(0)
+os.wait()
+"""
+    largest = rows(whoholds.watch(python, "-c", script), "objects")[:2]
+    by_holder = {(row["process"], row["holders"][0]): row["bytes"] for row in largest}
+    expected = {("main", "global inherited -> list"): 50 * MIB, ("worker 0", "global own -> list"): 50 * MIB}
+    assert by_holder == pytest.approx(expected, rel=0.2)
+
+
 def test_pool_has_its_library_and_the_line_that_waited_for_its_thread(whoholds, python, library):
     row = rows(plant(whoholds, python, "pool", env=library)[0], "pool")[0]
     assert (row["name"], lines_of(row)) == ("quarry", marked_lines(PLANTED, "# grows"))
@@ -216,7 +271,7 @@ def test_snapshot_and_live_report(whoholds, python):
     assert size_in(live.stdout + live.stderr, "Python objects") == pytest.approx(planted, rel=0.2)
 
 
-@pytest.mark.parametrize("name", ["objects", "small_blocks", "freed"])
+@pytest.mark.parametrize("name", ["blocks", "objects", "small_blocks", "freed"])
 def test_attach_accounts_for_what_was_there(whoholds, python, name):
     needs.ptrace()
     anyone_may_trace = ctypes.c_ulong(-1)

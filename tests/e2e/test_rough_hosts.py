@@ -263,3 +263,8 @@ def test_blank_objects_are_not_compared_pairwise(whoholds, python, tmp_path):
     done = execute([*tracer, whoholds.command, "run", "-o", whoholds.out, python, "-c", program])
     assert (done.returncode, read_report(whoholds.out)["findings"]) == (0, []), done.stderr
     assert count < log.read_text().count("process_vm_readv(") < 30 * count
+
+
+def test_greenlets_that_switch_while_memory_rises(whoholds, python):
+    report = watch_unchanged(whoholds, python, TESTS / "programs/switching_greenlets.py")
+    assert report["account"][0]["what"] == "objects"

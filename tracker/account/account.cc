@@ -94,6 +94,7 @@ void Account::OnEnd() {
   // Copying a page does not change a child's resident size, so no new high would tell of it.
   if (pages_ == Pages::kUnshared && context_.clock.Recent() >= context_.opened + kLasting)
     TallyIfAllowed();
+  OnStack(core_.stacks.Last());
   Settle();
 }
 
@@ -113,7 +114,12 @@ void Account::TallyAtAnyCost() {
   if (!memory) return;
   core_.files.ScanAll();
   core_.logs->meter.UpdateResidency(memory->Total());
-  Tally(*memory, false, Care::kAtAnyCost);
+  // The first highs of a late start came while its blocks were still being taken in.
+  const bool is_first = context_.started_late && !std::exchange(was_asked_, true);
+  Tally(*memory,
+        is_first && peak_ &&
+            memory->Total() + Tolerance(*peak_) >= recording::Sum(peak_->tally.kernel),
+        Care::kAtAnyCost);
 }
 
 void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care care) {
@@ -131,10 +137,11 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
       pages_ == Pages::kUnshared ? BytesIn(SharesOf(state), Memory::kPrivate) : 0;
   if (pages_ == Pages::kUnshared) is_high = unshared > most_unshared_;
   most_unshared_ = std::max(most_unshared_, unshared);
-  // Only the thread itself can read its frames, so this is outside the call above.
-  if (is_high || pools_.LacksLine()) state.tally.stack = core_.CaptureStack(StackTable::Use::kHint);
-  wants_line_ = pools_.LacksLine() && core_.stacks.LacksScript(state.tally.stack);
-  if (!wants_line_) pools_.SetLine(state.tally.stack);
+  // A tally may come in any `free`, where a thread's frames cannot be trusted: greenlet frees
+  // memory in the middle of a switch. So it takes no stack.
+  state.tally.stack = core_.stacks.Last();
+  if (!core_.stacks.HasScripts()) pools_.SetLine(state.tally.stack);
+  wants_line_ = pools_.LacksLine() && core_.stacks.HasScripts();
   state.pools = pools_;
   log_.WriteLatest(state.tally, SharesOf(state), pages_ == Pages::kAll);
   tallied_at_ = context_.clock.Recent();
@@ -280,9 +287,9 @@ void Account::OnUsedByBackward(const Block& block) {
   log_.AddReadByBackward(key, block.size);
 }
 
-void Account::TakeLine() {
-  if (!std::exchange(wants_line_, false)) return;
-  const StackId line = core_.CaptureStack(StackTable::Use::kHint);
+void Account::OnStack(StackId line) {
+  if (!wants_line_ || core_.stacks.LacksScript(line)) return;
+  wants_line_ = false;
   pools_.SetLine(line);
   if (!peak_ || !peak_->pools.LacksLine()) return;
   peak_->tally.stack = line;

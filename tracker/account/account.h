@@ -33,9 +33,9 @@ class Account {
   // For the first time.
   void OnUsedByBackward(const Block& block);
 
-  // A pool grew on a thread that runs none of the user's lines. The next one that does is charged.
+  // A pool has grown, and is charged to the next stack that has a line of the program's.
   bool WantsLine() const { return wants_line_; }
-  void TakeLine();
+  void OnStack(StackId line);
 
  private:
   struct State {
@@ -76,6 +76,7 @@ class Account {
   FormerBlocks former_;
   PoolGrowth pools_;
   bool wants_line_ = false;
+  bool was_asked_ = false;
 
   std::optional<State> peak_;
   uint64_t most_unshared_ = 0;

@@ -19,8 +19,14 @@ void FormerBlocks::Add(const Block& block) {
 void FormerBlocks::ForEach(const BlockTable& blocks,
                            absl::FunctionRef<void(Range, Use)> visit) const {
   IntervalMap<Use> uses;
-  for (size_t i = added_ - ring_.size(); i < added_; ++i)
-    uses.Assign(ring_[i % kMostFormerBlocks].first, ring_[i % kMostFormerBlocks].second);
+  // Activations make a heap grow, and the backward pass only passes through the room that they
+  // leave.
+  for (const bool are_activations : {false, true}) {
+    for (size_t i = added_ - ring_.size(); i < added_; ++i) {
+      const auto& [range, use] = ring_[i % kMostFormerBlocks];
+      if (use.was_read_by_backward == are_activations) uses.Assign(range, use);
+    }
+  }
   for (auto [range, use] : uses.In({0, UINT64_MAX})) {
     for (const auto& live : blocks.HeapBlocksIn(range)) {
       if (live.range.begin > range.begin) visit({range.begin, live.range.begin}, use);

@@ -21,7 +21,7 @@ class FormerBlocks {
 
   void Add(const Block& block);
 
-  // The last use of each range that no block has now.
+  // The last use of each range that no block has now, or the last for activations.
   void ForEach(const BlockTable& blocks, absl::FunctionRef<void(Range, Use)> visit) const;
 
   size_t size() const { return ring_.size(); }

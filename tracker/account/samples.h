@@ -18,6 +18,7 @@ class Samples {
   struct Sample {
     StackId stack{};
     bool is_inherited = false;
+    uint64_t size = 0;
     uint64_t bytes = 0;  // That it stands for, with what the allocator adds to each block.
   };
 

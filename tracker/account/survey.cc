@@ -58,13 +58,14 @@ class Surveyor {
       survey_.main_heap = survey_.main_heap.value_or(rest.begin);
       return;
     }
+    // Only the module's range is safe to use, since another thread may be unloading it.
     // The kernel may have joined a library's zeroed data with the mapping after it.
     if (const auto module = platform::ModuleAt(rest.begin)) {
       const Range whole = module->range.WholePages();
       done_ = pages_ == Pages::kAll ? whole.end : std::min(whole.end, rest.end);
       const bool is_own = whole.Contains(reinterpret_cast<uint64_t>(&TakeSurvey));
       AddMapped({rest.begin, done_}, is_own ? Sort::kOwn : Sort::kRuntime,
-                is_own ? "" : platform::PathOf(*module), false);
+                is_own ? "" : region.name, false);
       rest.begin = done_;
     }
     if (region.inode == 0) AddForeignHeaps(rest);
@@ -134,13 +135,18 @@ class Surveyor {
 
   void AddStray(Range range) {
     if (!context_.started_late && context_.options.min_size < kMiB) return;
-    while (!range.empty() && context_.started_late) {
-      const uint64_t size = glibc::MappedChunkAt(context_.reader, range.begin);
-      if (size == 0 || size > range.size()) break;
-      AddPrivate(Range::Of(range.begin, size), {.sort = Sort::kBlocks, .detail = Detail::kEarlier});
-      range.begin += size;
+    // Blocks that malloc mapped by themselves lie among the interpreter's arenas, of a MiB each.
+    for (uint64_t at = range.begin; at < range.end && context_.started_late;) {
+      const Range block = Range::Of(at, glibc::MappedChunkAt(context_.reader, at));
+      if (block.empty() || block.end > range.end) {
+        at += kMiB;
+        continue;
+      }
+      AddPrivate(block, {.sort = Sort::kBlocks, .detail = Detail::kEarlier});
+      if (pages_ == Pages::kAll) strays_.push_back({{range.begin, at}});
+      at = range.begin = block.end;
     }
-    if (!range.empty() && pages_ == Pages::kAll) strays_.push_back({range});
+    if (pages_ == Pages::kAll) strays_.push_back({range});
   }
 
   // The interpreter's arenas that are not followed.

@@ -9,12 +9,15 @@
 namespace whoholds::tracker {
 namespace {
 
+using Probe = platform::Residency::Probe;
+
 // In order of address.
 std::vector<Range> HeapsOf(Core& core, const Survey& survey) {
   std::vector<Range> heaps = survey.heaps;
   // malloc gives up a thread's heap without passing a hook.
   std::erase_if(heaps, [&](Range heap) { return !core.blocks.MappingsIn(heap).empty(); });
   if (survey.main_heap) heaps.push_back({*survey.main_heap, core.context.machine.HeapBreak()});
+  std::erase_if(heaps, [](Range heap) { return heap.empty(); });
   std::ranges::sort(heaps, {}, &Range::begin);
   return heaps;
 }
@@ -24,13 +27,23 @@ bool IsInside(const std::vector<Range>& ranges, uint64_t address) {
   return after != ranges.begin() && std::prev(after)->Contains(address);
 }
 
+// What a sample stands for, if the blocks like it are as resident as it is.
+uint64_t ResidentWeight(const Samples::Sample& sample, uint64_t resident) {
+  return static_cast<uint64_t>(static_cast<double>(sample.bytes) * static_cast<double>(resident) /
+                               static_cast<double>(sample.size));
+}
+
 class Measurer {
  public:
   Measurer(Core& core, ShareLog& log, const Survey& survey, Pages pages, uint64_t resident)
       : core_(core), log_(log), pages_(pages), resident_(resident), heaps_(HeapsOf(core, survey)) {}
 
   Measured Run() && {
-    for (const Range heap : heaps_) out_.heap.resident += PrivateBytes(heap);
+    for (const Range heap : heaps_) {
+      heap_pages_.push_back(core_.context.reader.ResidencyOf(
+          heap, pages_ == Pages::kAll ? Probe::kAnonymous : Probe::kNotParents));
+      out_.heap.resident += heap_pages_.back().Bytes();
+    }
     for (const auto& [id, block] : core_.blocks.all()) {
       if (block->memory < Memory::kPinned && !block->IsMapping()) AddHeapBlock(*block);
     }
@@ -76,7 +89,11 @@ class Measurer {
     if (IsInside(heaps_, block.address)) blocks_in_heaps_ += bytes;
     if (const Block* around = core_.blocks.MappingAt(block.address)) inner_[around] += bytes;
     const StackTable::Traits& traits = core_.stacks.TraitsOf(block.stack);
-    if (traits.maker == Maker::kKeepsArenas) return AddToPool(traits, bytes);
+    // A library's own thread has no line, and its blocks no holder. XLA's and DuckDB's are such.
+    const bool is_of_workers =
+        traits.maker == Maker::kLibrary && block.allocator <= Allocator::kNew &&
+        core_.stacks.LacksScript(block.stack) && !core_.blocks.IsInherited(block);
+    if (traits.maker == Maker::kKeepsArenas || is_of_workers) return AddToPool(traits, bytes);
     AddShare(out_.shares, KeyOf(block, Sort::kBlocks), bytes);
     if (block.holding.used_by_backward)
       AddShare(out_.read_by_backward, KeyOf(block, Sort::kBlocks), bytes);
@@ -111,6 +128,14 @@ class Measurer {
     }
   }
 
+  uint64_t ResidentOfSample(Range block) {
+    // The allocator has written beside one that is smaller than a page.
+    if (block.size() <= kPageSize) return block.size();
+    const auto after = std::ranges::upper_bound(heaps_, block.begin, {}, &Range::begin);
+    if (after == heaps_.begin() || !std::prev(after)->Contains(block)) return PrivateBytes(block);
+    return heap_pages_[after - heaps_.begin() - 1].BytesIn(block);
+  }
+
   void AddSamples() {
     for (const auto& [address, sample] : core_.samples.all()) {
       if (sample.is_inherited) continue;
@@ -118,11 +143,13 @@ class Measurer {
       const ShareKey key{.sort = is_object ? Sort::kObjects : Sort::kSmallBlocks,
                          .is_estimate = true,
                          .stack = sample.stack};
+      const uint64_t bytes =
+          ResidentWeight(sample, ResidentOfSample(Range::Of(address, sample.size)));
       // Under a high --min-size, glibc maps some of them by themselves.
       const bool is_in_heap =
           IsInside(heaps_, address) || core_.blocks.MappingAt(address) != nullptr;
-      AddShare(is_in_heap ? out_.heap.samples : out_.mapped_samples, key, sample.bytes);
-      out_.heap.sampled += is_in_heap ? sample.bytes : 0;
+      AddShare(is_in_heap ? out_.heap.samples : out_.mapped_samples, key, bytes);
+      out_.heap.sampled += is_in_heap ? bytes : 0;
     }
   }
 
@@ -136,6 +163,7 @@ class Measurer {
   Pages pages_;
   uint64_t resident_;
   std::vector<Range> heaps_;
+  std::vector<platform::Residency> heap_pages_;
   uint64_t blocks_in_heaps_ = 0;
   absl::flat_hash_map<const Block*, uint64_t> inner_;  // The heap blocks' bytes in each mapping.
   std::vector<pymalloc::Area> areas_;
@@ -166,7 +194,6 @@ void AddFormerBlocks(Core& core, const Survey& survey, const FormerBlocks& forme
 }
 
 std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey) {
-  using Probe = platform::Residency::Probe;
   MallocHeap::Walk walk;
   const std::vector<Range> heaps = HeapsOf(core, survey);
   for (const Range heap : heaps) {
@@ -181,9 +208,11 @@ std::optional<MallocHeap::Walk> WalkGlibcHeaps(Core& core, const Survey& survey)
     });
     if (!in_use) return std::nullopt;
     walk.in_use += *in_use;
+    for (const auto& [address, sample] : core.samples.all()) {
+      if (heap.Contains(address))
+        walk.sampled += ResidentWeight(sample, resident.BytesIn(Range::Of(address, sample.size)));
+    }
   }
-  for (const auto& [address, sample] : core.samples.all())
-    walk.sampled += IsInside(heaps, address) ? sample.bytes : 0;
   return walk;
 }
 

@@ -45,7 +45,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   };
   std::span script = walk();
   if (const auto known = by_addresses_.find(key(script)); known != by_addresses_.end()) {
-    return last_ = known->second;
+    return Remember(known->second);
   }
 
   const bool grouped = use == Use::kHint ? hints_ >= kMostFullHints
@@ -61,11 +61,13 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   }
   if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
   if (grouped) script = script.first(std::min(script.size(), kShortStack));
+  bool is_users = false;
   for (const auto& each : script) {
     const recording::PythonFrame frame = Describe(each);
     tail += recording::BytesOf(&frame, 1);
-    traits.has_script = has_seen_script_ = true;
-    traits.is_in_import |= import_machinery_.contains(frame.code);
+    traits.has_script = true;
+    is_users |= users_functions_.contains(frame.code);
+    traits.is_in_import |= !is_users && import_machinery_.contains(frame.code);
   }
   const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));
   if (is_new) {
@@ -80,7 +82,12 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   }
   if (!grouped) by_addresses_[key(script)] = entry->second;
   if (!grouped && use == Use::kHint) ++hints_;
-  return last_ = entry->second;
+  return Remember(entry->second);
+}
+
+recording::StackId StackTable::Remember(recording::StackId stack) {
+  if (TraitsOf(stack).has_script) last_with_script_ = stack;
+  return last_ = stack;
 }
 
 void StackTable::ForgetAddresses() {
@@ -135,6 +142,8 @@ recording::PythonFrame StackTable::Describe(const ScriptFrames::Frame& frame) {
     context_.writer.Append(recording::CodeRecord{.id = code->second},
                            function.name + '\0' + function.file + '\0' + function.owner);
     if (function.file.starts_with(known::kImportMachinery)) import_machinery_.insert(code->second);
+    if (!recording::IsInstalledPython(function.file) && !function.file.starts_with('<'))
+      users_functions_.insert(code->second);
     if (stamped_files_.insert(Hash(function.file)).second) {
       context_.writer.Append(recording::FileStampRecord{
           .code = code->second, .stamp = platform::StampFile(function.file)});

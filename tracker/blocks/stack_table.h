@@ -30,7 +30,7 @@ class StackTable {
     recording::ModuleId library{};  // The maker's.
     Maker maker = Maker::kProgram;
     bool has_script = false;
-    bool is_in_import = false;
+    bool is_in_import = false;  // With none of the user's code in between.
   };
   // The stack of a sample only has to show a line. It is cut short, and cannot crowd out a block's.
   enum class Use : uint8_t { kBlock, kHint };
@@ -51,8 +51,11 @@ class StackTable {
   }
   // Whether it is of a thread that runs no script, in a process that does.
   bool LacksScript(recording::StackId stack) const {
-    return has_seen_script_ && !TraitsOf(stack).has_script;
+    return last_with_script_ != recording::StackId{} && !TraitsOf(stack).has_script;
   }
+  // The last one that has a line of the program's, as far as that can be told.
+  recording::StackId Last() const { return LacksScript(last_) ? last_with_script_ : last_; }
+  bool HasScripts() const { return last_with_script_ != recording::StackId{}; }
   // As far as the last stack tells.
   bool IsImporting() const { return TraitsOf(last_).is_in_import; }
   // Empty for the system's own.
@@ -73,6 +76,7 @@ class StackTable {
     std::optional<Maker> maker;  // Empty for a runtime.
   };
 
+  recording::StackId Remember(recording::StackId stack);
   std::optional<Maker> MakerOf(const platform::Module& module, const std::string& path) const;
   recording::NativeFrame Describe(uint64_t pc, Notice notice);
   recording::PythonFrame Describe(const ScriptFrames::Frame& frame);
@@ -92,10 +96,11 @@ class StackTable {
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
   size_t hints_ = 0;
   recording::StackId last_{};
+  recording::StackId last_with_script_{};
   std::vector<Traits> traits_{1};  // These two go by id.
   std::vector<Library> libraries_{1};
   absl::flat_hash_set<recording::CodeId> import_machinery_;
-  bool has_seen_script_ = false;
+  absl::flat_hash_set<recording::CodeId> users_functions_;
   std::string malloc_path_ = platform::PathOfMalloc();
 };
 

@@ -60,6 +60,7 @@ std::vector<ObjectGroup> ObjectGroups::Find(FindGroups find, Job job,
 void ObjectGroups::BeforeFork(StackId stack, FindGroups find) {
   handover_.stack = stack;
   if (!context_.MayWalkObjects()) return;
+  OnOtherWork();
   // Workers are forked in a row, and one count serves them all.
   const uint64_t now_private = PrivateBytes();
   const uint64_t change =
@@ -169,6 +170,10 @@ void ObjectGroups::OnSmall(int64_t bytes, bool is_objects) {
 void ObjectGroups::OnOtherWork() {
   if (follow_ups_left_ == 0 || wants_count_) return;
   --follow_ups_left_;
+  AskForFollowUp();
+}
+
+void ObjectGroups::AskForFollowUp() {
   is_follow_up_ = wants_count_ = context_.governor.Allows(Job::kGroupGrowth);
 }
 
@@ -204,6 +209,9 @@ void ObjectGroups::CountGrowth(FindGroups find) {
   if (may_need_libraries) objects_with_libraries_ = object_bytes_;
   if (!std::exchange(is_follow_up_, false) && object_bytes_ >= context_.options.min_finding)
     follow_ups_left_ = kFollowUps;
+  was_count_late_ = object_bytes_ >= context_.options.min_finding &&
+                    small_bytes_ >= least_since_count_ + std::max(context_.options.min_finding,
+                                                                  least_since_count_ / 2);
   ++censuses_;
   largest_group_ = 0;
   for (ObjectGroup& group :

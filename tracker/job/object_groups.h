@@ -41,13 +41,17 @@ class ObjectGroups {
 
   // An arena of the interpreter's, or a sample of small blocks, has come or gone.
   void OnSmall(int64_t bytes, bool is_objects);
-  // The program sleeps, or has made a large block.
+  // The program sleeps, forks, or has made a large block.
   void OnOtherWork();
   uint64_t small_bytes() const { return small_bytes_; }
 
   // Decides whether memory outside blocks has grown enough for a count.
   void CheckGrowth();
   bool WantsCount() const { return wants_count_; }
+  // The last count came well after it was asked for, so one native call has built many objects.
+  // They were in no variable yet.
+  bool WasCountLate() const { return was_count_late_; }
+  void AskForFollowUp();
   void CountGrowth(FindGroups find);
 
  private:
@@ -77,6 +81,7 @@ class ObjectGroups {
   uint32_t censuses_ = 0;
   int follow_ups_left_ = 0;
   bool is_follow_up_ = false;
+  bool was_count_late_ = false;
   uint64_t small_bytes_ = 0;
   uint64_t object_bytes_ = 0;    // A part of them.
   uint64_t small_at_count_ = 0;  // The most at any count.
