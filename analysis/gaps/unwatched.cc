@@ -181,7 +181,7 @@ class UnwatchedFinder {
         why = "the run recorded nothing";
       } else if (record.forked != 0 &&
                  (why.empty() || PeakFromOutside(*member) <= policy::kCounterNoise)) {
-        continue;  // A fork begins to record only at its first large block.
+        continue;  // A fork begins to record only once it has allocated much.
       } else if (why.empty()) {
         why =
             "it left no recording: it was started in a way that passes no hook, could not "

@@ -266,7 +266,7 @@ void DescribeImage(const Trees& trees, const Clocks& clocks, const Recording& im
   process.timeline = ToReport(clocks.Aligned(tree, samples));
 }
 
-// A forked process leaves no recording until it makes a large block.
+// A forked process leaves no recording until it has allocated much.
 void AddUnrecorded(const Clocks& clocks, const Tree& tree, std::vector<Process>& processes) {
   for (const Member& member : tree.members) {
     const recording::MemberRecord& record = member.record;
