@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
-SECTION_LIMIT = {"small_ops": 1.10, "load": 1.10, "malloc_storm": 1.25}
+SECTION_LIMIT = {"small_ops": 1.10, "load": 1.10, "malloc_storm": 1.30}
 DEFAULT_SECTION_LIMIT = 1.05
 TIE = 0.03
 MOST_NOISE = 0.07

@@ -174,9 +174,9 @@ void TakeDeferredSnapshotIfDue() {
 }
 
 void RecountIfDue() {
-  if (calls_since_count == kCallsToRecounts.back() ||
-      std::ranges::count(kCallsToRecounts, ++calls_since_count) == 0)
-    return;
+  if (calls_since_count == kCallsToRecounts.back()) return;
+  ++calls_since_count;
+  if (std::ranges::count(kCallsToRecounts, calls_since_count) == 0) return;
   Observe([](Tracker& t) {
     t.snapshots().AskForCount();
     CountIfWanted(t);
