@@ -77,7 +77,10 @@ def test_row_and_peak_agree_with_the_kernel(loads, way, share):
     assert row["peak_ratio"] == pytest.approx((row["mapped"] + row["copied"]) / used, rel=0.1)
     if share == "whole":
         assert row["peak_ratio"] == pytest.approx(ratio, rel=0.02)
-    assert process["peak"]["total"] == pytest.approx(kernel["high_water"], abs=SLACK, rel=0.01)
+    # The peak has the shim's lasting memory, but not what a snapshot worked in.
+    total = process["peak"]["total"]
+    nearest = min(max(total, kernel["high_water"] - own), kernel["high_water"])
+    assert total == pytest.approx(nearest, abs=SLACK, rel=0.01)
 
 
 @pytest.mark.parametrize("share", SIZES)

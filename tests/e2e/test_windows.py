@@ -108,8 +108,10 @@ def test_command_line_and_whole_exit_code_pass_through(windows, windows_python):
 
 
 def waiter(windows, python):
+    # What is resident of the first block is read when the second is made, whenever the launcher polls.
     (windows.cwd / "wait.py").write_text(
-        "import os, sys, time\nkept = bytearray(1 << 24)\ntry:\n    print(os.getpid(), flush=True)\n"
+        "import os, sys, time\nkept = [bytearray(1 << 24) for _ in range(2)]\n"
+        "try:\n    print(os.getpid(), flush=True)\n"
         "    time.sleep(100)\nexcept KeyboardInterrupt:\n    print('interrupted')\n    sys.exit(7)\n"
     )
     return f'"{to_windows(python)}" wait.py'

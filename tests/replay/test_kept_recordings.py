@@ -34,7 +34,8 @@ def test_kept_run_gives_its_findings_and_exports(whoholds, tmp_path, archive, na
 @pytest.mark.parametrize(("archive", "name"), RUNS)
 def test_fields_and_records_of_a_later_release_are_passed_over(whoholds, tmp_path, archive, name):
     unpack(archive, tmp_path)
-    later = b"\xff" * 24
+    # The zeros stand for the fields that have been added since the run was kept.
+    later = bytes(256) + b"\xff" * 24
     for path in (tmp_path / name).glob("*.whoholds*"):
         content = path.read_bytes()
         body = record(9999, later, later) + b"".join(record(k, f + later, t) for k, f, t in records_of(content))
