@@ -11,6 +11,7 @@
 
 #include "recording/format/job_format.h"
 #include "tracker/blocks/block_table.h"
+#include "tracker/context.h"
 #include "tracker/job/object_group.h"
 
 namespace whoholds::tracker {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "analysis/run/run.h"
 #include "tests/unit/analysis/detector_examples.h"
 
 namespace whoholds::analysis::fixture {
