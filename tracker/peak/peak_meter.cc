@@ -115,10 +115,14 @@ bool PeakMeter::UpdateCode(const platform::ProcessMemory& memory) {
     return false;
   }
   const Task task(context_);
+  ScanFiles(memory);
+  return true;
+}
+
+void PeakMeter::ScanFiles(const platform::ProcessMemory& memory) {
   mapped_twice_ = files_.ScanAll();
   code_ = SaturatingSub(memory.file, files_.MappedResidentBytes());
   file_at_scan_ = memory.file;
-  return true;
 }
 
 std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
@@ -152,6 +156,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
   // Running new code writes to some of its data, which makes no new peak either.
   const bool rises =
       resident > most_resident_ + (SaturatingSub(code_, code_at_peak_) / 16) || peak.serial == 0;
+  const uint64_t most_before = most_resident_;
   if (rises) {
     if (peak.without_passing_copies != 0)
       peak.without_passing_copies =
@@ -184,9 +189,16 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
     Task task(context_, is_allowed ? std::optional(Job::kAttribution) : std::nullopt);
     task.Count({.items = 2 * blocks_.all().size()});
     platform::ShareOwnDescriptors([&] {
-      peak.mapped_twice = is_scanned ? mapped_twice_ : files_.ScanAll();
+      if (!is_scanned) ScanFiles(*memory);
+      peak.mapped_twice = mapped_twice_;
       Attribute(memory->Total(), !is_allowed);
     });
+    // Code that passed for mapped data until this scan must not hide a later rise.
+    const uint64_t code =
+        std::min(SaturatingSub(code_, code_at_peak_), SaturatingSub(resident, most_before));
+    code_at_peak_ += code;
+    most_resident_ -= code;
+    most_in_use_ = std::min(most_in_use_, most_resident_);
   }
   return reading;
 }

@@ -57,6 +57,7 @@ class PeakMeter {
   bool HasMarkRisen();
   uint64_t VacantBytes();
   bool UpdateCode(const platform::ProcessMemory& memory);
+  void ScanFiles(const platform::ProcessMemory& memory);
   uint64_t UpdateBlocks(uint64_t resident, ProgramTime born_after);
   void Attribute(uint64_t resident, bool in_haste);
   void AddToTimeline(const recording::TimelineSample& sample);
