@@ -18,6 +18,7 @@
 #include "analysis/tables/peak.h"
 #include "analysis/tables/scopes.h"
 #include "analysis/words.h"
+#include "analysis/worth/weigh.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -81,7 +82,8 @@ std::vector<Finding> AnalyzeCheck(Run& run, ProgramTime check) {
 }
 
 Report AnalyzeFindings(Run& run, uint64_t min_finding) {
-  Report report{.findings = Detect(run, min_finding)};
+  Report report;
+  Weigh(run, Detect(run, min_finding), min_finding, report);
   DescribeGaps(run, min_finding, report);
   return report;
 }
@@ -93,10 +95,10 @@ Report Analyze(std::span<const recording::Recording> recordings, uint64_t min_fi
 
 Report Analyze(Run& run, uint64_t min_finding) {
   Report report{.processes = ListProcesses(run),
-                .findings = Detect(run, min_finding),
                 .files = ListFiles(run),
                 .scopes = ListScopes(run),
                 .effort = SumEffort(run)};
+  Weigh(run, Detect(run, min_finding), min_finding, report);
   DescribeGaps(run, min_finding, report);
 
   if (const Recording* largest = LargestImage(run)) {

@@ -130,7 +130,10 @@ std::vector<Finding> Detect(Run& run, uint64_t min_finding) {
 }
 
 std::vector<Finding> DetectWith(FindFunction* find, Inquiry& inquiry) {
-  return FindingsOf(*std::ranges::find(Detectors(), find, &Detector::find), inquiry);
+  std::vector<Finding> findings =
+      FindingsOf(*std::ranges::find(Detectors(), find, &Detector::find), inquiry);
+  for (Finding& finding : findings) finding.is_proven = finding.level == Level::kConfirmed;
+  return findings;
 }
 
 }  // namespace whoholds::analysis

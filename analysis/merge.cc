@@ -30,6 +30,14 @@ bool IsSameFault(const Finding& a, const Finding& b) {
 
 void Merge(const Finding& finding, Finding& into) {
   into.bytes += finding.bytes;
+  into.total_bytes += finding.total_bytes;
+  Burden& burden = into.burden;
+  std::ranges::copy(finding.burden.spans, std::back_inserter(burden.spans));
+  burden.share_of_run = std::max(burden.share_of_run, finding.burden.share_of_run);
+  burden.lasts_to_end |= finding.burden.lasts_to_end;
+  burden.counts_regardless |= finding.burden.counts_regardless;
+  burden.stacks.insert(finding.burden.stacks.begin(), finding.burden.stacks.end());
+  burden.originals.insert(finding.burden.originals.begin(), finding.burden.originals.end());
   into.count += finding.count;
   into.facts.merged_count += finding.count;
   into.freed_by_cut += finding.freed_by_cut;

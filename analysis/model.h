@@ -5,12 +5,17 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "analysis/terms.h"
 #include "recording/format/effort_format.h"
+
+namespace whoholds::recording {
+struct Recording;
+}  // namespace whoholds::recording
 
 namespace whoholds::analysis {
 
@@ -21,8 +26,9 @@ struct Frame {
   std::string module;  // The executable or library of a native frame.
   bool python = false;
   bool inlined = false;
-  bool user = false;    // Outside the standard library and installed packages.
-  std::string owner{};  // The class of a Python method, if that is known.
+  bool user = false;      // Outside the standard library and installed packages.
+  std::string owner{};    // The class of a Python method, if that is known.
+  std::string package{};  // The installed one that a Python function is in.
 };
 
 // The user's own line for one role, with the stack it was picked from.
@@ -57,6 +63,12 @@ struct Drawing {
   std::vector<Edge> edges;
 };
 
+// A function of an installed package.
+struct LibraryCall {
+  std::string package;
+  std::string function;
+};
+
 // What the sentences of a finding are made from, beyond its other fields.
 struct Facts {
   // The largest copy of a second_copy.
@@ -66,15 +78,20 @@ struct Facts {
     recording::DType destination_type{};
     bool is_tensor = false;
     bool touches_device = false;
-    bool compared_whole = false;
-    bool open = false;  // The process never reached the end of it.
+    bool was_compared = false;
+    bool open = false;               // The process never reached the end of it.
+    bool loads_state = false;        // torch's load_state_dict made it.
+    bool original_is_users = false;  // The library that made the copy did not make that too.
 
     bool Is(recording::Relation what) const { return (relation & what) != 0; }
   } copy;
 
   std::string outlived_scope;
+  LibraryCall library;               // The one whose fault it is, if it is not the user's own.
+  std::string owner;                 // The class that is to be closed or reset.
   uint64_t extrapolated_bytes = 0;   // In blocks that came after the snapshot.
   bool has_several_holders = false;  // No one of them is enough to drop.
+  bool is_rebuilt = false;           // A growing buffer is copied whole each time.
   double bytes_per_second = 0;       // Of growth.
   uint64_t collections = 0;          // Those that freed a cycle's blocks.
   bool has_uncollected = false;
@@ -82,7 +99,8 @@ struct Facts {
   bool has_sampled_stacks = false;  // Small blocks were shared out among lines by samples.
   uint64_t launches = 0;            // Of a graph, after its memory was freed.
   bool graph_lost_memory = false;
-  uint64_t processes = 0;  // Those that hold a fork_copy, in one rank or host.
+  bool has_changed = false;  // What several processes loaded, since it was loaded.
+  uint64_t processes = 0;    // Those that hold a fork_copy, in one rank or host.
 
   // These are added to what any detector found.
   uint64_t merged_count = 0;       // The part of `count` that came from merging other findings.
@@ -98,12 +116,38 @@ struct Words {
   std::string advice;
 };
 
+// Bytes that would not be there, for that time, if a finding were mended.
+struct HeldSpan {
+  const recording::Recording* image = nullptr;
+  recording::Period<recording::MachineTime> time;
+  uint64_t bytes = 0;
+};
+
+// What a detector says about when its finding's memory was held. analysis/worth/ weighs that.
+struct Burden {
+  using Stacks = std::set<std::pair<const recording::Recording*, recording::StackId>>;
+
+  std::vector<HeldSpan> spans;
+  double share_of_run = 0;  // Of its process's life, for which one piece of it was held.
+  bool lasts_to_end = false;
+  bool counts_regardless = false;  // It is a fault whatever a fix would save.
+  Stacks stacks;                   // That allocated it.
+  Stacks originals;                // Of a copy.
+};
+
+// What mending a finding would do to the peak of its kind of memory, after those before it.
+struct Saving {
+  uint64_t bytes = 0;
+  uint64_t peak_before = 0;
+  std::optional<Site> next_peak;  // The line that would then set it, if that is another.
+};
+
 struct Finding {
   Kind kind{};
   Cause cause{};
   Level level{};
   Memory memory{};
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;  // The most at one time.
   uint64_t count = 0;  // How many buffers, or how many repeats of a cycle.
   double seconds = 0;  // How long the bytes were held.
   bool at_peak = false;
@@ -127,6 +171,10 @@ struct Finding {
     uint64_t tensors = 0;
   } omitted;
   Facts facts;
+  uint64_t total_bytes = 0;  // Of a cycle, in all collections together. Zero for the others.
+  Burden burden;
+  Saving saving;
+  bool is_proven = false;  // Its evidence is whole, whether or not it matters.
   // A finding read back from report.json has its sentences, in place of a cause and facts.
   std::optional<Words> saved_words;
 };
@@ -374,8 +422,9 @@ struct Report {
   std::optional<Site> peak_site;
   std::vector<AccountRow> account;  // Largest first.
   std::vector<Process> processes;
-  std::vector<Finding> findings;  // Largest first.
-  std::vector<Holder> holders;    // At the peak, largest first.
+  std::vector<Finding> findings;        // Those whose fix is worth most come first.
+  std::vector<Finding> minor_findings;  // Their fix would change next to nothing.
+  std::vector<Holder> holders;          // At the peak, largest first.
   std::vector<Holder> teardown_holders;
   std::vector<FileUse> files;
   std::vector<ScopeUse> scopes;

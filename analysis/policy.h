@@ -36,6 +36,29 @@ inline constexpr Share kSmallestPart{1, 8};
 // show. Workers that do the same work differ by about that much.
 inline constexpr Share kRepeatMayExceed{1, 8};
 
+// ---- What a finding is worth
+
+// These shares are of the program's own peak: what is left without libraries' code and imports,
+// which no fix can touch.
+// A fix that lowers it by this much is worth making, however briefly the memory was held.
+inline constexpr Share kClearSaving{1, 5};
+// From here up to that, the finding is only suspected. Real libraries have such working copies.
+inline constexpr Share kNotableSaving{1, 10};
+// Memory that is held for long takes room from whatever comes next, unless it is less than this.
+inline constexpr Share kNotableWhenHeld{1, 20};
+// Long is this share of the process's life, or to its end and for at least the second share.
+inline constexpr double kMuchOfRun = 0.5;
+inline constexpr double kLeastBeforeEnd = 0.04;
+// What a function's return frees within this share of the end was held to the end.
+inline constexpr Share kLastMoments{1, 20};
+// The launcher reads memory from outside, perhaps while a block is being filled or unmapped. So its
+// samples count as within a finding's time if they are this near, plus so much for each byte.
+inline constexpr uint64_t kSlackOfPolls = kSecond / 10;
+inline constexpr uint64_t kSlackPerByte = 4;
+// A copy is no finding of its own if one of its sides is in another that has this share of its
+// size.
+inline constexpr Share kSameBytes{1, 2};
+
 // ---- second_copy
 
 // A brief copy is a fault only if the peak would have been lower without brief copies, by both of
@@ -43,9 +66,14 @@ inline constexpr Share kRepeatMayExceed{1, 8};
 // counters.
 inline constexpr Share kPeakRiseOfCopy{1, 4};
 inline constexpr Share kPeakRiseOfMinFinding{1, 2};
-// A killed process never compared its last copies at their end. They are confirmed if this share of
-// their bytes was equal when last sampled.
+// A killed process never compared its last copies at their end. Only the part that was equal at the
+// last check counts, if that is this share of them.
 inline constexpr Share kEqualWhileOpen{1, 2};
+// A finding is confirmed, as far as every byte was compared, if that is more than this share of it.
+inline constexpr Share kWholeOfCopy{3, 4};
+// A side that was allocated just before the copy was made for it, and goes with the fix. Filling it
+// may have taken this long for each byte.
+inline constexpr uint64_t kSlowestFillPerByte = 20;
 
 // Every training loop copies batches and activations. From this share of the peak on, even those
 // are worth reporting.
@@ -105,6 +133,9 @@ inline constexpr size_t kMostBlocksOfOneBuffer = 2;
 // Snapshots see only some of a stack's blocks. If another finding has claimed this share of its
 // garbage, the remainder is taken to have gone the same way.
 inline constexpr Share kClaimedOfGarbage{1, 2};
+// If more than this share of it was still in use at the last snapshot before it went, the garbage
+// never waited: the program ended, or asked for the collection.
+inline constexpr Share kInUseUntilCollected{1, 2};
 
 // ---- Groups of small objects
 

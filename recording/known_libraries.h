@@ -277,9 +277,8 @@ inline constexpr auto kWorkers = std::to_array<Worker>({
 
 // Those that copy on their caller's behalf, so that a line of any other package is a better one to
 // blame.
-inline constexpr auto kFrameworkFolders =
-    ListOf("-packages/torch/", "-packages/numpy/", "-packages/safetensors/", "-packages/h5py/",
-           "-packages/onnx/", "-packages/gguf/", "-packages/whoholds/");
+inline constexpr auto kFrameworks =
+    ListOf("torch", "numpy", "safetensors", "h5py", "onnx", "gguf", "whoholds");
 
 // Those whose objects keep their data in blocks of malloc's.
 inline constexpr auto kArrayPackages = ListOf("numpy", "torch");
@@ -289,6 +288,12 @@ inline constexpr std::string_view kPytestModules = "_pytest.";
 inline constexpr std::string_view kPytestTypes = "pytest.";
 inline constexpr std::string_view kPytestRoots = "global _pytest.";
 inline constexpr std::string_view kRecordedWarningType = "WarningMessage";
+
+// Mistakes with a library that has a cure of its own for them.
+inline constexpr std::string_view kPyplotFigures = ".Gcf -> .figs";  // In a holder's path.
+inline constexpr std::string_view kQueueItems = " -> .queue";
+inline constexpr PythonFunction kTrainerGathers = {"/transformers/trainer_pt_utils.py",
+                                                   "nested_concat"};
 
 // ---- torch
 
@@ -317,6 +322,8 @@ inline constexpr auto kTorchHookTables = ListOf(
 // Frames that tell what a training loop is doing.
 inline constexpr std::string_view kTorchFunctions = "/torch/nn/functional.py";
 inline constexpr PythonFunction kTorchModuleCall = {"/torch/nn/modules/module.py", "_call_impl"};
+inline constexpr PythonFunction kTorchLoadsState = {"/torch/nn/modules/module.py",
+                                                    "_load_from_state_dict"};
 inline constexpr PythonFunction kTorchBackwardCall = {"/torch/autograd/graph.py",
                                                       "_engine_run_backward"};
 inline constexpr auto kTorchOptimizerFolders = ListOf("/torch/optim/");

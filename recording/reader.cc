@@ -70,15 +70,16 @@ void AddSnapshot(const SnapshotRecord& record, std::string_view tail, Recording&
   snapshot.nodes = TakeArray<GraphNode>(tail, record.node_count);
   snapshot.edges = TakeArray<GraphEdge>(tail, record.edge_count);
   const size_t nodes = snapshot.nodes.size();
-  snapshot.texts = Texts(tail, 1, nodes + snapshot.edges.size() + 1);
+  snapshot.texts = Texts(tail, 1, (2 * nodes) + snapshot.edges.size() + 1);
   const size_t texts = snapshot.texts.size();
   const bool sound =
       nodes > 0 &&
       std::ranges::all_of(
           snapshot.blocks,
           [&](const HeldBlock& b) { return b.node > 0 && b.node < nodes && IsKnown(b.memory); }) &&
-      std::ranges::all_of(snapshot.nodes,
-                          [&](const GraphNode& node) { return node.name < texts; }) &&
+      std::ranges::all_of(
+          snapshot.nodes,
+          [&](const GraphNode& node) { return node.name < texts && node.package < texts; }) &&
       std::ranges::all_of(snapshot.edges, [&](const GraphEdge& edge) {
         return edge.from < nodes && edge.to > 0 && edge.to < nodes && edge.label < texts;
       });

@@ -9,6 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "platform/range.h"
 #include "recording/format/dtype.h"
+#include "report/advice.h"
+#include "report/typed_names.h"
 #include "report/wording.h"
 
 namespace whoholds::report {
@@ -19,7 +21,9 @@ using analysis::Facts;
 using analysis::Finding;
 using analysis::Words;
 
-bool IsConfirmed(const Finding& finding) { return finding.level == analysis::Level::kConfirmed; }
+bool IsProven(const Finding& finding) {
+  return finding.is_proven || finding.level == analysis::Level::kConfirmed;
+}
 
 // "8 tensors, in all 3 ranks" means 8 in each.
 std::string CountInOne(const Finding& finding, const std::string& noun) {
@@ -41,7 +45,7 @@ std::string CopyDetail(const Finding& finding) {
 
 std::string CopyEvidence(const Finding& finding) {
   const Facts::Copy& copy = finding.facts.copy;
-  if (!IsConfirmed(finding)) {
+  if (!copy.was_compared) {
     if (copy.touches_device)
       return "the copy was seen, but a kernel may have changed it since; --verify-device compares "
              "the bytes";
@@ -50,15 +54,16 @@ std::string CopyEvidence(const Finding& finding) {
   }
   const bool converted = copy.Is(recording::kCast) || copy.Is(recording::kReordered);
   return absl::StrCat(
-      copy.compared_whole ? "all " : "sampled ", converted ? "values" : "bytes", " were equal",
+      IsProven(finding) ? "all " : "sampled ", converted ? "values" : "bytes", " were equal",
       copy.Is(recording::kCast) ? " after the cast" : "",
       copy.Is(recording::kReordered) ? " in transposed order" : "",
       copy.open ? " when they were last compared" : " when the first of the two was released",
-      copy.Is(recording::kByContent) ? "; the copying was not seen, only the equal contents" : "");
+      copy.Is(recording::kByContent) ? "; the copying was not seen, only the equal contents" : "",
+      IsProven(finding) ? "" : "; a few may differ");
 }
 
 Words OfCopy(const Finding& finding, const char* advice) {
-  return {CopyDetail(finding), CopyEvidence(finding), advice};
+  return {CopyDetail(finding), CopyEvidence(finding), AdviceOnCopy(finding, advice)};
 }
 
 Words OfOutlived(const Finding& finding, const char* advice) {
@@ -71,7 +76,7 @@ Words OfScan(const Finding& finding, const char* seen, const std::string& advice
   return {CountInOne(finding, "block"),
           absl::StrCat(
               seen, finding.facts.scanned_at_end ? " when the program ended" : " at the last scan",
-              IsConfirmed(finding) ? "" : ", but that scan may have missed a pointer",
+              IsProven(finding) ? "" : ", but that scan may have missed a pointer",
               finding.facts.has_sampled_stacks
                   ? "; each line's share of the small blocks is an estimate"
                   : ""),
@@ -103,22 +108,25 @@ Words OfCycle(const Finding& finding, const std::string& advice) {
         absl::StrCat("freed only by the collector, in ", Count(facts.collections, "collection"),
                      facts.has_uncollected ? "; the rest was " + evidence : "");
   }
-  return {CountInOne(finding, "block"), evidence, advice};
+  std::string detail = CountInOne(finding, "block");
+  if (finding.total_bytes > finding.bytes + (finding.bytes / 4))
+    absl::StrAppend(&detail, " and ", FormatBytes(finding.total_bytes), " in all");
+  return {detail, evidence, advice};
 }
 
 Words OfGrowth(const Finding& finding, const char* noun) {
   return {CountInOne(finding, noun) + ", still growing",
           absl::StrFormat("it grew steadily, by %.1f MiB a minute, until the run ended",
                           finding.facts.bytes_per_second * 60 / kMiB),
-          "If it is not all needed, keep summaries, write it out, or bound the container "
-          "(collections.deque(maxlen=...))."};
+          AdviceOnGrowth(finding)};
 }
 
 Words OfLoad(const Finding& finding, const char* how, const char* advice) {
   const std::string processes = absl::StrCat(finding.facts.processes, " processes");
   return {how + processes,
-          absl::StrCat("sampled bytes were equal in ", processes, " when they were last compared",
-                       IsConfirmed(finding) ? "" : ", though changed since they were loaded"),
+          absl::StrCat(IsProven(finding) ? "all" : "sampled", " bytes were equal in ", processes,
+                       " when they were last compared",
+                       finding.facts.has_changed ? ", though changed since they were loaded" : ""),
           advice};
 }
 
@@ -156,8 +164,8 @@ Words WordsOfCause(const Finding& finding) {
                     "Load this part of the file once and share the result, or map the file.");
     case Cause::kCopiedAfterLoad:
       return OfCopy(finding,
-                    "Drop what was loaded once it is copied, or use it in place (a view, mmap, or "
-                    "load_state_dict(assign=True)).");
+                    "Drop what was loaded once it is copied, or use it in place, through a view or "
+                    "a mapping of the file.");
     case Cause::kKeptAfterUpload:
       return OfCopy(finding,
                     "Drop the host copy once it is uploaded, or load straight to the device.");
@@ -222,13 +230,26 @@ Words WordsOfCause(const Finding& finding) {
       return OfHeld(
           finding, "still growing",
           {.evidence = "blocks from this line kept piling up in one container until the run ended",
-           .advice = "If they are not all needed, keep summaries, or bound the container "
-                     "(collections.deque(maxlen=...))."});
+           .advice = AdviceOnGrowth(finding)});
 
     case Cause::kObjectCycle:
+      return OfCycle(finding, "Clear `" + ExpressionOf(finding.cut) +
+                                  "` when the object is done with. If it only points back to its "
+                                  "owner, make it a weakref.proxy.");
+    case Cause::kHookCycle:
       return OfCycle(finding,
-                     "Cut " + finding.cut +
-                         ": make it a weak reference, or clear it when the object is done with.");
+                     "A hook refers back to what it is registered on. Keep the handle that "
+                     "registering it returned, and call handle.remove() when done.");
+    case Cause::kUnclosedCycle:
+      return OfCycle(finding, "Close each " + facts.owner +
+                                  " when it is done with: call .close(), or use a with block.");
+    case Cause::kLibraryCycle:
+      return OfCycle(
+          finding,
+          absl::StrCat("The cycle is inside ", facts.library.package, ", through ",
+                       ExpressionOf(finding.cut),
+                       ". Call gc.collect() after each such object is done with, or try a newer ",
+                       facts.library.package, "."));
     case Cause::kTracebackCycle:
       return OfCycle(finding,
                      "The exception's traceback holds the frame that holds the exception: clear " +
@@ -249,17 +270,17 @@ Words WordsOfCause(const Finding& finding) {
     case Cause::kNeverFreed:
       return {CountInOne(finding, "allocation"),
               absl::StrCat("no call freed it before its context or the program ended",
-                           IsConfirmed(finding) ? ""
-                                                : ", unless a global's destructor tried after the "
-                                                  "runtime had unloaded; --native-holders tells"),
+                           IsProven(finding) ? ""
+                                             : ", unless a global's destructor tried after the "
+                                               "runtime had unloaded; --native-holders tells"),
               "Free it when it is done with, or give it an owner that does, such as a "
               "std::unique_ptr with a deleter."};
 
     case Cause::kDanglingGraph:
       return {absl::StrCat("launched ", Count(facts.launches, "time"), " after ",
                            CountInOne(finding, "buffer"), " that it uses had been freed"),
-              IsConfirmed(finding) ? "a node of the graph has the buffer's address as a parameter"
-                                   : "a word in a kernel's parameters lies inside the buffer",
+              IsProven(finding) ? "a node of the graph has the buffer's address as a parameter"
+                                : "a word in a kernel's parameters lies inside the buffer",
               "The graph now reads or writes memory that is no longer its own. Capture it again "
               "when a buffer is replaced, or update the buffer in place (copy_)."};
     case Cause::kSupersededGraphs:
@@ -342,6 +363,8 @@ Words WordsOf(const Finding& finding) {
   if (!facts.scope.empty() && facts.scope != facts.outlived_scope)
     absl::StrAppend(&words.detail, ", in '", facts.scope, "'");
   words.detail += WhereInJob(finding);
+  if (finding.is_proven && finding.level != analysis::Level::kConfirmed)
+    words.evidence += "; but it was not held for long, and the fix saves little";
   return words;
 }
 

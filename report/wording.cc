@@ -160,6 +160,21 @@ std::string DescribeCut(const analysis::Finding& finding) {
   return absl::StrCat(finding.cut, ", which frees ", FormatBytes(finding.freed_by_cut));
 }
 
+std::string DescribeSaving(const analysis::Finding& finding) {
+  const auto& [bytes, before, next] = finding.saving;
+  if (before == 0) return "";
+  const std::string peak = finding.device.empty() ? "peak" : finding.device + "'s peak";
+  const std::string line = next ? DescribePlace(*next) : "";
+  const Unit unit = UnitFor(before);
+  const uint64_t after = SaturatingSub(before, bytes);
+  if (bytes < finding.bytes / 16)
+    return absl::StrCat("nothing at the ", peak, next ? ", which is set by " + line : "");
+  return absl::StrCat(
+      FormatBytes(bytes), ": ", peak, " ",
+      UnitFor(after).bytes == unit.bytes ? InUnit(before, unit) : FormatBytes(before), " -> ",
+      FormatBytes(after), next ? ", then set by " + line : "");
+}
+
 std::vector<std::string> HeldSides(const analysis::Finding& finding) {
   std::vector<std::string> sides;
   for (const std::string& path : finding.holders) {

@@ -38,6 +38,8 @@ std::string DescribeCircumstances(const analysis::Finding& finding);
 // "main() local history, which frees 64.0 MiB"; empty if no one reference is to blame.
 std::string DescribeCut(const analysis::Finding& finding);
 
+// "peak 559 -> 353 MiB, then set by fit.py:14"; empty for a finding that was not weighed.
+std::string DescribeSaving(const analysis::Finding& finding);
 // For each of its holders, "copy" or "original", or empty if it leads to no side of a copy.
 std::vector<std::string> HeldSides(const analysis::Finding& finding);
 

@@ -72,8 +72,12 @@ void NotePeakWithoutBriefCopies(Core& core, uint64_t resident, ProgramTime now) 
 }
 
 void AfterReading(Core& core, const PeakMeter::Reading& reading) {
-  NotePeakWithoutBriefCopies(core, reading.in_use, core.context.clock.Now());
-  core.logs->account.AfterReading(reading);
+  Logs& logs = *core.logs;
+  const ProgramTime now = core.context.clock.Now();
+  NotePeakWithoutBriefCopies(core, reading.in_use, now);
+  const uint64_t live = logs.holders.schedule().live_bytes() + logs.job.groups().small_bytes();
+  logs.highs.Add(core.context, {now, reading.without_code, live, core.stacks.Last()});
+  logs.account.AfterReading(reading);
 }
 
 }  // namespace

@@ -35,6 +35,7 @@ struct Logs {
   HolderLog holders;
   JobLog job;
   LagHistory lag;
+  HighsHistory highs;
   std::unique_ptr<Devices> devices;
   uint64_t searched_peak = 0;  // Its serial.
   ProgramTime next_recheck;

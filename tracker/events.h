@@ -45,6 +45,9 @@ struct Runtimes {
   void (*set_large_work)(bool is_under_way) = nullptr;
 };
 
+// The process starts another program. It takes no lock, so a child of vfork may call it.
+void NoteStartedProgram();
+
 // Not thread-safe: see session.h.
 class Tracker {
  public:
@@ -111,6 +114,8 @@ class Tracker {
   void AfterForkInParent(int64_t child);
   void AfterForkInChild();
   void BeforeKillingChild(int64_t child);
+  // The program's own code has run, and the interpreter begins to end.
+  void OnTeardown();
   // The process ends without the interpreter's teardown. OnEnd follows.
   void OnAbruptExit();
   void OnEnd(recording::Ending ending);

@@ -36,6 +36,8 @@ Tracker::Tracker(recording::Options options, std::vector<std::string> command,
 
 Tracker::~Tracker() = default;
 
+void NoteStartedProgram() { FingerprintLog::ExpectOtherProcesses(); }
+
 int Tracker::Open() { return core_->Open(); }
 
 void Tracker::BeforeEvent(platform::Registers caller) {
@@ -88,6 +90,8 @@ void Tracker::AfterForkInParent(int64_t child) {
 void Tracker::AfterForkInChild() { core_->logs->job.groups().AfterForkInChild(); }
 
 void Tracker::BeforeKillingChild(int64_t child) { core_->logs->job.groups().BeforeKill(child); }
+
+void Tracker::OnTeardown() { writer().header().teardown = Now(); }
 
 // Not at a normal exit, where the interpreter's teardown has touched every object.
 void Tracker::OnAbruptExit() { core_->logs->job.groups().CountOwnCopies(std::nullopt); }
@@ -143,7 +147,7 @@ void Tracker::OnQuestion() {
   core.logs->account.Settle();
   platform::ShareOwnDescriptors([&] {
     core.files.ScanAll();
-    if (core.context.can_compare) core.logs->provenance.Recheck([] { return true; });
+    if (core.context.can_compare) core.logs->provenance.Recheck([] { return true; }, true);
   });
   core.context.NoteOwnMemory();
 }

@@ -20,6 +20,7 @@ std::string LibraryName(Run& run, const Recording& image, const Share& share) {
   const bool is_pool = share.sort == Sort::kPool;
   const std::string path = is_pool ? share.path : CallingLibrary(run, {&image, share.stack});
   if (recording::IsInInstalledPackage(path)) return PackageOf(path);
+  if (std::string package = run.user_code().PackageOf(path); !package.empty()) return package;
   // In the user's own executable, the line says all.
   const bool is_executable =
       !is_pool && !absl::StrContains(path, ".so") && !absl::EndsWithIgnoreCase(path, ".dll");

@@ -34,8 +34,8 @@ std::optional<std::string> ImportedPackage(Run& run, StackRef stack) {
   for (const Frame& frame : run.PythonFramesOf(stack)) {
     if (frame.user && !is_import) return std::nullopt;
     is_import |= frame.file.starts_with(known::kImportMachinery);
-    if (package.empty() && recording::IsInInstalledPackage(frame.file))
-      package = PackageOf(frame.file);
+    if (package.empty() && !frame.package.empty())
+      package = recording::IsInInstalledPackage(frame.file) ? PackageOf(frame.file) : frame.package;
   }
   if (!is_import) return std::nullopt;
   return package.empty() ? "Python" : package;

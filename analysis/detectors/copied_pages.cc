@@ -110,7 +110,11 @@ std::vector<Finding> Find(Inquiry& inquiry) {
         MostAtOnce(parts, &CopiedPart::bytes, &CopiedPart::overlap);
     uint64_t bytes = 0;
     for (const CopiedPart& part : together) bytes += part.bytes;
-    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));
+    if (!inquiry.IsLargeEnough(bytes)) continue;
+    Burden& burden = findings.emplace_back(ToFinding(run, inquiry.trees, together)).burden;
+    for (const CopiedPart& part : parts)
+      burden.spans.push_back({part.child, part.overlap, part.bytes});
+    burden.share_of_run = 1;  // Of the workers'.
   }
   return findings;
 }

@@ -5,8 +5,10 @@
 
 #include "analysis/detect.h"
 #include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
+#include "analysis/most_at_once.h"
 #include "analysis/policy.h"
 #include "analysis/words.h"
 
@@ -20,25 +22,32 @@ constexpr size_t kMostCycleSites = 5;
 struct GarbagePart {
   StackRef stack;
   recording::Memory memory{};
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;  // In all.
   uint64_t count = 0;
-  uint64_t collections = 0;  // Zero if it was never collected.
+  uint64_t collections = 0;
   uint64_t oldest = 0;
-  bool at_peak = false;
+  uint64_t most_at_once = 0;
+  uint64_t at_peak = 0;
+  bool has_uncollected = false;
   const Heap* heap = nullptr;
   std::vector<Ring> rings;
 };
 
 void AddCollected(Run& run, const Recording& image, std::vector<GarbagePart>& parts) {
   for (const recording::CollectedRecord& record : image.collected) {
-    GarbagePart& part =
-        parts.emplace_back(GarbagePart{{&image, record.stack},
-                                       record.memory,
-                                       record.bytes,
-                                       record.count,
-                                       record.collections,
-                                       record.oldest,
-                                       record.peak_serial == image.header.peak.serial});
+    const uint64_t most = record.most_at_once != 0
+                              ? record.most_at_once
+                              : record.bytes / std::max<uint64_t>(record.collections, 1);
+    const uint64_t at_peak = record.most_at_once != 0 ? record.at_peak : most;
+    GarbagePart& part = parts.emplace_back(
+        GarbagePart{{&image, record.stack},
+                    record.memory,
+                    record.bytes,
+                    record.count,
+                    record.collections,
+                    record.oldest,
+                    most,
+                    record.peak_serial == image.header.peak.serial ? at_peak : 0});
     for (const Heap& heap : run.HeapsOf(image)) {
       if (heap.record().id != record.snapshot) continue;
       part.heap = &heap;
@@ -74,13 +83,15 @@ void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& 
     if (part.count == 0)
       part = {.stack = {&image, block.stack},
               .memory = block.memory,
+              .has_uncollected = true,
               .heap = last,
               .rings = FindRings(*last, block.node, kMostRings)};
-    part.bytes += HeldBytes(block);
+    part.most_at_once = part.bytes += HeldBytes(block);
     ++part.count;
-    part.oldest = std::max(part.oldest, image.header.last_event.Since(block.born));
-    part.at_peak |= block.born <= image.header.peak.time &&
-                    (!block.died.IsSet() || block.died >= image.header.peak.time);
+    part.oldest = std::max(part.oldest, EndOfProgram(image).Since(block.born));
+    const ProgramTime peak = image.header.peak.time;
+    if (block.born <= peak && (!block.died.IsSet() || block.died >= peak))
+      part.at_peak += HeldBytes(block);
   }
   for (auto& [stack, part] : by_stack) {
     // A script that runpy has finished leaves its globals in a cycle with its functions.
@@ -88,8 +99,90 @@ void AddUncollected(Run& run, const Recording& image, std::vector<GarbagePart>& 
         !part.rings.empty() && std::ranges::any_of(part.rings[0].loop, [&](const GraphEdge* edge) {
           return last->LabelOf(*edge) == ".__globals__";
         });
-    if (!part.rings.empty() && !is_script) parts.push_back(std::move(part));
+    if (part.rings.empty() || is_script) continue;
+    const auto collected = std::ranges::find(parts, part.stack, &GarbagePart::stack);
+    if (collected == parts.end()) {
+      parts.push_back(std::move(part));
+      continue;
+    }
+    collected->bytes += part.bytes;
+    collected->count += part.count;
+    collected->oldest = std::max(collected->oldest, part.oldest);
+    collected->at_peak += part.at_peak;
+    collected->most_at_once = std::max({collected->most_at_once, part.bytes, collected->at_peak});
+    collected->has_uncollected = true;
+    if (collected->rings.empty())
+      std::tie(collected->heap, collected->rings) = std::pair(part.heap, part.rings);
   }
+}
+
+// Nothing marks when an object becomes garbage, but snapshots show when it was still in use.
+struct Use {
+  const HeldBlock* block = nullptr;
+  bool needs_whole_heap = false;  // Only a walk of all objects reached it.
+  ProgramTime missed;             // The first later snapshot that did not.
+};
+
+std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image) {
+  std::map<recording::BlockId, Use> uses;
+  std::set<recording::BlockId> left_at_end;
+  for (const Heap& heap : run.HeapsOf(image)) {
+    const recording::SnapshotRecord& record = heap.record();
+    if (record.moment == Moment::kCollection) continue;
+    for (auto& [id, use] : uses) {
+      const bool would_see =
+          record.cut_short == 0 && (record.whole_heap != 0 || !use.needs_whole_heap);
+      const bool is_there = !use.block->died.IsSet() || use.block->died > record.time;
+      if (would_see && is_there && record.moment != Moment::kTeardown && !use.missed.IsSet())
+        use.missed = record.time;
+    }
+    for (const HeldBlock& block : heap.blocks()) {
+      if (!heap.IsAlive(block.node)) {
+        left_at_end.insert(block.id);
+        continue;
+      }
+      const bool is_librarys =
+          record.whole_heap != 0 && heap.PathTo(block.node)[0]->kind != EdgeKind::kUserRoot;
+      uses[block.id] = {&block, is_librarys, {}};
+    }
+  }
+  std::erase_if(uses, [&](const auto& entry) {
+    return (entry.second.block->fate & recording::kCollected) == 0 &&
+           !left_at_end.contains(entry.first);
+  });
+  return uses;
+}
+
+// Garbage is a fault only if it waited. What was in use until the program's last frames returned,
+// or until just before a collection, did not.
+void SubtractInUse(Run& run, const Recording& image, std::vector<GarbagePart>& parts) {
+  std::map<StackRef, uint64_t> to_the_last;
+  std::map<StackRef, uint64_t> at_peak;
+  const ProgramTime peak = image.header.peak.time;
+  for (const auto& [id, use] : UsesOfGarbage(run, image)) {
+    const HeldBlock& block = *use.block;
+    if (!use.missed.IsSet()) to_the_last[{&image, block.stack}] += HeldBytes(block);
+    if (block.born <= peak &&
+        (use.missed.IsSet() ? use.missed > peak : !block.died.IsSet() || block.died > peak))
+      at_peak[{&image, block.stack}] += HeldBytes(block);
+  }
+  for (GarbagePart& part : parts) {
+    if (to_the_last[part.stack] > policy::kInUseUntilCollected.Of(part.bytes)) part.bytes = 0;
+    part.at_peak = SaturatingSub(part.at_peak, at_peak[part.stack]);
+  }
+}
+
+// Garbage piles up and is collected again and again, so what there was at the peak stands for all
+// the stack's time.
+HeldSpan SpanOf(const GarbagePart& part) {
+  const Recording& image = *part.stack.recording;
+  const auto [begin, end] = PeriodOfStack(image, part.stack.id);
+  HeldSpan span =
+      analysis::SpanOf(image, begin, part.has_uncollected ? ProgramTime() : end, part.most_at_once);
+  if (part.memory < Memory::kPinned &&
+      span.time.Contains(image.OnMachineClock(image.header.peak.time)))
+    span.bytes = part.at_peak;
+  return span;
 }
 
 // What was retained first often ends as a cycle, and is reported once, as retained.
@@ -106,6 +199,7 @@ void SubtractClaimed(Run& run, const Recording& image, const Claimed& claimed,
   for (GarbagePart& part : parts) {
     const uint64_t taken = bytes[part.stack];
     part.bytes = taken >= policy::kClaimedOfGarbage.Of(part.bytes) ? 0 : part.bytes - taken;
+    part.most_at_once = std::min(part.most_at_once, part.bytes);
   }
 }
 
@@ -123,25 +217,46 @@ Cause CauseOf(const Heap& heap, const Ring& ring) {
   const auto has = [&](EdgeKind kind) {
     return std::ranges::find(ring.loop, kind, &GraphEdge::kind) != ring.loop.end();
   };
+  if (ring.how == Cut::kHook) return Cause::kHookCycle;
   if (has(EdgeKind::kFrame)) return Cause::kTracebackCycle;
   if (has(EdgeKind::kGradFn)) return Cause::kAutogradCycle;
+  if (ring.how == Cut::kClose) return Cause::kUnclosedCycle;
+  if (ring.how == Cut::kLibrarys) return Cause::kLibraryCycle;
   const bool cuts_closure =
       has(EdgeKind::kClosure) && heap.LabelOf(*ring.cut).starts_with("closure ");
   return cuts_closure ? Cause::kClosureCycle : Cause::kObjectCycle;
 }
 
-Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
+uint64_t MostTogether(const Trees& trees, const std::vector<const GarbagePart*>& parts) {
+  const auto period_of = [&](const GarbagePart* part) {
+    const Lifespan time = SpanOf(*part).time;
+    return Lifespan{time.begin,
+                    std::max(time.begin, std::min(time.end, trees.EndOf(*part->stack.recording)))};
+  };
+  uint64_t bytes = 0;
+  for (const GarbagePart* part : MostAtOnce(parts, &GarbagePart::most_at_once, period_of))
+    bytes += part->most_at_once;
+  return bytes;
+}
+
+Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts, uint64_t bytes) {
   std::ranges::stable_sort(parts, std::greater(), &GarbagePart::bytes);
-  Finding finding{
-      .cause = Cause::kCycleWithoutPath, .level = Level::kConfirmed, .memory = parts[0]->memory};
+  Finding finding{.cause = Cause::kCycleWithoutPath,
+                  .level = Level::kConfirmed,
+                  .memory = parts[0]->memory,
+                  .bytes = bytes};
   std::vector<StackRef> stacks;
   for (const GarbagePart* part : parts) {
-    finding.bytes += part->bytes;
+    finding.total_bytes += part->bytes;
+    finding.burden.spans.push_back(SpanOf(*part));
+    finding.burden.stacks.emplace(part->stack.recording, part->stack.id);
+    finding.burden.counts_regardless |=
+        part->has_uncollected && run.IsAsker(*part->stack.recording);
     finding.count += part->count;
     finding.seconds = std::max(finding.seconds, Seconds(part->oldest));
-    finding.at_peak |= part->at_peak;
+    finding.at_peak |= part->at_peak > 0;
     finding.facts.collections = std::max(finding.facts.collections, part->collections);
-    finding.facts.has_uncollected |= part->collections == 0;
+    finding.facts.has_uncollected |= part->has_uncollected;
     AddOnce(finding.pids, part->stack.recording->header.pid, SIZE_MAX);
     stacks.push_back(part->stack);
   }
@@ -161,6 +276,10 @@ Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts) {
   finding.freed_by_cut =
       (*shown)->rings.size() == 1 && heap.record().cut_short == 0 ? finding.bytes : 0;
   finding.cause = CauseOf(heap, first);
+  const Node owner = first.loop[0]->from;
+  finding.facts.owner = heap.NameOf(owner);
+  if (first.how == Cut::kClose || first.how == Cut::kLibrarys)
+    finding.facts.library.package = heap.LibraryOf(owner);
   Draw(heap, std::array{first.loop, first.to_goal}, first.cut, finding.drawing);
   return finding;
 }
@@ -173,6 +292,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   for (const Recording* image : inquiry.images) {
     AddCollected(run, *image, parts);
     if (!inquiry.only_collected) AddUncollected(run, *image, parts);
+    SubtractInUse(run, *image, parts);
     SubtractClaimed(run, *image, inquiry.claimed, parts);
   }
   // What a library leaves behind as it is imported is nothing that its user can mend.
@@ -196,9 +316,8 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   }
   std::vector<Finding> findings;
   for (const auto& group : groups) {
-    uint64_t bytes = 0;
-    for (const GarbagePart* part : group) bytes += part->bytes;
-    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, group));
+    const uint64_t bytes = MostTogether(inquiry.trees, group);
+    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, group, bytes));
   }
   return findings;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/detectors/shared/native_garbage.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/words.h"
@@ -61,11 +62,15 @@ std::vector<Finding> Find(Inquiry& inquiry) {
       // An interpreter leaves objects alive at its end, and no snapshot sees a plain address.
       if (bytes == 0 || std::ranges::any_of(frames, &Frame::python)) continue;
       const bool on_host = site.device == recording::kHost;
-      const Finding first{.cause = Cause::kNeverFreed, .level = Level::kConfirmed};
+      const Finding first{.cause = Cause::kNeverFreed,
+                          .level = Level::kConfirmed,
+                          .burden = {.counts_regardless = true}};
       Finding& finding = lines.try_emplace({run.LineOf(stack).Key(), on_host}, first).first->second;
       finding.memory = on_host ? Memory::kPinned : Memory::kDevice;
       finding.device = on_host ? "" : DeviceName(site.device);
       finding.bytes += bytes;
+      finding.burden.spans.push_back(SpanOf(*image, PeriodOfStack(*image, site.stack).begin, {},
+                                            std::min(bytes, site.at_peak.bytes)));
       if (std::ranges::any_of(frames, IsRuntime) && run.HeapsOf(*image).empty())
         finding.level = Level::kSuspected;
       finding.count += left.count + site.abandoned.count;

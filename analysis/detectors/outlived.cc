@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_split.h"
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
 #include "analysis/run/device_sites.h"
@@ -160,7 +161,8 @@ Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survi
                   .count = survivors.size(),
                   .sites = {run.SiteOf({&image, largest.record.stack}, SiteRole::kAllocated)},
                   .pids = {image.header.pid},
-                  .facts = {.outlived_scope = largest.scope}};
+                  .facts = {.outlived_scope = largest.scope},
+                  .burden = {.counts_regardless = true}};
   if (largest.record.memory == recording::Memory::kDevice)
     finding.device = DeviceName(largest.record.device);
   AddHolders(largest, finding);
@@ -170,6 +172,9 @@ Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survi
   for (const Survivor& survivor : survivors) {
     const SurvivorRecord& record = survivor.record;
     finding.bytes += record.size;
+    finding.burden.spans.push_back(
+        SpanOf(image, record.time, survivor.held != nullptr ? survivor.held->died : ProgramTime(),
+               record.size));
     finding.seconds = std::max(finding.seconds, Seconds(record.check.Since(record.born)));
     finding.at_peak |=
         record.born <= image.header.peak.time && image.header.peak.time <= record.time;

@@ -30,7 +30,8 @@
   ROW(oversized_view,  kOversizedView, kRank, kSmallViews)                                         \
   ROW(piling_blocks,   kRetained,      kRank, kPilingBlocks)                                       \
   ROW(cycle,           kCycle,         kRank, kObjectCycle, kTracebackCycle, kAutogradCycle,       \
-                                              kClosureCycle, kCycleWithoutPath)                    \
+                                              kClosureCycle, kHookCycle, kUnclosedCycle,           \
+                                              kLibraryCycle, kCycleWithoutPath)                    \
   ROW(device_leak,     kLeak,          kRank, kNeverFreed)                                         \
   ROW(stale_graph,     kStaleGraph,    kRank, kDanglingGraph, kSupersededGraphs,                   \
                                               kMultiplyingGraphs, kPinnedPool)                     \

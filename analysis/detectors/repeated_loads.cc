@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
 #include "analysis/tables/files.h"
@@ -43,6 +44,7 @@ struct LoadPart {
   uint64_t bytes;
   Lifespan overlap;
   Way way;
+  bool is_whole = false;  // Every byte of both was hashed.
 };
 
 // What libraries were doing below the user's innermost line of a stack.
@@ -112,7 +114,12 @@ class Ways {
   std::map<const Recording*, Lines> reading_lines_;
 };
 
+bool HaveWholeHashes(const FingerprintRecord& a, const FingerprintRecord& b) {
+  return a.whole_hash != 0 && b.whole_hash != 0 && a.offset == b.offset && a.size == b.size;
+}
+
 bool AreEqual(const FingerprintRecord& a, const FingerprintRecord& b) {
+  if (HaveWholeHashes(a, b) && a.whole_hash != b.whole_hash) return false;
   if ((a.exact == 0 || b.exact == 0) && (a.offset != b.offset || a.size != b.size)) return false;
   size_t compared = 0;
   for (size_t i = 0, j = 0; a.HasWindow(i) && b.HasWindow(j);) {
@@ -176,6 +183,7 @@ std::optional<LoadPart> MatchWithOlder(Ways& ways, const Load& copy, std::span<c
       continue;
     }
     if (!part) part = LoadPart{&copy, &other, 0, overlap, ways.Of(copy)};
+    part->is_whole |= HaveWholeHashes(copy.record, other.record);
     part->overlap.end = std::max(part->overlap.end, overlap.end);
     for (const Range rest : std::exchange(unmatched, {})) {
       part->bytes += rest.Clip(other.range()).size();
@@ -225,13 +233,23 @@ Finding ToFinding(Run& run, const Trees& trees, const std::vector<LoadPart>& par
   // Bytes that changed after a load may be each process's own. A reader's buffer is not held to
   // that, since it also changes while it is being filled.
   const bool changed = largest.copy->record.changed != 0 && largest.way == Way::kFile;
+  uint64_t bytes = 0;
+  uint64_t whole = 0;
+  for (const LoadPart& part : parts) {
+    bytes += part.bytes;
+    whole += part.is_whole ? part.bytes : 0;
+  }
   Finding finding{
       .cause = largest.way == Way::kArgument ? Cause::kPickledArgument : Cause::kRepeatedLoad,
-      .level = ConfirmedIf(!changed),
+      .level = ConfirmedIf(!changed && whole == bytes),
       .memory = Memory::kPrivate,
-      .count = parts.size()};
+      .bytes = bytes,
+      .count = parts.size(),
+      .facts = {.has_changed = changed}};
   for (const LoadPart& part : parts) {
-    finding.bytes += part.bytes;
+    const double share = ShareOfRun(*part.copy->image, part.overlap.length());
+    finding.burden.share_of_run = std::max(finding.burden.share_of_run, share);
+    finding.burden.lasts_to_end |= !part.copy->record.died.IsSet();
     finding.seconds = std::max(finding.seconds, Seconds(part.overlap.length()));
     finding.at_peak |= part.overlap.Contains(trees.TreeOf(*part.copy->image).PeakTime());
     for (const Load* load : {part.original, part.copy})
@@ -279,7 +297,10 @@ std::vector<Finding> Find(Inquiry& inquiry) {
     const std::vector<LoadPart> together = MostAtOnce(parts, &LoadPart::bytes, &LoadPart::overlap);
     uint64_t bytes = 0;
     for (const LoadPart& part : together) bytes += part.bytes;
-    if (inquiry.IsLargeEnough(bytes)) findings.push_back(ToFinding(run, inquiry.trees, together));
+    if (!inquiry.IsLargeEnough(bytes)) continue;
+    Burden& burden = findings.emplace_back(ToFinding(run, inquiry.trees, together)).burden;
+    for (const LoadPart& part : parts)
+      burden.spans.push_back({part.copy->image, part.overlap, part.bytes});
   }
   return findings;
 }

@@ -8,6 +8,7 @@
 #include "analysis/detectors/shared/copy_sides.h"
 #include "analysis/detectors/shared/device_copies.h"
 #include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/detectors/shared/routine_copies.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/most_at_once.h"
@@ -16,6 +17,7 @@
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
 #include "recording/format/dtype.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis::second_copy {
 namespace {
@@ -35,6 +37,9 @@ struct Part {
   Overlap overlap;
   bool at_peak = false;
   bool open = false;  // The process never reached the end of it.
+  bool is_brief = false;
+  bool was_compared = false;
+  bool is_whole = false;  // Every byte was.
 };
 
 uint64_t BytesOf(const std::vector<Part>& parts) {
@@ -77,7 +82,7 @@ recording::Memory RedundantMemory(const CopySiteRecord& site) {
   return IsUpload(site) ? site.source_memory : site.destination_memory;
 }
 
-using GroupKey = std::tuple<LineKey, bool /*confirmed*/, recording::Memory>;
+using GroupKey = std::tuple<LineKey, bool /*was_compared*/, recording::Memory>;
 
 std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
   std::map<GroupKey, Candidates> groups;
@@ -86,29 +91,37 @@ std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
     if (run.AnnotationOf({&image, site.copy_stack}).copies_are_intended ||
         run.AnnotationOf({&image, site.destination_stack}).copies_are_intended)
       continue;
-    const auto group = [&](bool confirmed) -> Candidates& {
-      return groups[{run.LineOf(CopyStack(run, image, site)).Key(), confirmed,
+    const auto group = [&](bool was_compared) -> Candidates& {
+      return groups[{run.LineOf(CopyStack(run, image, site)).Key(), was_compared,
                      RedundantMemory(site)}];
     };
     const bool checked = (site.evidence & recording::kUnchecked) == 0;
     const bool at_peak = site.at_peak.bytes > 0 && site.peak_serial == header.peak.serial;
-    const auto add_lasting = [&](bool confirmed, Overlap overlap, bool spans_peak, bool open) {
-      if (const auto counted = LastingOverlap(run, image, site, overlap))
-        group(confirmed).lasting.push_back({&image, &site, *counted, spans_peak, open});
+    const auto is_whole = [&](Overlap overlap) {
+      return site.evidence == recording::kEveryByte || site.whole_bytes >= overlap.bytes;
     };
-    if (site.lasting.bytes > 0) add_lasting(checked, site.lasting, at_peak, false);
+    const auto add_lasting = [&](Part part) {
+      const auto counted = LastingOverlap(run, image, site, part.overlap);
+      if (counted) part.overlap = *counted;
+      if (counted) group(part.was_compared).lasting.push_back(part);
+    };
+    if (site.lasting.bytes > 0)
+      add_lasting(
+          {&image, &site, site.lasting, at_peak, false, false, checked, is_whole(site.lasting)});
     // Pinning a batch is how it is sent, so only a pinned copy that lasts counts.
     if (at_peak &&
         std::max(site.source_memory, site.destination_memory) < recording::Memory::kPinned)
-      group(checked).at_peak.push_back({&image, &site, site.at_peak, true});
+      group(checked).at_peak.push_back(
+          {&image, &site, site.at_peak, true, false, true, checked, is_whole(site.at_peak)});
     if (header.ending != recording::Ending::kUnknown || site.open_bytes == 0) continue;
-    const bool confirmed = site.open_equal_bytes >= policy::kEqualWhileOpen.Of(site.open_bytes);
-    const Overlap open{.bytes = confirmed ? site.open_equal_bytes : site.open_bytes,
+    const bool was_equal = site.open_equal_bytes >= policy::kEqualWhileOpen.Of(site.open_bytes);
+    const Overlap open{.bytes = was_equal ? site.open_equal_bytes : site.open_bytes,
                        .count = site.open_count,
                        .begin = header.last_event,
                        .end = header.last_event,
                        .longest = header.last_event.Since(site.open_since)};
-    add_lasting(confirmed, open, site.open_since <= header.peak.time, true);
+    add_lasting({&image, &site, open, site.open_since <= header.peak.time, true, false, was_equal,
+                 site.open_whole_bytes >= open.bytes});
   }
   return groups;
 }
@@ -128,17 +141,82 @@ Cause CauseOf(const Part& part) {
   return site.file != recording::FileId{} ? Cause::kCopiedAfterLoad : Cause::kPlainCopy;
 }
 
-Facts::Copy FactsOf(const Part& part) {
+Facts FactsOf(Run& run, const Part& part) {
   const CopySiteRecord& site = *part.site;
+  const StackRef copy = CopyStack(run, *part.image, site);
+  const LibraryCall library = run.LibraryCallOf(copy);
+  const bool loads_state = std::ranges::any_of(run.PythonFramesOf(copy), [](const Frame& frame) {
+    return known::kTorchLoadsState.Is(frame.file, frame.function);
+  });
   return {
-      .relation = site.relation,
-      .source_type = site.source_type,
-      .destination_type = site.destination_type,
-      .is_tensor = site.destination_allocator == recording::Allocator::kTorch ||
-                   site.destination_allocator == recording::Allocator::kTorchMmap,
-      .touches_device = std::max(site.source_memory, site.destination_memory) == Memory::kDevice,
-      .compared_whole = site.evidence == recording::kEveryByte && !part.open,
-      .open = part.open};
+      .copy = {.relation = site.relation,
+               .source_type = site.source_type,
+               .destination_type = site.destination_type,
+               .is_tensor = site.destination_allocator == recording::Allocator::kTorch ||
+                            site.destination_allocator == recording::Allocator::kTorchMmap,
+               .touches_device =
+                   std::max(site.source_memory, site.destination_memory) == Memory::kDevice,
+               .was_compared = part.was_compared,
+               .open = part.open,
+               .loads_state = loads_state,
+               .original_is_users =
+                   run.LibraryCallOf({part.image, site.source_stack}).package != library.package},
+      .library = library};
+}
+
+// Once mended, one side would never exist. So the copy counts from when both did.
+HeldSpan SpanOf(const Part& part) {
+  const Recording& image = *part.image;
+  const CopySiteRecord& site = *part.site;
+  const auto copies = PeriodOfStack(image, site.destination_stack);
+  ProgramTime begin = part.overlap.end - part.overlap.longest;
+  if (site.first_opened.IsSet()) begin = std::min(begin, site.first_opened);
+  const ProgramTime both = std::max(copies.begin, PeriodOfStack(image, site.source_stack).begin);
+  const uint64_t filling =
+      std::max(part.overlap.longest, policy::kSlowestFillPerByte * part.overlap.bytes);
+  if (both.IsSet() && both + filling >= begin) begin = std::min(begin, both);
+  ProgramTime end = part.open ? ProgramTime() : std::max(part.overlap.end, site.last_closed);
+  // Brief copies below the peak are not examined, so all of the stack's are taken to be alike.
+  if (part.is_brief && copies.end.IsSet()) end = std::max(end, copies.end);
+  uint64_t bytes = part.overlap.bytes;
+  // A line that copies again and again may have had less, or nothing, at the peak.
+  const ProgramTime peak = image.header.peak.time;
+  const bool is_on_host = std::max(site.source_memory, site.destination_memory) < Memory::kPinned;
+  if (is_on_host && !part.open && begin <= peak && peak <= end &&
+      site.total_bytes >= policy::kReplacedIfAllocated * bytes)
+    bytes = part.at_peak ? std::min(bytes, site.at_peak.bytes) : 0;
+  return analysis::SpanOf(image, begin, end, bytes);
+}
+
+Burden BurdenOf(Run& run, const std::vector<Part>& parts) {
+  Burden burden;
+  // The tracker knows how high the peak would have been without brief copies.
+  std::map<const Recording*, uint64_t> brief;
+  for (const Part& part : parts) {
+    const Recording& image = *part.image;
+    HeldSpan& span = burden.spans.emplace_back(SpanOf(part));
+    if (part.is_brief) {
+      const uint64_t raised = RaisedByPassingCopies(image.header.peak);
+      span.bytes = std::min(span.bytes, SaturatingSub(raised, brief[&image]));
+      brief[&image] += span.bytes;
+    }
+    burden.stacks.emplace(&image, part.site->destination_stack);
+    burden.originals.emplace(&image, part.site->source_stack);
+  }
+  const Part& largest = parts.front();
+  const Recording& image = *largest.image;
+  const Overlap& overlap = largest.overlap;
+  burden.share_of_run =
+      ShareOfRun(image, SaturatingSub(overlap.longest, overlap.end.Since(EndOfProgram(image))));
+  const std::vector<CopySide> sides = SidesOf(run, image, *largest.site);
+  burden.lasts_to_end = largest.open || overlap.end >= EndOfProgram(image) ||
+                        (sides.size() == 2 && !largest.is_brief &&
+                         std::ranges::all_of(sides, [&](const CopySide& side) {
+                           return LastsToEnd(image, *side.heap, *side.block);
+                         }));
+  // A program that asks wants to hear of what is there now, however young.
+  burden.counts_regardless = largest.open && run.IsAsker(image);
+  return burden;
 }
 
 void NameTensors(Run& run, const Part& part, Finding& finding) {
@@ -170,13 +248,19 @@ void NameHolders(Run& run, const Part& part, Finding& finding) {
   }
 }
 
-Finding ToFinding(Run& run, const std::vector<Part>& parts, bool confirmed) {
+Finding ToFinding(Run& run, std::vector<Part> parts) {
+  // A few small parts that were only sampled do not make the rest less sure. They are left out.
+  std::vector<Part> whole = parts;
+  std::erase_if(whole, [](const Part& part) { return !part.is_whole; });
+  const bool confirmed = BytesOf(whole) > policy::kWholeOfCopy.Of(BytesOf(parts));
+  if (confirmed) parts = std::move(whole);
   const Part& largest = parts.front();
   Finding finding{.cause = CauseOf(largest),
                   .level = ConfirmedIf(confirmed),
                   .memory = RedundantMemory(*largest.site),
                   .bytes = BytesOf(parts),
-                  .facts = {.copy = FactsOf(largest)}};
+                  .facts = FactsOf(run, largest),
+                  .burden = BurdenOf(run, parts)};
   run.AddSite(finding.sites, CopyStack(run, *largest.image, *largest.site), SiteRole::kCopy);
   const StackRef allocated{largest.image, largest.site->destination_stack};
   const Line& line = run.LineOf(allocated);
@@ -221,7 +305,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   for (const auto& [key, parts] : lines) {
     const std::vector<Part> together = MostAtOnce(parts, OverlapBytes, PeriodOf);
     if (!together.empty() && BytesOf(together) >= inquiry.min_finding) {
-      findings.push_back(ToFinding(run, together, std::get<bool>(key)));
+      findings.push_back(ToFinding(run, together));
     }
   }
   return findings;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analysis/detect.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
 #include "analysis/run/device_sites.h"
@@ -41,6 +42,8 @@ class SiteJudge {
     Finding finding = Start(Cause::kPinnedPool, site_.pool_may_be_shared == 0, site_.pinned.bytes,
                             site_.pinned.count);
     finding.seconds = Seconds(site_.pinned.longest);
+    finding.burden.spans = {
+        SpanOf(image_, site_.pinned.begin, site_.pinned.end, site_.pinned.bytes)};
     AddSite(finding, site_.pinning_output, SiteRole::kAllocated);
     finding.holders = HoldersOfStack(run_, image_, site_.pinning_output);
     return finding;
@@ -88,7 +91,8 @@ class SiteJudge {
                     .bytes = bytes,
                     .count = count,
                     .pids = {image_.header.pid},
-                    .device = DeviceName(site_.device)};
+                    .device = DeviceName(site_.device),
+                    .burden = {.counts_regardless = true}};
     run_.AddSite(finding.sites, {&image_, site_.stack}, SiteRole::kCaptured);
     return finding;
   }
@@ -97,6 +101,7 @@ class SiteJudge {
     Finding finding = Start(cause, confirmed, 0, graphs.size());
     for (const OvertakenRecord& each : graphs) {
       finding.bytes += each.bytes;
+      finding.burden.spans.push_back(SpanOf(image_, each.since, each.destroyed, each.bytes));
       const ProgramTime end = each.destroyed.IsSet() ? each.destroyed : image_.header.last_event;
       finding.seconds = std::max(finding.seconds, Seconds(end.Since(each.since)));
     }

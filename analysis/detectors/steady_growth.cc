@@ -6,6 +6,7 @@
 
 #include "analysis/detect.h"
 #include "analysis/detectors/shared/group_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/policy.h"
 #include "analysis/words.h"
@@ -74,6 +75,11 @@ void AddGroups(Run& run, const Recording& image, uint64_t min_finding,
     if (steady.empty() || IsFromImport(run, image, last.lines)) continue;
     Finding finding = Growing(image, steady, Cause::kGrowingGroup);
     finding.count = last.objects;
+    for (size_t i = 0; i < steady.size(); ++i)
+      finding.burden.spans.push_back(
+          {&image,
+           {i == 0 ? steady[0].time : steady[i - 1].time, MachineTime::Max()},
+           steady[i].bytes - (i == 0 ? 0 : steady[i - 1].bytes)});
     finding.holders = {path};
     finding.sites = SitesOfGroup(run, image, last.lines, path, run.UserSourcesOf(image));
     findings.push_back(std::move(finding));
@@ -117,6 +123,8 @@ void AddBuffers(Run& run, const Recording& image, uint64_t min_finding,
       continue;
     Finding finding = Growing(image, steady, Cause::kGrowingBuffer);
     finding.memory = buffer.block->memory;
+    finding.burden.spans = {SpanOf(image, steady.front().time, buffer.block->died, finding.bytes)};
+    finding.burden.stacks.emplace(&image, key.first);
     finding.holders = {path};
     run.AddSite(finding.sites, {&image, key.first}, SiteRole::kAllocated);
     findings.push_back(std::move(finding));

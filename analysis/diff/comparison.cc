@@ -170,6 +170,8 @@ Comparison Compare(const Report& before, const Report& after) {
     const uint64_t was = ConfirmedBytesOf(change.before);
     const uint64_t is = ConfirmedBytesOf(change.after);
     if (ClearlyAbove(is, was)) comparison.added_bytes += is - was;
+    if (change.status == Status::kFixed && change.before->memory != Memory::kDevice)
+      comparison.predicted_saving += change.before->saving.bytes;
   }
   AddCaveats(before, after, "before", comparison.caveats);
   AddCaveats(after, before, "after", comparison.caveats);

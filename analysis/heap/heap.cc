@@ -17,12 +17,17 @@ void Heap::Adjacency::Build(const std::vector<GraphEdge>& edges, size_t nodes,
   for (const GraphEdge& edge : edges) edges_[starts_[edge.*end + 1]++] = &edge;
 }
 
-Heap::Heap(const recording::Snapshot& snapshot)
-    : snapshot_(snapshot), nodes_(snapshot.nodes), names_(nodes_.size()) {
+Heap::Heap(const recording::Snapshot& snapshot, const std::set<std::string>* packages)
+    : snapshot_(snapshot), packages_(packages), nodes_(snapshot.nodes), names_(nodes_.size()) {
   JoinTwins();
   out_.Build(edges_, size(), &GraphEdge::from);
   in_.Build(edges_, size(), &GraphEdge::to);
   FindPaths();
+}
+
+std::string_view Heap::LibraryOf(Node node) const {
+  const std::string& package = snapshot_.texts[nodes_[node].package];
+  return packages_ != nullptr && packages_->contains(package) ? package : std::string_view();
 }
 
 void Heap::JoinTwins() {

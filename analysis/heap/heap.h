@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,7 +25,9 @@ class Heap {
  public:
   static constexpr Node kRoot = 0;
 
-  explicit Heap(const recording::Snapshot& snapshot);
+  // `packages` are the installed ones, and must outlive it.
+  explicit Heap(const recording::Snapshot& snapshot,
+                const std::set<std::string>* packages = nullptr);
   Heap(const Heap&) = delete;
   Heap& operator=(const Heap&) = delete;
 
@@ -35,6 +38,8 @@ class Heap {
   const std::string& NameOf(Node node) const {
     return names_[node].empty() ? snapshot_.texts[nodes_[node].name] : names_[node];
   }
+  // The installed package that the object's class is from, or empty.
+  std::string_view LibraryOf(Node node) const;
   const std::string& LabelOf(const GraphEdge& edge) const { return snapshot_.texts[edge.label]; }
 
   std::span<const GraphEdge* const> From(Node node) const { return out_.Of(node); }
@@ -73,6 +78,7 @@ class Heap {
   uint64_t Cost(const GraphEdge& edge) const;
 
   const recording::Snapshot& snapshot_;
+  const std::set<std::string>* packages_;
   std::vector<recording::GraphNode> nodes_;
   std::vector<std::string> names_;  // Only where joining changed one.
   std::vector<GraphEdge> edges_;

@@ -71,6 +71,10 @@ StepList Steps(const Heap& heap, const Path& path) {
     if (edge->kind == EdgeKind::kSaved || (step == ".variable" && from == "AccumulateGrad"))
       step.insert(0, from);
     if (edge->kind == EdgeKind::kClosure && !steps.EndsWith(from)) step = from;
+    // An extension's fields have no names, so its class stands for the step.
+    if (step.empty() && edge->kind == EdgeKind::kReference &&
+        heap.node(edge->from).kind == recording::NodeKind::kOpaque && !steps.EndsWith(from))
+      step = from;
     if (step.starts_with("local ") && from.ends_with("()") && !steps.EndsWith(from)) {
       step = from.substr(from.find(' ') + 1) + " " + step;
     }

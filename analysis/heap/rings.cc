@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/heap/holder_paths.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -65,19 +66,35 @@ Path LoopThrough(const Heap& heap, Node start) {
   return {};
 }
 
-// The last reference that the program made, rather than the interpreter or autograd.
-const GraphEdge* EdgeToCut(const Heap& heap, const Path& loop) {
-  const auto rank = [&](const GraphEdge* edge) {
-    const std::string& label = heap.LabelOf(*edge);
-    const std::string_view name = AttributeName(heap, *edge);
-    if (edge->kind != EdgeKind::kReference || label.empty()) return 0;
-    const bool is_builtin = name.starts_with("__") || name.starts_with("tb_") || name == "f_back" ||
-                            name.starts_with("next_functions");
-    const bool is_fixed = heap.NameOf(edge->from) == "tuple" && label.starts_with('[');
-    return is_builtin || is_fixed ? 1 : 2;
-  };
-  return *std::max_element(loop.rbegin(), loop.rend(),
-                           [&](auto* a, auto* b) { return rank(a) < rank(b); });
+Cut CutAt(const Heap& heap, const Path& loop, size_t index) {
+  const GraphEdge& edge = *loop[index];
+  const GraphEdge& before = *loop[(index + loop.size() - 1) % loop.size()];
+  const std::string& label = heap.LabelOf(edge);
+  const std::string_view name = AttributeName(heap, edge);
+  const bool in_attributes = before.kind == EdgeKind::kAttributes;
+  const Node owner = in_attributes ? before.from : edge.from;
+  const bool is_librarys = !heap.LibraryOf(owner).empty();
+  if (known::IsOneOf(name, known::kTorchHookTables)) return Cut::kHook;
+  if (is_librarys && (heap.node(owner).methods & recording::kClose) != 0 &&
+      edge.kind != EdgeKind::kAttributes)
+    return Cut::kClose;
+  const bool is_builtin = name.starts_with("__") || name.starts_with("tb_") || name == "f_back" ||
+                          name.starts_with("next_functions");
+  const bool is_layer =
+      name == known::kTorchSubmodules || AttributeName(heap, before) == known::kTorchSubmodules;
+  if (edge.kind != EdgeKind::kReference || label.empty() || is_builtin || is_layer)
+    return Cut::kNone;
+  if (label.starts_with('[') && !in_attributes)
+    return heap.NameOf(edge.from) == "tuple" ? Cut::kNone : Cut::kItem;
+  return is_librarys ? Cut::kLibrarys : Cut::kOwn;
+}
+
+// Of the best, the last: that one points back to the object that holds the memory.
+size_t IndexToCut(const Heap& heap, const Path& loop) {
+  size_t best = 0;
+  for (size_t i = 1; i < loop.size(); ++i)
+    best = CutAt(heap, loop, i) >= CutAt(heap, loop, best) ? i : best;
+  return best;
 }
 
 }  // namespace
@@ -99,7 +116,7 @@ std::vector<Ring> FindRings(const Heap& heap, Node goal, size_t most) {
                                      }));
     if (nearest.empty()) continue;
     // The loop reads best from the object whose reference is to be cut.
-    const size_t cut = std::ranges::find(nearest, EdgeToCut(heap, nearest)) - nearest.begin();
+    const size_t cut = IndexToCut(heap, nearest);
     const size_t before = (cut + nearest.size() - 1) % nearest.size();
     const bool is_inner = nearest[before]->kind == EdgeKind::kAttributes ||
                           nearest[before]->kind == EdgeKind::kClosure;
@@ -107,7 +124,8 @@ std::vector<Ring> FindRings(const Heap& heap, Node goal, size_t most) {
     Path loop = Ancestors(heap, first->from).PathFrom(nearest[cut]->to);
     loop.insert(loop.begin(), nearest[cut]);
     if (is_inner) loop.insert(loop.begin(), first);
-    rings.push_back({std::move(loop), ancestors.PathFrom(first->from), nearest[cut]});
+    rings.push_back({std::move(loop), ancestors.PathFrom(first->from), nearest[cut],
+                     CutAt(heap, nearest, cut)});
   }
   return rings;
 }

@@ -46,10 +46,42 @@ const Annotation& Run::AnnotationOf(StackRef stack) const {
   return found != image->second.end() ? found->second : kNone;
 }
 
+void Run::ChooseUserCode(std::string_view list) {
+  std::set<std::string> scripts;
+  for (const Recording* image : images_) {
+    for (const std::string& word : image->command) {
+      if (word.ends_with(".py"))
+        scripts.insert(
+            (PathOf(image->directory) / PathOf(word)).lexically_normal().generic_string());
+    }
+  }
+  user_code_.Choose(list, images_.empty() ? "" : images_.front()->directory, std::move(scripts));
+}
+
+const std::set<std::string>& Run::PackagesOf(const Recording& image) {
+  const auto [entry, is_new] = packages_.try_emplace(&image);
+  for (const Recording* at = &image; is_new && at != nullptr; at = ParentOf(*at)) {
+    for (const auto& [id, code] : at->codes) entry->second.insert(user_code_.PackageOf(code.file));
+    for (const auto& [id, module] : at->modules)
+      entry->second.insert(user_code_.PackageOf(module.path));
+  }
+  entry->second.erase("");
+  return entry->second;
+}
+
+LibraryCall Run::LibraryCallOf(StackRef stack) const {
+  for (const Frame& frame : PythonFramesOf(stack)) {
+    if (frame.user) break;
+    if (!frame.package.empty() && !known::IsOneOf(frame.package, known::kFrameworks))
+      return {frame.package, frame.function};
+  }
+  return {};
+}
+
 const std::deque<Heap>& Run::HeapsOf(const Recording& image) {
   std::deque<Heap>& heaps = heaps_[&image];
   for (; heaps.size() < image.snapshots.size(); ++progress.snapshots_done)
-    heaps.emplace_back(image.snapshots[heaps.size()]);
+    heaps.emplace_back(image.snapshots[heaps.size()], &PackagesOf(image));
   return heaps;
 }
 
@@ -120,7 +152,7 @@ std::vector<Frame> Run::PythonFramesOf(StackRef stack) const {
   if (raw == nullptr) return frames;
   for (const recording::PythonFrame each : raw->python) {
     Frame& frame = frames.emplace_back(PythonFrame(*stack.recording, each));
-    frame.user = IsUserCode(frame);
+    frame.user = user_code_.Has(frame);
   }
   return frames;
 }
@@ -130,7 +162,7 @@ std::vector<SourceFile> Run::UserSourcesOf(const Recording& image) const {
   for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
     for (const auto& [id, code] : at->codes) {
       const Frame frame = PythonFrame(*at, {.code = id});
-      if (IsUserCode(frame)) files.insert(frame.file);
+      if (user_code_.Has(frame)) files.insert(frame.file);
     }
   }
   std::vector<SourceFile> sources;
@@ -160,7 +192,7 @@ std::vector<Frame> Run::FramesOf(StackRef stack, bool with_libraries) {
     }
   }
   for (; python != raw->python.end(); ++python) frames.push_back(PythonFrame(image, *python));
-  for (Frame& frame : frames) frame.user = IsUserCode(frame);
+  for (Frame& frame : frames) frame.user = user_code_.Has(frame);
   return frames;
 }
 
@@ -187,7 +219,8 @@ Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) con
               : code->file,
       .line = static_cast<int>(frame.line),
       .python = true,
-      .owner = code->owner};
+      .owner = code->owner,
+      .package = user_code_.PackageOf(code->file)};
 }
 
 }  // namespace whoholds::analysis

@@ -14,6 +14,7 @@
 #include "analysis/run/annotations.h"
 #include "analysis/run/sources.h"
 #include "analysis/run/symbolizer.h"
+#include "analysis/run/user_code.h"
 #include "recording/reader.h"
 
 namespace whoholds::analysis {
@@ -69,9 +70,17 @@ class Run {
   void OmitSource() { with_source_ = false; }
   bool with_source() const { return with_source_; }
   Sources& sources() { return sources_; }
+  // Call it before anything is asked. `list` is that of --my-code, and may be empty.
+  void ChooseUserCode(std::string_view list);
+  const UserCode& user_code() const { return user_code_; }
 
   // The process that asked for this analysis. It still runs, so its recording rightly has no end.
-  void SetAsker(const Recording& image) { asker_ = &image; }
+  // If it asks about one scope, it wants all that is in there, whatever the peak of the whole is.
+  void SetAsker(const Recording& image, bool about_scope = false) {
+    asker_ = &image;
+    is_about_scope_ = about_scope;
+  }
+  bool is_about_scope() const { return is_about_scope_; }
   bool IsAsker(const Recording& image) const { return &image == asker_; }
 
   // Oldest first.
@@ -87,6 +96,8 @@ class Run {
   std::vector<std::string_view> LibrariesOf(StackRef stack) const;
   // Innermost first.
   std::vector<Frame> PythonFramesOf(StackRef stack) const;
+  // The innermost function below the user's line that is in a package other than a framework.
+  LibraryCall LibraryCallOf(StackRef stack) const;
   Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
   // The user's own Python files that any stack passes through.
   std::vector<SourceFile> UserSourcesOf(const Recording& image) const;
@@ -104,6 +115,8 @@ class Run {
     return nullptr;
   }
 
+  // The installed ones that its stacks pass through.
+  const std::set<std::string>& PackagesOf(const Recording& image);
   std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
                                   bool with_libraries);
 
@@ -113,9 +126,12 @@ class Run {
   std::map<StackRef, Line> lines_;
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
+  std::map<const Recording*, std::set<std::string>> packages_;
+  UserCode user_code_;
   Symbolizer symbolizer_;
   Sources sources_{*this};
   const Recording* asker_ = nullptr;
+  bool is_about_scope_ = false;
   bool with_source_ = true;
 };
 

@@ -140,7 +140,7 @@ std::string Sources::Quote(const SourceFile& file, int line) {
   if (line <= 0) return "";
   if (const std::string* text = Find(file, line)) return *text;
   const Frame frame{.file = file.path, .module = file.module, .python = file.module.empty()};
-  if (IsUserCode(frame) && recording::LanguageOf(file.path)) {
+  if (run_.user_code().Has(frame) && recording::LanguageOf(file.path)) {
     const Version version = VersionOf(file);
     if (version.name.empty()) unstamped_.insert(file.path);
     // A notebook's cell has a path and no file, and a program may be built on another machine.
@@ -171,7 +171,8 @@ QuotedLines Sources::LinesToKeep() {
       for (const recording::PythonFrame each : stack.python) {
         if (!seen.insert({each.code, uint32_t{each.line}}).second) continue;
         const Frame frame = run_.PythonFrame(*image, each);
-        if (frame.line > 0 && IsUserCode(frame)) Find({image, frame.file, ""}, frame.line);
+        if (frame.line > 0 && run_.user_code().Has(frame))
+          Find({image, frame.file, ""}, frame.line);
       }
     }
   }

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "analysis/run/paths.h"
 #include "recording/installed_paths.h"
 #include "recording/known_libraries.h"
 
@@ -17,8 +21,8 @@ using recording::IsWindowsPath;
 // Lower is better.
 int Rank(const Frame& frame) {
   if (frame.user) return frame.file.starts_with('<') ? 1 : 0;
-  if (frame.python && IsInInstalledPackage(frame.file))
-    return known::HasOneOf(frame.file, known::kFrameworkFolders) ? 3 : 2;
+  if (frame.python && !frame.package.empty())
+    return known::IsOneOf(frame.package, known::kFrameworks) ? 3 : 2;
   if (frame.python) return 4;
   return IsLibraryModule(frame.module) ? 6 : 5;
 }
@@ -37,9 +41,52 @@ bool IsLibraryModule(std::string_view module) {
          (IsWindowsPath(module) && known::HasOneOf(module, known::kWindowsLibraryFolders));
 }
 
-bool IsUserCode(const Frame& frame) {
+void UserCode::Choose(std::string_view list, const std::string& directory,
+                      std::set<std::string> scripts) {
+  scripts_ = std::move(scripts);
+  packages_.clear();
+  std::vector<std::string> entries = absl::StrSplit(std::string(list), ',', absl::SkipWhitespace());
+  for (std::string& entry : entries) {
+    absl::StripAsciiWhitespace(&entry);
+    if (entry.find_first_of("./\\") != std::string::npos) {
+      entry = (PathOf(directory) / PathOf(entry)).lexically_normal().generic_string();
+      if (entry.ends_with('/')) entry.pop_back();
+    }
+    chosen_.push_back(std::move(entry));
+  }
+}
+
+bool UserCode::IsChosen(std::string_view path) const {
+  const std::string file = absl::StrCat(std::string(path), "/");
+  return std::ranges::any_of(chosen_, [&](const std::string& entry) {
+    if (entry.find('/') == std::string::npos) {
+      return absl::StrContains(file, "/" + entry + "/") || file.ends_with("/" + entry + ".py/");
+    }
+    // A project's folder may hold its virtual environment.
+    return file.starts_with(entry + "/") && !IsInstalledPython(path.substr(entry.size()));
+  });
+}
+
+std::string UserCode::PackageOf(std::string_view path) const {
+  if (const auto known = packages_.find(path); known != packages_.end()) return known->second;
+  std::string& package = packages_[std::string(path)];
+  if (IsChosen(path)) return package;
+  constexpr std::string_view kPackages = "-packages/";
+  if (IsInInstalledPackage(path) && path.find(kPackages) != std::string_view::npos) {
+    path.remove_prefix(path.rfind(kPackages) + kPackages.size());
+    package = path.substr(0, path.find_first_of("./"));
+  } else if (!IsInstalledPython(path) && recording::IsAbsolutePath(path)) {
+    package = installed_.PackageOf(path);
+  }
+  return package;
+}
+
+bool UserCode::Has(const Frame& frame) const {
   const std::string& file = frame.file;
-  if (file.empty() || IsInstalledPython(file)) return false;
+  if (frame.python && !chosen_.empty()) return IsChosen(file) || scripts_.contains(file);
+  if (file.empty() || IsInstalledPython(file) ||
+      !PackageOf(frame.python ? file : frame.module).empty())
+    return false;
   if (frame.python) {
     // The script that pip writes for a package's command.
     const bool is_command = (absl::StrContains(file, "/bin/") && !file.ends_with(".py")) ||

@@ -1,17 +1,40 @@
 // Tells the user's own code from the standard library and installed packages.
 #pragma once
 
+#include <map>
+#include <set>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/model.h"
+#include "analysis/run/installed.h"
 
 namespace whoholds::analysis {
 
 bool IsInWindowsFolder(std::string_view path);
 
 bool IsLibraryModule(std::string_view module);
-bool IsUserCode(const Frame& frame);
+
+class UserCode {
+ public:
+  // As --my-code lists it: packages, folders and files. Of Python's files, only those and the
+  // scripts are then the user's. Relative paths are from `directory`.
+  void Choose(std::string_view list, const std::string& directory, std::set<std::string> scripts);
+
+  bool Has(const Frame& frame) const;
+  // The installed package that a file is part of. Empty for the user's and the standard library's.
+  std::string PackageOf(std::string_view path) const;
+
+ private:
+  bool IsChosen(std::string_view path) const;
+
+  InstalledPackages installed_;
+  std::vector<std::string> chosen_;  // Names of packages, and absolute paths.
+  std::set<std::string> scripts_;
+  mutable std::map<std::string, std::string, std::less<>> packages_;
+};
 
 // The frame to blame: the innermost of the user's, or else the nearest thing to one. Null only for
 // an empty stack.

@@ -84,12 +84,23 @@ class PeakChooser {
     for (auto& [time, change] : data_) change = level += change;
   }
 
-  int64_t Score(const TimelineSample& sample) const {
-    const auto after = data_.upper_bound(sample.time);
-    return ScoreOf(sample, after == data_.begin() ? 0 : std::prev(after)->second);
+  int64_t Score(const TimelineSample& sample) const { return ScoreOf(sample, DataAt(sample.time)); }
+
+  std::vector<Reading> WithoutCode(const Samples& samples) const {
+    std::vector<Reading> readings;
+    for (const TimelineSample& sample : samples) {
+      const uint64_t code = SaturatingSub(sample.kernel[kFile], DataAt(sample.time));
+      readings.push_back({sample.time, TotalOf(sample) - code});
+    }
+    return readings;
   }
 
  private:
+  uint64_t DataAt(MachineTime time) const {
+    const auto after = data_.upper_bound(time);
+    return after == data_.begin() ? 0 : std::prev(after)->second;
+  }
+
   void AddStretch(Lifespan time, uint64_t bytes) {
     data_[time.begin] += bytes;
     data_[std::max(time.begin, time.end)] -= bytes;
@@ -307,6 +318,21 @@ void AddCoverage(const Trees& trees, std::vector<Coverage>& coverage) {
 }
 
 }  // namespace
+
+std::vector<Reading> ReadingsOf(const Trees& trees, const Tree& tree) {
+  return PeakChooser(trees, tree).WithoutCode(SamplesOf(trees, tree));
+}
+
+std::vector<Reading> ReadingsOf(const Trees& trees, const Recording& image) {
+  return PeakChooser(trees, trees.TreeOf(image)).WithoutCode(OwnSamples(image));
+}
+
+uint64_t PeakOfTree(const Trees& trees, const Tree& tree) {
+  uint64_t peak = 0;
+  for (const TimelineSample& sample : SamplesOf(trees, tree))
+    peak = std::max(peak, TotalOf(sample));
+  return peak;
+}
 
 void AddTimelines(const Run& run, const Trees& trees, Report& report) {
   if (trees.all().empty()) return;

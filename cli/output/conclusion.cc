@@ -103,11 +103,13 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
   analysis::Run recorded(evidence.recordings);
+  recorded.ChooseUserCode(run.my_code);
   recorded.sources().Restore(evidence.lines);
   recorded.sources().Restore(run.scripts);
   if (run.no_source || options.no_source) recorded.OmitSource();
   analysis::Report report = BuildReport(recorded, evidence, run);
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
+  analysis::Suppress(*rules, report.minor_findings);
 
   for (const std::string& line : report::DescribeEffort(report)) LogDetail(line);
 

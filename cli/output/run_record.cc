@@ -29,6 +29,7 @@ RunRecord Decode(const Json& json) {
   if (json.contains("signal")) record.exit.signal = json.at("signal").get<int>();
   record.min_finding = json.at("min_finding").get<uint64_t>();
   record.no_source = json.value("no_source", false);
+  record.my_code = Unescape(json.value("my_code", Json("")));
   record.attached = json.value("attached", false);
   record.job = Unescape(json.value("job", Json("")));
   record.suppressions = Unescape(json.at("suppressions"));
@@ -52,6 +53,7 @@ std::string EncodeRunRecord(const RunRecord& record) {
   Json json = {{"command", Json::array()},
                {"min_finding", record.min_finding},
                {"no_source", record.no_source},
+               {"my_code", absl::CEscape(record.my_code)},
                {"attached", record.attached},
                {"job", absl::CEscape(record.job)},
                {"suppressions", absl::CEscape(record.suppressions)},

@@ -20,6 +20,7 @@ struct RunRecord {
   analysis::Exit exit;
   uint64_t min_finding = 0;
   bool no_source = false;
+  std::string my_code;
   bool attached = false;     // Nobody then waits for the program's end.
   std::string job;           // What its launcher calls the job, if this is one rank of it.
   std::string suppressions;  // The rules' text, since their file may change or go.

@@ -117,6 +117,7 @@ absl::StatusOr<uint64_t> Suppress(const Question& question, analysis::Report& re
   if (!text.ok()) return absl::InvalidArgumentError(text.status().message());
   const auto rules = analysis::ParseSuppressions(*text);
   if (!rules.ok()) return rules.status();
+  analysis::Suppress(*rules, report.minor_findings);
   return analysis::Suppress(*rules, report.findings);
 }
 
@@ -173,7 +174,8 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   if (question.values.contains("scope")) analysis::KeepOnlyScope(family, question.Text("scope"));
 
   analysis::Run recorded(family);
-  recorded.SetAsker(family[0]);
+  recorded.SetAsker(family[0], question.values.contains("scope"));
+  recorded.ChooseUserCode(question.run.my_code);
   if (question.OmitsSource()) recorded.OmitSource();
   const bool findings_only = question.values.contains("findings-only");
   analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
@@ -197,6 +199,7 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
 
 absl::StatusOr<Answer> AnswerCheck(const Question& question, const Recording& own) {
   analysis::Run recorded({&own, 1});
+  recorded.ChooseUserCode(question.run.my_code);
   if (question.OmitsSource()) recorded.OmitSource();
   analysis::Report report{.findings = analysis::AnalyzeCheck(
                               recorded, recording::ProgramTime(question.Number("time")))};

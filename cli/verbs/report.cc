@@ -42,7 +42,8 @@ Syntax ReportSyntax() {
     }
     if (spec.name == "force") spec.help = "Replace reports that are not of these recordings";
     if (spec.name == "fail-over") spec.help = "Exit 23 if confirmed findings add up to more";
-    if (spec.name == "min-finding" || spec.name == "suppressions") spec.fallback = "as in the run";
+    if (spec.name == "min-finding" || spec.name == "suppressions" || spec.name == "my-code")
+      spec.fallback = "as in the run";
     syntax.options.push_back(spec);
   }
   return syntax;
@@ -163,6 +164,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   }
   run.no_source |= evidence.options_are_lost;  // It may have been one of them.
   if (arguments->given.contains("no-source")) run.no_source = options.no_source;
+  if (!options.my_code.empty()) run.my_code = options.my_code;
   if (!options.suppressions.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);
     if (!rules.ok()) return Fail(rules.status());

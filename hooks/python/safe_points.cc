@@ -75,7 +75,10 @@ void TakeSnapshotIfWanted(Moment moment) {
 void TearDown() {
   TakeSnapshotIfWanted(Moment::kTeardown);
   state = State::kDone;
-  Observe([](Tracker& t) { t.snapshots().ForgetCollection(); });
+  Observe([](Tracker& t) {
+    t.snapshots().ForgetCollection();
+    t.OnTeardown();
+  });
   DisarmCanary();
 }
 

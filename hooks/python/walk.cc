@@ -1,6 +1,7 @@
 #include "hooks/python/walk.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "hooks/python/classes.h"
 #include "hooks/python/labels.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
@@ -89,10 +90,15 @@ class Describer {
     }
     const auto* python = object.As<Object>();
     const std::string name = NameOfCodeHolder(python);
-    return graph_.AddNode(
+    const Kind kind = objects_.KindOf(python);
+    const uint32_t node = graph_.AddNode(
         name.empty() ? objects_.NameOf(python) : name,
-        objects_.KindOf(python) == Kind::kOpaque ? NodeKind::kOpaque : NodeKind::kObject,
-        ViewOf(object));
+        kind == Kind::kOpaque ? NodeKind::kOpaque : NodeKind::kObject, ViewOf(object));
+    if (name.empty() && (kind == Kind::kPlain || kind == Kind::kOpaque)) {
+      const Classes::Traits& traits = classes_.Of(TypeOf(python));
+      graph_.DescribeClass(node, traits.package, traits.methods);
+    }
+    return node;
   }
 
   // A view that stands for others has their bytes too. Those that overlap cover no more than their
@@ -229,6 +235,7 @@ class Describer {
   absl::flat_hash_map<const Object*, const Object*> cell_names_;
   std::vector<uint64_t> explained_;
   HolderGraph graph_;
+  Classes classes_;
   bool is_out_of_room_ = false;
   std::vector<bool> has_way_;  // Only from then on.
 

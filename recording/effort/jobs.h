@@ -66,9 +66,9 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
     {Job::kBriefScan, 0.04, 0.05, Refusal::kRoutine, "search for parts of short-lived blocks",
      "a slice or gathered rows that were copied only at the peak may be missed"},
     {Job::kComparison, 0.09, 0.15, Refusal::kRoutine, "whole comparisons",
-     "copies were compared in samples, which can miss a small edit"},
+     "repeats of a copy were compared in samples, and a killed process's copies may be only suspected"},
     {Job::kBriefComparison, 0.09, 0.05, Refusal::kRoutine, "whole comparisons of short-lived copies",
-     "copies were compared in samples, which can miss a small edit"},
+     "repeats of a copy were compared in samples"},
     {Job::kRecheck, 0.05, 0.1, Refusal::kRoutine, "checks of live copies",
      "if the process is killed, its copies may be only suspected"},
     {Job::kFingerprints, 0.2, 0.1, Refusal::kNotable, "hashes of loaded blocks",
@@ -101,6 +101,8 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "the account over time has fewer points"},
     {Job::kSurvey, 0.2, 0.15, Refusal::kRoutine, "surveys of mappings and of malloc's heaps",
      "freed memory is estimated from samples, and more of the account may be unknown"},
+    {Job::kWholeHashes, 0.6, 0.3, Refusal::kRoutine, "whole hashes of loaded blocks",
+     "what several processes load may be only suspected"},
 });
 // clang-format on
 

@@ -41,6 +41,7 @@ enum class Job : uint32_t {
   kSamples,
   kTally,
   kSurvey,
+  kWholeHashes,
 };
 
 // What a job did, in units that are the same on a slow or busy machine.

@@ -88,8 +88,9 @@ struct Header {
   // was given back, or Max() while it is in use; and the kernel's high-water mark, if it set that.
   MachineTime scratch_until{};
   uint64_t scratch_high_water = 0;
+  ProgramTime teardown{};  // The program's own code had run, and the interpreter began to end.
 };
-static_assert(sizeof(Header) == 256);
+static_assert(sizeof(Header) == 264);
 
 enum class RecordType : uint32_t {
   kProcess = 1,
@@ -303,8 +304,17 @@ struct CopySiteRecord {
   ProgramTime open_since{};
   uint64_t open_equal_bytes = 0;  // The part of them that was equal at the last check.
   uint64_t total_bytes = 0;       // Of all the copies that hooks saw being made.
+
+  uint64_t whole_bytes = 0;       // Of all the copies that were equal in every byte.
+  uint64_t open_whole_bytes = 0;  // The part of the open ones that was, at the last such check.
+  // From the first copy that was not seen to differ, to the last.
+  ProgramTime first_opened{};
+  ProgramTime last_closed{};
+  // The two sides of one of the largest.
+  BlockId source_block{};
+  BlockId destination_block{};
 };
-static_assert(sizeof(CopySiteRecord) == 248);
+static_assert(sizeof(CopySiteRecord) == 296);
 
 struct TimelineSample {
   MachineTime time{};

@@ -51,4 +51,26 @@ struct LagRecord {
 };
 static_assert(sizeof(LagRecord) == 2056);
 
+// One reading of the process's memory.
+struct HighSample {
+  ProgramTime time{};
+  uint64_t resident = 0;  // Without libraries' code.
+  uint64_t live = 0;      // In blocks and small objects, resident or not.
+  StackId stack{};        // Of the last allocation before it.
+  uint32_t reserved = 0;
+
+  // An allocator may keep what is freed, so that only `live` tells two readings apart.
+  constexpr bool Replaces(const HighSample& earlier) const {
+    return resident + (live / 16) >= earlier.resident + (earlier.live / 16);
+  }
+};
+
+// The highest reading of each stretch of the run, from which analysis tells what a fix would save.
+struct HighsRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfHistory + 3;
+  uint64_t count = 0;
+  uint64_t interval = 0;
+  std::array<HighSample, 256> samples{};
+};
+
 }  // namespace whoholds::recording

@@ -46,10 +46,14 @@ enum class EdgeKind : uint8_t {
 
 constexpr bool IsRoot(EdgeKind kind) { return kind <= EdgeKind::kNativeRoot; }
 
+// Methods by which an object may be told to let go of what it holds.
+enum Method : uint8_t { kClose = 1, kReset = 2 };
+
 struct GraphNode {
   uint32_t name = 0;  // An index into the texts, of which the first is empty.
   NodeKind kind = NodeKind::kObject;
-  std::array<uint8_t, 3> reserved{};
+  uint8_t methods = 0;   // Those of Method that its class has.
+  uint16_t package = 0;  // The text that names its class's top-level package, if that is known.
   uint64_t view_address = 0;  // For a tensor or array, its first element and its own bytes.
   uint64_t view_bytes = 0;
 };
@@ -127,7 +131,9 @@ struct CollectedRecord {
   uint64_t peak_serial = 0;  // Of the latest peak at which one was alive.
   Memory memory{};
   std::array<uint8_t, 7> reserved{};
+  uint64_t most_at_once = 0;
+  uint64_t at_peak = 0;  // Alive at the peak of `peak_serial`.
 };
-static_assert(sizeof(CollectedRecord) == 64);
+static_assert(sizeof(CollectedRecord) == 80);
 
 }  // namespace whoholds::recording

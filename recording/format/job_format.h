@@ -94,6 +94,7 @@ struct FingerprintRecord {
   Allocator allocator{};
   uint8_t reserved = 0;
   std::array<uint32_t, kMostWindows> hashes{};  // Zero for a window that was not resident.
+  uint64_t whole_hash = 0;                      // Of every byte, or zero if they were not read.
 
   // Windows start at multiples of a power of two, so that ranges which overlap share some.
   constexpr uint64_t Stride() const {

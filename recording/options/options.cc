@@ -225,6 +225,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
        return StoreSwitch(text, options.native_holders);
      },
      [](const Options& options) { return std::string(options.native_holders ? "1" : "0"); }},
+    {"my-code", 0, "WHOHOLDS_MY_CODE", "LIST", "",
+     "Blame only the script and these packages, folders and files, separated by commas", false,
+     [](std::string_view text, Options& options) { return StorePath(text, options.my_code); },
+     [](const Options& options) { return options.my_code; }},
     {"no-source", 0, "WHOHOLDS_NO_SOURCE", "", "",
      "Leave the text of source lines out of the reports", false,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.no_source); },
@@ -340,6 +344,8 @@ bool DecodeHandoff(std::string_view text, Options& options) {
     for (const char digit : digits) length = length * 10 + static_cast<size_t>(digit - '0');
     if (length >= text.size() || text[length] != ';') return false;
 
+    if (name == kFirstProcessEntry.substr(0, kFirstProcessEntry.find('=')))
+      decoded.is_first_process = true;
     if (name == kKeyEntry) decoded.hash_key = ParseKey({text.data(), length});
     // An unknown name comes from a newer command, and is passed over.
     const auto spec = std::ranges::find(kOptions, name, &OptionSpec::name);

@@ -32,6 +32,7 @@ struct Options {
   PauseBudget snapshot_budget;
   std::optional<uint64_t> fail_over;
   std::string suppressions;
+  std::string my_code;
   bool force = false;
   bool quiet = false;
   bool verbose = false;
@@ -41,7 +42,8 @@ struct Options {
   bool native_holders = false;
   bool no_source = false;
   bool no_mask = false;
-  HashKey hash_key{};  // No user sets it, but it travels in the hand-off.
+  HashKey hash_key{};             // No user sets it, but it travels in the hand-off.
+  bool is_first_process = false;  // The hand-off had kFirstProcessEntry, which is not passed on.
 };
 
 struct OptionSpec {
@@ -73,6 +75,8 @@ std::string ApplyEnvironment(const char* const* environment, Options& options);
 // the library's path, followed by ":" and the previous value if there was one, even an empty one.
 // The shim undoes both before the program can look.
 inline constexpr std::string_view kHandoffVariable = "WHOHOLDS_HANDOFF";
+// The launcher adds this for the program that it starts.
+inline constexpr std::string_view kFirstProcessEntry = "first-process=1:1;";
 std::string EncodeHandoff(const Options& options);
 bool DecodeHandoff(std::string_view text, Options& options);
 

@@ -47,7 +47,7 @@ Json JsonOf(const analysis::Finding& finding) {
           {"bytes", finding.bytes},       {"memory", NameOf(finding.memory)},
           {"detail", words.detail},       {"sites", std::move(sites)},
           {"holders", finding.holders},   {"held_sides", HeldSides(finding)},
-          {"advice", words.advice}};
+          {"advice", words.advice},       {"saves", finding.saving.bytes}};
 }
 
 Json JsonOf(const analysis::FileUse& file) {
@@ -102,6 +102,7 @@ Json DiffJson(const Diff& diff) {
           {"after", RunJson(diff.after)},
           {"peak_change", analysis::Change(diff.before.report.peak.HostTotal(),
                                            diff.after.report.peak.HostTotal())},
+          {"predicted_saving", comparison.predicted_saving},
           {"added_bytes", comparison.added_bytes},
           {"changes", std::move(findings)},
           {"account", std::move(account)},

@@ -77,6 +77,8 @@ analysis::Finding FindingOf(const Json& json) {
   analysis::Finding finding{.sites = ListOf(json, "sites", SiteOf)};
   finding.kind = EnumOf<analysis::Kind>("kind", json.at("kind"));
   json.at("bytes").get_to(finding.bytes);
+  Read(json, "saves", finding.saving.bytes);
+  Read(json, "peak_before", finding.saving.peak_before);
   ReadName(json, "level", finding.level);
   ReadName(json, "memory", finding.memory);
   analysis::Words& words = finding.saved_words.emplace();

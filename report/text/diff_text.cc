@@ -181,6 +181,13 @@ std::string RenderDiffText(const Diff& diff) {
   const analysis::Comparison& comparison = diff.comparison;
   std::string out;
   AddDiffLine(out, Headline(diff));
+  if (comparison.predicted_saving > 0) {
+    const int64_t change =
+        analysis::Change(diff.before.report.peak.HostTotal(), diff.after.report.peak.HostTotal());
+    AddDiffLine(out, absl::StrCat("The fixes were predicted to change the peak by -",
+                                  FormatBytes(comparison.predicted_saving), ", and it changed by ",
+                                  Signed(change), "."));
+  }
   for (const std::string& caveat : comparison.caveats) AddDiffLine(out, caveat);
   if (!comparison.findings.empty()) out += "\n";
   for (const analysis::FindingChange& change : comparison.findings) AddChangedFinding(out, change);

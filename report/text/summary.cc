@@ -99,6 +99,7 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
   const analysis::Words words = WordsOf(finding);
   AddProse(out, Label(NameOf(finding.level)), words.evidence);
   AddProse(out, Label("fix"), words.advice);
+  AddProse(out, Label("saves"), DescribeSaving(finding));
 }
 
 void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings,
@@ -109,7 +110,7 @@ void AddFindings(std::string& out, const std::vector<analysis::Finding>& finding
     AddFinding(out, ++shown, finding, names);
   }
   if (shown < findings.size()) {
-    absl::StrAppend(&out, "\n", Count(findings.size() - shown, "smaller finding"),
+    absl::StrAppend(&out, "\n", Count(findings.size() - shown, "more finding"),
                     " in the report.\n");
   }
 }

@@ -160,6 +160,7 @@ void DropSmallTimelines(const analysis::Report& report, Json& processes) {
 std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
                        const analysis::Views& views) {
   Json json = Json::parse(RenderJson(report, suppressed));
+  json.erase("minor_findings");
   FrameTable frames;
   frames.ReplaceStacks(json);
   DropSmallTimelines(report, json["processes"]);
@@ -174,6 +175,7 @@ std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
   for (size_t i = 0; i < report.findings.size(); ++i) {
     Json& finding = json["findings"][i];
     finding["circumstances"] = DescribeCircumstances(report.findings[i]);
+    finding["saving"] = DescribeSaving(report.findings[i]);
     finding["counted_pointers"] = report.findings[i].cause == analysis::Cause::kPointerCycle;
     if (i < views.flows.size() && !views.flows[i].stages.empty()) {
       finding["flow"] = FlowJson(views.flows[i], names, frames);

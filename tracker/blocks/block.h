@@ -77,6 +77,8 @@ struct CopyEdge {
   CopySite* site = nullptr;
   uint64_t open_bytes = 0;
   uint64_t equal_bytes = 0;
+  uint64_t whole_bytes = 0;
+  ProgramTime compared_whole{};  // While it was open.
 
   bool InvolvesDevice() const;
   bool IsPlain() const { return !layout && matches.empty(); }

@@ -52,6 +52,7 @@ class BlockTable {
 
   // In a forked child, whose parent keeps the old slots.
   void Inherit();
+  bool HasInherited() const { return last_inherited_ != BlockId{}; }
   bool IsInherited(const Block& block) const { return block.id <= last_inherited_; }
 
  private:

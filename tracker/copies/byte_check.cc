@@ -184,8 +184,7 @@ class Comparer {
       Tile(layout, index, side);
     }
     passed_sample_ = !different_;
-    if (depth == Depth::kEveryRow) Comb(layout);
-    if (depth < Depth::kEveryByte) return;
+    if (depth == Depth::kSample) return;
     const uint64_t step = across_ == 0 ? 16 * kKiB : 256;
     std::ranges::fill(index, 0);
     for (size_t i = 0; i < index.size() && !IsOver();) {
@@ -193,34 +192,6 @@ class Comparer {
       for (i = 0; i < index.size(); index[i++] = 0) {
         index[i] += i == 0 || i == across_ ? step : 1;
         if (index[i] < dimensions[i].size) break;
-      }
-    }
-  }
-
-  // Single elements, a prime number apart so that they fall on every column too.
-  void Comb(const Layout& layout) {
-    constexpr uint64_t kStep = 251;
-    constexpr uint64_t kAtOnce = 256 * kStep;
-    const uint64_t from_size = SizeOf(layout.source_type);
-    const uint64_t to_size = SizeOf(layout.destination_type);
-    const uint64_t elements = layout.Elements();
-    for (uint64_t first = 0; first < elements && !IsOver(); first += kAtOnce) {
-      for (uint64_t element = first; element < std::min(elements, first + kAtOnce);
-           element += kStep) {
-        uint64_t from = 0;
-        uint64_t to = 0;
-        uint64_t rest = element;
-        for (const Layout::Dimension& dimension : layout.dimensions) {
-          from += rest % dimension.size * dimension.source_stride;
-          to += rest % dimension.size * dimension.destination_stride;
-          rest /= dimension.size;
-        }
-        Want(Range::Of(from * from_size, from_size), Range::Of(to * to_size, to_size));
-      }
-      if (!Read()) continue;
-      for (uint64_t i = 0; i < copy_.bytes().size() / to_size; ++i) {
-        different_ |= !IsCastOf(layout.source_type, &source_.bytes()[i * from_size],
-                                layout.destination_type, &copy_.bytes()[i * to_size]);
       }
     }
   }
@@ -239,28 +210,25 @@ class Comparer {
       to += index[i] * layout.dimensions[i].destination_stride;
     }
     bool resident = true;
-    const auto want = [&](Side& side, uint64_t element, uint64_t size) {
-      const Range part = Range::Of(element * size, size);
-      resident = resident && side.Has(part);
-      if (resident) side.Want(part);
+    const auto want = [&](Side& side, uint64_t first, uint64_t count, uint64_t stride,
+                          uint64_t size) {
+      const uint64_t run = stride == 1 ? count : 1;
+      for (uint64_t i = 0; i < count && resident; i += run) {
+        const Range part = Range::Of((first + (i * stride)) * size, run * size);
+        resident = side.Has(part);
+        if (resident) side.Want(part);
+      }
     };
-    for (uint64_t y = 0; y < height; ++y) {
-      for (uint64_t x = 0; x < width; ++x) {
-        want(source_, from + (y * down.source_stride) + (x * across.source_stride), from_size);
-      }
-    }
-    for (uint64_t x = 0; x < width; ++x) {
-      for (uint64_t y = 0; y < height; ++y) {
-        want(copy_, to + (y * down.destination_stride) + (x * across.destination_stride), to_size);
-      }
-    }
+    if (width == 1) want(source_, from, height, down.source_stride, from_size);
+    for (uint64_t y = 0; width > 1 && y < height; ++y)
+      want(source_, from + (y * down.source_stride), width, across.source_stride, from_size);
+    for (uint64_t x = 0; x < width; ++x)
+      want(copy_, to + (x * across.destination_stride), height, down.destination_stride, to_size);
     if (!Read() || !resident) return;
-    for (uint64_t y = 0; y < height; ++y) {
-      for (uint64_t x = 0; x < width; ++x) {
-        different_ |=
-            !IsCastOf(layout.source_type, &source_.bytes()[((y * width) + x) * from_size],
-                      layout.destination_type, &copy_.bytes()[((x * height) + y) * to_size]);
-      }
+    for (uint64_t x = 0; x < width && !different_; ++x) {
+      different_ =
+          !AreCastsOf(layout.source_type, &source_.bytes()[x * from_size], width * from_size,
+                      layout.destination_type, &copy_.bytes()[x * height * to_size], height);
     }
   }
 

@@ -23,7 +23,6 @@ struct Comparison {
 
 enum class Depth : uint8_t {
   kSample,
-  kEveryRow,  // For casts and transposes, whose every element would take too long.
   kEveryByte,
   kInPlace,  // The same, three times as fast, but it may start a process.
 };

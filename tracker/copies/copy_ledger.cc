@@ -17,6 +17,27 @@ constexpr uint64_t kLongestRepeatStep = 64;
 // Where no verdict could enlarge its finding, only one in this many is compared thoroughly.
 constexpr uint64_t kThoroughRepeatStep = 1024;
 
+// A copy below the peak that lasted for less than this part of the run so far is not worth a proof.
+constexpr uint64_t kPartsOfRunForProof = 32;
+
+// Only blocks that a snapshot has seen can be shown with their holders.
+void OfferAsPair(const CopyEdge& edge) {
+  CopySite& site = *edge.site;
+  const bool were_seen =
+      edge.source->holding.last_sighting != 0 && edge.destination->holding.last_sighting != 0;
+  if (site.state.source_block != BlockId{} && (!were_seen || edge.Bytes() <= site.bytes_of_pair))
+    return;
+  site.bytes_of_pair = were_seen ? edge.Bytes() : 0;
+  site.state.source_block = edge.source->id;
+  site.state.destination_block = edge.destination->id;
+}
+
+void Prolong(recording::CopySiteRecord& state, const CopyEdge& edge, ProgramTime now) {
+  if (!state.first_opened.IsSet() || edge.opened < state.first_opened)
+    state.first_opened = edge.opened;
+  state.last_closed = now;
+}
+
 void Include(Overlap& overlap, ProgramTime begin, uint64_t bytes, Nanoseconds lasted) {
   overlap.bytes += bytes;
   ++overlap.count;
@@ -75,14 +96,16 @@ void CopyLedger::Open(CopyEdge& edge) {
     }
   }
   edge.site = site.get();
-  edge.open_bytes = edge.equal_bytes = 0;
+  edge.open_bytes = edge.equal_bytes = edge.whole_bytes = 0;
+  edge.compared_whole = {};
+  OfferAsPair(edge);
   if (site->state.open_count++ == 0) site->state.open_since = edge.since;
-  SetOpenBytes(edge, edge.presumed ? 0 : edge.Bytes(), 0);
+  SetOpenBytes(edge, edge.presumed ? 0 : edge.Bytes(), 0, 0);
 }
 
 void CopyLedger::Withdraw(CopyEdge& edge) {
   --edge.site->state.open_count;
-  SetOpenBytes(edge, 0, 0);
+  SetOpenBytes(edge, 0, 0, 0);
 }
 
 void CopyLedger::SetShape(const CopyEdge& edge, DType type, const Shape& shape) {
@@ -126,9 +149,22 @@ bool CopyLedger::MayAssumeEqual(const CopyEdge& edge) const {
          context_.scopes_counting_brief_copies == 0;
 }
 
-// Sampling misses a copy of which a few rows were changed, so what could become a finding is
-// compared whole. Short-lived copies are a job of their own, so that they cannot use up the share
-// of the others.
+// Sampling misses a copy of which a few rows were changed, so a finding is confirmed only if every
+// byte was compared. No budget refuses that, but it is done once: for as many bytes as the site has
+// held at one time.
+bool CopyLedger::NeedsProof(const CopyEdge& edge, ProgramTime now) const {
+  const CopySite& site = *edge.site;
+  const uint64_t settled = std::max(site.state.lasting.bytes, site.state.at_peak.bytes);
+  const uint64_t stake = std::max(site.most_open_bytes, edge.presumed ? settled + edge.Bytes() : 0);
+  const bool may_matter = AtPeak(edge) || edge.opened <= site.last_lasting_end ||
+                          context_.scopes_counting_brief_copies > 0 ||
+                          now.Since(edge.since) >= now.Since(context_.opened) / kPartsOfRunForProof;
+  return may_matter && site.bytes_tried_whole < stake &&
+         std::max(most_open_bytes_, stake) >= context_.options.min_finding / 8;
+}
+
+// A later copy may differ although the first did not. Short-lived copies are a job of their own, so
+// that they cannot use up the share of the others.
 std::optional<Job> CopyLedger::AskToCompareWhole(const CopyEdge& edge, ProgramTime now) {
   const recording::CopySiteRecord& state = edge.site->state;
   const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
@@ -146,28 +182,35 @@ std::optional<Job> CopyLedger::AskToCompareWhole(const CopyEdge& edge, ProgramTi
 
 std::pair<Comparison, recording::Evidence> CopyLedger::Examine(const CopyEdge& edge,
                                                                ProgramTime now) {
-  if (MayAssumeEqual(edge)) return {{Verdict::kEqual, edge.Bytes()}, recording::kAssumed};
+  const bool needs_proof = NeedsProof(edge, now);
+  if (!needs_proof && MayAssumeEqual(edge))
+    return {{Verdict::kEqual, edge.Bytes()}, recording::kAssumed};
   if (!context_.can_compare || (edge.InvolvesDevice() && !context_.options.verify_device))
     return {{}, recording::kUnchecked};
 
   const bool is_full = context_.options.verify == recording::Verify::kFull;
-  const std::optional<Job> job = is_full ? std::nullopt : AskToCompareWhole(edge, now);
-  Depth depth = is_full ? Depth::kInPlace : Depth::kSample;
-  if (job) depth = edge.IsPlain() ? Depth::kEveryByte : Depth::kEveryRow;
+  const std::optional<Job> job =
+      is_full || needs_proof ? std::nullopt : AskToCompareWhole(edge, now);
+  Depth depth = job || needs_proof ? Depth::kEveryByte : Depth::kSample;
+  if (is_full) depth = Depth::kInPlace;
   const Task task(context_, job);
   Comparison result = Compare(context_.reader, edge, depth);
   // If the site's last whole comparison found an edit that samples missed, equal samples mean
   // nothing.
   bool& edits = edge.site->edits_sparsely;
   if (depth != Depth::kSample) edits = result.sampling_missed_it;
+  if (depth != Depth::kSample) edge.site->bytes_tried_whole += edits ? edge.Bytes() : result.bytes;
   if (edits && result.verdict == Verdict::kEqual) result = {Verdict::kDifferent};
   const bool whole = depth >= Depth::kEveryByte && edge.matches.empty();
   return {result, whole ? recording::kEveryByte : recording::kSampled};
 }
 
 bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
-  if (!Matters(edge, now)) return true;
   CopySite& site = *edge.site;
+  if (!Matters(edge, now)) {
+    Prolong(site.state, edge, now);
+    return true;
+  }
   auto [result, evidence] = Examine(edge, now);
   const bool all_equal = result.verdict == Verdict::kEqual && result.bytes == edge.Bytes();
   site.equal_in_a_row = all_equal ? site.equal_in_a_row + 1 : 0;
@@ -175,17 +218,21 @@ bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
     result.bytes = edge.Bytes();
     evidence = recording::kUnchecked;
   }
+  const bool was_whole = evidence == recording::kEveryByte && result.bytes > 0;
   // The kernel may have taken the source's pages back since they were last seen to be equal.
   if (edge.source->IsReclaimable() && result.verdict != Verdict::kDifferent &&
       edge.equal_bytes > result.bytes) {
     result.bytes = edge.equal_bytes;
-    evidence = recording::kSampled;
+    evidence = was_whole || edge.whole_bytes > 0 ? recording::kEveryByte : recording::kSampled;
   }
   if (result.bytes == 0) return result.verdict != Verdict::kDifferent;
 
   recording::CopySiteRecord& state = site.state;
   const Nanoseconds lasted = now.Since(edge.since);
   state.evidence |= evidence;
+  if (evidence == recording::kEveryByte) state.whole_bytes += result.bytes;
+  Prolong(state, edge, now);
+  OfferAsPair(edge);
   edge.destination->counted_until = now;
   site.history.Add(context_, state, edge.opened, now, result.bytes);
   if (Lasted(edge, now)) {
@@ -205,20 +252,37 @@ bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
   return true;
 }
 
-bool CopyLedger::Recheck(CopyEdge& edge) {
+// A kill gives no warning, so an open copy is compared whole each time its age has doubled.
+bool CopyLedger::Recheck(CopyEdge& edge, bool was_asked) {
   if (edge.InvolvesDevice() && !context_.options.verify_device) return true;
-  const Comparison result = Compare(context_.reader, edge, Depth::kSample);
+  const ProgramTime now = context_.clock.Now();
+  const Nanoseconds wait = std::max(kLasting, 2 * edge.compared_whole.Since(edge.since));
+  const bool is_due = !was_asked && now >= edge.since + wait &&
+                      most_open_bytes_ >= context_.options.min_finding / 2;
+  const bool is_whole =
+      edge.matches.empty() &&
+      (was_asked || (is_due && context_.governor.Allows(
+                                   Job::kComparison, {.bytes = 2 * edge.Bytes()}, edge.Bytes())));
+  const Task task(context_, is_whole && is_due ? std::optional(Job::kComparison) : std::nullopt);
+  const Comparison result =
+      Compare(context_.reader, edge, is_whole ? Depth::kEveryByte : Depth::kSample);
+  if (is_whole) edge.compared_whole = now;
+  OfferAsPair(edge);
   // The copy may still be waiting in its stream.
   if (edge.InvolvesDevice() && edge.equal_bytes == 0 && result.verdict == Verdict::kDifferent)
     return true;
   const uint64_t bytes =
       std::max(result.bytes, edge.source->IsReclaimable() ? edge.equal_bytes : 0);
-  if (result.verdict != Verdict::kUnknown) SetOpenBytes(edge, bytes, bytes);
+  if (result.verdict != Verdict::kUnknown)
+    SetOpenBytes(edge, bytes, bytes, is_whole ? bytes : std::min(bytes, edge.whole_bytes));
   return result.verdict != Verdict::kDifferent;
 }
 
-void CopyLedger::SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal) {
+void CopyLedger::SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal, uint64_t whole) {
   recording::CopySiteRecord& state = edge.site->state;
+  open_bytes_ += open - edge.open_bytes;
+  most_open_bytes_ = std::max(most_open_bytes_, open_bytes_);
+  state.open_whole_bytes += whole - std::exchange(edge.whole_bytes, whole);
   state.open_bytes += open - std::exchange(edge.open_bytes, open);
   state.open_equal_bytes += equal - std::exchange(edge.equal_bytes, equal);
   edge.site->most_open_bytes = std::max(edge.site->most_open_bytes, state.open_bytes);

@@ -34,6 +34,8 @@ struct CopySite {
   CopyHistory history;
   ProgramTime last_lasting_end;
   uint64_t most_open_bytes = 0;
+  uint64_t bytes_tried_whole = 0;
+  uint64_t bytes_of_pair = 0;   // Of the copy whose sides the record names.
   uint64_t equal_in_a_row = 0;  // Verdicts that covered the whole edge.
   bool edits_sparsely = false;  // Its last thorough check found a change that sampling had missed.
 };
@@ -53,7 +55,7 @@ class CopyLedger {
 
   // Both return false if the sides differ. Settle is final; Recheck leaves word in case of a kill.
   bool Settle(CopyEdge& edge, ProgramTime now);
-  bool Recheck(CopyEdge& edge);
+  bool Recheck(CopyEdge& edge, bool was_asked);
 
  private:
   using Key = std::tuple<StackId, StackId, StackId, recording::FileId, uint8_t>;
@@ -61,13 +63,16 @@ class CopyLedger {
   bool AtPeak(const CopyEdge& edge) const;
   bool Lasted(const CopyEdge& edge, ProgramTime now) const;
   bool MayAssumeEqual(const CopyEdge& edge) const;
-  // The job that would compare it whole, if that is wanted and allowed.
+  bool NeedsProof(const CopyEdge& edge, ProgramTime now) const;
+  // The job that would compare a repeat whole, if that is wanted and allowed.
   std::optional<Job> AskToCompareWhole(const CopyEdge& edge, ProgramTime now);
   std::pair<Comparison, recording::Evidence> Examine(const CopyEdge& edge, ProgramTime now);
-  void SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal);
+  void SetOpenBytes(CopyEdge& edge, uint64_t open, uint64_t equal, uint64_t whole);
   void Publish(CopySite& site);
 
   Context& context_;
+  uint64_t open_bytes_ = 0;  // Of all sites.
+  uint64_t most_open_bytes_ = 0;
   absl::flat_hash_map<Key, std::unique_ptr<CopySite>> sites_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "recording/format/series.h"
+
 namespace whoholds::tracker {
 namespace {
 
@@ -60,6 +62,12 @@ void CollectionHistory::Add(Context& context, ProgramTime began, uint64_t bytes)
   while (record_->count == record_->batches.size()) Thin(*record_);
   const bool is_new = std::exchange(last_began_, began) != began;
   Push(*record_, {.time = began, .collections = is_new ? 1U : 0U, .bytes = bytes});
+}
+
+void HighsHistory::Add(Context& context, const recording::HighSample& sample) {
+  if (record_ == nullptr)
+    record_ = context.writer.Append(recording::HighsRecord{.interval = kMillisecond});
+  recording::AddSample(sample, record_->samples, record_->count, record_->interval);
 }
 
 void LagHistory::Update(Context& context) {

@@ -26,6 +26,14 @@ class CollectionHistory {
   ProgramTime last_began_;
 };
 
+class HighsHistory {
+ public:
+  void Add(Context& context, const recording::HighSample& sample);
+
+ private:
+  recording::HighsRecord* record_ = nullptr;
+};
+
 class LagHistory {
  public:
   // Before each event. The pauses since the last call were those of the last event.

@@ -27,6 +27,11 @@ class HolderGraph {
     return static_cast<uint32_t>(nodes_.size() - 1);
   }
 
+  void DescribeClass(uint32_t node, const std::string& package, uint8_t methods) {
+    const uint32_t text = Intern(package);
+    nodes_[node].package = text <= UINT16_MAX ? static_cast<uint16_t>(text) : 0;
+    nodes_[node].methods = methods;
+  }
   uint32_t AddBlock(const Block& block) {
     return blocks_[block.id] = AddNode("", recording::NodeKind::kBlock);
   }

@@ -231,7 +231,11 @@ void HolderLog::OnFreeing(const Block& block) {
     ++record.collections;
   record.oldest = std::max(record.oldest, collection_.began.Since(block.born));
   const recording::PeakState& peak = context_.writer.header().peak;
-  if (block.born <= peak.time) record.peak_serial = peak.serial;
+  site.overlap.Add(block.born, collection_.began, recording::Sum(resident), 0);
+  record.most_at_once = site.overlap.Best().bytes;
+  if (block.born > peak.time) return;
+  if (std::exchange(record.peak_serial, peak.serial) != peak.serial) record.at_peak = 0;
+  record.at_peak += recording::Sum(resident);
 }
 
 void HolderLog::Close(const Block& block, ProgramTime now, bool dies) {

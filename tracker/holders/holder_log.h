@@ -63,6 +63,7 @@ class HolderLog {
     recording::CollectedRecord* record = nullptr;
     uint64_t last_collection = 0;
     bool has_path = false;
+    MostAtOnce overlap;
   };
 
   SnapshotSchedule::Walk Summarise(const HolderGraph& graph, const Task& task) const;

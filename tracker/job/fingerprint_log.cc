@@ -1,5 +1,7 @@
 #include "tracker/job/fingerprint_log.h"
 
+#include <xxhash.h>
+
 #include <atomic>
 
 #include "recording/secrets/keyed_hash.h"
@@ -42,6 +44,27 @@ void HashWindows(Context& context, const Block& block, uint64_t start, Fingerpri
   }
 }
 
+std::atomic<bool> expects_other_processes{false};
+
+// Zero if it was refused, or if some of the bytes are not resident.
+uint64_t WholeHash(Context& context, const Block& block, Range offsets) {
+  constexpr uint64_t kPiece = 128 * kKiB;
+  const recording::HashKey& key = context.options.hash_key;
+  if (key == recording::HashKey{} ||
+      !context.governor.Allows(Job::kWholeHashes, {.bytes = offsets.size()}, offsets.size()))
+    return 0;
+  const Task task(context, Job::kWholeHashes);
+  if (!context.reader.IsResident(block, offsets)) return 0;
+  std::string piece(kPiece, '\0');
+  uint64_t hash = 0;
+  for (uint64_t at = offsets.begin; at < offsets.end; at += kPiece) {
+    const Range addresses = block.AddressesOf(offsets.Clip(Range::Of(at, kPiece)));
+    if (!context.reader.Read(block, {&addresses, 1}, piece.data())) return 0;
+    hash = XXH3_64bits_withSeed(piece.data(), addresses.size(), hash);
+  }
+  return recording::KeyedHash(key, recording::BytesOf(&hash, 1)) | 1U;
+}
+
 // Which bytes of a block are to be hashed, and where they came from.
 struct Source {
   Range offsets;
@@ -63,6 +86,21 @@ Source SourceOf(const Block& block) {
 }
 
 }  // namespace
+
+void FingerprintLog::ExpectOtherProcesses() { expects_other_processes = true; }
+
+// Windows miss a few changed rows, so only a hash of every byte confirms a finding. It is taken as
+// the block goes. A worker may be killed before that, so there it is also taken each time the
+// block's age has doubled.
+bool FingerprintLog::WantsWholeHash(const Block& block, const Entry& entry, Nanoseconds age,
+                                    bool is_last) const {
+  const bool is_first = context_.options.is_first_process && !blocks_.HasInherited();
+  const bool is_alone = is_first && !expects_other_processes && platform::TimesShared() == 0;
+  // Tensors that came from no file are a model's weights and activations.
+  const bool is_computed = block.allocator == Allocator::kTorch && block.links().origins.empty();
+  return !is_alone && !is_computed && age >= kLasting &&
+         (is_last || (!is_first && age >= 2 * entry.age_at_whole_hash));
+}
 
 bool FingerprintLog::IsCandidate(const Block& block) const {
   return context_.can_compare && block.memory == Memory::kPrivate && !block.pool && !block.moving &&
@@ -93,7 +131,7 @@ void FingerprintLog::HashNewLoads() {
         entry->second.record->file != recording::FileId{}) {
       break;
     }
-    Hash(block, now);
+    Hash(block, now, false);
   }
 }
 
@@ -104,11 +142,11 @@ void FingerprintLog::HashAll(std::optional<Job> job) {
   task.Count(listing);
   const ProgramTime now = context_.clock.Now();
   for (const auto& [id, block] : blocks_.all()) {
-    if (IsCandidate(*block)) Hash(*block, now);
+    if (IsCandidate(*block)) Hash(*block, now, !job);
   }
 }
 
-void FingerprintLog::Hash(const Block& block, ProgramTime now) {
+void FingerprintLog::Hash(const Block& block, ProgramTime now, bool is_last) {
   const Source source = SourceOf(block);
   if (source.file == nullptr && block.size < context_.options.min_finding / 4) return;
   auto found = entries_.find(block.id);
@@ -155,6 +193,12 @@ void FingerprintLog::Hash(const Block& block, ProgramTime now) {
         return now >= in.second->since + kLasting && !in.second->presumed;
       })) {
     fresh.hashes = {};
+  } else if (const Nanoseconds age = now.Since(block.born);
+             WantsWholeHash(block, entry, age, is_last) && (fresh.changed == 0 || is_last)) {
+    fresh.whole_hash = WholeHash(context_, block, source.offsets);
+    entry.age_at_whole_hash = age;
+  } else if (range_of(old) == range_of(fresh) && old.hashes == fresh.hashes) {
+    fresh.whole_hash = old.whole_hash;
   }
   entry.settled = source.exact || now >= block.born + kLasting;
   // The size goes last, so that a kill in between leaves an empty slot and not a wrong one.
@@ -183,7 +227,7 @@ void FingerprintLog::OnFreeing(const Block& block) {
   if (!entries_.contains(block.id)) job = Job::kRepeatedFingerprints;
   if (job && !context_.governor.Allows(*job, {}, block.size)) return;
   const Task task(context_, job);
-  Hash(block, now);
+  Hash(block, now, true);
 }
 
 void FingerprintLog::OnRemoved(const Block& block) {

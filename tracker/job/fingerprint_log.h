@@ -17,9 +17,12 @@ class FingerprintLog {
   FingerprintLog(Context& context, BlockTable& blocks, FileTable& files)
       : context_(context), blocks_(blocks), files_(files) {}
 
+  // Only then is a block worth hashing whole.
+  static void ExpectOtherProcesses();
+
   // Hashes what files have filled, if that has grown: a worker may be killed without another event.
   void HashNewLoads();
-  // Without a job, it must.
+  // Without a job, it must, and this is the last time.
   void HashAll(std::optional<Job> job);
   void OnFreeing(const Block& block);
   void OnRemoved(const Block& block);
@@ -28,10 +31,12 @@ class FingerprintLog {
   struct Entry {
     recording::FingerprintRecord* record = nullptr;
     bool settled = false;  // Its last hashes were not of a block that was still being filled.
+    Nanoseconds age_at_whole_hash = 0;
   };
 
   bool IsCandidate(const Block& block) const;
-  void Hash(const Block& block, ProgramTime now);
+  void Hash(const Block& block, ProgramTime now, bool is_last);
+  bool WantsWholeHash(const Block& block, const Entry& entry, Nanoseconds age, bool is_last) const;
 
   Context& context_;
   BlockTable& blocks_;

@@ -58,6 +58,7 @@ void JobLog::ReadRank() {
     return std::string_view();
   });
   if (found.source == 0) return;
+  FingerprintLog::ExpectOtherProcesses();
   if (rank_ == nullptr) rank_ = context_.writer.Append(recording::RankRecord{});
   rank_->rank = found;
 }

@@ -167,7 +167,9 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
     context_.later_file_bytes = 0;
   }
   context_.NoteHighWater(*memory);
-  Reading reading{.memory = *memory, .in_use = std::min(in_use, most_resident_) + code_at_peak_};
+  Reading reading{.memory = *memory,
+                  .in_use = std::min(in_use, most_resident_) + code_at_peak_,
+                  .without_code = std::min(resident, most_resident_)};
   const bool is_new_peak = rises && in_use > most_in_use_;
   if (is_new_peak) {
     if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
@@ -197,7 +199,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
     const uint64_t code =
         std::min(SaturatingSub(code_, code_at_peak_), SaturatingSub(resident, most_before));
     code_at_peak_ += code;
-    most_resident_ -= code;
+    reading.without_code = most_resident_ -= code;
     most_in_use_ = std::min(most_in_use_, most_resident_);
   }
   return reading;

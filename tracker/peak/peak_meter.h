@@ -41,6 +41,7 @@ class PeakMeter {
     platform::ProcessMemory memory;
     // Without what is still resident of vacated blocks, and with the libraries' pages of the peak.
     uint64_t in_use = 0;
+    uint64_t without_code = 0;
     bool is_attributed = false;  // It is a new high, and the blocks' figures are fresh.
   };
   std::optional<Reading> Measure(Due due);

@@ -40,15 +40,23 @@ std::vector<CopySide> SidesOf(Run& run, const Recording& image,
   std::vector<CopySide> sides;
   const Heap* heap = HeapWithBothSides(run, image, site);
   if (heap == nullptr) return sides;
+  const bool has_pair =
+      std::ranges::count_if(heap->blocks(), [&](const HeldBlock& block) {
+        return block.id == site.source_block || block.id == site.destination_block;
+      }) == 2;
   std::array stacks = {std::pair{site.destination_stack, SiteRole::kCopy},
                        std::pair{site.source_stack, SiteRole::kOriginal}};
   if (IsUpload(site)) std::swap(stacks[0], stacks[1]);
   for (const auto& [stack, role] : stacks) {
-    // The largest, and of those the one with the plainest path.
-    const auto rank = [&, stack = stack](const HeldBlock& block) {
+    // The two that the recording names are each other's copy. Else the largest, and of those the
+    // one with the plainest path.
+    const auto rank = [&, stack = stack, role = role](const HeldBlock& block) {
       const bool is_taken = !sides.empty() && sides[0].block == &block;
       const bool fits = block.stack == stack && !is_taken && heap->IsAlive(block.node);
-      return std::tuple(fits, block.size, ~heap->CostOf(block.node));
+      const bool is_named =
+          has_pair &&
+          block.id == (role == SiteRole::kCopy ? site.destination_block : site.source_block);
+      return std::tuple(fits, is_named, block.size, ~heap->CostOf(block.node));
     };
     const HeldBlock& block = *std::ranges::max_element(heap->blocks(), {}, rank);
     if (std::get<0>(rank(block))) sides.push_back({role, heap, &block});

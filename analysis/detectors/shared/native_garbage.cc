@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/native_names.h"
 #include "analysis/words.h"
@@ -59,7 +60,8 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
   const NativePart& largest = *parts[0];
   Finding finding{.level = ConfirmedIf(largest.scan.certain != 0),
                   .memory = largest.record.memory,
-                  .facts = {.scanned_at_end = largest.scan.at_end != 0}};
+                  .facts = {.scanned_at_end = largest.scan.at_end != 0},
+                  .burden = {.counts_regardless = true}};
   if (largest.record.memory == recording::Memory::kDevice)
     finding.device = DeviceName(largest.record.device);
 
@@ -67,6 +69,8 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
   for (const NativePart* part : parts) {
     const NativeGarbageRecord& record = part->record;
     finding.bytes += record.bytes;
+    finding.burden.spans.push_back(SpanOf(*part->image, record.born, {}, record.bytes));
+    finding.burden.stacks.emplace(part->image, record.stack);
     finding.count += record.count;
     finding.facts.has_sampled_stacks |=
         !record.born.IsSet() && record.bytes >= largest.record.bytes / kNotableSample;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/merge.h"
@@ -122,6 +123,7 @@ void DropUnproven(const Heap& heap, std::vector<Suspect>& suspects) {
 std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const Claimed& claimed) {
   std::vector<Group> groups;
   std::map<recording::BlockId, bool> next_verdicts;
+  std::map<recording::BlockId, ProgramTime> first_verdicts;
   const auto& heaps = run.HeapsOf(image);
   for (auto heap = heaps.rbegin(); heap != heaps.rend(); ++heap) {
     if (heap->record().moment == Moment::kCollection) continue;
@@ -151,9 +153,15 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const
     });
     for (const HeldBlock& block : heap->blocks())
       next_verdicts[block.id] = !heap->IsAlive(block.node);
-    for (const Suspect& suspect : all) next_verdicts[suspect.block->id] = true;
+    for (const Suspect& suspect : all) {
+      next_verdicts[suspect.block->id] = true;
+      first_verdicts[suspect.block->id] = heap->record().time;
+    }
     if (!lasting.empty())
       std::ranges::move(GroupSuspects(run, image, *heap, lasting), std::back_inserter(groups));
+  }
+  for (Group& group : groups) {
+    for (Suspect& suspect : group.suspects) suspect.since = first_verdicts[suspect.block->id];
   }
   return groups;
 }
@@ -188,6 +196,31 @@ void AddCut(const Group& group, const Path& path, Finding& finding) {
   Draw(*group.heap, {&path, 1}, cut, finding.drawing);
 }
 
+// A block is in rightful use at first. That has ended by the first snapshot that shows it held
+// wrongly, or when its stack makes the next.
+Burden BurdenOf(const Run& run, const Group& group) {
+  const Recording& image = *group.image;
+  std::vector<Suspect> suspects = group.suspects;
+  std::ranges::sort(suspects, std::greater(), [](const Suspect& each) { return each.block->id; });
+  Burden burden;
+  std::map<recording::StackId, ProgramTime> next_births;
+  for (const Suspect& suspect : suspects) {
+    const HeldBlock& block = *suspect.block;
+    ProgramTime& next = next_births.try_emplace(block.stack, ProgramTime::Max()).first->second;
+    const ProgramTime since = std::min(suspect.since, std::exchange(next, block.born));
+    burden.spans.push_back(SpanOf(image, since, block.died, suspect.bytes));
+    burden.stacks.emplace(&image, block.stack);
+    const ProgramTime end = std::min(EndOf(image, block), EndOfProgram(image));
+    burden.share_of_run = std::max(burden.share_of_run, ShareOfRun(image, end.Since(block.born)));
+  }
+  const HeldBlock& first = *group.suspects[0].block;
+  burden.spans.push_back(SpanOf(image, group.heap->record().time,
+                                PeriodOfStack(image, first.stack).end, group.extrapolated));
+  burden.lasts_to_end = LastsToEnd(image, *group.heap, first);
+  burden.counts_regardless = run.IsAsker(image) && !first.died.IsSet();
+  return burden;
+}
+
 Finding ToFinding(Run& run, const Group& group) {
   const Suspect& first = group.suspects[0];
   const recording::Header& header = group.image->header;
@@ -198,7 +231,8 @@ Finding ToFinding(Run& run, const Group& group) {
                   .count = group.suspects.size(),
                   .holders = AllHolders(*group.heap, *first.block, SIZE_MAX),
                   .pids = {header.pid},
-                  .facts = {.extrapolated_bytes = group.extrapolated}};
+                  .facts = {.extrapolated_bytes = group.extrapolated},
+                  .burden = BurdenOf(run, group)};
   finding.omitted.holders = CutTo(finding.holders, kMostHolders);
   std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
   const std::vector<const GraphEdge*> roots = RootsOf(*group.heap);

@@ -14,6 +14,7 @@ struct Suspect {
   Cause cause;
   uint64_t bytes;
   bool confirmed;
+  ProgramTime since{};  // The first snapshot that showed it. FindSuspects sets it.
 };
 
 using Judge = absl::FunctionRef<std::vector<Suspect>(const Recording&, const Heap&)>;

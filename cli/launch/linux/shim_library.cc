@@ -104,8 +104,9 @@ void AddShim(const std::string& preloadable_path, const recording::Options& opti
   } else {
     environment.push_back(preload + preloadable_path);
   }
-  environment.push_back(handoff +
-                        recording::EncodeHandoff(options).append(platform::FiltersEntry().text()));
+  environment.push_back(handoff + recording::EncodeHandoff(options)
+                                      .append(recording::kFirstProcessEntry)
+                                      .append(platform::FiltersEntry().text()));
 }
 
 }  // namespace whoholds::cli

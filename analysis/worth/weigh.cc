@@ -1,0 +1,148 @@
+#include "analysis/worth/weigh.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "analysis/policy.h"
+#include "analysis/worth/levels.h"
+
+namespace whoholds::analysis {
+namespace {
+
+enum class Worth : uint8_t { kMinor, kNotable, kClear };
+
+struct Weighed {
+  Finding finding;
+  Levels::Relief relief;
+  Worth worth = Worth::kMinor;
+};
+
+template <typename Operation = std::plus<>>
+Levels::Relief Combined(Levels::Relief relief, const Levels::Relief& other) {
+  std::ranges::transform(relief, other, relief.begin(), Operation());
+  return relief;
+}
+
+Worth WorthOf(const Finding& finding, uint64_t saves, uint64_t own_peak, uint64_t min_finding) {
+  const Burden& burden = finding.burden;
+  const bool is_held = burden.share_of_run >= policy::kMuchOfRun ||
+                       (burden.lasts_to_end && burden.share_of_run >= policy::kLeastBeforeEnd);
+  if (burden.counts_regardless ||
+      (is_held && finding.bytes >= policy::kNotableWhenHeld.Of(own_peak)))
+    return Worth::kClear;
+  if (saves <= policy::kPeakRiseOfMinFinding.Of(min_finding)) return Worth::kMinor;
+  if (saves >= policy::kClearSaving.Of(own_peak)) return Worth::kClear;
+  return saves >= policy::kNotableSaving.Of(own_peak) ? Worth::kNotable : Worth::kMinor;
+}
+
+// Two faults may each make a peak of the same height, so that neither fix alone lowers it. So a
+// finding is worth what it saves as the first to be mended, or as the last.
+void Judge(const Levels& levels, uint64_t min_finding, std::vector<Weighed>& all) {
+  Levels::Relief together = levels.None();
+  for (const Weighed& each : all) together = Combined(std::move(together), each.relief);
+  const uint64_t most = levels.TopWithout(together).fall;
+  for (Weighed& each : all) {
+    const uint64_t as_last =
+        most - levels.TopWithout(Combined<std::minus<>>(together, each.relief)).fall;
+    const uint64_t saves = std::max(levels.TopWithout(each.relief).fall, as_last);
+    each.worth = WorthOf(each.finding, saves, levels.own_peak(), min_finding);
+  }
+}
+
+bool Shares(const Burden::Stacks& a, const Burden::Stacks& b) {
+  return std::ranges::any_of(a, [&](const auto& stack) { return b.contains(stack); });
+}
+
+// A copy goes when either of its sides does. If another finding is about that side, it has the fix.
+void DropCoveredCopies(std::vector<Weighed>& all) {
+  for (size_t i = all.size(); i-- > 0;) {
+    const Weighed& copy = all[i];
+    if (copy.finding.kind != Kind::kSecondCopy) continue;
+    const Burden& sides = copy.finding.burden;
+    const auto covering = std::ranges::find_if(all, [&](const Weighed& other) {
+      const Burden::Stacks& stacks = other.finding.burden.stacks;
+      return other.finding.kind != Kind::kSecondCopy && other.worth >= copy.worth &&
+             other.finding.bytes >= policy::kSameBytes.Of(copy.finding.bytes) &&
+             (Shares(sides.stacks, stacks) || Shares(sides.originals, stacks));
+    });
+    if (covering == all.end()) continue;
+    // Each time such a buffer grows, the old one and the new one are both there.
+    if (covering->finding.cause == Cause::kGrowingBuffer) {
+      covering->finding.bytes += copy.finding.bytes;
+      covering->finding.facts.is_rebuilt = true;
+      covering->relief = Combined(std::move(covering->relief), copy.relief);
+    }
+    all.erase(all.begin() + static_cast<ptrdiff_t>(i));
+  }
+}
+
+// Savings do not add up, so each is counted after the better ones have been made.
+void TakeBestFirst(Run& run, const Levels& levels, std::vector<Weighed> left,
+                   std::vector<Finding>& out) {
+  Levels::Relief made = levels.None();
+  uint64_t fall = 0;
+  while (!left.empty()) {
+    const auto best = std::ranges::max_element(left, {}, [&](const Weighed& each) {
+      return std::pair(levels.TopWithout(Combined(made, each.relief)).fall, each.finding.bytes);
+    });
+    made = Combined(std::move(made), best->relief);
+    const Levels::Top top = levels.TopWithout(made);
+    Saving& saving = out.emplace_back(std::move(best->finding)).saving;
+    saving.peak_before = SaturatingSub(levels.peak(), fall);
+    saving.bytes = std::min(top.fall - fall, out.back().bytes);
+    fall = top.fall;
+    if (top.line && run.LineOf(*top.line).user)
+      saving.next_peak = run.SiteOf(*top.line, SiteRole::kPeak, false);
+    left.erase(best);
+  }
+}
+
+void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
+                  uint64_t min_finding, Report& report) {
+  std::vector<Weighed> all;
+  for (Finding& finding : findings) {
+    finding.is_proven = finding.level == Level::kConfirmed;
+    finding.burden.counts_regardless |= run.is_about_scope();
+    Levels::Relief relief = levels.ReliefOf(finding.burden.spans);
+    all.push_back({std::move(finding), std::move(relief)});
+  }
+  Judge(levels, min_finding, all);
+  DropCoveredCopies(all);
+  std::vector<Weighed> kept;
+  for (Weighed& each : all) {
+    if (each.worth != Worth::kClear) each.finding.level = Level::kSuspected;
+    if (each.worth != Worth::kMinor) {
+      kept.push_back(std::move(each));
+      continue;
+    }
+    each.finding.saving = {
+        std::min(levels.TopWithout(each.relief).fall, each.finding.bytes), levels.peak(), {}};
+    report.minor_findings.push_back(std::move(each.finding));
+  }
+  TakeBestFirst(run, levels, std::move(kept), report.findings);
+}
+
+}  // namespace
+
+void Weigh(Run& run, std::vector<Finding> findings, uint64_t min_finding, Report& report) {
+  std::vector<Finding> on_host;
+  std::map<std::string, std::vector<Finding>> by_device;
+  for (Finding& finding : findings)
+    (finding.memory == Memory::kDevice ? by_device[finding.device] : on_host)
+        .push_back(std::move(finding));
+  if (!on_host.empty()) {
+    const Trees trees(run);
+    WeighAgainst(run, Levels::OfHost(run, trees), std::move(on_host), min_finding, report);
+  }
+  const auto first_on_device = std::ssize(report.findings);
+  for (auto& [name, on_device] : by_device)
+    WeighAgainst(run, Levels::OfDevice(run, name), std::move(on_device), min_finding, report);
+  // A GPU's memory is the scarcer.
+  std::rotate(report.findings.begin(), report.findings.begin() + first_on_device,
+              report.findings.end());
+}
+
+}  // namespace whoholds::analysis
