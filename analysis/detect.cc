@@ -54,6 +54,8 @@ std::vector<Finding> FindingsOf(const Detector& detector, Inquiry& inquiry) {
     if (finding.memory == Memory::kDevice && finding.device.empty())
       finding.device = DeviceOf(inquiry, finding);
     AddNames(finding);
+    if (finding.kind != Kind::kSecondCopy)
+      inquiry.claimed_stacks.insert(finding.burden.stacks.begin(), finding.burden.stacks.end());
   }
   return findings;
 }

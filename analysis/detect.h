@@ -24,6 +24,7 @@ struct Inquiry {
       images;  // Of one rank or host, in the order in which they began.
   uint64_t min_finding = 0;
   Claimed claimed;
+  Burden::Stacks claimed_stacks;  // Those of the findings so far, other than copies.
 
   // These narrow a question that a running program, or --warn, puts to a single detector.
   std::optional<ProgramTime> check;  // Only the check of a scope that began at this time.

@@ -87,13 +87,16 @@ struct Facts {
   } copy;
 
   std::string outlived_scope;
-  LibraryCall library;               // The one whose fault it is, if it is not the user's own.
-  std::string owner;                 // The class that is to be closed or reset.
+  LibraryCall library;  // The one whose fault it is, if it is not the user's own.
+  std::string owner;    // The class that is to be closed, or the path to what is to be reset.
   uint64_t extrapolated_bytes = 0;   // In blocks that came after the snapshot.
   bool has_several_holders = false;  // No one of them is enough to drop.
-  bool is_rebuilt = false;           // A growing buffer is copied whole each time.
-  double bytes_per_second = 0;       // Of growth.
-  uint64_t collections = 0;          // Those that freed a cycle's blocks.
+  Sort sort{};                       // Of what grew,
+  std::string items;                 // and its types.
+  bool is_still_growing = false;
+  bool is_of_one_dnn = false;   // Its cache pins freed memory.
+  double bytes_per_second = 0;  // Of growth.
+  uint64_t collections = 0;     // Those that freed a cycle's blocks.
   bool has_uncollected = false;
   bool scanned_at_end = false;      // The scan for pointers was the one at the program's end.
   bool has_sampled_stacks = false;  // Small blocks were shared out among lines by samples.
@@ -130,6 +133,7 @@ struct Burden {
   std::vector<HeldSpan> spans;
   double share_of_run = 0;  // Of its process's life, for which one piece of it was held.
   bool lasts_to_end = false;
+  bool is_librarys = false;        // A working copy, which may be how the library has to work.
   bool counts_regardless = false;  // It is a fault whatever a fix would save.
   Stacks stacks;                   // That allocated it.
   Stacks originals;                // Of a copy.

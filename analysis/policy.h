@@ -42,6 +42,9 @@ inline constexpr Share kRepeatMayExceed{1, 8};
 // which no fix can touch.
 // A fix that lowers it by this much is worth making, however briefly the memory was held.
 inline constexpr Share kClearSaving{1, 5};
+// For that, a program counts as larger by this many times --min-finding. In a tiny one, any
+// temporary is a large share.
+inline constexpr uint64_t kSmallestPeak = 6;
 // From here up to that, the finding is only suspected. Real libraries have such working copies.
 inline constexpr Share kNotableSaving{1, 10};
 // Memory that is held for long takes room from whatever comes next, unless it is less than this.
@@ -110,23 +113,42 @@ inline constexpr Share kFreedByCut{1, 2};
 
 // ---- Growth
 
-// Anything shorter may be start-up, or a data set being loaded.
-inline constexpr uint64_t kShortestGrowth = 2 * kSecond;
-// Growth has stopped, and so had a bound, if the run went on for more than this share of its
-// length.
+// Growth has reached its top when this share of it is there. Tallies differ by about the rest.
+inline constexpr Share kTopOfGrowth{49, 50};
+// Fewer steps cannot show a trend, and one larger than this share is a load. A buffer that is
+// rebuilt is there twice at the top.
+inline constexpr size_t kFewestSteps = 4;
+inline constexpr Share kLargestStep{3, 5};
+// It is even if between these shares of it were there when half of the work was done.
+inline constexpr Share kLeastAtHalfway{1, 6};
+inline constexpr Share kMostAtHalfway{4, 5};
+// It had a bound if the work after it was more than this share of the work during it.
+inline constexpr Share kMostWorkAfter{2, 3};
+// It is a by-product if the program allocated this many times what it kept.
+inline constexpr uint64_t kByProductOfWork = 2;
+// Growth that keeps all that it allocates may be a load, unless it took this long, or the run went
+// on for no more than this share of its length.
+inline constexpr uint64_t kSlowerThanLoad = 2 * kSecond;
 inline constexpr Share kLongestPauseAtEnd{1, 3};
-// Fewer blocks from one stack may be the layers of a model.
-inline constexpr size_t kFewestPilingBlocks = 16;
-// Blocks pile up steadily if the middle one was made between these shares of the whole time.
-inline constexpr Share kEarliestMiddleBlock{1, 4};
-inline constexpr Share kLatestMiddleBlock{3, 4};
-// Fewer measurements of a container or a buffer cannot show a trend.
-inline constexpr size_t kFewestMeasurements = 4;
-// Growth is steady if at each measurement its share of the time and its share of the bytes differ
-// by no more than this. One large step is a load, not a leak.
-inline constexpr double kFurthestFromStraight = 0.3;
+// The user's code is in a loop if it has gone from one line to another this often.
+inline constexpr uint64_t kFewestTurns = 8;
+// A holder that is seen to keep this share of what grew along with it is taken to keep it all.
+inline constexpr Share kHeldOfOwner{1, 6};
+// A snapshot shows the holder of a pile if it sees this share of it.
+inline constexpr Share kSeenOfPile{1, 8};
+// A buffer is rebuilt at each step if its stack allocated this many times what it held at once. One
+// that doubles allocates less.
+inline constexpr uint64_t kRebuiltIfAllocated = 2;
 // While a buffer is replaced by a larger one, both are alive. A stack with more makes many buffers.
 inline constexpr size_t kMostBlocksOfOneBuffer = 2;
+
+// ---- unreleased
+
+// Any allocator keeps some. It is a finding from this many times --min-finding, if that is this
+// share of what the program has, and stays to the end for this share of the run.
+inline constexpr uint64_t kLeastUnreleased = 12;
+inline constexpr Share kUnreleasedOfProcess{2, 5};
+inline constexpr double kUnreleasedOfRun = 0.25;
 
 // ---- cycle
 

@@ -49,10 +49,12 @@ enum class Kind : uint8_t {
   kForkCopy,
   kStaleGraph,
   kLeak,
+  kUnused,
+  kUnreleased,
 };
 constexpr auto NamesOf(Kind /*tag*/) {
-  return std::array{"second_copy", "cycle",       "retained", "oversized_view",
-                    "fork_copy",   "stale_graph", "leak"};
+  return std::array{"second_copy", "cycle", "retained", "oversized_view", "fork_copy",
+                    "stale_graph", "leak",  "unused",   "unreleased"};
 }
 
 // What exactly is wrong. Two findings with one cause have one fix.
@@ -79,10 +81,12 @@ enum class SiteRole : uint8_t {
   kForked,
   kReceived,
   kPeak,
+  kLastRead,
+  kPinning,
 };
 constexpr auto NamesOf(SiteRole /*tag*/) {
-  return std::array{"",         "allocated", "copy",   "original", "captured", "freed",
-                    "launched", "named",     "forked", "received", "peak"};
+  return std::array{"",      "allocated", "copy",     "original", "captured",  "freed",  "launched",
+                    "named", "forked",    "received", "peak",     "last read", "pinning"};
 }
 
 // What memory is for.

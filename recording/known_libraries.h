@@ -227,6 +227,11 @@ inline constexpr auto kStandardModules = ListOf(
 inline constexpr auto kWaitingFunctions =
     ListOf("get", "wait", "recv", "recv_bytes", "select", "accept");
 inline constexpr auto kHandingOverFunctions = ListOf("put", "result", "join");
+// Code that uses one of these names can read a variable, or its memory, without naming it.
+inline constexpr auto kWaysToVariables =
+    ListOf("locals", "globals", "vars", "eval", "exec", "breakpoint", "set_trace", "_getframe",
+           "currentframe", "f_locals", "f_globals", "__main__", "ctypes", "data_ptr", "buffer_info",
+           "__array_interface__", "weakref");
 // A queue that is written in C.
 inline constexpr std::string_view kNativeQueueType = "_queue.SimpleQueue";
 
@@ -242,6 +247,7 @@ inline constexpr std::string_view kPybindTypes = "pybind11_";
 inline constexpr auto kReaderWords =
     ListOf("read", "readall", "readinto", "readline", "readlines", "readframes", "load", "loads",
            "loadmat", "loadtxt", "genfromtxt");
+inline constexpr std::string_view kParsesText = "loads";
 inline constexpr auto kReceiverWords = ListOf("recv", "recvfrom", "recvmsg");
 
 struct PythonFunction {
@@ -292,6 +298,7 @@ inline constexpr std::string_view kRecordedWarningType = "WarningMessage";
 // Mistakes with a library that has a cure of its own for them.
 inline constexpr std::string_view kPyplotFigures = ".Gcf -> .figs";  // In a holder's path.
 inline constexpr std::string_view kQueueItems = " -> .queue";
+inline constexpr auto kOneDnnWords = ListOf("dnnl", "mkldnn", "ideep");  // In its functions.
 inline constexpr PythonFunction kTrainerGathers = {"/transformers/trainer_pt_utils.py",
                                                    "nested_concat"};
 

@@ -53,17 +53,21 @@ std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& ge
   const analysis::Facts& facts = finding.facts;
   if (PassesThrough(finding, known::kTrainerGathers)) return kCureOfTrainer;
   const std::string original = VariableOfSide(finding, analysis::SiteRole::kOriginal);
+  const bool is_converted_input =
+      facts.copy.original_is_users &&
+      (facts.copy.Is(recording::kCast) || facts.copy.Is(recording::kReordered));
   const std::string copy = VariableOfSide(finding, analysis::SiteRole::kCopy);
-  if (!facts.library.package.empty() && !facts.copy.original_is_users) {
-    return absl::StrCat("Both sides are made inside ", InLibrary(facts.library),
-                        ". Look for an option that avoids the copy, hand it the data in pieces, "
-                        "or report it there.");
+  if (!facts.library.package.empty() && copy.empty() && !is_converted_input) {
+    return absl::StrCat(
+        facts.copy.original_is_users ? "The copy is made inside " : "Both sides are made inside ",
+        InLibrary(facts.library),
+        ". Look for an option that avoids the copy, hand it the data in pieces, "
+        "or report it there.");
   }
   if (!facts.library.package.empty() && copy.empty()) {
-    const char* form = facts.copy.Is(recording::kCast) ? "in the type that it casts to"
-                       : facts.copy.Is(recording::kReordered)
-                           ? "in the layout that it wants (np.ascontiguousarray, .contiguous())"
-                           : "in a form that it can use in place";
+    const char* form = facts.copy.Is(recording::kCast)
+                           ? "in the type that it casts to"
+                           : "in the layout that it wants (np.ascontiguousarray, .contiguous())";
     return absl::StrCat("The copy is made inside ", InLibrary(facts.library), ". Create ",
                         original.empty() ? "the data" : "`" + original + "`", " ", form,
                         ", or let go of it once the library has its own.");
@@ -74,15 +78,18 @@ std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& ge
         finding.cause == analysis::Cause::kCopiedView ||
                 finding.cause == analysis::Cause::kConvertedView
             ? ""
-            : ", and build it under torch.device('meta') or load with mmap=True",
+            : ", and load with mmap=True or build the model under torch.device('meta')",
         ".",
         original.empty()
             ? ""
             : " Or `del " + original + "` after the call, which frees it for what follows.");
   }
-  if (original.empty() || original == copy || finding.cause == analysis::Cause::kBriefCopy)
-    return general;
-  return absl::StrCat(general, " If the original is not needed again, `del ", original, "`.");
+  const std::string where = facts.library.package.empty()
+                                ? ""
+                                : "The copy is made inside " + InLibrary(facts.library) + ". ";
+  if (original.empty() || copy.empty() || original == copy) return where + general;
+  return absl::StrCat(where, general, " If the original is not needed again, `del ", original,
+                      "`.");
 }
 
 std::string AdviceOnGrowth(const analysis::Finding& finding) {
@@ -103,7 +110,11 @@ std::string AdviceOnGrowth(const analysis::Finding& finding) {
   }
   const std::string container = ContainerOf(path);
   const std::string name = container.empty() ? "it" : "`" + container + "`";
-  if (facts.is_rebuilt) {
+  if (!facts.owner.empty())
+    return absl::StrCat("`", ExpressionOf(facts.owner),
+                        "` keeps all that it is given: call its reset() once you have its result, "
+                        "such as after each epoch.");
+  if (finding.cause == analysis::Cause::kGrowingBuffer) {
     return absl::StrCat("Each step copies all of ", name,
                         " into a larger buffer. Keep only what is "
                         "needed, or collect the pieces and join them once.");
@@ -111,6 +122,42 @@ std::string AdviceOnGrowth(const analysis::Finding& finding) {
   return absl::StrCat("If not all of ", name,
                       " is needed, keep summaries, write it out, or bound it "
                       "(collections.deque(maxlen=...), functools.lru_cache).");
+}
+
+std::string AdviceOnUnheldGrowth(const analysis::Finding& finding) {
+  const analysis::Facts& facts = finding.facts;
+  const std::string where =
+      facts.library.package.empty() ? "native code" : InLibrary(facts.library);
+  if (facts.sort == analysis::Sort::kObjects) {
+    return "An extension that these objects were passed to most likely keeps a reference to them. "
+           "Find "
+           "which call does, and try a newer release of its library.";
+  }
+  if (facts.sort == analysis::Sort::kPool) {
+    return absl::StrCat(
+        "It is inside ", where,
+        ", which has an allocator of its own. A small result that this "
+        "loop keeps may pin the large buffers that it came from: rebuild it from its values.");
+  }
+  return absl::StrCat(
+      "It is allocated inside ", where,
+      finding.cause == analysis::Cause::kGrowingLoss ? ", and never freed"
+                                                     : ", which may keep a cache",
+      ". Look for a way to close, clear or bound it, or try a newer release. "
+      "--native-holders tells whether any pointer still leads to it, and from where.");
+}
+
+std::string AdviceOnFreedHeap(const analysis::Finding& finding) {
+  if (!finding.facts.library.package.empty())
+    return "Have that allocator purge freed pages sooner, through its setting for decay or "
+           "release.";
+  return absl::StrCat(
+      "Small blocks that live on fragment the heap, so that it cannot shrink. ",
+      finding.facts.is_of_one_dnn
+          ? "They are oneDNN's cache, which has an entry for each shape: pad the inputs to a few "
+            "shapes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16."
+          : "Call ctypes.CDLL(None).malloc_trim(0) after the large step, or set "
+            "MALLOC_MMAP_THRESHOLD_=131072, so that large blocks stay out of the heap.");
 }
 
 }  // namespace whoholds::report

@@ -114,11 +114,36 @@ Words OfCycle(const Finding& finding, const std::string& advice) {
   return {detail, evidence, advice};
 }
 
-Words OfGrowth(const Finding& finding, const char* noun) {
-  return {CountInOne(finding, noun) + ", still growing",
-          absl::StrFormat("it grew steadily, by %.1f MiB a minute, until the run ended",
-                          finding.facts.bytes_per_second * 60 / kMiB),
-          AdviceOnGrowth(finding)};
+Words OfGrowth(const Finding& finding, const std::string& what, const std::string& advice) {
+  const Facts& facts = finding.facts;
+  const auto rate = static_cast<uint64_t>(std::clamp(facts.bytes_per_second * 60, 0.0, 0x1p62));
+  return {what + (facts.is_still_growing ? ", still growing" : ", piled up"),
+          absl::StrCat("it grew with the work done, by ", FormatBytes(rate), " a minute",
+                       facts.is_still_growing ? ", until the run ended" : "",
+                       finding.holders.empty() ? "; nothing was seen to refer to it" : ""),
+          advice};
+}
+
+Words OfUnheld(const Finding& finding) {
+  const analysis::Sort sort = finding.facts.sort;
+  return OfGrowth(finding,
+                  sort == analysis::Sort::kObjects ? "Python objects"
+                  : sort == analysis::Sort::kPool  ? "a library's own pool"
+                                                   : "native blocks",
+                  AdviceOnUnheldGrowth(finding));
+}
+
+Words OfUnused(const Finding& finding, const char* detail, const std::string& advice) {
+  const std::string name = "`" + VariableOf(finding.cut) + "`";
+  return {absl::StrCat(name, detail),
+          absl::StrCat(name, " alone holds it, and no path through the code reads it again"),
+          absl::StrCat(name, " is last read at line ", finding.sites[0].line, ": `del ",
+                       VariableOf(finding.cut), "` after that", advice, ".")};
+}
+
+Words OfUnreleased(const std::string& allocator, const std::string& advice) {
+  return {"freed, but kept by " + allocator,
+          "it stayed resident until the run ended, and was not used again", advice};
 }
 
 Words OfLoad(const Finding& finding, const char* how, const char* advice) {
@@ -226,12 +251,6 @@ Words WordsOfCause(const Finding& finding) {
           {.evidence = "the live views cover at most a quarter of their storage",
            .advice = "Copy the part that you keep (.clone() or .copy()), so that the rest "
                      "can be freed."});
-    case Cause::kPilingBlocks:
-      return OfHeld(
-          finding, "still growing",
-          {.evidence = "blocks from this line kept piling up in one container until the run ended",
-           .advice = AdviceOnGrowth(finding)});
-
     case Cause::kObjectCycle:
       return OfCycle(finding, "Clear `" + ExpressionOf(finding.cut) +
                                   "` when the object is done with. If it only points back to its "
@@ -309,11 +328,33 @@ Words WordsOfCause(const Finding& finding) {
           "data in a few large buffers (a numpy array, a tensor, an Arrow table, or pickled "
           "records in one byte array), and make objects only as they are needed."};
 
-    case Cause::kGrowingGroup:
-      return OfGrowth(finding, "small object");
+    case Cause::kGrowingContainer:
+      return OfGrowth(
+          finding,
+          (finding.count > 0
+               ? CountInOne(finding,
+                            facts.sort == analysis::Sort::kObjects ? "small object" : "block")
+               : "objects and their buffers") +
+              " (" + facts.items + ")",
+          AdviceOnGrowth(finding));
     case Cause::kGrowingBuffer:
-      return OfGrowth(finding, "buffer");
-
+      return OfGrowth(finding, "one buffer (" + facts.items + ")", AdviceOnGrowth(finding));
+    case Cause::kGrowingUnheld:
+    case Cause::kGrowingLoss:
+      return OfUnheld(finding);
+    case Cause::kDeadVariable:
+      return OfUnused(finding, ", kept after its last use", "");
+    case Cause::kLastRound:
+      return OfUnused(finding, ", kept from the loop's last round",
+                      ", so that it is gone while the next is computed");
+    case Cause::kFreedInHeap:
+      return OfUnreleased(facts.library.package.empty() ? "glibc's malloc" : facts.library.package,
+                          AdviceOnFreedHeap(finding));
+    case Cause::kSparseArenas:
+      return OfUnreleased("Python's allocator",
+                          "An arena goes back only when all its objects are gone, and a few that "
+                          "live on are spread over all. Make those before the others or after "
+                          "them, or do the work in a child process.");
     case Cause::kRepeatedLoad:
       return OfLoad(
           finding, "loaded privately by ",

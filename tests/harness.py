@@ -42,6 +42,18 @@ def read_report(folder):
     return report
 
 
+def detected(report):
+    """What the detectors found, at the level of its evidence, however little a fix would save.
+
+    For programs that show one mechanism, or many in a row. Any of those may well leave a variable unused.
+    """
+    return [
+        {**finding, "level": "confirmed" if finding["proven"] else "suspected"}
+        for finding in report["findings"] + report["minor_findings"]
+        if finding["kind"] != "unused"
+    ]
+
+
 def blocks_seen(report):
     return sum(process["blocks_seen"] for process in report["processes"])
 

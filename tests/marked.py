@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import MIB, TESTS, Whoholds, read_report
+from harness import MIB, TESTS, Whoholds, detected, read_report
 
 PROGRAMS = TESTS / "programs"
 
@@ -36,7 +36,9 @@ def assert_marked(findings, source, name, level="confirmed"):
     for finding in findings:
         if finding["kind"] == "second_copy":
             site = finding["sites"][0]
-            assert (finding["level"], site["role"], Path(site["file"])) == (level, "copy", source)
+            # Gathered rows are never compared whole.
+            expected = "suspected" if "gathered" in finding["detail"] else level
+            assert (finding["level"], site["role"], Path(site["file"])) == (expected, "copy", source)
             blamed[site["line"]] = blamed.get(site["line"], 0) + finding["bytes"] / MIB
     marked = scenarios(source)[name]
     assert blamed == pytest.approx(marked, rel=0.04), f"MiB by line: found {blamed}, marked {marked}"
@@ -57,4 +59,4 @@ class SharedRun:
         pids = dict(line.split() for line in self.done.stdout.splitlines())
         assert name in pids, self.done.stderr
         family = {p["pid"] for p in self.report["processes"] if int(pids[name]) in (p["pid"], p["parent"])}
-        return [finding for finding in self.report["findings"] if family & set(finding["pids"])]
+        return [finding for finding in detected(self.report) if family & set(finding["pids"])]

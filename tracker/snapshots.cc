@@ -4,7 +4,10 @@
 
 namespace whoholds::tracker {
 
-bool Snapshots::IsWorthWatching() const { return core_.logs->holders.schedule().IsWorthWatching(); }
+bool Snapshots::IsWorthWatching() const {
+  return core_.logs->holders.schedule().IsWorthWatching() ||
+         core_.logs->job.groups().small_bytes() >= core_.context.options.min_finding;
+}
 
 std::optional<SnapshotRequest> Snapshots::Due() { return core_.logs->holders.schedule().Due(); }
 

@@ -12,11 +12,9 @@
 //   sentences
 //           in report/finding_words.cc.
 //
-// A block is reported once. The rows from `outlived` to `piling_blocks` claim the blocks of their
-// findings, and the rows up to `device_leak` pass over what an earlier one has claimed. So the
-// program's own check comes first, then what nothing reaches, then what holds a block wrongly, and
-// only then mere growth and how the block ended. The other rows neither claim nor pass over: a
-// block can be both a copy and retained, and each fault has its own fix.
+// A block is reported once: a row passes over what an earlier one has claimed. So the program's own
+// check comes first, then what nothing reaches, then what holds a block wrongly, and only then mere
+// growth and disuse. Copies claim nothing. analysis/worth/ joins them with the other findings.
 // clang-format off
 #define WHOHOLDS_DETECTORS(ROW)                                                                    \
   ROW(second_copy,     kSecondCopy,    kRank, kPlainCopy, kBriefCopy, kCastCopy, kTransposedCopy,  \
@@ -28,7 +26,6 @@
   ROW(stray_reference, kRetained,      kRank, kTraceback, kUnusedAutograd, kCacheKey, kHook,       \
                                               kIdleThread)                                         \
   ROW(oversized_view,  kOversizedView, kRank, kSmallViews)                                         \
-  ROW(piling_blocks,   kRetained,      kRank, kPilingBlocks)                                       \
   ROW(cycle,           kCycle,         kRank, kObjectCycle, kTracebackCycle, kAutogradCycle,       \
                                               kClosureCycle, kHookCycle, kUnclosedCycle,           \
                                               kLibraryCycle, kCycleWithoutPath)                    \
@@ -36,6 +33,9 @@
   ROW(stale_graph,     kStaleGraph,    kRank, kDanglingGraph, kSupersededGraphs,                   \
                                               kMultiplyingGraphs, kPinnedPool)                     \
   ROW(copied_pages,    kForkCopy,      kRank, kCopiedPages)                                        \
-  ROW(steady_growth,   kRetained,      kRank, kGrowingGroup, kGrowingBuffer)                       \
+  ROW(growth,          kRetained,      kRank, kGrowingContainer, kGrowingBuffer, kGrowingUnheld)   \
+  ROW(growing_leak,    kLeak,          kRank, kGrowingLoss)                                        \
+  ROW(unused,          kUnused,        kRank, kDeadVariable, kLastRound)                           \
+  ROW(unreleased,      kUnreleased,    kRank, kFreedInHeap, kSparseArenas)                         \
   ROW(repeated_loads,  kForkCopy,      kHost, kRepeatedLoad, kPickledArgument)
 // clang-format on

@@ -148,20 +148,19 @@ Facts FactsOf(Run& run, const Part& part) {
   const bool loads_state = std::ranges::any_of(run.PythonFramesOf(copy), [](const Frame& frame) {
     return known::kTorchLoadsState.Is(frame.file, frame.function);
   });
-  return {
-      .copy = {.relation = site.relation,
-               .source_type = site.source_type,
-               .destination_type = site.destination_type,
-               .is_tensor = site.destination_allocator == recording::Allocator::kTorch ||
-                            site.destination_allocator == recording::Allocator::kTorchMmap,
-               .touches_device =
-                   std::max(site.source_memory, site.destination_memory) == Memory::kDevice,
-               .was_compared = part.was_compared,
-               .open = part.open,
-               .loads_state = loads_state,
-               .original_is_users =
-                   run.LibraryCallOf({part.image, site.source_stack}).package != library.package},
-      .library = library};
+  return {.copy = {.relation = site.relation,
+                   .source_type = site.source_type,
+                   .destination_type = site.destination_type,
+                   .is_tensor = site.destination_allocator == recording::Allocator::kTorch ||
+                                site.destination_allocator == recording::Allocator::kTorchMmap,
+                   .touches_device =
+                       std::max(site.source_memory, site.destination_memory) == Memory::kDevice,
+                   .was_compared = part.was_compared,
+                   .open = part.open,
+                   .loads_state = loads_state,
+                   .original_is_users =
+                       run.LibraryCallOf({part.image, site.source_stack}).package.empty()},
+          .library = library};
 }
 
 // Once mended, one side would never exist. So the copy counts from when both did.
@@ -214,6 +213,7 @@ Burden BurdenOf(Run& run, const std::vector<Part>& parts) {
                          std::ranges::all_of(sides, [&](const CopySide& side) {
                            return LastsToEnd(image, *side.heap, *side.block);
                          }));
+  burden.is_librarys = !run.LibraryCallOf(CopyStack(run, image, *largest.site)).package.empty();
   // A program that asks wants to hear of what is there now, however young.
   burden.counts_regardless = largest.open && run.IsAsker(image);
   return burden;

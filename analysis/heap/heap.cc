@@ -30,6 +30,13 @@ std::string_view Heap::LibraryOf(Node node) const {
   return packages_ != nullptr && packages_->contains(package) ? package : std::string_view();
 }
 
+const GraphEdge* Heap::RootAt(size_t index) const {
+  if (index >= snapshot_.edges.size()) return nullptr;
+  const auto found =
+      std::ranges::find(From(kRoot), snapshot_.edges[index].label, &GraphEdge::label);
+  return found != From(kRoot).end() ? *found : nullptr;
+}
+
 void Heap::JoinTwins() {
   std::vector<Node> joined(size());
   std::iota(joined.begin(), joined.end(), 0);

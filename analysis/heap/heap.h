@@ -45,6 +45,8 @@ class Heap {
   std::span<const GraphEdge* const> From(Node node) const { return out_.Of(node); }
   std::span<const GraphEdge* const> Into(Node node) const { return in_.Of(node); }
 
+  // By its index among the snapshot's edges. Null if that is no root.
+  const GraphEdge* RootAt(size_t index) const;
   bool IsAlive(Node node) const { return node == kRoot || best_[node] != nullptr; }
   // The path that a person would most likely name; empty for garbage.
   Path PathTo(Node node) const;

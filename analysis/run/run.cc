@@ -12,6 +12,15 @@
 
 namespace whoholds::analysis {
 
+namespace {
+
+std::string FullPathOf(const Recording& image, const std::string& file) {
+  if (file.empty() || recording::IsAbsolutePath(file) || file[0] == '<') return file;
+  return (PathOf(image.directory) / PathOf(file)).lexically_normal().generic_string();
+}
+
+}  // namespace
+
 Run::Run(std::span<const Recording> recordings) : all_(recordings) {
   progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
   progress.stage = Progress::Stage::kAnalysing;
@@ -137,6 +146,25 @@ Site Run::SiteOf(StackRef stack, SiteRole role, bool with_libraries) {
           .owners = annotation.owners};
 }
 
+Site Run::SiteAt(const Recording& image, const std::string& file, int line,
+                 const std::string& function, SiteRole role) {
+  const std::string path = FullPathOf(image, file);
+  return {.role = role,
+          .file = path,
+          .line = line,
+          .function = function,
+          .source = with_source_ ? sources_.Quote({&image, path, ""}, line) : ""};
+}
+
+bool Run::IsUsersFunction(const Recording& image, std::string_view name) const {
+  for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
+    for (const auto& [id, code] : at->codes) {
+      if (code.name == name && user_code_.Has(PythonFrame(*at, {.code = id}))) return true;
+    }
+  }
+  return false;
+}
+
 void Run::AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role) {
   const Line& line = LineOf(stack);
   if (std::ranges::none_of(sites, [&](const Site& site) {
@@ -209,18 +237,12 @@ std::vector<Frame> Run::NativeFrames(const Recording& image, recording::NativeFr
 Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
   const recording::Code* code = Find(image, &Recording::codes, frame.code);
   if (code == nullptr) return {.function = "(unknown)", .python = true};
-  const bool is_relative =
-      !code->file.empty() && !recording::IsAbsolutePath(code->file) && code->file[0] != '<';
-  return {
-      .function = code->name,
-      .file =
-          is_relative
-              ? (PathOf(image.directory) / PathOf(code->file)).lexically_normal().generic_string()
-              : code->file,
-      .line = static_cast<int>(frame.line),
-      .python = true,
-      .owner = code->owner,
-      .package = user_code_.PackageOf(code->file)};
+  return {.function = code->name,
+          .file = FullPathOf(image, code->file),
+          .line = static_cast<int>(frame.line),
+          .python = true,
+          .owner = code->owner,
+          .package = user_code_.PackageOf(code->file)};
 }
 
 }  // namespace whoholds::analysis

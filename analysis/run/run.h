@@ -92,6 +92,10 @@ class Run {
   const Line& LineOf(StackRef stack);
   // With the whole stack and the text of the line. Without libraries' symbols it is cheap too.
   Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone, bool with_libraries = true);
+  // A line that no stack need pass through.
+  Site SiteAt(const Recording& image, const std::string& file, int line,
+              const std::string& function, SiteRole role);
+  bool IsUsersFunction(const Recording& image, std::string_view name) const;
   // The paths of its native frames, innermost first.
   std::vector<std::string_view> LibrariesOf(StackRef stack) const;
   // Innermost first.

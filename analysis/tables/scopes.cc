@@ -100,6 +100,8 @@ void KeepOnlyScope(std::span<Recording> recordings, const std::string& name) {
     };
     Blank<recording::InheritedGroupRecord>(image, is_group_outside);
     Blank<recording::CountedGroupRecord>(image, is_group_outside);
+    Blank<recording::ShareCourseRecord>(
+        image, [&](const auto& record) { return is_outside(record.stack); });
     Blank<recording::FingerprintRecord>(
         image, [&](const auto& record) { return is_outside(record.stack); });
     // Other blocks stay, without their bytes, as the originals of copies.

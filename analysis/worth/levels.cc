@@ -128,19 +128,17 @@ uint64_t Levels::HeldAt(const Level& level, std::span<const HeldSpan> spans) con
 
 Levels::Relief Levels::ReliefOf(std::span<const HeldSpan> spans) const {
   Relief relief = None();
-  uint64_t kept = 0;
+  size_t top = 0;  // The reading of this process that has had the most taken off.
   for (size_t i = 0; i < readings_.size(); ++i) {
     const Level& level = readings_[i];
     relief[i] = HeldAt(level, spans);
-    if (i == 0 || level.image == nullptr || readings_[i - 1].image != level.image) {
-      kept = 0;
-      continue;
-    }
+    if (level.image == nullptr || readings_[top].image != level.image || relief[i] >= relief[top])
+      top = i;
     // An allocator may keep what was freed, and that would not be there either. It has done so as
     // far as less is alive now, and as much is resident.
-    const Level& before = readings_[i - 1];
-    kept = SaturatingSub(kept + before.live, level.live + Distance(before.bytes, level.bytes));
-    relief[i] += kept = std::min(kept, SaturatingSub(relief[i - 1], relief[i]));
+    const Level& then = readings_[top];
+    const uint64_t kept = SaturatingSub(then.live, level.live + Distance(then.bytes, level.bytes));
+    relief[i] += std::min(kept, relief[top] - relief[i]);
   }
   return relief;
 }

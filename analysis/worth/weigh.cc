@@ -33,9 +33,11 @@ Worth WorthOf(const Finding& finding, uint64_t saves, uint64_t own_peak, uint64_
   if (burden.counts_regardless ||
       (is_held && finding.bytes >= policy::kNotableWhenHeld.Of(own_peak)))
     return Worth::kClear;
-  if (saves <= policy::kPeakRiseOfMinFinding.Of(min_finding)) return Worth::kMinor;
-  if (saves >= policy::kClearSaving.Of(own_peak)) return Worth::kClear;
-  return saves >= policy::kNotableSaving.Of(own_peak) ? Worth::kNotable : Worth::kMinor;
+  const uint64_t peak = own_peak + (policy::kSmallestPeak * min_finding);
+  if (saves > policy::kClearSaving.Of(peak))
+    return burden.is_librarys ? Worth::kNotable : Worth::kClear;
+  return finding.is_proven && saves > policy::kNotableSaving.Of(peak) ? Worth::kNotable
+                                                                      : Worth::kMinor;
 }
 
 // Two faults may each make a peak of the same height, so that neither fix alone lowers it. So a
@@ -56,26 +58,29 @@ bool Shares(const Burden::Stacks& a, const Burden::Stacks& b) {
   return std::ranges::any_of(a, [&](const auto& stack) { return b.contains(stack); });
 }
 
-// A copy goes when either of its sides does. If another finding is about that side, it has the fix.
-void DropCoveredCopies(std::vector<Weighed>& all) {
+// A copy goes when either of its sides does, so a finding about that side has the fix. An unused
+// variable is the exception: that it holds a copy says more.
+bool Covers(const Weighed& first, const Weighed& second) {
+  const auto rank = [](const Weighed& each) {
+    const Kind kind = each.finding.kind;
+    return std::pair(each.worth, kind == Kind::kUnused ? 0 : kind == Kind::kSecondCopy ? 1 : 2);
+  };
+  const bool is_first_copy = first.finding.kind == Kind::kSecondCopy;
+  if (is_first_copy == (second.finding.kind == Kind::kSecondCopy) || rank(first) < rank(second) ||
+      first.finding.bytes < policy::kSameBytes.Of(second.finding.bytes))
+    return false;
+  const Burden& copy = (is_first_copy ? first : second).finding.burden;
+  const Burden& other = (is_first_copy ? second : first).finding.burden;
+  // A confirmed finding gives way only to another, or to the growth that it is a part of.
+  const bool may_go = !second.finding.is_proven || first.finding.is_proven ||
+                      first.finding.facts.bytes_per_second > 0;
+  return may_go && (Shares(copy.stacks, other.stacks) || Shares(copy.originals, other.stacks));
+}
+
+void DropCovered(std::vector<Weighed>& all) {
   for (size_t i = all.size(); i-- > 0;) {
-    const Weighed& copy = all[i];
-    if (copy.finding.kind != Kind::kSecondCopy) continue;
-    const Burden& sides = copy.finding.burden;
-    const auto covering = std::ranges::find_if(all, [&](const Weighed& other) {
-      const Burden::Stacks& stacks = other.finding.burden.stacks;
-      return other.finding.kind != Kind::kSecondCopy && other.worth >= copy.worth &&
-             other.finding.bytes >= policy::kSameBytes.Of(copy.finding.bytes) &&
-             (Shares(sides.stacks, stacks) || Shares(sides.originals, stacks));
-    });
-    if (covering == all.end()) continue;
-    // Each time such a buffer grows, the old one and the new one are both there.
-    if (covering->finding.cause == Cause::kGrowingBuffer) {
-      covering->finding.bytes += copy.finding.bytes;
-      covering->finding.facts.is_rebuilt = true;
-      covering->relief = Combined(std::move(covering->relief), copy.relief);
-    }
-    all.erase(all.begin() + static_cast<ptrdiff_t>(i));
+    if (std::ranges::any_of(all, [&](const Weighed& other) { return Covers(other, all[i]); }))
+      all.erase(all.begin() + static_cast<ptrdiff_t>(i));
   }
 }
 
@@ -110,7 +115,7 @@ void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
     all.push_back({std::move(finding), std::move(relief)});
   }
   Judge(levels, min_finding, all);
-  DropCoveredCopies(all);
+  DropCovered(all);
   std::vector<Weighed> kept;
   for (Weighed& each : all) {
     if (each.worth != Worth::kClear) each.finding.level = Level::kSuspected;

@@ -59,23 +59,24 @@ class Census {
 
   std::vector<ObjectGroup> Run() {
     ForEachRootHolder([&](const Object* holder) { marks_.Set(AddressOf(holder), kSeen); });
-    struct Root {
+    struct Start {
       const Object* target;
       bool is_users;
       std::string label;
     };
-    std::vector<Root> roots;
-    ForEachRoot(objects_, false, [&](const Object* target, EdgeKind kind, bool, Label label) {
-      const bool is_users = kind == EdgeKind::kUserRoot || kind == EdgeKind::kIdleRoot;
+    std::vector<Start> roots;
+    ForEachRoot(objects_, false, [&](const Root& root) {
+      const Object* target = root.target;
+      const bool is_users = root.kind == EdgeKind::kUserRoot || root.kind == EdgeKind::kIdleRoot;
       if (marks_.Get(AddressOf(target)) == kSeen) return;
       // What the user has a name for is not reached by a longer way first.
       if (is_users) marks_.Set(AddressOf(target), kRoot);
-      roots.push_back({target, is_users, label()});
+      roots.push_back({target, is_users, root.label()});
     });
     // Globals and outer frames first: their names stay the same from one count to the next.
     std::ranges::reverse(roots);
     for (const bool users : {true, false}) {
-      for (const Root& root : roots) {
+      for (const Start& root : roots) {
         if (cut_short_ || root.is_users != users || marks_.Get(AddressOf(root.target)) == kSeen ||
             (!users && Is(root.target, kTypeFamily))) {
           continue;
@@ -102,8 +103,9 @@ class Census {
 
   void CountLibrarysGlobals() {
     is_in_libraries_ = true;
-    ForEachRoot(objects_, true, [&](const Object* target, EdgeKind, bool, Label label) {
-      if (!cut_short_ && marks_.Get(AddressOf(target)) != kSeen) CountRoot(target, label());
+    ForEachRoot(objects_, true, [&](const Root& root) {
+      if (!cut_short_ && marks_.Get(AddressOf(root.target)) != kSeen)
+        CountRoot(root.target, root.label());
     });
   }
 

@@ -18,6 +18,7 @@ const Classes::Traits& Classes::Of(const Object* type) {
     ForEachItem(attributes, [&](const Object* key, const Object* value) {
       const std::string_view text = Is(key, kTextFamily) ? RawText(key).first : "";
       if (text == "close") methods |= recording::kClose;
+      if (text == "__del__" || text == "__exit__") methods |= recording::kFinalizer;
       if (text == "reset") methods |= recording::kReset;
       if (text == "__module__" && Is(value, kTextFamily)) module = TextOf(value, kLongestPackage);
     });

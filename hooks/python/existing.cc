@@ -76,7 +76,8 @@ void ForEachExistingBuffer(tracker::Tracker& tracker,
   };
   ForEachRootHolder([&](const Object* holder) { seen.Set(reinterpret_cast<uint64_t>(holder), 1); });
   for (const bool with_libraries : {false, true}) {
-    ForEachRoot(objects, with_libraries, [&](const Object* root, EdgeKind kind, bool, Label label) {
+    ForEachRoot(objects, with_libraries, [&](const Root& each) {
+      const auto& [root, kind, counted, label, frame, name] = each;
       if (with_libraries || kind != EdgeKind::kLibraryRoot) explore(root, label);
     });
   }

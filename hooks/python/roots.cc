@@ -28,6 +28,13 @@ void ForEachFrame(const void* thread, Visit visit) {
   }
 }
 
+bool IsOutermost(const void* frame) {
+  do {
+    frame = Field<const void*>(frame, py.layout.frame_previous);
+  } while (frame != nullptr && IsMarkerFrame(frame, py.layout));
+  return frame == nullptr;
+}
+
 bool IsModule(const Object* object) {
   for (const Object* type = TypeOf(object); type != nullptr; type = BaseOf(type)) {
     if (type == py.PyModule_Type) return Member(object, offset::kModuleDict) != nullptr;
@@ -129,8 +136,10 @@ class RootLister {
 
   void Globals(const Object* globals, EdgeKind kind, Label prefix) {
     ForEachItem(globals, [&](const Object* name, const Object* value) {
-      Root(value, kind, true,
-           [&] { return prefix() + (Is(name, kTextFamily) ? TextOf(name, 64) : "?"); });
+      const auto label = [&] {
+        return prefix() + (Is(name, kTextFamily) ? TextOf(name, 64) : "?");
+      };
+      Visit({value, kind, true, label, globals == script_globals_ ? script_ : nullptr, name});
     });
   }
 
@@ -138,38 +147,51 @@ class RootLister {
     const std::string prefix = PrefixOf(objects_, thread);
     const bool idle = WaitsForWork(objects_, thread);
     ForEachFrame(thread, [&](const void* frame) { Frame(frame, prefix, idle); });
-    Root(Member(thread, py.layout.thread_dict), EdgeKind::kLibraryRoot, true,
-         [&] { return prefix + "thread-locals"; });
-    Root(Member(thread, py.layout.thread_context), EdgeKind::kLibraryRoot, true,
-         [&] { return prefix + "context variables"; });
+    Visit(Member(thread, py.layout.thread_dict), EdgeKind::kLibraryRoot, true,
+          [&] { return prefix + "thread-locals"; });
+    Visit(Member(thread, py.layout.thread_context), EdgeKind::kLibraryRoot, true,
+          [&] { return prefix + "context variables"; });
     const auto handled = [&] { return prefix + "exception being handled"; };
     for (const void* item = Field<const void*>(thread, py.layout.thread_exception); item != nullptr;
          item = Field<const void*>(item, py.layout.handled_previous)) {
-      Root(Member(item, py.layout.handled_value), EdgeKind::kExceptionRoot, true, handled);
+      Visit(Member(item, py.layout.handled_value), EdgeKind::kExceptionRoot, true, handled);
       if (py.layout.handled_traceback)
-        Root(Member(item, *py.layout.handled_traceback), EdgeKind::kExceptionRoot, true, handled);
+        Visit(Member(item, *py.layout.handled_traceback), EdgeKind::kExceptionRoot, true, handled);
     }
   }
 
  private:
-  void Root(const Object* target, EdgeKind kind, bool counted, Label label) {
-    if (target != nullptr && objects_.MayLeadToBlock(target)) visit_(target, kind, counted, label);
+  void Visit(const Root& root) {
+    if (root.target != nullptr && objects_.MayLeadToBlock(root.target)) visit_(root);
+  }
+  void Visit(const Object* target, EdgeKind kind, bool counted, Label label) {
+    Visit({target, kind, counted, label});
   }
 
   void Frame(const void* frame, const std::string& prefix, bool idle) {
     const Object* code = CodeOfFrame(frame);
     EdgeKind kind = idle ? EdgeKind::kIdleRoot : EdgeKind::kUserRoot;
     if (!IsUserFile(Member(code, py.layout.code_file))) kind = EdgeKind::kLibraryRoot;
+    const Object* globals = Member(frame, py.layout.frame_globals);
+    const bool is_module = Member(frame, py.layout.frame_locals) == globals;
+    // Under anything else, such as a notebook, more code may follow with the same globals.
+    if (is_module && kind == EdgeKind::kUserRoot && IsOutermost(frame)) {
+      script_ = frame;
+      script_globals_ = globals;
+    }
     const auto named = [&](const std::string& what) {
       return prefix + NameOfCode(code) + "() " + what;
     };
     // A thread that gave up the GIL while leaving a function has variables that dangle.
     const auto checked = [&](const Object* value, EdgeKind sort, bool counted, Label label) {
       if (objects_.IsLiveObject(reinterpret_cast<uint64_t>(value)))
-        Root(value, sort, counted, label);
+        Visit(value, sort, counted, label);
     };
     ForEachVariable(frame, [&](const Object* value, const Object* name, bool counted) {
-      checked(value, kind, counted, [&] { return named("local " + TextOf(name, 64)); });
+      const auto label = [&] { return named("local " + TextOf(name, 64)); };
+      const bool is_local = kind == EdgeKind::kUserRoot && !is_module;
+      if (objects_.IsLiveObject(reinterpret_cast<uint64_t>(value)))
+        Visit({value, kind, counted, label, is_local ? frame : nullptr, name});
     });
     if (py.layout.frame_stack_top) {
       // Only a frame that is calling another says how deep its stack is.
@@ -194,6 +216,8 @@ class RootLister {
 
   Objects& objects_;
   RootVisitor visit_;
+  const void* script_ = nullptr;  // Its frame.
+  const Object* script_globals_ = nullptr;
 };
 
 }  // namespace

@@ -11,8 +11,17 @@ namespace whoholds::hooks::python {
 // A walk goes into none of these: what they hold is listed as roots, by a better name.
 void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit);
 
-using RootVisitor =
-    absl::FunctionRef<void(const Object* target, EdgeKind kind, bool counted, Label label)>;
+struct Root {
+  const Object* target;
+  EdgeKind kind;
+  bool counted;
+  Label label;
+  // For a local of the user's, or a global of the script while that runs.
+  const void* frame = nullptr;
+  const Object* name = nullptr;
+};
+
+using RootVisitor = absl::FunctionRef<void(const Root&)>;
 
 // Leaves out the globals of libraries unless `with_libraries`.
 void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit);

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "hooks/python/classes.h"
+#include "hooks/python/dead_variables.h"
 #include "hooks/python/labels.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
@@ -40,11 +41,16 @@ class Describer {
     for (size_t left = search_.kept().size(); left > done; --left) AddEdges(left - 1);
   }
 
-  void AddRoot(const Object* target, EdgeKind kind, bool counted, Label label) {
-    if (!search_.IsKept({Ref::kPython, target})) return;
-    const uint32_t to = nodes_[reinterpret_cast<uint64_t>(target)];
-    graph_.AddEdge(HolderGraph::kRoot, to, kind, label());
-    if (counted) ++explained_[to];
+  void AddRoot(const Root& root) {
+    if (!search_.IsKept({Ref::kPython, root.target})) return;
+    const uint32_t to = nodes_[reinterpret_cast<uint64_t>(root.target)];
+    if (auto dead = root.frame != nullptr ? dead_.Judge(root.frame, root.name, root.target)
+                                          : std::nullopt) {
+      dead->record.edge = graph_.edges().size();
+      graph_.dead_variables.push_back(*std::move(dead));
+    }
+    graph_.AddEdge(HolderGraph::kRoot, to, root.kind, root.label());
+    if (root.counted) ++explained_[to];
   }
 
   // As the collector does: an object with more references than edges is held from outside.
@@ -236,6 +242,7 @@ class Describer {
   std::vector<uint64_t> explained_;
   HolderGraph graph_;
   Classes classes_;
+  DeadVariables dead_{objects_, classes_};
   bool is_out_of_room_ = false;
   std::vector<bool> has_way_;  // Only from then on.
 
@@ -295,14 +302,10 @@ HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lis
   // Each of the three passes over the roots goes through every module.
   task.Count({.items = 3 * LengthOf(py.PyImport_GetModuleDict())});
   ForEachRootHolder([&](const Object* holder) { search.Exclude(holder); });
-  ForEachRoot(objects, whole_heap,
-              [&](const Object* target, EdgeKind, bool, Label) { search.Explore(target); });
+  ForEachRoot(objects, whole_heap, [&](const Root& root) { search.Explore(root.target); });
   for (const Link* list : lists) search.ExploreAll(list);
   Describer describer(tracker, objects, search, task);
-  ForEachRoot(objects, whole_heap,
-              [&](const Object* target, EdgeKind kind, bool counted, Label label) {
-                describer.AddRoot(target, kind, counted, label);
-              });
+  ForEachRoot(objects, whole_heap, [&](const Root& root) { describer.AddRoot(root); });
   describer.AddUnexplainedRoots(task.was_cut_short() ? "an object that was not examined"
                                 : whole_heap         ? "native code"
                                                      : "a library or native code");

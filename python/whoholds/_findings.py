@@ -44,6 +44,11 @@ class Finding:
     advice: str = field(repr=False)
     raw: Mapping[str, Any] = field(repr=False, compare=False)
 
+    @property
+    def saves(self) -> int:
+        """By how many bytes a fix would lower the peak."""
+        return int(self.raw["saves"])
+
     def __str__(self) -> str:
         rows = [
             *((site.role, str(site)) for site in self.sites),

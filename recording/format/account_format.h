@@ -91,4 +91,31 @@ struct TalliesRecord {
   std::array<SortSample, 64> samples{};
 };
 
+// The course of the run: some of its tallies, in slots. A slot that says the least is used again,
+// so they are in no order. Updated in place.
+struct CourseRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 2;
+  static constexpr size_t kSlots = 48;
+  struct Point {
+    ProgramTime time{};  // Zero in an empty slot.
+    // Both count the work done so far, outside imports.
+    uint64_t allocated = 0;
+    uint64_t turns =
+        0;  // How often an allocation came from another line of the user's than the last.
+  };
+  std::array<Point, kSlots> points{};
+};
+
+// One share in each of those slots. Imports have none, and freed memory has no stack. Updated in
+// place. Tail: as a ShareRecord's.
+struct ShareCourseRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 3;
+  Sort sort{};
+  Memory memory{};
+  Detail detail{};
+  uint8_t reserved = 0;
+  StackId stack{};
+  std::array<uint32_t, CourseRecord::kSlots> kibibytes{};
+};
+
 }  // namespace whoholds::recording

@@ -47,7 +47,7 @@ enum class EdgeKind : uint8_t {
 constexpr bool IsRoot(EdgeKind kind) { return kind <= EdgeKind::kNativeRoot; }
 
 // Methods by which an object may be told to let go of what it holds.
-enum Method : uint8_t { kClose = 1, kReset = 2 };
+enum Method : uint8_t { kClose = 1, kReset = 2, kFinalizer = 4 };
 
 struct GraphNode {
   uint32_t name = 0;  // An index into the texts, of which the first is empty.
@@ -117,6 +117,16 @@ struct SnapshotRecord {
   uint32_t reserved_too = 0;
 };
 static_assert(sizeof(SnapshotRecord) == 48);
+
+// A variable of the user's that no path through the bytecode reads again. It follows its snapshot.
+// Tail: the function, its file.
+struct DeadVariableRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 4;
+  uint32_t snapshot = 0;
+  uint32_t edge = 0;  // Its index there.
+  uint32_t line = 0;  // That the function was at.
+  uint32_t last_use = 0;
+};
 
 // The blocks from one stack that only a collection freed. Updated in place.
 struct CollectedRecord {

@@ -14,6 +14,8 @@ from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
 LARGE = 8 * MIB
 MOST_SITES = 6
+# A training loop never sleeps, so each case also runs with as long a stretch of work in the place of each sleep.
+WORK_FOR = "(lambda s: all(iter(lambda end=time.process_time() + s: time.process_time() < end, False)))("
 
 
 def case_parameter(name):
@@ -33,15 +35,18 @@ def brief(findings):
     ]
 
 
+@pytest.mark.parametrize("pace", ["works", pytest.param("sleeps", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", [case_parameter(name) for name in EXPECTED])
-def test_case(whoholds, python, name):
-    expected, source = EXPECTED[name], TESTS / f"cases/{name}.py"
+def test_case(whoholds, python, name, pace):
+    expected, source = EXPECTED[name], whoholds.cwd / f"{name}.py"
+    text = (TESTS / "cases" / source.name).read_text()
+    source.write_text(text.replace("time.sleep(", WORK_FOR) if pace == "works" else text)
     report = whoholds.watch(python, source)
     assert blocks_seen(report)
 
     findings = report["findings"]
     right = [f for f in findings if f["kind"] == expected["kind"] and names_culprit(f, source)]
-    others = [f for f in findings if f not in right and f["bytes"] >= LARGE]
+    others = [f for f in findings if f not in right and f["bytes"] >= LARGE and f["kind"] != "unused"]
     if expected["kind"] != "clean" or expected.get("may_suspect"):
         others = [f for f in others if f["level"] != "suspected"]
     if not expected.get("may_find_more"):
@@ -53,7 +58,7 @@ def test_case(whoholds, python, name):
     assert all(len(f["sites"]) <= MOST_SITES for f in right)
     assert expected.get("may_suspect") or all(f["level"] == "confirmed" for f in right)
     low, high = expected["bytes"]
-    assert low <= sum(f["bytes"] for f in right) <= high
+    assert low <= sum(f["total_bytes"] for f in right) <= high
     if expected["file"]:
         assert expected["file"] in {Path(path).name for f in right for path in f["files"]}
     if expected["holder"]:

@@ -82,3 +82,10 @@ def test_cpython_is_laid_out_as_in_its_headers(include_flags, tmp_path):
 def test_numpy_is_laid_out_as_in_its_headers(include_flags, tmp_path):
     theirs = printed_by(TESTS / "layouts/numpy.c", tmp_path, *include_flags, f"-I{np.get_include()}")
     assert our_values({name: f"numpy::{name}" for name in constants_in("numpy.h")}, tmp_path) == theirs
+
+
+def test_opcodes_are_those_of_the_interpreter(python):
+    minor = execute([python, "-c", "import sys; print(sys.version_info.minor)"]).stdout.strip()
+    row = re.search(rf"\{{{minor},(.*?)\}},", (TABLES / "opcodes.h").read_text(), re.S)[1]
+    theirs = execute([python, "-I", TESTS / "layouts/opcodes.py"]).stdout.split()
+    assert "".join(re.findall(r'R"\((.*)\)"', row)) == "".join(theirs)

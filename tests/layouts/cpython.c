@@ -139,7 +139,11 @@ static void Functions(void) {
   OFFSET(code_file, PyCodeObject, co_filename);
   OFFSET(code_name, PyCodeObject, co_name);
   OFFSET(code_lines, PyCodeObject, co_linetable);
+  OFFSET(code_constants, PyCodeObject, co_consts);
+  OFFSET(code_names, PyCodeObject, co_names);
 #if PY_MINOR_VERSION == 10
+  OFFSET(code_bytes, PyCodeObject, co_code);
+  EMPTY(code_handlers);
   OFFSET(code_variable_names, PyCodeObject, co_varnames);
   OFFSET(code_cell_names, PyCodeObject, co_cellvars);
   OFFSET(code_free_names, PyCodeObject, co_freevars);
@@ -149,6 +153,8 @@ static void Functions(void) {
   OFFSET(code_variable_names, PyCodeObject, co_localsplusnames);
   EMPTY(code_cell_names);
   EMPTY(code_free_names);
+  OFFSET(code_handlers, PyCodeObject, co_exceptiontable);
+  EMPTY(code_bytes);
   OFFSET(code_instructions, PyCodeObject, co_code_adaptive);
   OFFSET(code_qualified_name, PyCodeObject, co_qualname);
 #endif

@@ -51,6 +51,7 @@ def holders():
 
 def growth():
     record_each([*PYTHON, "growing.py"], "small_objects one_buffer large_blocks clean_bounded clean_loaded_then_used")
+    record_each([*PYTHON, "fixes.py"], "dead_local freed_in_heap lost_in_c")
 
 
 def workers():

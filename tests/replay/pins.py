@@ -3,7 +3,7 @@
 from pathlib import Path
 
 RUNS = Path(__file__).resolve().parent / "runs"
-FIELDS = ["kind", "level", "memory", "bytes", "count", "seconds", "at_peak", "detail", "evidence", "advice"]
+FIELDS = ["kind", "level", "memory", "bytes", "saves", "count", "seconds", "at_peak", "detail", "evidence", "advice"]
 IF_ANY = ["holders", "cut", "freed_by_cut", "files", "tensors", "pids", "ranks", "device"]
 
 
@@ -15,5 +15,5 @@ def pinned(report):
             **{name: finding[name] for name in IF_ANY if finding[name]},
             "sites": [f"{site['role']} {site['file']}:{site['line']}" for site in finding["sites"]],
         }
-        for finding in report["findings"]
+        for finding in report["findings"] + report["minor_findings"]
     ]

@@ -30,6 +30,7 @@ Account::Account(Core& core)
     : core_(core),
       context_(core.context),
       log_(core.context),
+      course_(core.context, core.stacks, log_),
       pages_(core.is_fork ? Pages::kUnshared : Pages::kAll),
       freed_{.sort = Sort::kFreed,
              .detail = core.stacks.malloc_path().empty() ? Detail::kGlibc : Detail::kNone,
@@ -67,6 +68,7 @@ void Account::AfterReading(const PeakMeter::Reading& reading) {
 }
 
 void Account::OnAdded(uint64_t bytes) {
+  course_.OnAllocated(bytes);
   fallen_ = SaturatingSub(fallen_, bytes);
   fallen_since_latest_ = SaturatingSub(fallen_since_latest_, bytes);
 }
@@ -96,11 +98,14 @@ void Account::OnEnd() {
     TallyIfAllowed();
   OnStack(core_.stacks.Last());
   Settle();
+  // What is still there after an interpreter's teardown was most likely lost.
+  if (pages_ == Pages::kAll && context_.writer.header().teardown.IsSet())
+    TallyIfAllowed(Job::kSurvey);
 }
 
-void Account::TallyIfAllowed() {
-  if (!context_.governor.Allows(Job::kTally)) return;
-  const Task task(context_, Job::kTally);
+void Account::TallyIfAllowed(Job job) {
+  if (!context_.governor.Allows(job)) return;
+  const Task task(context_, job);
   const auto memory = context_.reader.ReadProcessMemory();
   if (!memory) return;
   core_.logs->meter.UpdateResidency(memory->Total());
@@ -143,7 +148,9 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
   if (!core_.stacks.HasScripts()) pools_.SetLine(state.tally.stack);
   wants_line_ = pools_.LacksLine() && core_.stacks.HasScripts();
   state.pools = pools_;
-  log_.WriteLatest(state.tally, SharesOf(state), pages_ == Pages::kAll);
+  const Shares shares = SharesOf(state);
+  log_.WriteLatest(state.tally, shares, pages_ == Pages::kAll);
+  course_.Add(shares);
   tallied_at_ = context_.clock.Recent();
   fallen_since_latest_ = 0;
   private_at_tally_ = memory.private_bytes;
@@ -288,6 +295,7 @@ void Account::OnUsedByBackward(const Block& block) {
 }
 
 void Account::OnStack(StackId line) {
+  course_.OnStack(line);
   if (!wants_line_ || core_.stacks.LacksScript(line)) return;
   wants_line_ = false;
   pools_.SetLine(line);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "tracker/account/course_log.h"
 #include "tracker/account/tally.h"
 #include "tracker/peak/peak_meter.h"
 
@@ -50,7 +51,7 @@ class Account {
   };
   enum class Care : uint8_t { kQuick, kThorough, kAtAnyCost };
 
-  void TallyIfAllowed();
+  void TallyIfAllowed(recording::Job job = recording::Job::kTally);
   void Tally(const platform::ProcessMemory& memory, bool is_high, Care care);
   // Redoes whichever of the survey and the walk is out of date for that state.
   void Correct(State& state, Care care);
@@ -65,6 +66,7 @@ class Account {
   Core& core_;
   Context& context_;
   ShareLog log_;
+  CourseLog course_;
   Pages pages_;
   ShareKey freed_;
 

@@ -63,7 +63,7 @@ recording::ShareRecord& ShareLog::RecordOf(const ShareKey& key) {
   if (record == nullptr) {
     record = context_.writer.Append(
         recording::ShareRecord{key.sort, key.memory, key.detail, key.is_estimate, key.stack},
-        paths_[static_cast<size_t>(key.name)]);
+        PathOf(key.name));
   }
   return *record;
 }

@@ -45,6 +45,7 @@ class ShareLog {
   explicit ShareLog(Context& context) : context_(context) {}
 
   ShareKey::Name NameOf(std::string_view path);
+  const std::string& PathOf(ShareKey::Name name) const { return paths_[static_cast<size_t>(name)]; }
 
   // Both give the tally its serial. The first also adds its sums to those over time, with what
   // they lack of the kernel's figures if they are meant to cover those.

@@ -66,7 +66,10 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     const recording::PythonFrame frame = Describe(each);
     tail += recording::BytesOf(&frame, 1);
     traits.has_script = true;
-    is_users |= users_functions_.contains(frame.code);
+    if (!is_users && users_functions_.contains(frame.code)) {
+      is_users = true;
+      traits.users_line = (static_cast<uint64_t>(frame.code) << 32) | frame.line;
+    }
     traits.is_in_import |= !is_users && import_machinery_.contains(frame.code);
   }
   const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));

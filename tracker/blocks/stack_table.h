@@ -31,6 +31,7 @@ class StackTable {
     Maker maker = Maker::kProgram;
     bool has_script = false;
     bool is_in_import = false;  // With none of the user's code in between.
+    uint64_t users_line = 0;    // Equal for the same innermost line of the user's script.
   };
   // The stack of a sample only has to show a line. It is cut short, and cannot crowd out a block's.
   enum class Use : uint8_t { kBlock, kHint };

@@ -1,6 +1,7 @@
 #include "tracker/copies/byte_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <string>
 
@@ -14,6 +15,11 @@ using platform::Residency;
 
 constexpr uint64_t kWindow = 256;
 constexpr uint64_t kChunk = 128 * kKiB;
+constexpr uint64_t kTileSide = 128;  // In elements.
+// Reading so many bytes that are not wanted is cheaper than starting another piece.
+constexpr uint64_t kLongestGap = 256;
+
+using Extent = std::array<uint64_t, 2>;
 
 uint64_t SampleCount(uint64_t bytes) { return std::clamp<uint64_t>(bytes / (256 * kKiB), 8, 64); }
 
@@ -46,6 +52,27 @@ class Side {
     } else {
       wanted_.push_back(part);
     }
+  }
+
+  // `steps` are the bytes between neighbours along each side of the tile. Returns those that they
+  // will have in what is read, or nothing if a part is not resident.
+  std::optional<Extent> WantTile(uint64_t first, Extent extent, Extent steps, uint64_t size) {
+    const size_t inner = extent[1] > 1 && (extent[0] == 1 || steps[1] < steps[0]) ? 1 : 0;
+    const size_t outer = 1 - inner;
+    const bool has_runs = steps[inner] <= size + kLongestGap;
+    const uint64_t run = has_runs ? ((extent[inner] - 1) * steps[inner]) + size : size;
+    const bool is_one_piece = has_runs && steps[outer] <= run + kLongestGap;
+    const uint64_t piece = is_one_piece ? ((extent[outer] - 1) * steps[outer]) + run : run;
+    for (uint64_t row = 0; row < (is_one_piece ? 1 : extent[outer]); ++row) {
+      for (uint64_t i = 0; i < (has_runs ? 1 : extent[inner]); ++i) {
+        const Range part = Range::Of(first + (row * steps[outer]) + (i * steps[inner]), piece);
+        if (!Has(part)) return std::nullopt;
+        Want(part);
+      }
+    }
+    if (!is_one_piece) steps[outer] = has_runs ? run : size * extent[inner];
+    if (!has_runs) steps[inner] = size;
+    return steps;
   }
 
   bool Read() {
@@ -165,70 +192,61 @@ class Comparer {
     return equal.has_value();
   }
 
-  // A tile spans the dimension along which the copy is contiguous and the one along which the
-  // source is, so that both sides are read in runs.
-  void Tiles(const Layout& layout, Depth depth) {
-    const auto& dimensions = layout.dimensions;
-    across_ = 0;
-    for (size_t i = 1; i < dimensions.size(); ++i) {
-      if (dimensions[i].source_stride == 1 && dimensions[0].source_stride != 1) across_ = i;
-    }
+  // A tile spans the dimension along which the copy is densest and the one along which the source
+  // is, so that both sides are read in runs.
+  void Tiles(Layout layout, Depth depth) {
+    auto& dimensions = layout.dimensions;
+    std::ranges::sort(dimensions, {}, &Layout::Dimension::destination_stride);
+    if (dimensions.size() == 1) dimensions.push_back({.size = 1});
+    std::iter_swap(dimensions.begin() + 1,
+                   std::ranges::min_element(dimensions.begin() + 1, dimensions.end(), {},
+                                            &Layout::Dimension::source_stride));
+    const bool is_transposed =
+        dimensions[1].size > 1 && dimensions[1].source_stride < dimensions[0].source_stride;
     Shape index(dimensions.size());
     const uint64_t samples = SampleCount(layout.DestinationBytes());
-    const uint64_t side = across_ == 0 ? 32 : 4;
+    Extent extent = is_transposed ? Extent{4, 4} : Extent{32, 1};
     for (uint64_t sample = 0; sample < samples && !IsOver(); ++sample) {
       for (size_t i = 0; i < index.size(); ++i) {
-        const uint64_t last = SaturatingSub(dimensions[i].size, i == 0 || i == across_ ? side : 1);
+        const uint64_t last = SaturatingSub(dimensions[i].size, i < 2 ? extent[i] : 1);
         index[i] = sample < 2 ? sample * last : dice_.Below(last + 1);
       }
-      Tile(layout, index, side);
+      Tile(layout, index, extent);
     }
     passed_sample_ = !different_;
     if (depth == Depth::kSample) return;
-    const uint64_t step = across_ == 0 ? 16 * kKiB : 256;
+    extent[1] = is_transposed ? std::min(dimensions[1].size, kTileSide) : 1;
+    extent[0] = std::min(dimensions[0].size, kTileSide * kTileSide / extent[1]);
+    extent[1] = kTileSide * kTileSide / extent[0];
     std::ranges::fill(index, 0);
     for (size_t i = 0; i < index.size() && !IsOver();) {
-      Tile(layout, index, step);
+      Tile(layout, index, extent);
       for (i = 0; i < index.size(); index[i++] = 0) {
-        index[i] += i == 0 || i == across_ ? step : 1;
+        index[i] += i < 2 ? extent[i] : 1;
         if (index[i] < dimensions[i].size) break;
       }
     }
   }
 
-  void Tile(const Layout& layout, const Shape& index, uint64_t side) {
-    const Layout::Dimension& down = layout.dimensions[0];
-    const Layout::Dimension& across = layout.dimensions[across_];
-    const uint64_t height = std::min(side, down.size - index[0]);
-    const uint64_t width = across_ == 0 ? 1 : std::min(side, across.size - index[across_]);
-    const uint64_t from_size = SizeOf(layout.source_type);
-    const uint64_t to_size = SizeOf(layout.destination_type);
-    uint64_t from = 0;
-    uint64_t to = 0;
-    for (size_t i = 0; i < index.size(); ++i) {
-      from += index[i] * layout.dimensions[i].source_stride;
-      to += index[i] * layout.dimensions[i].destination_stride;
-    }
-    bool resident = true;
-    const auto want = [&](Side& side, uint64_t first, uint64_t count, uint64_t stride,
-                          uint64_t size) {
-      const uint64_t run = stride == 1 ? count : 1;
-      for (uint64_t i = 0; i < count && resident; i += run) {
-        const Range part = Range::Of((first + (i * stride)) * size, run * size);
-        resident = side.Has(part);
-        if (resident) side.Want(part);
-      }
+  void Tile(const Layout& layout, const Shape& index, Extent extent) {
+    const auto& dimensions = layout.dimensions;
+    for (const size_t i : {0, 1}) extent[i] = std::min(extent[i], dimensions[i].size - index[i]);
+    const auto want = [&](Side& side, uint64_t Layout::Dimension::* stride, recording::DType type) {
+      const uint64_t size = SizeOf(type);
+      uint64_t first = 0;
+      for (size_t i = 0; i < index.size(); ++i) first += index[i] * (dimensions[i].*stride);
+      return side.WantTile(first * size, extent,
+                           {dimensions[0].*stride * size, dimensions[1].*stride * size}, size);
     };
-    if (width == 1) want(source_, from, height, down.source_stride, from_size);
-    for (uint64_t y = 0; width > 1 && y < height; ++y)
-      want(source_, from + (y * down.source_stride), width, across.source_stride, from_size);
-    for (uint64_t x = 0; x < width; ++x)
-      want(copy_, to + (x * across.destination_stride), height, down.destination_stride, to_size);
-    if (!Read() || !resident) return;
-    for (uint64_t x = 0; x < width && !different_; ++x) {
-      different_ =
-          !AreCastsOf(layout.source_type, &source_.bytes()[x * from_size], width * from_size,
-                      layout.destination_type, &copy_.bytes()[x * height * to_size], height);
+    const auto from = want(source_, &Layout::Dimension::source_stride, layout.source_type);
+    const auto to = want(copy_, &Layout::Dimension::destination_stride, layout.destination_type);
+    if (!Read() || !from || !to) return;
+    const size_t along = extent[0] >= extent[1] ? 0 : 1;
+    for (uint64_t row = 0; row < extent[1 - along] && !different_; ++row) {
+      different_ = !AreCastsOf(
+          {layout.source_type, &source_.bytes()[row * (*from)[1 - along]], (*from)[along]},
+          {layout.destination_type, &copy_.bytes()[row * (*to)[1 - along]], (*to)[along]},
+          extent[along]);
     }
   }
 
@@ -237,7 +255,6 @@ class Comparer {
   Side source_;
   Side copy_;
   Dice dice_;
-  size_t across_ = 0;
   bool compared_ = false;
   bool different_ = false;
   bool passed_sample_ = false;

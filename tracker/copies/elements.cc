@@ -194,17 +194,18 @@ uint64_t BitsAt(const char* bytes, uint64_t size) {
 
 }  // namespace
 
-bool AreCastsOf(DType from_type, const char* from, uint64_t from_step, DType to_type,
-                const char* to, uint64_t count) {
-  const uint64_t from_size = SizeOf(from_type);
-  const uint64_t to_size = SizeOf(to_type);
-  const bool is_same_word = from_type == to_type && to_size <= sizeof(uint64_t);
-  const std::optional<FloatPair> floats = FloatPair::Of(from_type, to_type);
-  for (; count > 0; --count, from += from_step, to += to_size) {
-    const uint64_t before = BitsAt(from, from_size);
-    const uint64_t after = BitsAt(to, to_size);
+bool AreCastsOf(Strided from, Strided to, uint64_t count) {
+  const uint64_t from_size = SizeOf(from.type);
+  const uint64_t to_size = SizeOf(to.type);
+  const bool is_same_word = from.type == to.type && to_size <= sizeof(uint64_t);
+  const std::optional<FloatPair> floats = FloatPair::Of(from.type, to.type);
+  for (uint64_t i = 0; i < count; ++i) {
+    const char* source = from.first + (i * from.step);
+    const char* copy = to.first + (i * to.step);
+    const uint64_t before = BitsAt(source, from_size);
+    const uint64_t after = BitsAt(copy, to_size);
     if (floats ? floats->SurelyMatch(before, after) : is_same_word && before == after) continue;
-    if (!IsCastOf(from_type, from, to_type, to)) return false;
+    if (!IsCastOf(from.type, source, to.type, copy)) return false;
   }
   return true;
 }

@@ -12,10 +12,15 @@ namespace whoholds::tracker {
 // Whether `to` is what a cast of `from` gives: rounded to the nearest float, or the same integer.
 bool IsCastOf(recording::DType from_type, const char* from, recording::DType to_type,
               const char* to);
-// The same for `count` values, which lie `from_step` bytes apart in `from` and side by side in
-// `to`.
-bool AreCastsOf(recording::DType from_type, const char* from, uint64_t from_step,
-                recording::DType to_type, const char* to, uint64_t count);
+
+// Values that lie `step` bytes apart.
+struct Strided {
+  recording::DType type;
+  const char* first;
+  uint64_t step;
+};
+// Whether each of `count` is a cast of its counterpart.
+bool AreCastsOf(Strided from, Strided to, uint64_t count);
 
 // Whether two buffers that hold these bytes are unlikely to have been filled independently.
 // Constants, masks and evenly spaced numbers are not distinctive.

@@ -13,6 +13,12 @@
 
 namespace whoholds::tracker {
 
+struct DeadVariable {
+  recording::DeadVariableRecord record;
+  std::string function;
+  std::string file;
+};
+
 class HolderGraph {
  public:
   static constexpr uint32_t kRoot = 0;
@@ -58,6 +64,7 @@ class HolderGraph {
 
   uint64_t objects_visited = 0;
   bool cut_short = false;
+  std::vector<DeadVariable> dead_variables;
 
  private:
   uint32_t Intern(const std::string& text) {

@@ -121,6 +121,10 @@ uint32_t HolderLog::Write(const HolderGraph& graph, recording::SnapshotRecord re
   if (context_.writer.stopped() || record.moment == Moment::kCollection) return record.id;
   for (HeldBlock& entry : std::span(entries, held.size()))
     AddSighting(*blocks_.Find(entry.id), entry);
+  for (DeadVariable dead : graph.dead_variables) {
+    dead.record.snapshot = record.id;
+    context_.writer.Append(dead.record, dead.function + '\0' + dead.file);
+  }
   return record.id;
 }
 

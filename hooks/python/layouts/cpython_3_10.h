@@ -35,6 +35,9 @@ inline constexpr Layout kCPython310 = {
     .code_file = 104,
     .code_name = 112,
     .code_lines = 120,
+    .code_constants = 56,
+    .code_names = 64,
+    .code_bytes = 48,
 
     .ascii_text = 48,
     .wide_text = 72,

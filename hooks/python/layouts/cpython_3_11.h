@@ -39,6 +39,9 @@ inline constexpr Layout kCPython311 = {
     .code_name = 120,
     .code_qualified_name = 128,
     .code_lines = 136,
+    .code_constants = 24,
+    .code_names = 32,
+    .code_handlers = 40,
     .code_instructions = 184,
 
     .ascii_text = 48,

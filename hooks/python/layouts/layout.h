@@ -74,6 +74,10 @@ struct Layout {
   Offset code_name;
   OptionalOffset code_qualified_name = {};
   Offset code_lines;
+  Offset code_constants;
+  Offset code_names;
+  OptionalOffset code_handlers = {};  // The table of exceptions.
+  OptionalOffset code_bytes = {};     // A bytes object, where the instructions are no part of it.
   OptionalOffset code_instructions = {};
 
   // Where the characters begin in a compact str.

@@ -88,6 +88,7 @@ export interface Finding {
   /** How many more there are than the lists of these names hold. */
   omitted: Record<"sites" | "holders" | "files" | "tensors", number>;
   /** It is a cycle of native pointers, which no collector frees. */
+  saving: string;
   counted_pointers: boolean;
   cut: string;
   freed_by_cut: number;
@@ -329,6 +330,7 @@ export interface Diff {
   before: { name: string; peak: Resident };
   after: { name: string; peak: Resident };
   peak_change: number;
+  predicted_saving: number;
   account: { title: string; before: number; after: number }[];
   changes: Change[];
   processes: Paired<Usage & { label: string; count: number }>[];

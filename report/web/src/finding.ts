@@ -84,6 +84,7 @@ function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
     moreView(finding.omitted.sites, "line"),
   ];
   const cut = finding.cut && h("p", "cut", h("b", "", "✂ Cut "), pathView(cutText(finding)));
+  const saving = finding.saving && h("p", "saving", h("b", "", "Saves "), finding.saving);
   const evidence = finding.evidence && h("div", "evidence", h("h4", "", "Evidence"), capitalised(finding.evidence));
   const commit =
     finding.view_commit > 0 && h("div", "evidence", h("h4", "", "Commit charge"), capitalised(commitText(finding)));
@@ -91,7 +92,7 @@ function bodyView(report: Report, finding: Finding, id: string): HTMLElement {
     "div",
     "body",
     h("p", "meaning", findingMeaning(finding)),
-    h("div", "columns", h("div", "", sites), h("div", "", fixView(finding.advice, cut), evidence, commit)),
+    h("div", "columns", h("div", "", sites), h("div", "", fixView(finding.advice, cut, saving), evidence, commit)),
     finding.flow && flowView(report, finding.flow, redundantRole(finding)),
     drawingView(report, finding),
     factsView(report, finding),

@@ -36,6 +36,7 @@ export function findingText(finding: Finding): string {
     ["ranks", finding.ranks.join(", ")],
     [finding.level, finding.evidence],
     ["fix", finding.advice],
+    ["saves", finding.saving],
   ];
   const lines = rows.flatMap(([label = "", text]) => (text ? `   ${label.padEnd(9)} ${text}` : []));
   const headline = `${finding.kind.replaceAll("_", " ")}  ${bytes(finding.bytes)}  ${finding.circumstances}`;

@@ -32,11 +32,13 @@ const FINDINGS: Record<string, string> = {
   cycle:
     "Objects that the program had finished with refer to each other, so their memory stays until Python's " +
     "garbage collector happens to run.",
-  retained: "A stray reference keeps this memory alive after its use.",
+  retained: "This memory is kept after its use, by a stray reference or by something that keeps growing.",
   oversized_view: "A small view keeps the whole of a much larger buffer alive.",
   fork_copy: "Several processes each hold a private copy of the same data.",
   stale_graph: "A captured CUDA graph has outlived its use, or the memory that it works on.",
   leak: "This memory was never freed, and nothing was seen to hold it.",
+  unused: "A variable that is never read again still holds this memory at the peak.",
+  unreleased: "The program has freed this memory, but its allocator has not given it back to the system.",
 };
 
 export const memoryName = (memory: string): string => MEMORY[memory]?.[0] ?? memory;
@@ -50,5 +52,5 @@ export function findingMeaning(finding: Finding): string {
 }
 
 export function levelMeaning(level: string): string {
-  return level === "confirmed" ? "The evidence shows it" : "It looks like a fault, but may be intended";
+  return level === "confirmed" ? "The evidence shows it, and it matters" : "It may be intended, or not worth a fix";
 }

@@ -33,15 +33,16 @@ recording::CopySiteRecord& AddCopy(ProcessBuilder& process) {
       {.copy_stack = copy,
        .destination_stack = copy,
        .source_stack = process.Line(5),
-       .evidence = recording::kSampled,
+       .evidence = recording::kEveryByte,
        .lasting = {kLarge, 1, ProgramTime(kSecond), ProgramTime(2 * kSecond), kSecond},
        .total_bytes = kLarge});
   return process.copy_sites.back();
 }
 
-void AddLoad(ProcessBuilder& process, StackId stack, bool from_file) {
+void AddLoad(ProcessBuilder& process, StackId stack, bool from_file, uint64_t whole_hash) {
   recording::FingerprintRecord load{.size = kLarge, .born = MachineTime(kSecond), .stack = stack};
   std::iota(load.hashes.begin(), load.hashes.end(), 1);
+  load.whole_hash = whole_hash;
   if (from_file) {
     process.files[kTableFile] = {.path = "/data/table", .size = kLarge};
     load.file = kTableFile;
@@ -62,6 +63,13 @@ std::vector<Example> CopyExamples() {
        [](RunBuilder& run, bool faulty) {
          recording::CopySiteRecord& site = AddCopy(run.AddProcess());
          site.evidence = recording::kUnchecked;
+         if (!faulty) site.lasting = {};
+       }},
+      {"SampledCopyLasts", kPlainCopy, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         recording::CopySiteRecord& site = AddCopy(run.AddProcess());
+         site.evidence = recording::kSampled | recording::kEveryByte;
+         site.whole_bytes = kLarge - 1;
          if (!faulty) site.lasting = {};
        }},
       {"BatchesAreMuchOfThePeak", kPlainCopy, kConfirmed,
@@ -123,6 +131,13 @@ std::vector<Example> CopyExamples() {
            AddLoad(process, process.Line(7), true);
            process.header.last_event = ProgramTime(end);
            process.timeline.back().time = MachineTime(end);
+         }
+       }},
+      {"NoWholeHashTellsTheLoadsApart", kRepeatedLoad, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         for (const uint64_t hash : {1, faulty ? 0 : 3}) {
+           ProcessBuilder& process = run.AddProcess();
+           AddLoad(process, process.Line(7), true, hash);
          }
        }},
       {"EqualBytesCameFromAReader", kRepeatedLoad, kConfirmed,

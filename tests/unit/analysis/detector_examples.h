@@ -17,12 +17,12 @@ struct Example {
 
 std::vector<Example> CopyExamples();    // Within a process, and between processes.
 std::vector<Example> HolderExamples();  // From snapshots and scans.
+std::vector<Example> GrowthExamples();  // From the course of the run.
 std::vector<Example> DeviceExamples();
 
 // Parts of those, for the tests that vary them.
 recording::CopySiteRecord& AddCopy(ProcessBuilder& process);
-void AddLoad(ProcessBuilder& process, StackId stack, bool from_file);
-void AddGrowingGroup(ProcessBuilder& process, uint64_t until);
-void AddPile(ProcessBuilder& process, const std::vector<Step>& container, uint64_t count);
+void AddLoad(ProcessBuilder& process, StackId stack, bool from_file, uint64_t whole_hash = 1);
+void AddPile(ProcessBuilder& process, const std::vector<Step>& container);
 
 }  // namespace whoholds::analysis::fixture

@@ -19,7 +19,7 @@ namespace {
 
 std::vector<Example> AllExamples() {
   std::vector<Example> all;
-  for (const auto& some : {CopyExamples(), HolderExamples(), DeviceExamples()})
+  for (const auto& some : {CopyExamples(), HolderExamples(), GrowthExamples(), DeviceExamples()})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }
@@ -39,7 +39,7 @@ std::string DetailsOf(const std::vector<Finding>& findings) {
 TEST(DetectorsTest, EachFaultGivesItsFindingAndNoOther) {
   for (const Example& example : AllExamples()) {
     SCOPED_TRACE(example.name);
-    const auto findings = Analyze(RecordingsOf(example, true), kMinFinding).findings;
+    const auto findings = Detected(RecordingsOf(example, true));
     EXPECT_EQ(findings.size(), 1) << DetailsOf(findings);
     if (findings.empty()) continue;
     EXPECT_EQ(findings[0].cause, example.cause);
@@ -53,8 +53,7 @@ TEST(DetectorsTest, EachFaultGivesItsFindingAndNoOther) {
 
 TEST(DetectorsTest, TheNearestCleanRunGivesNone) {
   for (const Example& example : AllExamples())
-    EXPECT_EQ(DetailsOf(Analyze(RecordingsOf(example, false), kMinFinding).findings), "")
-        << example.name;
+    EXPECT_EQ(DetailsOf(Detected(RecordingsOf(example, false))), "") << example.name;
 }
 
 TEST(DetectorsTest, EveryCauseOfEveryRowHasAnExampleThatTheRowFinds) {
@@ -120,14 +119,14 @@ TEST(DetectorsTest, AScopeNarrowsGrowthAndLoadsToo) {
     const StackId load = process.Line(3);
     AddLoad(process, load, true);
     process.Add(recording::StackScopesRecord{load}, "load");
-    if (i == 0) AddGrowingGroup(process, kEnd);
+    if (i == 0) AddPile(process, {Local("log", "list")});
   }
   EXPECT_EQ(run.Findings().size(), 2);
   for (const auto& [scope, details] :
        {std::pair("load", "loaded privately by 2 processes, in 'load';"), std::pair("other", "")}) {
     std::vector<Recording> recordings = run.Recordings();
     KeepOnlyScope(recordings, scope);
-    EXPECT_EQ(DetailsOf(Analyze(recordings, kMinFinding).findings), details);
+    EXPECT_EQ(DetailsOf(Detected(recordings)), details);
   }
 }
 
@@ -145,11 +144,8 @@ TEST(DetectorsTest, RanksShareAFindingOnlyIfTheCauseIsTheSame) {
   EXPECT_EQ(findings[0].count, 2);
 }
 
-TEST(DetectorsTest, TwoCausesWithOneAdviceAreTwoFaults) {
-  const Finding group{.cause = Cause::kGrowingGroup};
-  const Finding buffer{.cause = Cause::kGrowingBuffer};
-  ASSERT_EQ(report::WordsOf(group).advice, report::WordsOf(buffer).advice);
-  EXPECT_FALSE(IsSameFault(group, buffer));
+TEST(DetectorsTest, TwoCausesOnOneLineAreTwoFaults) {
+  EXPECT_FALSE(IsSameFault({.cause = Cause::kGrowingContainer}, {.cause = Cause::kGrowingBuffer}));
 }
 
 TEST(DetectorsTest, NoNameOfAVariableChangesAVerdict) {
@@ -166,14 +162,14 @@ TEST(DetectorsTest, NoNameOfAVariableChangesAVerdict) {
     EXPECT_EQ(findings[0].level, Level::kSuspected);
 
     RunBuilder pile;
-    AddPile(pile.AddProcess(), {Local(name, "Agent"), {"." + name, "list"}}, 16);
-    EXPECT_EQ(DetailsOf(pile.Findings()), "16 blocks, still growing;");
+    AddPile(pile.AddProcess(), {Local(name, "Agent"), {"." + name, "list"}});
+    EXPECT_EQ(DetailsOf(pile.Findings()), "16 blocks (bytes), still growing;");
   }
 }
 
 TEST(DetectorsTest, AModelThatIsBeingBuiltIsNoPile) {
   RunBuilder run;
-  AddPile(run.AddProcess(), {Local("model", "Net"), {"._parameters", "dict"}}, 16);
+  AddPile(run.AddProcess(), {Local("model", "Net"), {"._parameters", "dict"}});
   EXPECT_EQ(DetailsOf(run.Findings()), "");
 }
 

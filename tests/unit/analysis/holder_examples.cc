@@ -26,6 +26,18 @@ void AddLoop(ProcessBuilder& process, bool faulty, const std::vector<Step>& step
   if (!faulty) heap.Refer(0, first, "global batch", EdgeKind::kUserRoot);
 }
 
+// The loop's only attribute is one of a library's object.
+void AddLibrarysLoop(RunBuilder& run, bool faulty, uint8_t methods) {
+  ProcessBuilder& process = run.AddProcess();
+  SnapshotBuilder heap = process.Snapshot();
+  const uint32_t first = heap.Object("Reader");
+  heap.SetClass(first, "video", methods);
+  heap.Refer(heap.Path({{".streams", "list"}}, first), first, "[0]");
+  heap.Block(heap.Path({{".rows", "bytearray"}}, first),
+             process.Line(7, {{"open", "/env/site-packages/video/io.py"}}));
+  if (!faulty) heap.Refer(0, first, "global reader", EdgeKind::kUserRoot);
+}
+
 // The first block of the process's snapshot. The clean twin's check allows as many bytes.
 void AddSurvivor(ProcessBuilder& process, bool faulty) {
   const recording::HeldBlock& block = process.snapshots[0].blocks[0];
@@ -70,26 +82,6 @@ std::vector<Step> ThroughATraceback() {
 }
 
 }  // namespace
-
-void AddGrowingGroup(ProcessBuilder& process, uint64_t until) {
-  const StackId stack = process.Line(7);
-  for (uint64_t step = 1; step <= 4; ++step) {
-    process.Add(recording::CountedGroupRecord{{.time = MachineTime(until * step / 4),
-                                               .objects = 1000 * step,
-                                               .bytes = kLarge * step / 4,
-                                               .lines = {.container = stack}}},
-                "global log -> list");
-  }
-}
-
-void AddPile(ProcessBuilder& process, const std::vector<Step>& container, uint64_t count) {
-  SnapshotBuilder heap = process.Snapshot(kEnd);
-  const uint32_t holder = heap.Path(container);
-  const StackId stack = process.Line(7);
-  for (uint64_t i = 1; i <= count; ++i)
-    heap.Block(heap.Path({{"[0]", "bytes"}}, holder), stack, kLarge / 16).born =
-        ProgramTime(kEnd * i / count);
-}
 
 std::vector<Example> HolderExamples() {
   using enum Cause;
@@ -166,25 +158,6 @@ std::vector<Example> HolderExamples() {
        },
        kLarge * 3 / 4},
 
-      {"SixteenBlocksPileUp", kPilingBlocks, kSuspected,
-       [](RunBuilder& run, bool faulty) {
-         AddPile(run.AddProcess(), {Local("log", "list")}, faulty ? 16 : 15);
-       }},
-      {"GroupGrowsUntilTheEnd", kGrowingGroup, kSuspected,
-       [](RunBuilder& run, bool faulty) {
-         AddGrowingGroup(run.AddProcess(), (faulty ? 9 : 7) * kSecond);
-       }},
-      {"BufferGrowsSteadily", kGrowingBuffer, kSuspected,
-       [](RunBuilder& run, bool faulty) {
-         ProcessBuilder& process = run.AddProcess();
-         const StackId stack = process.Line(7);
-         for (uint64_t step = 1; step <= 4; ++step) {
-           SnapshotBuilder heap = process.Snapshot(kEnd * step / 4);
-           const uint64_t size = faulty || step == 4 ? kLarge * step / 4 : (kLarge / 4) + step;
-           heap.Block(heap.Path({Local("history", "bytes")}), stack, size);
-         }
-       }},
-
       {"MoreOutlivedItsScopeThanWasAllowed", kOutlivedScope, kConfirmed,
        [](RunBuilder& run, bool faulty) {
          ProcessBuilder& process = run.AddProcess();
@@ -219,6 +192,24 @@ std::vector<Example> HolderExamples() {
          heap.Refer(cells, function, "closure visit");
          heap.Block(heap.Path({{"closure rows", "bytes"}}, cells), process.Line(7));
          if (!faulty) heap.Refer(0, function, "global visit", EdgeKind::kUserRoot);
+       }},
+      {"LoopThroughAHookIsUnreachable", kHookCycle, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         AddLoop(run.AddProcess(), faulty, {{"._forward_hooks", "OrderedDict"}, {"[0]", "Probe"}});
+       }},
+      {"LoopOfALibraryIsUnreachable", kLibraryCycle, kConfirmed,
+       [](RunBuilder& run, bool faulty) { AddLibrarysLoop(run, faulty, 0); }},
+      {"LoopThatCanBeClosedIsUnreachable", kUnclosedCycle, kConfirmed,
+       [](RunBuilder& run, bool faulty) { AddLibrarysLoop(run, faulty, recording::kClose); }},
+      {"GarbageWaitedWhileTheProgramRan", kObjectCycle, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         AddLoop(process, false, {});
+         if (faulty) process.Snapshot(kEnd - 1);
+         AddLoop(process, true, {});
+         recording::Snapshot& last = process.snapshots.back();
+         last.record.moment = Moment::kTeardown;
+         last.blocks[0].stack = process.snapshots[0].blocks[0].stack;
        }},
       {"CollectedGarbageIsNotAnImports", kCycleWithoutPath, kConfirmed,
        [](RunBuilder& run, bool faulty) {

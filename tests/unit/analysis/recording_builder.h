@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/analyze.h"
+#include "analysis/detect.h"
 #include "analysis/policy.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
@@ -48,6 +49,11 @@ class SnapshotBuilder {
   void Refer(uint32_t from, uint32_t to, const std::string& label,
              EdgeKind kind = EdgeKind::kReference) {
     snapshot_.edges.push_back({from, to, Text(label), kind});
+  }
+
+  void SetClass(uint32_t object, const std::string& package, uint8_t methods = 0) {
+    snapshot_.nodes[object].package = Text(package);
+    snapshot_.nodes[object].methods = methods;
   }
 
   // Adds a chain of new objects, from the root unless told otherwise. Returns the last.
@@ -125,6 +131,12 @@ struct ProcessBuilder : recording::Recording {
   }
 };
 
+// Before they are weighed.
+inline std::vector<Finding> Detected(const std::vector<recording::Recording>& recordings) {
+  Run run(recordings);
+  return Detect(run, kMinFinding);
+}
+
 class RunBuilder {
  public:
   ProcessBuilder& AddProcess() {
@@ -142,7 +154,7 @@ class RunBuilder {
   std::vector<recording::Recording> Recordings() const {
     return {processes_.begin(), processes_.end()};
   }
-  std::vector<Finding> Findings() const { return Analyze(Recordings(), kMinFinding).findings; }
+  std::vector<Finding> Findings() const { return Detected(Recordings()); }
 
  private:
   std::deque<ProcessBuilder> processes_;

@@ -47,7 +47,9 @@ const std::string& Bytes() {
 }
 
 std::vector<analysis::Finding> FindingsIn(const Recording& recording) {
-  return analysis::Analyze({&recording, 1}, 8 * kMiB).findings;
+  analysis::Report report = analysis::Analyze({&recording, 1}, 8 * kMiB);
+  std::ranges::move(report.minor_findings, std::back_inserter(report.findings));
+  return report.findings;
 }
 
 TEST(RecordingTest, WhatWasWrittenBecomesAFinding) {

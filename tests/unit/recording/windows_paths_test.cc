@@ -18,7 +18,7 @@ std::string Tidied(const std::string& file, const std::string& directory = "C:/a
 }
 
 bool IsUsersPython(const std::string& file) {
-  return IsUserCode({.file = Tidied(file), .python = true});
+  return UserCode().Has({.file = Tidied(file), .python = true});
 }
 
 TEST(WindowsPathsTest, BecomeAbsoluteWithForwardSlashes) {
@@ -41,9 +41,9 @@ TEST(WindowsPathsTest, TellTheUsersPythonFromWhatWasInstalled) {
 }
 
 TEST(WindowsPathsTest, TellTheUsersNativeCodeFromTheSystemsAndTheCompilers) {
-  EXPECT_TRUE(IsUserCode({.file = "C:/app/main.cpp", .module = "C:/app/app.exe"}));
-  EXPECT_FALSE(
-      IsUserCode({.file = "C:/VS/VC/Tools/MSVC/14.4/include/vector", .module = "C:/app/app.exe"}));
+  EXPECT_TRUE(UserCode().Has({.file = "C:/app/main.cpp", .module = "C:/app/app.exe"}));
+  EXPECT_FALSE(UserCode().Has(
+      {.file = "C:/VS/VC/Tools/MSVC/14.4/include/vector", .module = "C:/app/app.exe"}));
   EXPECT_TRUE(IsLibraryModule("C:/WINDOWS/System32/nvcuda64.dll"));
   EXPECT_TRUE(IsLibraryModule("C:/app/VCRUNTIME140.dll"));
   EXPECT_TRUE(IsLibraryModule("C:/app/torch_cpu.dll"));

@@ -162,7 +162,7 @@ TEST(Summary, StaysShortWithManyFindings) {
   report.files.resize(50, report.files[0]);
   const std::string summary = RenderSummary(report, 0, "");
   EXPECT_LE(std::ranges::count(summary, '\n'), 40);
-  EXPECT_THAT(summary, HasSubstr("47 smaller findings"));
+  EXPECT_THAT(summary, HasSubstr("47 more findings"));
   EXPECT_THAT(summary, HasSubstr("46 more files"));
 }
 

@@ -1,0 +1,282 @@
+#include "analysis/detectors/growth/growth.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "analysis/account/origins.h"
+#include "analysis/detectors/growth/course.h"
+#include "analysis/detectors/growth/owners.h"
+#include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
+#include "analysis/merge.h"
+#include "analysis/policy.h"
+#include "analysis/words.h"
+#include "recording/known_libraries.h"
+
+namespace whoholds::analysis {
+namespace {
+
+constexpr size_t kMostGrowingLines = 5;
+constexpr size_t kMostGrowingHolders = 4;
+
+struct GrowingPart {
+  const Series* series;
+  Rise rise;
+  std::optional<Owner> owner;
+  bool is_taken_along = false;  // Its pile is named after another part's holder.
+};
+
+// The parts that one variable holds, or those that nothing is seen to hold.
+using Pile = std::vector<GrowingPart>;
+
+uint64_t BytesOf(const Pile& pile) {
+  uint64_t bytes = 0;
+  for (const GrowingPart& part : pile) bytes += part.rise.bytes;
+  return bytes;
+}
+
+recording::StackId MainStackOf(const Series& series) {
+  return std::ranges::max_element(series.stacks, {}, [](const auto& each) { return each.second; })
+      ->first;
+}
+
+class GrowthJudge {
+ public:
+  GrowthJudge(Inquiry& inquiry, const Recording& image)
+      : inquiry_(inquiry), run_(inquiry.run), image_(image), course_(CourseOf(run_, image)) {}
+
+  void AddFindings(std::vector<Finding>& findings) {
+    for (Pile& pile : Piles()) {
+      std::ranges::stable_sort(pile, std::greater(),
+                               [](const GrowingPart& part) { return part.rise.bytes; });
+      std::vector<uint64_t> bytes(course_.points.size());
+      for (const GrowingPart& part : pile)
+        std::ranges::transform(bytes, part.rise.kept, bytes.begin(), std::plus());
+      const std::optional<Rise> rise = SteadyRiseOf(course_, bytes);
+      if (rise && inquiry_.IsLargeEnough(rise->bytes) && IsFault(pile, *rise))
+        findings.push_back(ToFinding(pile, *rise));
+    }
+  }
+
+ private:
+  const recording::CourseRecord::Point& At(size_t index) const { return course_.points[index]; }
+  ProgramPeriod PeriodOf(const Rise& rise) const {
+    return {At(rise.begin).time, At(rise.top).time};
+  }
+  bool WasCutOff() const { return image_.header.ending != Ending::kExit; }
+
+  bool IsClaimed(const Series& series) const {
+    return series.sort == Sort::kBlocks &&
+           inquiry_.claimed_stacks.contains({&image_, MainStackOf(series)});
+  }
+
+  std::vector<Pile> Piles() {
+    std::map<std::string, Pile> by_variable;
+    for (const Series& series : course_.series) {
+      std::optional<Rise> rise =
+          series.sort != Sort::kFreed ? SteadyRiseOf(course_, series.bytes) : std::nullopt;
+      if (!rise || rise->bytes < policy::kSmallestPart.Of(inquiry_.min_finding) ||
+          IsClaimed(series) || run_.LineOf({&image_, MainStackOf(series)}).importing)
+        continue;
+      std::optional<Owner> owner = OwnerOf(series, *rise);
+      by_variable[owner ? owner->Variable() : ""].push_back(
+          {&series, *std::move(rise), std::move(owner)});
+    }
+    std::vector<Pile> all;
+    for (auto& [variable, pile] : by_variable) all.push_back(std::move(pile));
+    const auto rank = [](const Pile& pile) {
+      const std::optional<Owner>& owner = pile.front().owner;
+      return std::pair(!owner ? 0 : owner->is_one_of_several ? 1 : 2, BytesOf(pile));
+    };
+    std::ranges::stable_sort(all, std::greater(), rank);
+    // No snapshot sees into an extension's objects, and one of several ways may lead through any
+    // variable. Such growth is taken for that of the holder which grew along with it.
+    std::vector<Pile> piles;
+    for (Pile& pile : all) {
+      const size_t earlier = piles.size();
+      const bool has_own_holder = rank(pile).first == 2;
+      piles.emplace_back();
+      for (GrowingPart& part : pile) {
+        const auto along = std::find_if(piles.begin(), piles.end() - 1, [&](const Pile& other) {
+          const ProgramPeriod period = PeriodOf(part.rise);
+          return !has_own_holder && BytesOf(other) >= policy::kHeldOfOwner.Of(part.rise.bytes) &&
+                 period.Clip(PeriodOf(other.front().rise)).length() >= period.length() / 2;
+        });
+        part.is_taken_along = along != piles.end() - 1;
+        along->push_back(std::move(part));
+      }
+      if (piles[earlier].empty()) piles.pop_back();
+    }
+    return piles;
+  }
+
+  std::optional<Owner> OwnerOf(const Series& series, const Rise& rise) {
+    if (series.sort == Sort::kBlocks)
+      return OwnerOfBlocks(run_, image_, MainStackOf(series), PeriodOf(rise));
+    if (series.sort != Sort::kObjects) return std::nullopt;
+    const std::vector<Owner> owners = OwnersOfObjects(run_, image_, PeriodOf(rise));
+    const bool explains = !owners.empty() && owners[0].bytes >= policy::kHeldOfOwner.Of(rise.bytes);
+    return explains ? std::optional(owners[0]) : std::nullopt;
+  }
+
+  // A library read it from a file. Text that is parsed from memory may as well be a request.
+  bool WasLoaded(const GrowingPart& part) const {
+    if (part.owner && part.owner->is_from_file) return true;
+    for (const Frame& frame : run_.PythonFramesOf({&image_, MainStackOf(*part.series)})) {
+      if (frame.user) break;
+      if (known::StartsWithWord(frame.function, known::kReaderWords) &&
+          frame.function != known::kParsesText)
+        return true;
+    }
+    return false;
+  }
+
+  bool IsStillGrowing(const Rise& rise) const {
+    return EndOfProgram(image_).Since(At(rise.top).time) <=
+           policy::kLongestPauseAtEnd.Of(PeriodOf(rise).length());
+  }
+
+  bool OutlivesTeardown(const Rise& rise) const {
+    return course_.running < course_.points.size() && rise.kept.back() >= rise.bytes / 2;
+  }
+
+  // A backlog: it is worked off bit by bit.
+  bool Drains(const Rise& rise) const {
+    const auto after = std::span(rise.kept).first(course_.running).subspan(rise.top);
+    size_t steps = 0;
+    for (size_t i = 1; i < after.size(); ++i) {
+      if (SaturatingSub(after[i - 1], after[i]) > policy::kLargestStep.Of(rise.bytes)) return false;
+      steps += after[i] < after[i - 1] ? 1 : 0;
+    }
+    return steps >= policy::kFewestSteps && after.back() <= rise.bytes / 2;
+  }
+
+  bool IsFault(const Pile& pile, const Rise& rise) const {
+    uint64_t rightful = 0;
+    for (const GrowingPart& part : pile) {
+      const bool is_rightful =
+          (part.owner && part.owner->is_rightful) || (!WasCutOff() && WasLoaded(part));
+      rightful += is_rightful ? part.rise.bytes : 0;
+    }
+    const auto held = std::ranges::find_if(
+        pile, [](const GrowingPart& part) { return part.owner && !part.is_taken_along; });
+    if (rightful > BytesOf(pile) / 2 || (held != pile.end() && held->owner->is_rightful))
+      return false;
+    if (held != pile.end() && Drains(rise)) return true;
+    // A warm-up, a cache that has filled and a load are all followed by more work than they took.
+    const uint64_t work = SaturatingSub(At(rise.late).allocated, At(rise.begin).allocated);
+    const uint64_t work_after =
+        SaturatingSub(At(course_.running - 1).allocated, At(rise.late).allocated);
+    if (work_after > policy::kMostWorkAfter.Of(work)) return false;
+    // A load keeps most of what it allocates. A leak is a by-product.
+    const bool is_by_product =
+        work >= policy::kByProductOfWork * (rise.kept[rise.late] - rise.kept[rise.begin]);
+    const Sort sort = pile.front().series->sort;
+    if (held == pile.end()) {
+      // One long call of a library may need all that it takes.
+      const bool is_in_loop =
+          SaturatingSub(At(rise.top).turns, At(rise.begin).turns) >= policy::kFewestTurns;
+      const bool is_lost = sort != Sort::kPool && (OutlivesTeardown(rise) || WasCutOff());
+      const bool shows_its_work = sort == Sort::kBlocks || sort == Sort::kSmallBlocks;
+      if ((!is_in_loop && !is_lost) || (shows_its_work && !is_by_product)) return false;
+    }
+    // The interpreter reuses its small objects unseen, so only time tells that it went on working.
+    return is_by_product || IsStillGrowing(rise) ||
+           (sort != Sort::kObjects && PeriodOf(rise).length() >= policy::kSlowerThanLoad);
+  }
+
+  void AddOwners(const Pile& pile, Finding& finding) const {
+    for (const GrowingPart& part : pile) {
+      if (!part.owner || part.is_taken_along) continue;
+      if (finding.holders.empty()) {
+        finding.cause = part.owner->is_rebuilt ? Cause::kGrowingBuffer : Cause::kGrowingContainer;
+        finding.facts.items = part.owner->items;
+        finding.facts.owner = part.owner->resettable;
+      }
+      const size_t before = finding.holders.size();
+      AddOnce(finding.holders, part.owner->path, kMostGrowingHolders);
+      if (finding.holders.size() > before && part.series->sort == pile.front().series->sort)
+        finding.count += part.owner->count;
+    }
+  }
+
+  Finding ToFinding(const Pile& pile, const Rise& rise) {
+    const Series& largest = *pile.front().series;
+    const uint64_t length = PeriodOf(rise).length();
+    Finding finding{.cause = OutlivesTeardown(rise) && largest.sort != Sort::kPool
+                                 ? Cause::kGrowingLoss
+                                 : Cause::kGrowingUnheld,
+                    .level = Level::kSuspected,
+                    .memory = largest.memory,
+                    .bytes = rise.bytes,
+                    .seconds = Seconds(length),
+                    .pids = {image_.header.pid}};
+    Facts& facts = finding.facts;
+    facts.bytes_per_second =
+        static_cast<double>(rise.kept[rise.top] - rise.kept[rise.begin]) / Seconds(length + 1);
+    facts.sort = largest.sort;
+    facts.is_still_growing = IsStillGrowing(rise);
+    AddOwners(pile, finding);
+    std::multimap<uint64_t, StackRef, std::greater<>> by_size;
+    for (const GrowingPart& part : pile) {
+      for (const auto& [stack, bytes] : part.series->stacks)
+        finding.burden.stacks.emplace(&image_, stack);
+      if (part.rise.bytes >= policy::kMadeByLine.Of(BytesOf(pile)) || by_size.empty())
+        by_size.emplace(part.rise.bytes, StackRef{&image_, MainStackOf(*part.series)});
+    }
+    std::vector<StackRef> stacks;
+    for (const auto& [bytes, stack] : by_size) stacks.push_back(stack);
+    AddLines(run_, stacks, SiteRole::kAllocated, kMostGrowingLines, finding);
+    facts.library = run_.LibraryCallOf(stacks[0]);
+    const std::string native =
+        largest.sort == Sort::kPool ? largest.library : CallingLibrary(run_, stacks[0]);
+    if (facts.library.package.empty() && largest.sort != Sort::kObjects)
+      facts.library.package = run_.user_code().PackageOf(native);
+    Burden& burden = finding.burden;
+    burden.spans = SpansOf(image_, course_, rise.kept);
+    const MachineTime peak = image_.OnMachineClock(image_.header.peak.time);
+    finding.at_peak = std::ranges::any_of(burden.spans, [&](const HeldSpan& span) {
+      return span.time.Contains(peak) && span.bytes >= rise.bytes / 2;
+    });
+    // What a global has gathered by the end would go on growing in a longer run.
+    burden.lasts_to_end = facts.is_still_growing && !finding.holders.empty() &&
+                          finding.holders[0].starts_with("global ");
+    burden.share_of_run = burden.lasts_to_end ? ShareOfRun(image_, length) : 0;
+    burden.counts_regardless = facts.is_still_growing && WasCutOff() && !finding.holders.empty();
+    return finding;
+  }
+
+  Inquiry& inquiry_;
+  Run& run_;
+  const Recording& image_;
+  const Course course_;
+};
+
+// The same growth in a worker that ran at the same time adds to the finding.
+void AddOfWorker(Finding finding, const Inquiry& inquiry, std::vector<Finding>& findings) {
+  const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+    return IsSameFault(finding, other) && finding.pids != other.pids;
+  });
+  if (same == findings.end()) return findings.push_back(std::move(finding));
+  const MachineTime started = finding.burden.spans.front().image->header.started;
+  const bool overlaps = inquiry.trees.EndOf(*same->burden.spans.front().image) > started;
+  const uint64_t most = std::max(same->bytes, finding.bytes);
+  Merge(finding, *same);
+  if (!overlaps) same->bytes = most;
+}
+
+}  // namespace
+
+std::vector<Finding> FindGrowth(Inquiry& inquiry) {
+  std::vector<Finding> all;
+  for (const Recording* image : inquiry.images) {
+    std::vector<Finding> findings;
+    GrowthJudge(inquiry, *image).AddFindings(findings);
+    for (Finding& finding : findings) AddOfWorker(std::move(finding), inquiry, all);
+  }
+  return all;
+}
+
+}  // namespace whoholds::analysis

@@ -1,0 +1,129 @@
+#include "analysis/detectors/growth/owners.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "analysis/heap/dominators.h"
+#include "analysis/heap/holder_paths.h"
+#include "analysis/policy.h"
+#include "recording/known_libraries.h"
+
+namespace whoholds::analysis {
+namespace {
+
+// A model that is being built, its gradients, an optimizer's state and what a backward pass needs
+// all grow for good reason.
+bool LeadsToRightfulGrowth(const Heap& heap, const GraphEdge& edge) {
+  const std::string_view name = AttributeName(heap, edge);
+  const bool is_module_table = (name == known::kTorchParameters || name == known::kTorchBuffers) &&
+                               known::IsOneOf(heap.NameOf(edge.to), known::kDictionaryTypes);
+  const bool is_gradient = name == known::kTorchGradient && heap.node(edge.from).view_bytes != 0;
+  return is_module_table || is_gradient || heap.LabelOf(edge) == known::kTorchParameterKey ||
+         edge.kind == EdgeKind::kGradFn;
+}
+
+// A comprehension's list, or a local of a library's function, is a result in the making. An event
+// loop's locals lead on to those of the user's coroutines.
+bool IsBeingBuilt(const Run& run, const Recording& image, const std::string& path) {
+  const std::string root = path.substr(0, path.find(" -> "));
+  const size_t call = root.rfind("() ");
+  if (call == std::string::npos || absl::StrContains(path.substr(root.size()), "local "))
+    return false;
+  if (root.ends_with("() temporary")) return true;
+  const size_t start = root.rfind(' ', call) + 1;
+  return !run.IsUsersFunction(image, root.substr(start, call - start));
+}
+
+std::string Resettable(const Heap& heap, const Path& path) {
+  for (size_t i = path.size(); i-- > 0;) {
+    if ((heap.node(path[i]->to).methods & recording::kReset) != 0 &&
+        !heap.LibraryOf(path[i]->to).empty())
+      return ReferenceText(heap, Path(path.begin(), path.begin() + static_cast<ptrdiff_t>(i) + 1));
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::StackId stack,
+                                   ProgramPeriod growth) {
+  // The last snapshot while it grew, or else the first after.
+  const Heap* best = nullptr;
+  std::vector<const HeldBlock*> blocks;
+  for (const Heap& heap : run.HeapsOf(image)) {
+    const ProgramTime time = heap.record().time;
+    if (heap.record().moment == Moment::kCollection || time < growth.begin) continue;
+    if (best != nullptr && time > growth.end) break;
+    std::vector<const HeldBlock*> held;
+    for (const HeldBlock& block : heap.blocks()) {
+      if (block.stack == stack && heap.IsAlive(block.node)) held.push_back(&block);
+    }
+    // Of a pile that only a library's global leads to, most snapshots see just the newest.
+    if (!held.empty() && held.size() >= blocks.size() - (blocks.size() > 0 ? 1 : 0))
+      std::tie(best, blocks) = std::pair(&heap, std::move(held));
+    const auto site =
+        std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
+    if (best != nullptr && site != image.allocation_sites.end() &&
+        blocks.size() * blocks.back()->size < policy::kSeenOfPile.Of(site->most_at_once)) {
+      best = nullptr;
+      blocks.clear();
+    }
+  }
+  if (best == nullptr) return std::nullopt;
+  const HeldBlock& block = *blocks[(blocks.size() - 1) / 2];
+  const Path path = best->PathTo(block.node);
+  Owner owner{.path = PathText(*best, path),
+              .resettable = Resettable(*best, path),
+              .is_from_file = (block.fate & recording::kFromFile) != 0,
+              .count = blocks.size()};
+  owner.is_one_of_several = Dominators(*best).FreedByDropping(*path[0]) == 0;
+  owner.items = owner.path.substr(owner.path.rfind(" -> ") + 4);
+  const auto site =
+      std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
+  owner.is_rebuilt = blocks.size() <= policy::kMostBlocksOfOneBuffer &&
+                     site != image.allocation_sites.end() &&
+                     site->total_blocks > policy::kFewestSteps &&
+                     site->total_bytes >= policy::kRebuiltIfAllocated * site->most_at_once;
+  owner.is_rightful =
+      std::ranges::any_of(
+          path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
+      (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path));
+  return owner;
+}
+
+std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth) {
+  struct Seen {
+    Owner owner;
+    uint64_t first = 0;
+  };
+  std::map<std::string, Seen> by_path;
+  const MachineTime begin = image.OnMachineClock(growth.begin);
+  const MachineTime end = image.OnMachineClock(growth.end);
+  for (const auto& [record, tail] : image.All<recording::CountedGroupRecord>()) {
+    const std::vector<std::string> texts = absl::StrSplit(std::string(tail), '\0');
+    Seen& seen = by_path[WithoutIndices(texts[0])];
+    if (record.group.time <= begin) seen.first = record.group.bytes;
+    // After a late start, the first census has what was there before.
+    if (seen.owner.path.empty() && image.header.ending == Ending::kStopped)
+      seen.first = record.group.bytes;
+    if (record.group.time > end && seen.owner.bytes > 0) continue;
+    const std::vector<std::string> steps = absl::StrSplit(texts[0], " -> ");
+    seen.owner = {
+        .path = absl::StrJoin(FoldRepeats(steps), " -> "),
+        .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
+        .is_rightful = IsBeingBuilt(run, image, texts[0]),
+        .count = record.group.objects,
+        .bytes = std::max(seen.owner.bytes, SaturatingSub(record.group.bytes, seen.first))};
+  }
+  std::vector<Owner> owners;
+  for (auto& [path, seen] : by_path) {
+    if (seen.owner.bytes > 0) owners.push_back(std::move(seen.owner));
+  }
+  std::ranges::stable_sort(owners, std::greater(), &Owner::bytes);
+  return owners;
+}
+
+}  // namespace whoholds::analysis

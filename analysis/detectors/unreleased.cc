@@ -1,0 +1,100 @@
+// `unreleased`: much memory that was freed stays resident in its allocator, and is not used again.
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/account/shares.h"
+#include "analysis/detect.h"
+#include "analysis/detectors/growth/course.h"
+#include "analysis/detectors/shared/finding_lines.h"
+#include "analysis/detectors/shared/lifetimes.h"
+#include "analysis/merge.h"
+#include "analysis/policy.h"
+#include "analysis/words.h"
+#include "recording/known_libraries.h"
+
+namespace whoholds::analysis::unreleased {
+namespace {
+
+constexpr size_t kMostFormerLines = 2;
+
+// The lines whose blocks were there, and the one whose live pieces lie between the freed ones.
+void AddSites(Run& run, const Recording& image, const Course& course, const Series& freed,
+              Finding& finding) {
+  std::multimap<uint64_t, StackRef, std::greater<>> former;
+  for (const Share& share : TallyAtPeak(run, image).shares) {
+    if (share.sort == Sort::kFreed && share.detail == freed.detail &&
+        share.stack != recording::StackId{})
+      former.emplace(share.bytes, StackRef{&image, share.stack});
+  }
+  std::vector<StackRef> stacks;
+  for (const auto& [bytes, stack] : former) stacks.push_back(stack);
+  AddLines(run, stacks, SiteRole::kFreed, kMostFormerLines, finding);
+  const Sort pinning = freed.detail == Detail::kPymalloc ? Sort::kObjects : Sort::kSmallBlocks;
+  const auto size_of = [&](const Series& series) {
+    return series.sort == pinning ? series.bytes[course.running - 1] : 0;
+  };
+  const Series& pins = *std::ranges::max_element(course.series, {}, size_of);
+  if (size_of(pins) == 0) return;
+  const auto stack =
+      std::ranges::max_element(pins.stacks, {}, [](const auto& each) { return each.second; });
+  const Site& site =
+      finding.sites.emplace_back(run.SiteOf({&image, stack->first}, SiteRole::kPinning));
+  finding.facts.is_of_one_dnn = std::ranges::any_of(site.stack, [](const Frame& frame) {
+    return !frame.user && known::HasWord(frame.function, known::kOneDnnWords);
+  });
+}
+
+std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Course& course,
+                             const Series& freed) {
+  const ProgramTime end = EndOfProgram(image);
+  // Back from the end, for as long as half of it was there.
+  size_t since = course.running;
+  uint64_t most = 0;
+  uint64_t least = UINT64_MAX;
+  for (; since > 0 && freed.bytes[since - 1] >= freed.bytes[course.running - 1] / 2; --since) {
+    most = std::max(most, freed.bytes[since - 1]);
+    least = std::min(least, freed.bytes[since - 1]);
+  }
+  uint64_t all = 0;
+  for (const Series& series : course.series) all += series.bytes[course.running - 1];
+  // Tallies are rare while little is allocated. If much was, and not from it, it was there by then.
+  const size_t before = SaturatingSub(since, 1);
+  const bool was_passed_over =
+      SaturatingSub(course.points[since].allocated, course.points[before].allocated) >= least / 2;
+  const uint64_t length = end.Since(course.points[was_passed_over ? before : since].time);
+  if (least < policy::kLeastUnreleased * inquiry.min_finding || least == 0 ||
+      freed.bytes[course.running - 1] < policy::kUnreleasedOfProcess.Of(all) ||
+      ShareOfRun(image, length) < policy::kUnreleasedOfRun)
+    return std::nullopt;
+  Finding finding{
+      .cause = freed.detail == Detail::kPymalloc ? Cause::kSparseArenas : Cause::kFreedInHeap,
+      .level = Level::kSuspected,
+      .memory = Memory::kPrivate,
+      .bytes = most,
+      .count = 1,
+      .seconds = Seconds(length),
+      .at_peak = image.header.peak.time >= course.points[since].time,
+      .pids = {image.header.pid},
+      .burden = {.spans = SpansOf(image, course, freed.bytes), .counts_regardless = true}};
+  finding.facts.library.package = known::FileNameOf(freed.library);
+  AddSites(inquiry.run, image, course, freed, finding);
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> Find(Inquiry& inquiry) {
+  std::vector<Finding> findings;
+  for (const Recording* image : inquiry.images) {
+    const Course course = CourseOf(inquiry.run, *image);
+    for (const Series& series : course.series) {
+      if (series.sort != Sort::kFreed || course.running == 0) continue;
+      if (auto finding = Judge(inquiry, *image, course, series))
+        AddOrMerge(*std::move(finding), findings);
+    }
+  }
+  return findings;
+}
+
+}  // namespace whoholds::analysis::unreleased

@@ -1,0 +1,133 @@
+// `unused`: a variable that alone holds much memory at the peak, and is never read again.
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_split.h"
+#include "analysis/account/shares.h"
+#include "analysis/detect.h"
+#include "analysis/detectors/shared/lifetimes.h"
+#include "analysis/heap/dominators.h"
+#include "analysis/heap/holder_paths.h"
+#include "analysis/merge.h"
+#include "analysis/policy.h"
+#include "analysis/words.h"
+
+namespace whoholds::analysis::unused {
+namespace {
+
+struct Variable {
+  recording::DeadVariableRecord record;
+  std::string function;
+  std::string file;
+
+  // Its value is from the loop's last round, and the next one's is being computed.
+  bool IsOfLastRound() const { return record.last_use > record.line; }
+};
+
+// Whether the stack passes through the variable's function, at a line after its last use.
+bool IsAfterLastUse(const Run& run, StackRef stack, const Variable& variable) {
+  return std::ranges::any_of(run.PythonFramesOf(stack), [&](const Frame& frame) {
+    const auto line = static_cast<uint32_t>(frame.line);
+    return frame.function == variable.function && frame.file.ends_with(variable.file) &&
+           (variable.IsOfLastRound() ? line == variable.record.line
+                                     : line > variable.record.last_use);
+  });
+}
+
+std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Heap& heap,
+                             const GraphEdge& root, const Variable& variable,
+                             const Dominators& dominators) {
+  Run& run = inquiry.run;
+  const Tallied peak = TallyAtPeak(run, image);
+  if (!IsAfterLastUse(run, {&image, peak.state.stack}, variable)) return std::nullopt;
+  Finding finding{.cause = variable.IsOfLastRound() ? Cause::kLastRound : Cause::kDeadVariable,
+                  .level = Level::kSuspected,
+                  .at_peak = true,
+                  .pids = {image.header.pid}};
+  const HeldBlock* largest = nullptr;
+  ProgramTime since = heap.record().time;
+  for (const HeldBlock& block : heap.blocks()) {
+    if (!heap.IsAlive(block.node)) continue;
+    if (!dominators.Dominates(root.to, block.node)) {
+      if (IsAfterLastUse(run, {&image, block.stack}, variable)) since = std::min(since, block.born);
+      continue;
+    }
+    // A loop's value at the peak is another round's, from the same stack.
+    const bool is_at_peak =
+        variable.IsOfLastRound() || (block.id <= peak.state.last_block &&
+                                     (!block.died.IsSet() || block.died >= peak.state.time));
+    if (!is_at_peak || block.memory >= Memory::kPinned || !heap.IsOwned(block) ||
+        inquiry.claimed_stacks.contains({&image, block.stack}))
+      continue;
+    finding.bytes += recording::Sum(block.resident);
+    ++finding.count;
+    finding.burden.stacks.emplace(&image, block.stack);
+    if (largest == nullptr || block.size > largest->size) largest = &block;
+  }
+  if (largest == nullptr || !inquiry.IsLargeEnough(finding.bytes)) return std::nullopt;
+  // The peak can fall no lower than it was while the variable was in use.
+  uint64_t later = 0;
+  for (const Share& share : peak.shares) {
+    if (share.sort != Sort::kFreed && IsAfterLastUse(run, {&image, share.stack}, variable))
+      later += share.bytes;
+  }
+  auto period = PeriodOfStack(image, largest->stack);
+  if (!variable.IsOfLastRound()) period = {std::max(since, largest->born), largest->died};
+  finding.memory = largest->memory;
+  finding.burden.spans = {SpanOf(image, period.begin, period.end, std::min(finding.bytes, later))};
+  finding.seconds = Seconds(
+      std::min(largest->died.IsSet() ? largest->died : ProgramTime::Max(), EndOfProgram(image))
+          .Since(since));
+  const auto line = static_cast<int>(variable.record.last_use);
+  finding.sites = {run.SiteAt(image, variable.file, line, variable.function, SiteRole::kLastRead)};
+  run.AddSite(finding.sites, {&image, largest->stack}, SiteRole::kAllocated);
+  run.AddSite(finding.sites, {&image, peak.state.stack}, SiteRole::kPeak);
+  const Path path = heap.PathTo(largest->node);
+  finding.holders = {PathText(heap, path)};
+  finding.cut = heap.LabelOf(root);
+  finding.freed_by_cut = finding.bytes;
+  Draw(heap, {&path, 1}, &root, finding.drawing);
+  return finding;
+}
+
+void AddOf(Inquiry& inquiry, const Recording& image, std::vector<Finding>& findings) {
+  std::map<std::string, Finding> by_variable;
+  const auto records = image.All<recording::DeadVariableRecord>();
+  for (const Heap& heap : inquiry.run.HeapsOf(image)) {
+    std::optional<Dominators> dominators;
+    for (const auto& [record, tail] : records) {
+      const GraphEdge* root =
+          record.snapshot == heap.record().id ? heap.RootAt(record.edge) : nullptr;
+      if (root == nullptr) continue;
+      if (!dominators) dominators.emplace(heap);
+      if (!inquiry.IsLargeEnough(dominators->FreedByDropping(*root))) continue;
+      const std::pair<std::string, std::string> place = absl::StrSplit(std::string(tail), '\0');
+      std::optional<Finding> finding =
+          Judge(inquiry, image, heap, *root, {record, place.first, place.second}, *dominators);
+      if (!finding) continue;
+      Finding& best = by_variable[finding->cut];
+      if (finding->bytes > best.bytes) best = *std::move(finding);
+    }
+  }
+  for (auto& [variable, finding] : by_variable) {
+    const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+      return other.cut == finding.cut && IsSameFault(finding, other);
+    });
+    if (same == findings.end()) {
+      findings.push_back(std::move(finding));
+    } else {
+      Merge(finding, *same);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> Find(Inquiry& inquiry) {
+  std::vector<Finding> findings;
+  for (const Recording* image : inquiry.images) AddOf(inquiry, *image, findings);
+  return findings;
+}
+
+}  // namespace whoholds::analysis::unused

@@ -1,0 +1,79 @@
+"""The fix that a finding's advice describes ends the finding, and lowers the peak by what it said."""
+
+import shutil
+
+import pytest
+from harness import MIB, TESTS, detected
+
+SOURCE = TESTS / "programs/fixes.py"
+# The kind of each fault, and the words of its advice that the fix follows.
+FAULTS = {
+    "plain_copy": ("second_copy", "use a view"),
+    "brief_copy": ("second_copy", "a view"),
+    "cast_copy": ("second_copy", "create it in the final type"),
+    "loaded_twice": ("second_copy", "once and share"),
+    "loaded_state": ("second_copy", "assign=True"),
+    "object_cycle": ("cycle", "`Batch.origin`"),
+    "hook_cycle": ("cycle", "handle.remove()"),
+    "kept_exceptions": ("retained", "Keep the message"),
+    "cache_key": ("retained", "cached_property"),
+    "growing_list": ("retained", "`history`"),
+    "growing_objects": ("retained", "`log`"),
+    "backlog": ("retained", "`frames` is filled faster"),
+    "small_views": ("oversized_view", ".copy()"),
+    "loaded_by_each": ("fork_copy", "mmap_mode='r'"),
+    "lost_in_c": ("leak", "never freed"),
+    "dead_local": ("unused", "`del raw`"),
+    "last_round": ("unused", "`del logits`"),
+    "freed_in_heap": ("unreleased", "malloc_trim"),
+}
+WITH_TORCH = {"loaded_state", "hook_cycle"}
+SLOW = WITH_TORCH | {"cast_copy", "loaded_twice", "cache_key", "growing_objects"}
+
+
+def without_code(report):
+    """A lower peak may come at another moment, when more or less of the libraries has been read."""
+    return sum(row["bytes"] for row in report["account"] if (row["what"], row["memory"]) != ("runtime", "file"))
+
+
+def parameter(name):
+    marks = [pytest.mark.torch] * (name in WITH_TORCH) + [pytest.mark.slow] * (name in SLOW)
+    return pytest.param(name, marks=marks)
+
+
+@pytest.mark.parametrize("name", map(parameter, FAULTS))
+def test_the_fix_saves_what_was_predicted(whoholds, python, name):
+    kind, advice = FAULTS[name]
+    before = whoholds.watch(python, SOURCE, name)
+    assert [finding["kind"] for finding in before["findings"]] == [kind]
+    (finding,) = before["findings"]
+    assert advice in finding["advice"]
+    after = whoholds.watch(python, SOURCE, name, "--fixed")
+    assert after["findings"] == []
+    assert finding["saves"] > 32 * MIB
+    assert without_code(before) - without_code(after) == pytest.approx(finding["saves"], rel=0.25)
+
+
+def test_the_summary_and_diff_show_the_prediction(whoholds, python):
+    summary = whoholds.run(python, SOURCE, "dead_local").stderr
+    assert "saves     96.0 MiB: peak " in summary
+    shutil.move(whoholds.out, whoholds.cwd / "before")
+    whoholds.watch(python, SOURCE, "dead_local", "--fixed")
+    assert "predicted to change the peak by -96.0 MiB, and it changed by -9" in whoholds("diff", "before", "out").stdout
+
+
+FEW_ROWS = """
+import time
+import numpy as np
+table = np.random.default_rng(0).random((65536, 256), dtype="f4")
+before = {copy}
+table[12345, 7] += {change}
+time.sleep(0.3)
+"""
+
+
+@pytest.mark.parametrize("copy", ["table.copy()", "table.astype('f8')", "table.T.copy()"])
+@pytest.mark.parametrize("change", [0, 1])
+def test_one_changed_value_makes_it_no_copy(whoholds, python, copy, change):
+    report = whoholds.watch(python, "-c", FEW_ROWS.format(copy=copy, change=change))
+    assert [finding["level"] for finding in detected(report)] == ([] if change else ["confirmed"])

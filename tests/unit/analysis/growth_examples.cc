@@ -1,0 +1,140 @@
+#include "tests/unit/analysis/detector_examples.h"
+
+namespace whoholds::analysis::fixture {
+namespace {
+
+constexpr uint64_t kSteps = 16;
+
+struct Growth {
+  Sort sort = Sort::kBlocks;
+  uint64_t full_at = kSteps;  // The step from which it grows no more.
+  uint64_t work = kLarge;     // Allocated in each step.
+  uint64_t turns = 1;
+  uint64_t bytes = kLarge;
+  bool outlives_teardown = false;
+  Detail detail = Detail::kNone;
+};
+
+void AddCourse(ProcessBuilder& process, StackId stack, const Growth& growth) {
+  recording::CourseRecord course;
+  recording::ShareCourseRecord share{.sort = growth.sort, .detail = growth.detail, .stack = stack};
+  for (uint64_t step = 0; step <= kSteps + 1; ++step) {
+    course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), growth.work * step,
+                           growth.turns * step};
+    share.kibibytes[step] = growth.bytes / kKiB * std::min(step, growth.full_at) / growth.full_at;
+  }
+  if (!growth.outlives_teardown) share.kibibytes[kSteps + 1] = 0;
+  process.header.teardown = ProgramTime(kEnd);
+  process.Add(course);
+  process.Add(share);
+}
+
+StackId AddBlocks(ProcessBuilder& process, const std::vector<Step>& container, StackId stack) {
+  SnapshotBuilder heap = process.Snapshot();
+  const uint32_t holder = heap.Path(container);
+  for (uint64_t i = 0; i < kSteps; ++i)
+    heap.Block(heap.Path({{"[0]", "bytes"}}, holder), stack, kLarge / kSteps);
+  return stack;
+}
+
+void AddList(RunBuilder& run, const Growth& growth,
+             const std::vector<recording::Code>& library = {}) {
+  ProcessBuilder& process = run.AddProcess();
+  AddCourse(process, AddBlocks(process, {Local("log", "list")}, process.Line(7, library)), growth);
+}
+
+void AddUnheld(RunBuilder& run, const Growth& growth) {
+  ProcessBuilder& process = run.AddProcess();
+  AddCourse(process, process.Line(7), growth);
+}
+
+// The variable was made at line 5, and the peak is reached at `line`.
+void AddDeadVariable(RunBuilder& run, uint32_t last_use, uint32_t line) {
+  ProcessBuilder& process = run.AddProcess();
+  SnapshotBuilder heap = process.Snapshot();
+  heap.Block(heap.Path({Local("raw", "bytes")}), process.Line(5));
+  process.Add(recording::DeadVariableRecord{.snapshot = 1, .line = 9, .last_use = last_use},
+              std::string("main") + '\0' + process.script);
+  process.Add(recording::TalliesRecord{
+      .at_peak = {.serial = 1, .last_block = recording::BlockId{2}, .stack = process.Line(line)}});
+}
+
+constexpr uint64_t kMuchFreed = policy::kLeastUnreleased * kMinFinding;
+
+void AddFreed(RunBuilder& run, bool faulty, Detail allocator) {
+  ProcessBuilder& process = run.AddProcess();
+  const StackId stack = process.Line(7);
+  AddCourse(process, {},
+            {.sort = Sort::kFreed,
+             .full_at = 1,
+             .bytes = kMuchFreed - (faulty ? 0 : kKiB),
+             .detail = allocator});
+  process.Add(recording::TalliesRecord{.at_peak = {.serial = 1}});
+  process.Add(recording::ShareRecord{
+      .sort = Sort::kFreed, .detail = allocator, .stack = stack, .at_peak = {1, kMuchFreed}});
+}
+
+}  // namespace
+
+void AddPile(ProcessBuilder& process, const std::vector<Step>& container) {
+  AddCourse(process, AddBlocks(process, container, process.Line(7)), {});
+}
+
+std::vector<Example> GrowthExamples() {
+  using enum Cause;
+  using enum Level;
+  return {
+      {"NoBoundIsReached", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddList(run, {.full_at = faulty ? 12U : 8U}); }},
+      {"ItIsAByProduct", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         const StackId stack = process.Line(7);
+         AddCourse(process, stack,
+                   {.sort = Sort::kObjects, .full_at = 11, .work = faulty ? kLarge : 1});
+         process.Add(
+             recording::CountedGroupRecord{
+                 {.time = MachineTime(kEnd / 2), .objects = 1000, .bytes = kLarge}},
+             "global log -> list");
+       }},
+      {"NoReaderMadeIt", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddList(run, {}, {{faulty ? "resize" : "read_csv", "/env/site-packages/tables/io.py"}});
+       }},
+      {"ItIsNoResultInTheMaking", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddPile(run.AddProcess(), {{faulty ? "main() local rows" : "encode() local rows", "list",
+                                     EdgeKind::kUserRoot}});
+       }},
+      {"BufferGrowsInManySteps", kGrowingBuffer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         const StackId stack = process.Line(7);
+         SnapshotBuilder heap = process.Snapshot(kEnd / 8);
+         heap.Block(heap.Path({Local("history", "bytes")}), stack);
+         process.allocation_sites = {{.stack = stack,
+                                      .total_blocks = kSteps,
+                                      .total_bytes = 8 * kLarge,
+                                      .most_at_once = kLarge}};
+         AddCourse(process, stack, {.full_at = faulty ? kSteps : 3});
+       }},
+      {"UsersLoopMadeIt", kGrowingUnheld, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddUnheld(run, {.sort = Sort::kPool, .turns = faulty ? 1U : 0U});
+       }},
+      {"ItOutlivesTheTeardown", kGrowingLoss, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddUnheld(run, {.sort = Sort::kSmallBlocks, .turns = 0, .outlives_teardown = faulty});
+       }},
+      {"PeakComesAfterTheLastUse", kDeadVariable, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddDeadVariable(run, 7, faulty ? 9 : 7); }},
+      {"PeakComesInTheNextRound", kLastRound, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddDeadVariable(run, 11, faulty ? 9 : 10); }},
+      {"MuchStaysInTheHeap", kFreedInHeap, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kGlibc); }, kMuchFreed},
+      {"MuchStaysInArenas", kSparseArenas, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kPymalloc); }, kMuchFreed},
+  };
+}
+
+}  // namespace whoholds::analysis::fixture
