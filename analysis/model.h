@@ -93,6 +93,7 @@ struct Facts {
   bool has_several_holders = false;  // No one of them is enough to drop.
   Sort sort{};                       // Of what grew,
   std::string items;                 // and its types.
+  uint32_t drop_before = 0;  // The line, if an unused variable cannot go right after its last use.
   bool is_still_growing = false;
   bool is_of_one_dnn = false;   // Its cache pins freed memory.
   double bytes_per_second = 0;  // Of growth.

@@ -72,6 +72,9 @@ inline constexpr Share kPeakRiseOfMinFinding{1, 2};
 // A killed process never compared its last copies at their end. Only the part that was equal at the
 // last check counts, if that is this share of them.
 inline constexpr Share kEqualWhileOpen{1, 2};
+// Every byte is compared once for a line. A repeat counts as proven if that was this share of its
+// size.
+inline constexpr Share kRepeatOfProven{4, 5};
 // A finding is confirmed, as far as every byte was compared, if that is more than this share of it.
 inline constexpr Share kWholeOfCopy{3, 4};
 // A side that was allocated just before the copy was made for it, and goes with the fix. Filling it
@@ -117,7 +120,7 @@ inline constexpr Share kFreedByCut{1, 2};
 inline constexpr Share kTopOfGrowth{49, 50};
 // Fewer steps cannot show a trend, and one larger than this share is a load. A buffer that is
 // rebuilt is there twice at the top.
-inline constexpr size_t kFewestSteps = 4;
+inline constexpr size_t kFewestSteps = 6;
 inline constexpr Share kLargestStep{3, 5};
 // It is even if between these shares of it were there when half of the work was done.
 inline constexpr Share kLeastAtHalfway{1, 6};
@@ -145,7 +148,8 @@ inline constexpr size_t kMostBlocksOfOneBuffer = 2;
 // ---- unreleased
 
 // Any allocator keeps some. It is a finding from this many times --min-finding, if that is this
-// share of what the program has, and stays to the end for this share of the run.
+// share of what the program has, and stays to the end for this share of the run. The growth of a
+// library's pool has the same floor.
 inline constexpr uint64_t kLeastUnreleased = 12;
 inline constexpr Share kUnreleasedOfProcess{2, 5};
 inline constexpr double kUnreleasedOfRun = 0.25;

@@ -13,6 +13,8 @@ inline constexpr Nanoseconds kSecond = 1000 * kMillisecond;
 
 // Monotonic, and the same for all processes of a machine.
 Nanoseconds Now();
+// How long all threads of this process have run.
+Nanoseconds ProcessorTime();
 
 // Since 1970, as the times of files are.
 Nanoseconds TimeOfDay();

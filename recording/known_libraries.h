@@ -231,7 +231,7 @@ inline constexpr auto kHandingOverFunctions = ListOf("put", "result", "join");
 inline constexpr auto kWaysToVariables =
     ListOf("locals", "globals", "vars", "eval", "exec", "breakpoint", "set_trace", "_getframe",
            "currentframe", "f_locals", "f_globals", "__main__", "ctypes", "data_ptr", "buffer_info",
-           "__array_interface__", "weakref");
+           "__array_interface__", "weakref", "sql", "query");
 // A queue that is written in C.
 inline constexpr std::string_view kNativeQueueType = "_queue.SimpleQueue";
 

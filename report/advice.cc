@@ -152,7 +152,8 @@ std::string AdviceOnFreedHeap(const analysis::Finding& finding) {
     return "Have that allocator purge freed pages sooner, through its setting for decay or "
            "release.";
   return absl::StrCat(
-      "Small blocks that live on fragment the heap, so that it cannot shrink. ",
+      "The heap shrinks only from its end, so any block that lives on keeps the freed ones below "
+      "it, and they fragment it. ",
       finding.facts.is_of_one_dnn
           ? "They are oneDNN's cache, which has an entry for each shape: pad the inputs to a few "
             "shapes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16."

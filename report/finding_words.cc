@@ -137,8 +137,11 @@ Words OfUnused(const Finding& finding, const char* detail, const std::string& ad
   const std::string name = "`" + VariableOf(finding.cut) + "`";
   return {absl::StrCat(name, detail),
           absl::StrCat(name, " alone holds it, and no path through the code reads it again"),
-          absl::StrCat(name, " is last read at line ", finding.sites[0].line, ": `del ",
-                       VariableOf(finding.cut), "` after that", advice, ".")};
+          absl::StrCat(name, " is last used at line ", finding.sites[0].line, ". Drop it ",
+                       finding.facts.drop_before != 0
+                           ? absl::StrCat("before line ", finding.facts.drop_before)
+                           : "after that",
+                       " (`", VariableOf(finding.cut), " = None`)", advice, ".")};
 }
 
 Words OfUnreleased(const std::string& allocator, const std::string& advice) {
@@ -405,7 +408,9 @@ Words WordsOf(const Finding& finding) {
     absl::StrAppend(&words.detail, ", in '", facts.scope, "'");
   words.detail += WhereInJob(finding);
   if (finding.is_proven && finding.level != analysis::Level::kConfirmed)
-    words.evidence += "; but it was not held for long, and the fix saves little";
+    words.evidence += finding.burden.is_librarys
+                          ? "; but it is a library's working copy"
+                          : "; but it was not held for long, and the fix saves little";
   return words;
 }
 

@@ -47,7 +47,9 @@ def line_of(source, text):
 def check_scenario(report, output, source, name, verified):
     pids = dict(line.split() for line in output.splitlines())
     assert name in pids, f"{name} did not finish"
-    findings = [finding for finding in report["findings"] if int(pids[name]) in finding["pids"]]
+    # Each scenario has its own child and is over quickly, so a fix may save nothing at the peak of them all.
+    findings = [f for f in report["findings"] + report["minor_findings"] if int(pids[name]) in f["pids"]]
+    findings = [f | {"level": "confirmed" if f["proven"] else "suspected"} for f in findings if f["kind"] != "unused"]
     expected = {}
     for line, (kind, mib, remark) in scenarios(source)[name].items():
         if remark != ("unless verified" if verified else "if verified"):

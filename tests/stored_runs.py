@@ -31,9 +31,10 @@ class Run:
 
 @functools.cache
 def stored_run(command, *program, workers=0, options=()):
+    """The programs are small and short, so that most of their faults are minor."""
     keeper = tempfile.TemporaryDirectory(prefix="whoholds-test-")
     whoholds = Whoholds(command, Path(keeper.name))
-    return Run(whoholds, whoholds.watch(*program, options=options, env={"WORKERS": workers}), keeper)
+    return Run(whoholds, whoholds.watch(*program, options=["--minor", *options], env={"WORKERS": workers}), keeper)
 
 
 def hostile_run(command, python):

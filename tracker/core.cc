@@ -266,10 +266,11 @@ void Core::Tick() {
   platform::ShareOwnDescriptors([&] { RecheckCopies(task); });
 }
 
-void Core::RecheckCopies(Task& task) {
+void Core::RecheckCopies(Task& task, Nanoseconds ahead) {
   if (!context.can_compare) return;
   const Nanoseconds enough = CostOf(task.work()) + kCostOfOneRecheck;
-  logs->provenance.Recheck([&] { return CostOf(task.work()) < enough; });
+  logs->provenance.Recheck([&] { return CostOf(task.work()) < enough; },
+                           context.clock.Now() + ahead);
   logs->next_recheck = context.clock.Now() + kRecheckInterval;
 }
 

@@ -74,7 +74,7 @@ struct Core {
   void Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead = 0);
   // Keeps the recording fresh for a kill, which gives no warning.
   void Tick();
-  void RecheckCopies(Task& task);
+  void RecheckCopies(Task& task, Nanoseconds ahead = 0);
 
   StackId CaptureStack(StackTable::Use use = StackTable::Use::kBlock);
   Devices& EnsureDevices();

@@ -131,7 +131,8 @@ class Tracker {
   void OnStartedLate();
   // The watch is about to stop. A copy that is alive now has no end that could make it a brief one.
   void OnStopping();
-  // The program wants its findings so far, so the recording must be up to date.
+  // The program wants its findings so far, or is about to kill itself, so the recording must be up
+  // to date.
   void OnQuestion();
   // The user wants to know where the memory is now.
   void OnAccountWanted();

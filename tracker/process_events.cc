@@ -67,7 +67,7 @@ void Tracker::OnSleep(Nanoseconds duration) {
     Task task(core.context, Job::kRecheck);
     platform::ShareOwnDescriptors([&] {
       core.files.ScanAll();
-      core.RecheckCopies(task);
+      core.RecheckCopies(task, std::min(duration, kSecond));
     });
   }
   core.logs->account.BeforeWaiting();
@@ -147,7 +147,8 @@ void Tracker::OnQuestion() {
   core.logs->account.Settle();
   platform::ShareOwnDescriptors([&] {
     core.files.ScanAll();
-    if (core.context.can_compare) core.logs->provenance.Recheck([] { return true; }, true);
+    if (core.context.can_compare)
+      core.logs->provenance.Recheck([] { return true; }, ProgramTime::Max());
   });
   core.context.NoteOwnMemory();
 }

@@ -123,7 +123,8 @@ struct Use {
   ProgramTime missed;             // The first later snapshot that did not.
 };
 
-std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image) {
+std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image,
+                                                const std::set<StackRef>& stacks) {
   std::map<recording::BlockId, Use> uses;
   std::set<recording::BlockId> left_at_end;
   for (const Heap& heap : run.HeapsOf(image)) {
@@ -136,13 +137,20 @@ std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image
       if (would_see && is_there && record.moment != Moment::kTeardown && !use.missed.IsSet())
         use.missed = record.time;
     }
+    std::vector<bool> by_users;
+    heap.Reach(
+        Heap::kRoot,
+        [](const GraphEdge& edge) {
+          return !IsRoot(edge.kind) || edge.kind == EdgeKind::kUserRoot;
+        },
+        by_users);
     for (const HeldBlock& block : heap.blocks()) {
+      if (!stacks.contains({&image, block.stack})) continue;
       if (!heap.IsAlive(block.node)) {
         left_at_end.insert(block.id);
         continue;
       }
-      const bool is_librarys =
-          record.whole_heap != 0 && heap.PathTo(block.node)[0]->kind != EdgeKind::kUserRoot;
+      const bool is_librarys = record.whole_heap != 0 && !by_users[block.node];
       uses[block.id] = {&block, is_librarys, {}};
     }
   }
@@ -156,10 +164,13 @@ std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image
 // Garbage is a fault only if it waited. What was in use until the program's last frames returned,
 // or until just before a collection, did not.
 void SubtractInUse(Run& run, const Recording& image, std::vector<GarbagePart>& parts) {
+  std::set<StackRef> stacks;
+  for (const GarbagePart& part : parts) stacks.insert(part.stack);
+  if (stacks.empty()) return;
   std::map<StackRef, uint64_t> to_the_last;
   std::map<StackRef, uint64_t> at_peak;
   const ProgramTime peak = image.header.peak.time;
-  for (const auto& [id, use] : UsesOfGarbage(run, image)) {
+  for (const auto& [id, use] : UsesOfGarbage(run, image, stacks)) {
     const HeldBlock& block = *use.block;
     if (!use.missed.IsSet()) to_the_last[{&image, block.stack}] += HeldBytes(block);
     if (block.born <= peak &&
@@ -250,8 +261,7 @@ Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts, uint64_t byte
     finding.total_bytes += part->bytes;
     finding.burden.spans.push_back(SpanOf(*part));
     finding.burden.stacks.emplace(part->stack.recording, part->stack.id);
-    finding.burden.counts_regardless |=
-        part->has_uncollected && run.IsAsker(*part->stack.recording);
+    finding.burden.counts_regardless |= run.IsAsker(*part->stack.recording);
     finding.count += part->count;
     finding.seconds = std::max(finding.seconds, Seconds(part->oldest));
     finding.at_peak |= part->at_peak > 0;

@@ -98,7 +98,8 @@ std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
     const bool checked = (site.evidence & recording::kUnchecked) == 0;
     const bool at_peak = site.at_peak.bytes > 0 && site.peak_serial == header.peak.serial;
     const auto is_whole = [&](Overlap overlap) {
-      return site.evidence == recording::kEveryByte || site.whole_bytes >= overlap.bytes;
+      return site.evidence == recording::kEveryByte ||
+             site.whole_bytes >= policy::kRepeatOfProven.Of(overlap.bytes);
     };
     const auto add_lasting = [&](Part part) {
       const auto counted = LastingOverlap(run, image, site, part.overlap);
@@ -141,6 +142,13 @@ Cause CauseOf(const Part& part) {
   return site.file != recording::FileId{} ? Cause::kCopiedAfterLoad : Cause::kPlainCopy;
 }
 
+bool UserHolds(const std::vector<CopySide>& sides, SiteRole role) {
+  return std::ranges::any_of(sides, [&](const CopySide& side) {
+    const Path path = side.heap->PathTo(side.block->node);
+    return side.role == role && !path.empty() && path[0]->kind == EdgeKind::kUserRoot;
+  });
+}
+
 Facts FactsOf(Run& run, const Part& part) {
   const CopySiteRecord& site = *part.site;
   const StackRef copy = CopyStack(run, *part.image, site);
@@ -159,7 +167,8 @@ Facts FactsOf(Run& run, const Part& part) {
                    .open = part.open,
                    .loads_state = loads_state,
                    .original_is_users =
-                       run.LibraryCallOf({part.image, site.source_stack}).package.empty()},
+                       run.LibraryCallOf({part.image, site.source_stack}).package.empty() ||
+                       UserHolds(SidesOf(run, *part.image, site), SiteRole::kOriginal)},
           .library = library};
 }
 
@@ -208,14 +217,20 @@ Burden BurdenOf(Run& run, const std::vector<Part>& parts) {
   burden.share_of_run =
       ShareOfRun(image, SaturatingSub(overlap.longest, overlap.end.Since(EndOfProgram(image))));
   const std::vector<CopySide> sides = SidesOf(run, image, *largest.site);
-  burden.lasts_to_end = largest.open || overlap.end >= EndOfProgram(image) ||
-                        (sides.size() == 2 && !largest.is_brief &&
-                         std::ranges::all_of(sides, [&](const CopySide& side) {
-                           return LastsToEnd(image, *side.heap, *side.block);
-                         }));
+  burden.lasts_to_end =
+      largest.open || overlap.end >= EndOfProgram(image) ||
+      (std::ranges::count(sides, SiteRole::kCopy, &CopySide::role) > 0 &&
+       IsNearEnd(image, overlap.end) && std::ranges::all_of(sides, [&](const CopySide& side) {
+         return LastsToEnd(image, *side.heap, *side.block);
+       }));
   burden.is_librarys = !run.LibraryCallOf(CopyStack(run, image, *largest.site)).package.empty();
+  // A copy that a library needs for one call is no burden beyond the peak, however long that takes.
+  if (burden.is_librarys && !largest.open && overlap.end < EndOfProgram(image) &&
+      !UserHolds(sides, SiteRole::kCopy))
+    burden.share_of_run = 0;
   // A program that asks wants to hear of what is there now, however young.
-  burden.counts_regardless = largest.open && run.IsAsker(image);
+  burden.counts_regardless =
+      (largest.open && run.IsAsker(image)) || largest.site->was_asked_for != 0;
   return burden;
 }
 

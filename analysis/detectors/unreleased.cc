@@ -18,9 +18,8 @@ namespace {
 
 constexpr size_t kMostFormerLines = 2;
 
-// The lines whose blocks were there, and the one whose live pieces lie between the freed ones.
-void AddSites(Run& run, const Recording& image, const Course& course, const Series& freed,
-              Finding& finding) {
+// Those whose blocks were there, the largest first.
+std::vector<StackRef> FormerStacks(Run& run, const Recording& image, const Series& freed) {
   std::multimap<uint64_t, StackRef, std::greater<>> former;
   for (const Share& share : TallyAtPeak(run, image).shares) {
     if (share.sort == Sort::kFreed && share.detail == freed.detail &&
@@ -29,7 +28,12 @@ void AddSites(Run& run, const Recording& image, const Course& course, const Seri
   }
   std::vector<StackRef> stacks;
   for (const auto& [bytes, stack] : former) stacks.push_back(stack);
-  AddLines(run, stacks, SiteRole::kFreed, kMostFormerLines, finding);
+  return stacks;
+}
+
+// The line whose live pieces lie between the freed ones.
+void AddPinningSite(Run& run, const Recording& image, const Course& course, const Series& freed,
+                    Finding& finding) {
   const Sort pinning = freed.detail == Detail::kPymalloc ? Sort::kObjects : Sort::kSmallBlocks;
   const auto size_of = [&](const Series& series) {
     return series.sort == pinning ? series.bytes[course.running - 1] : 0;
@@ -78,7 +82,12 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
       .pids = {image.header.pid},
       .burden = {.spans = SpansOf(image, course, freed.bytes), .counts_regardless = true}};
   finding.facts.library.package = known::FileNameOf(freed.library);
-  AddSites(inquiry.run, image, course, freed, finding);
+  const std::vector<StackRef> former = FormerStacks(inquiry.run, image, freed);
+  // The fix for the blocks that were there frees these pages too.
+  if (!former.empty() && inquiry.claimed_stacks.contains({&image, former[0].id}))
+    return std::nullopt;
+  AddLines(inquiry.run, former, SiteRole::kFreed, kMostFormerLines, finding);
+  AddPinningSite(inquiry.run, image, course, freed, finding);
   return finding;
 }
 

@@ -31,7 +31,7 @@ bool IsAfterLastUse(const Run& run, StackRef stack, const Variable& variable) {
     const auto line = static_cast<uint32_t>(frame.line);
     return frame.function == variable.function && frame.file.ends_with(variable.file) &&
            (variable.IsOfLastRound() ? line == variable.record.line
-                                     : line > variable.record.last_use);
+                                     : line >= variable.record.dead_from);
   });
 }
 
@@ -46,11 +46,12 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
                   .at_peak = true,
                   .pids = {image.header.pid}};
   const HeldBlock* largest = nullptr;
+  std::map<recording::StackId, ProgramTime> others;  // The first birth from each stack.
   ProgramTime since = heap.record().time;
   for (const HeldBlock& block : heap.blocks()) {
     if (!heap.IsAlive(block.node)) continue;
     if (!dominators.Dominates(root.to, block.node)) {
-      if (IsAfterLastUse(run, {&image, block.stack}, variable)) since = std::min(since, block.born);
+      others.try_emplace(block.stack, block.born);
       continue;
     }
     // A loop's value at the peak is another round's, from the same stack.
@@ -66,6 +67,9 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
     if (largest == nullptr || block.size > largest->size) largest = &block;
   }
   if (largest == nullptr || !inquiry.IsLargeEnough(finding.bytes)) return std::nullopt;
+  for (const auto& [stack, born] : others) {
+    if (born < since && IsAfterLastUse(run, {&image, stack}, variable)) since = born;
+  }
   // The peak can fall no lower than it was while the variable was in use.
   uint64_t later = 0;
   for (const Share& share : peak.shares) {
@@ -87,6 +91,8 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
   finding.holders = {PathText(heap, path)};
   finding.cut = heap.LabelOf(root);
   finding.freed_by_cut = finding.bytes;
+  if (variable.record.dead_from != variable.record.last_use + 1)
+    finding.facts.drop_before = variable.record.dead_from;
   Draw(heap, {&path, 1}, &root, finding.drawing);
   return finding;
 }

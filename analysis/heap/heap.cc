@@ -31,10 +31,11 @@ std::string_view Heap::LibraryOf(Node node) const {
 }
 
 const GraphEdge* Heap::RootAt(size_t index) const {
-  if (index >= snapshot_.edges.size()) return nullptr;
-  const auto found =
-      std::ranges::find(From(kRoot), snapshot_.edges[index].label, &GraphEdge::label);
-  return found != From(kRoot).end() ? *found : nullptr;
+  if (index >= snapshot_.edges.size() || snapshot_.edges[index].from != kRoot) return nullptr;
+  // Roots keep their order. Several may have one label, as in a recursion.
+  const auto rank = static_cast<size_t>(
+      std::ranges::count(std::span(snapshot_.edges).first(index), kRoot, &GraphEdge::from));
+  return rank < From(kRoot).size() ? From(kRoot)[rank] : nullptr;
 }
 
 void Heap::JoinTwins() {

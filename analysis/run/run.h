@@ -75,12 +75,10 @@ class Run {
   const UserCode& user_code() const { return user_code_; }
 
   // The process that asked for this analysis. It still runs, so its recording rightly has no end.
-  // If it asks about one scope, it wants all that is in there, whatever the peak of the whole is.
-  void SetAsker(const Recording& image, bool about_scope = false) {
-    asker_ = &image;
-    is_about_scope_ = about_scope;
-  }
-  bool is_about_scope() const { return is_about_scope_; }
+  void SetAsker(const Recording& image) { asker_ = &image; }
+  // From now on the evidence alone decides a level, and no finding is minor.
+  void CountMinorFindings() { counts_minor_findings_ = true; }
+  bool counts_minor_findings() const { return counts_minor_findings_; }
   bool IsAsker(const Recording& image) const { return &image == asker_; }
 
   // Oldest first.
@@ -135,7 +133,7 @@ class Run {
   Symbolizer symbolizer_;
   Sources sources_{*this};
   const Recording* asker_ = nullptr;
-  bool is_about_scope_ = false;
+  bool counts_minor_findings_ = false;
   bool with_source_ = true;
 };
 

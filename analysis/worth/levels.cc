@@ -90,6 +90,7 @@ Levels Levels::OfHost(Run& run, const Trees& trees) {
 
 Levels Levels::OfDevice(const Run& run, const std::string& name) {
   Levels levels;
+  levels.keeps_all_ = true;
   for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::DeviceRecord>()) {
       if (record.device == recording::kHost || (!name.empty() && DeviceName(record.device) != name))
@@ -137,7 +138,8 @@ Levels::Relief Levels::ReliefOf(std::span<const HeldSpan> spans) const {
     // An allocator may keep what was freed, and that would not be there either. It has done so as
     // far as less is alive now, and as much is resident.
     const Level& then = readings_[top];
-    const uint64_t kept = SaturatingSub(then.live, level.live + Distance(then.bytes, level.bytes));
+    const uint64_t freed = keeps_all_ ? relief[top] : SaturatingSub(then.live, level.live);
+    const uint64_t kept = SaturatingSub(freed, Distance(then.bytes, level.bytes));
     relief[i] += std::min(kept, relief[top] - relief[i]);
   }
   return relief;

@@ -51,6 +51,7 @@ class Levels {
 
   std::vector<Level> readings_;  // Those of one process lie together, oldest first.
   std::map<const Recording*, std::pair<size_t, MachineTime>> groups_and_ends_;
+  bool keeps_all_ = false;  // What is freed goes to a cache, and no reading says how much is alive.
   size_t groups_ = 0;
   uint64_t peak_ = 0;
   uint64_t own_peak_ = 0;

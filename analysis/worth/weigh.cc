@@ -88,7 +88,7 @@ void DropCovered(std::vector<Weighed>& all) {
 void TakeBestFirst(Run& run, const Levels& levels, std::vector<Weighed> left,
                    std::vector<Finding>& out) {
   Levels::Relief made = levels.None();
-  uint64_t fall = 0;
+  uint64_t saved = 0;
   while (!left.empty()) {
     const auto best = std::ranges::max_element(left, {}, [&](const Weighed& each) {
       return std::pair(levels.TopWithout(Combined(made, each.relief)).fall, each.finding.bytes);
@@ -96,9 +96,8 @@ void TakeBestFirst(Run& run, const Levels& levels, std::vector<Weighed> left,
     made = Combined(std::move(made), best->relief);
     const Levels::Top top = levels.TopWithout(made);
     Saving& saving = out.emplace_back(std::move(best->finding)).saving;
-    saving.peak_before = SaturatingSub(levels.peak(), fall);
-    saving.bytes = std::min(top.fall - fall, out.back().bytes);
-    fall = top.fall;
+    saving.peak_before = SaturatingSub(levels.peak(), saved);
+    saved += saving.bytes = std::min(top.fall - saved, out.back().bytes);
     if (top.line && run.LineOf(*top.line).user)
       saving.next_peak = run.SiteOf(*top.line, SiteRole::kPeak, false);
     left.erase(best);
@@ -110,7 +109,11 @@ void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
   std::vector<Weighed> all;
   for (Finding& finding : findings) {
     finding.is_proven = finding.level == Level::kConfirmed;
-    finding.burden.counts_regardless |= run.is_about_scope();
+    // A GPU's timeline does not show what in torch's cache is used again, so its savings are rough.
+    // An unused variable is no fault in itself.
+    finding.burden.counts_regardless |=
+        finding.memory == Memory::kDevice ||
+        (run.counts_minor_findings() && finding.kind != Kind::kUnused);
     Levels::Relief relief = levels.ReliefOf(finding.burden.spans);
     all.push_back({std::move(finding), std::move(relief)});
   }

@@ -103,6 +103,7 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
   analysis::Run recorded(evidence.recordings);
+  if (run.minor) recorded.CountMinorFindings();
   recorded.ChooseUserCode(run.my_code);
   recorded.sources().Restore(evidence.lines);
   recorded.sources().Restore(run.scripts);

@@ -28,6 +28,7 @@ RunRecord Decode(const Json& json) {
   if (json.contains("code")) record.exit.code = json.at("code").get<int64_t>();
   if (json.contains("signal")) record.exit.signal = json.at("signal").get<int>();
   record.min_finding = json.at("min_finding").get<uint64_t>();
+  record.minor = json.value("minor", false);
   record.no_source = json.value("no_source", false);
   record.my_code = Unescape(json.value("my_code", Json("")));
   record.attached = json.value("attached", false);
@@ -52,6 +53,7 @@ std::vector<std::string> CommandToShow(const std::vector<std::string>& command,
 std::string EncodeRunRecord(const RunRecord& record) {
   Json json = {{"command", Json::array()},
                {"min_finding", record.min_finding},
+               {"minor", record.minor},
                {"no_source", record.no_source},
                {"my_code", absl::CEscape(record.my_code)},
                {"attached", record.attached},

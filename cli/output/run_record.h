@@ -19,6 +19,7 @@ struct RunRecord {
   std::vector<std::string> command;  // From CommandToShow.
   analysis::Exit exit;
   uint64_t min_finding = 0;
+  bool minor = false;
   bool no_source = false;
   std::string my_code;
   bool attached = false;     // Nobody then waits for the program's end.

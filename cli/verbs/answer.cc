@@ -174,7 +174,9 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   if (question.values.contains("scope")) analysis::KeepOnlyScope(family, question.Text("scope"));
 
   analysis::Run recorded(family);
-  recorded.SetAsker(family[0], question.values.contains("scope"));
+  recorded.SetAsker(family[0]);
+  // What the whole run's peak is says nothing about one scope.
+  if (question.run.minor || question.values.contains("scope")) recorded.CountMinorFindings();
   recorded.ChooseUserCode(question.run.my_code);
   if (question.OmitsSource()) recorded.OmitSource();
   const bool findings_only = question.values.contains("findings-only");

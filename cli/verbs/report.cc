@@ -164,6 +164,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   }
   run.no_source |= evidence.options_are_lost;  // It may have been one of them.
   if (arguments->given.contains("no-source")) run.no_source = options.no_source;
+  if (arguments->given.contains("minor")) run.minor = options.minor;
   if (!options.my_code.empty()) run.my_code = options.my_code;
   if (!options.suppressions.empty()) {
     const absl::StatusOr<std::string> rules = ReadSuppressions(options.suppressions);

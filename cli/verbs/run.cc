@@ -175,6 +175,7 @@ int RunVerb(const std::vector<std::string>& words) {
   run.scripts = analysis::CopyScripts(arguments->operands);
   run.min_finding = arguments->options.min_finding;
   run.no_source = arguments->options.no_source;
+  run.minor = arguments->options.minor;
   run.my_code = arguments->options.my_code;
   // A mistake in the rules should show now, not after hours of training.
   if (const std::string& path = arguments->options.suppressions; !path.empty()) {

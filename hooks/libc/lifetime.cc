@@ -120,7 +120,10 @@ WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
     return real::kill(target, signal);
   if (target == platform::ProcessId()) {
     python::BeforeSleep(__builtin_return_address(0));
-    Observe([](Tracker& t) { t.OnSleep(0); });
+    Observe([](Tracker& t) {
+      t.OnSleep(0);
+      t.OnQuestion();
+    });
   } else {
     Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
   }

@@ -1,12 +1,13 @@
 #include "hooks/python/bytecode.h"
 
 #include <algorithm>
-#include <utility>
+#include <string_view>
 
 namespace whoholds::hooks::python {
 namespace {
 
 constexpr size_t kLongestBytecode = 1 << 16;
+constexpr size_t kMostUsesTried = 16;
 
 std::span<const uint8_t> BytesIn(const Object* bytes) {
   return {reinterpret_cast<const uint8_t*>(bytes) + offset::kBytesData, LengthOf(bytes)};
@@ -50,6 +51,11 @@ bool Bytecode::Instruction::Writes(Variable variable) const {
          (effect == Effect::kWritesAndReads && argument / 16 == index);
 }
 
+void Bytecode::SetHandler(uint32_t begin, uint32_t end, uint32_t target) {
+  for (size_t i = IndexAt(begin); i < instructions_.size() && instructions_[i].offset < end; ++i)
+    instructions_[i].handler = target;
+}
+
 // Each entry is four numbers: start, length, target and depth. A number has six bits in each of its
 // bytes, highest first, and the seventh says that more follow.
 void Bytecode::AddHandlers(std::span<const uint8_t> table) {
@@ -59,7 +65,7 @@ void Bytecode::AddHandlers(std::span<const uint8_t> table) {
     if ((byte & 64U) == 0) numbers.push_back(0);
   }
   for (size_t i = 0; i + 4 <= numbers.size(); i += 4)
-    handlers_.push_back({numbers[i], numbers[i] + numbers[i + 1], numbers[i + 2]});
+    SetHandler(numbers[i], numbers[i] + numbers[i + 1], numbers[i + 2]);
 }
 
 std::optional<Bytecode> Bytecode::Of(const Object* code) {
@@ -80,11 +86,13 @@ std::optional<Bytecode> Bytecode::Of(const Object* code) {
                            (upper << 8) | words[(size_of::kInstruction * at) + 1],
                            static_cast<Effect>(opcodes->effects[opcode])};
     if (each.effect == Effect::kUnknown) return std::nullopt;
-    if (each.effect == Effect::kSetsHandler)
-      result.handlers_.push_back({at, *each.Target(), *each.Target()});
     upper = each.effect == Effect::kExtendsArgument ? each.argument : 0;
     result.instructions_.push_back(each);
     at = each.next;
+  }
+  for (const Instruction& each : result.instructions_) {
+    const uint32_t target = each.Target().value_or(0);
+    if (each.effect == Effect::kSetsHandler) result.SetHandler(each.next, target, target);
   }
   if (layout.code_handlers) result.AddHandlers(BytesIn(Member(code, *layout.code_handlers)));
   return result;
@@ -95,40 +103,54 @@ size_t Bytecode::IndexAt(uint32_t offset) const {
          instructions_.begin() - 1;
 }
 
-bool Bytecode::MayRead(Variable variable, uint32_t offset) const {
-  std::vector<bool> seen(instructions_.size());
-  std::vector<size_t> waiting = {IndexAt(offset)};
+// The first instruction may have written the variable already, so it ends no path.
+Bytecode::Paths Bytecode::Follow(Variable variable, size_t start) const {
+  Paths paths{.reached = std::vector<bool>(instructions_.size())};
+  std::vector<size_t> waiting = {start};
   const auto go_to = [&](uint32_t target) {
     const size_t index = IndexAt(target);
-    if (!seen[index]) waiting.push_back(index);
-    seen[index] = true;
+    if (!paths.reached[index]) waiting.push_back(index);
+    paths.reached[index] = true;
   };
-  // The instruction that is running may have written the variable already, so it ends no path.
-  for (bool is_running = true; !waiting.empty(); is_running = false) {
+  for (bool is_first = true; !waiting.empty(); is_first = false) {
     const Instruction& each = instructions_[waiting.back()];
     waiting.pop_back();
-    for (const Handler& handler : handlers_) {
-      if (handler.begin <= each.offset && each.offset < handler.end) go_to(handler.target);
-    }
-    if (each.Writes(variable) && !is_running) continue;
-    if (each.Reads(variable)) return true;
+    if (each.handler != 0) go_to(each.handler);
+    if (each.Writes(variable) && !is_first) continue;
+    paths.may_read |= each.Reads(variable);
     if (const auto target = each.Target()) go_to(*target);
     const bool goes_on = each.effect != Effect::kLeaves && each.effect != Effect::kJumpsForward &&
                          each.effect != Effect::kJumpsBack && each.effect != Effect::kJumpsTo;
     if (goes_on) go_to(each.next);
   }
-  return false;
+  return paths;
 }
 
-std::optional<uint32_t> Bytecode::LastUse(Variable variable, uint32_t offset) const {
-  std::optional<std::pair<int, uint32_t>> best;
-  for (const Instruction& each : instructions_) {
-    const bool reads = each.Reads(variable);
-    if (!reads && !each.Writes(variable)) continue;
-    const std::pair use((reads ? 2 : 0) + (each.offset <= offset ? 1 : 0), each.offset);
-    best = std::max(best.value_or(use), use);
+bool Bytecode::MayRead(Variable variable, uint32_t offset) const {
+  return Follow(variable, IndexAt(offset)).may_read;
+}
+
+// A use further on comes first, since it leads here only through a loop's last round.
+std::optional<Bytecode::Use> Bytecode::LastUse(Variable variable, uint32_t offset) const {
+  constexpr std::string_view kEndsOfStatement = "PSMTsR";
+  const size_t here = IndexAt(offset);
+  size_t tries = 0;
+  for (size_t use = instructions_.size(); use-- > 0 && tries < kMostUsesTried;) {
+    if (!instructions_[use].Reads(variable) && !instructions_[use].Writes(variable)) continue;
+    ++tries;
+    // In `x = a; f(x)`, one instruction ends a statement and begins the next.
+    size_t end = use + (instructions_[use].Reads(variable) ? 1 : 0);
+    while (end + 1 < instructions_.size() &&
+           kEndsOfStatement.find(static_cast<char>(instructions_[end].effect)) ==
+               std::string_view::npos)
+      ++end;
+    end = std::min(end, instructions_.size() - 1);
+    if (use <= here && here <= end) return std::nullopt;
+    const Paths paths = Follow(variable, end);
+    if (paths.reached[here])
+      return Use{instructions_[use].offset, instructions_[end].offset, !paths.may_read};
   }
-  return best ? std::optional(best->second) : std::nullopt;
+  return std::nullopt;
 }
 
 }  // namespace whoholds::hooks::python

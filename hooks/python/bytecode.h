@@ -25,9 +25,15 @@ class Bytecode {
 
   // From the instruction that is running there, through every jump and every exception's handler.
   bool MayRead(Variable variable, uint32_t offset) const;
-  // The last instruction before there that reads it. Else the last after, which a loop ran before,
-  // and else the last that writes it.
-  std::optional<uint32_t> LastUse(Variable variable, uint32_t offset) const;
+
+  // The statement that last read or wrote it on the way to there: from that use to its end.
+  struct Use {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    bool is_last_on_every_path = false;
+  };
+  // Empty while that statement is still running.
+  std::optional<Use> LastUse(Variable variable, uint32_t offset) const;
 
  private:
   struct Instruction {
@@ -35,22 +41,23 @@ class Bytecode {
     uint32_t next = 0;
     uint32_t argument = 0;
     Effect effect{};
+    uint32_t handler = 0;  // The innermost, or zero.
 
     std::optional<uint32_t> Target() const;
     bool Reads(Variable variable) const;
     bool Writes(Variable variable) const;
   };
-  struct Handler {
-    uint32_t begin = 0;
-    uint32_t end = 0;
-    uint32_t target = 0;
+  struct Paths {
+    bool may_read = false;
+    std::vector<bool> reached;  // By instruction, before the variable is written.
   };
 
+  Paths Follow(Variable variable, size_t start) const;
+  void SetHandler(uint32_t begin, uint32_t end, uint32_t target);
   void AddHandlers(std::span<const uint8_t> table);
   size_t IndexAt(uint32_t offset) const;
 
   std::vector<Instruction> instructions_;
-  std::vector<Handler> handlers_;
 };
 
 }  // namespace whoholds::hooks::python

@@ -11,7 +11,9 @@ namespace whoholds::hooks::python {
 namespace {
 
 constexpr size_t kMostObjectsNearGuard = 512;
-constexpr int kDeepestGuard = 3;
+constexpr size_t kDeepestGuard = 3;
+constexpr size_t kMostVariables = 128;  // In one walk.
+constexpr uint32_t kLongestStatement = 256;
 
 bool IsText(const Object* object, std::string_view text) {
   return Is(object, kTextFamily) && RawText(object).first == text;
@@ -39,6 +41,15 @@ bool Mentions(std::string_view text, std::string_view name) {
   return false;
 }
 
+bool IsMentionedIn(const Object* constant, std::string_view name) {
+  if (Is(constant, kTupleFamily))
+    return std::ranges::any_of(ItemsOfTuple(constant),
+                               [&](const Object* item) { return IsMentionedIn(item, name); });
+  if (!Is(constant, kTextFamily)) return false;
+  const auto [text, width] = RawText(constant);
+  return width == 1 ? Mentions(text, name) : Mentions(TextOf(constant, LengthOf(constant)), name);
+}
+
 // Whether the code can get at the variable, or at its memory, by a way that is no plain read. A
 // global can also be read by the functions that are defined in the code.
 bool MayReachOtherwise(const Object* code, std::string_view name, bool is_global, bool is_inner) {
@@ -50,9 +61,7 @@ bool MayReachOtherwise(const Object* code, std::string_view name, bool is_global
   return std::ranges::any_of(constants, [&](const Object* constant) {
     if (TypeOf(constant) == TheInterpreter()->code_type)
       return is_global && MayReachOtherwise(constant, name, true, true);
-    if (!Is(constant, kTextFamily)) return false;
-    const auto [text, width] = RawText(constant);
-    return width == 1 ? Mentions(text, name) : Mentions(TextOf(constant), name);
+    return IsMentionedIn(constant, name);
   });
 }
 
@@ -96,7 +105,8 @@ bool DeadVariables::MayBeGuard(const Object* value) {
 std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, const Object* name,
                                                           const Object* value) {
   const Object* code = CodeOfFrame(frame);
-  if (!Is(name, kTextFamily) || TypeOf(value) == py.PyCell_Type) return std::nullopt;
+  if (!Is(name, kTextFamily) || TypeOf(value) == py.PyCell_Type || ++judged_ > kMostVariables)
+    return std::nullopt;
   const std::string_view text = RawText(name).first;
   const bool is_global =
       Member(frame, py.layout.frame_locals) == Member(frame, py.layout.frame_globals);
@@ -118,11 +128,18 @@ std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, con
     return static_cast<uint32_t>(
         std::max(0, TheInterpreter()->line_at(code, static_cast<int>(size_of::kInstruction * at))));
   };
-  const uint32_t use = bytecode->LastUse(variable, *offset).value_or(*offset);
-  // The statement that used it last may run over several lines, and is not finished.
-  if (use <= *offset ? line_at(use) >= line_at(*offset) : line_at(use) <= line_at(*offset))
+  const std::optional<Bytecode::Use> use = bytecode->LastUse(variable, *offset);
+  if (!use) return std::nullopt;
+  recording::DeadVariableRecord record{.line = line_at(*offset), .last_use = line_at(use->begin)};
+  // The statement may run over several lines.
+  for (uint32_t at = use->begin; at <= std::min(use->end, use->begin + kLongestStatement); ++at)
+    record.last_use = std::max(record.last_use, line_at(at));
+  const bool is_of_last_round = use->begin > *offset;
+  if (is_of_last_round ? record.last_use <= record.line || !use->is_last_on_every_path
+                       : record.last_use >= record.line)
     return std::nullopt;
-  return tracker::DeadVariable{.record = {.line = line_at(*offset), .last_use = line_at(use)},
+  record.dead_from = use->is_last_on_every_path ? record.last_use + 1 : record.line;
+  return tracker::DeadVariable{.record = record,
                                .function = TextOf(Member(code, py.layout.code_name)),
                                .file = TextOf(Member(code, py.layout.code_file))};
 }

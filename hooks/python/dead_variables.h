@@ -27,6 +27,7 @@ class DeadVariables {
 
   Objects& objects_;
   Classes& classes_;
+  size_t judged_ = 0;
   absl::node_hash_map<const Object*, std::optional<Bytecode>> codes_;
 };
 

@@ -1,6 +1,7 @@
 #include "platform/process.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include <charconv>
@@ -24,6 +25,13 @@ Nanoseconds ReadClock(clockid_t clock) {
 
 Nanoseconds Now() { return ReadClock(CLOCK_MONOTONIC); }
 Nanoseconds TimeOfDay() { return ReadClock(CLOCK_REALTIME); }
+
+Nanoseconds ProcessorTime() {
+  rusage usage{};
+  Syscall(SYS_getrusage, RUSAGE_SELF, &usage);
+  return ((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond) +
+         ((usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
+}
 
 Nanoseconds TimeOfDayAtStart() {
   constexpr int kFieldsAfterName = 20;

@@ -1,6 +1,7 @@
 #include "platform/process.h"
 
 #include <array>
+#include <bit>
 
 #include "platform/file_stamp.h"
 #include "platform/fork_pages.h"
@@ -16,6 +17,14 @@ Nanoseconds Now() {
   QueryPerformanceFrequency(&rate);
   return (ticks.QuadPart / rate.QuadPart * kSecond) +
          (ticks.QuadPart % rate.QuadPart * kSecond / rate.QuadPart);
+}
+
+Nanoseconds ProcessorTime() {
+  FILETIME unused{};
+  FILETIME kernel{};
+  FILETIME user{};
+  GetProcessTimes(GetCurrentProcess(), &unused, &unused, &kernel, &user);
+  return (std::bit_cast<uint64_t>(kernel) + std::bit_cast<uint64_t>(user)) * 100;
 }
 
 Nanoseconds TimeOfDay() {

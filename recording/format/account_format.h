@@ -98,10 +98,11 @@ struct CourseRecord {
   static constexpr size_t kSlots = 48;
   struct Point {
     ProgramTime time{};  // Zero in an empty slot.
-    // Both count the work done so far, outside imports.
+    // These two count the work done so far, outside imports.
     uint64_t allocated = 0;
-    uint64_t turns =
-        0;  // How often an allocation came from another line of the user's than the last.
+    // How often an allocation came from another line of the user's than the last.
+    uint64_t turns = 0;
+    uint64_t processor_time = 0;
   };
   std::array<Point, kSlots> points{};
 };

@@ -305,7 +305,7 @@ struct CopySiteRecord {
   uint64_t open_equal_bytes = 0;  // The part of them that was equal at the last check.
   uint64_t total_bytes = 0;       // Of all the copies that hooks saw being made.
 
-  uint64_t whole_bytes = 0;       // Of all the copies that were equal in every byte.
+  uint64_t whole_bytes = 0;       // The most, of one time's copies, that was equal in every byte.
   uint64_t open_whole_bytes = 0;  // The part of the open ones that was, at the last such check.
   // From the first copy that was not seen to differ, to the last.
   ProgramTime first_opened{};
@@ -313,8 +313,10 @@ struct CopySiteRecord {
   // The two sides of one of the largest.
   BlockId source_block{};
   BlockId destination_block{};
+  uint64_t was_asked_for =
+      0;  // One was in a scope that counts brief copies, or ended with the watch.
 };
-static_assert(sizeof(CopySiteRecord) == 296);
+static_assert(sizeof(CopySiteRecord) == 304);
 
 struct TimelineSample {
   MachineTime time{};

@@ -123,9 +123,10 @@ static_assert(sizeof(SnapshotRecord) == 48);
 struct DeadVariableRecord {
   static constexpr RecordType kType = RecordType::kFirstOfAccount + 4;
   uint32_t snapshot = 0;
-  uint32_t edge = 0;  // Its index there.
-  uint32_t line = 0;  // That the function was at.
-  uint32_t last_use = 0;
+  uint32_t edge = 0;       // Its index there.
+  uint32_t line = 0;       // That the function was at.
+  uint32_t last_use = 0;   // A later line is from the last round of a loop.
+  uint32_t dead_from = 0;  // The line after that, unless another path from there reads it.
 };
 
 // The blocks from one stack that only a collection freed. Updated in place.

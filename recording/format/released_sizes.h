@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "recording/format/account_format.h"
 #include "recording/format/api_format.h"
 #include "recording/format/commit_format.h"
 #include "recording/format/device_format.h"
@@ -47,6 +48,8 @@ inline constexpr std::array kReleasedSizes = {
     Released<CopyHistoryRecord, 1064>(),
     Released<CopySiteRecord, 248>(),
     Released<CountedGroupRecord, 136>(),
+    Released<CourseRecord, 1536>(),
+    Released<DeadVariableRecord, 20>(),
     Released<DeviceRecord, 4536>(),
     Released<DeviceSiteRecord, 80>(),
     Released<EffortRecord, 96>(),
@@ -57,6 +60,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<FingerprintRecord, 112>(),
     Released<ForkRecord, 8>(),
     Released<GraphSiteRecord, 168>(),
+    Released<HighsRecord, 8208>(),
     Released<InheritedGroupRecord, 144>(),
     Released<KilledChildRecord, 48>(),
     Released<LagRecord, 2056>(),
@@ -70,6 +74,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<ProcessRecord, 8>(),
     Released<RankRecord, 16>(),
     Released<SegmentSiteRecord, 288>(),
+    Released<ShareCourseRecord, 200>(),
     Released<SnapshotRecord, 48>(),
     Released<SnapshotWishRecord, 8>(),
     Released<StackRecord, 8>(),

@@ -198,6 +198,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
        return StoreSize(text, 0, options.min_finding);
      },
      [](const Options& options) { return std::to_string(options.min_finding); }},
+    {"minor", 0, "WHOHOLDS_MINOR", "", "",
+     "Also count findings whose fix would save little or nothing", false,
+     [](std::string_view text, Options& options) { return StoreSwitch(text, options.minor); },
+     [](const Options& options) { return std::string(options.minor ? "1" : "0"); }},
     {"verify", 0, "WHOHOLDS_VERIFY", "MODE", "sampled",
      "How much of a copy is compared with its original: sampled, full or off", true, StoreVerify,
      [](const Options& options) {

@@ -37,6 +37,7 @@ struct Options {
   bool quiet = false;
   bool verbose = false;
   bool warn = false;
+  bool minor = false;
   CudaMode cuda = CudaMode::kAuto;
   bool verify_device = false;
   bool native_holders = false;

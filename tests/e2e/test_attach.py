@@ -94,7 +94,7 @@ def native(tmp_path_factory):
 
 
 def test_names_both_holders_of_a_checkpoint_that_was_doubled_before(whoholds, python):
-    with running(python, SCRIPT, "doubled_checkpoint", cwd=whoholds.cwd) as host, attached(whoholds, host):
+    with running(python, SCRIPT, "doubled_checkpoint", cwd=whoholds.cwd) as host, attached(whoholds, host, "--minor"):
         order(host, "")
     report = read_report(whoholds.out)
     weights, clone, array = report["findings"]

@@ -238,3 +238,14 @@ print(json.dumps([hasattr(this, "cuInit"), hasattr(this, "cuptiSubscribe"), this
     assert "cuda" not in execute(["ldd", whoholds.library, whoholds.command]).stdout.replace(
         str(whoholds.command.parent.parent), ""
     )
+
+
+def test_dropping_stale_graphs_saves_what_was_predicted(whoholds, python, rig):
+    before = whoholds.watch(python, PROGRAMS / "cuda_fix.py", env=rig.environment)
+    (finding,) = before["findings"]
+    assert finding["kind"] == "stale_graph"
+    assert "Drop the old graph and its static buffers" in finding["advice"]
+    after = whoholds.watch(python, PROGRAMS / "cuda_fix.py", "--fixed", env=rig.environment)
+    assert after["findings"] == []
+    assert before["peak"]["device"] - after["peak"]["device"] == pytest.approx(finding["saves"], rel=0.25)
+    assert finding["saves"] > 32 * MIB

@@ -22,7 +22,7 @@ def runs(command, python, tmp_path_factory):
     ):
         program.write_text(text)
         for folder, options in ((name, []), (f"{name}-bare", ["--no-source"])):
-            assert whoholds("run", "-o", folder, *options, "--", python, program, *faults).returncode == 0
+            assert whoholds("run", "--minor", "-o", folder, *options, "--", python, program, *faults).returncode == 0
     return whoholds
 
 
@@ -39,7 +39,7 @@ def test_matches_findings_whose_lines_moved(runs, suffix):
     assert functions == {"new": "hostile", "grown": "__init__", "fixed": "ring", "unchanged": "copy"}
     lines = [diff["changes"][-1][side]["sites"][0]["line"] for side in ("before", "after")]
     assert lines == [line_of("the copy"), line_of("the copy") + MOVED_BY]
-    assert diff["added_bytes"] == pytest.approx((32 + 48) * MIB, rel=0.01)
+    assert diff["added_bytes"] == pytest.approx((32 + 16) * MIB, rel=0.01)
     assert diff["peak_change"] == diff["after"]["peak"]["total"] - diff["before"]["peak"]["total"]
 
 
@@ -47,13 +47,13 @@ def test_text(runs):
     done = runs("diff", "before", "after")
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.splitlines()[0].endswith("findings: 1 fixed, 1 new, 1 grown, 1 unchanged")
-    assert "grown      cycle  48.0 MiB -> 96.0 MiB" in done.stdout
+    assert "grown      cycle  16.0 MiB -> 32.0 MiB" in done.stdout
     assert f"program.py:{line_of('the copy') + MOVED_BY} (was program.py:{line_of('the copy')})" in done.stdout
     assert "\x1b" not in done.stdout and "\\x1b[2J" in done.stdout
 
 
 def test_fails_only_over_what_was_added(runs):
-    for after, limit, status in (("after", "64MiB", 23), ("after", "100MiB", 0), ("before-bare", "0", 0)):
+    for after, limit, status in (("after", "40MiB", 23), ("after", "64MiB", 0), ("before-bare", "0", 0)):
         assert runs("diff", "--fail-over", limit, "before", after).returncode == status
 
 

@@ -114,7 +114,7 @@ def drawn_texts(path):
 
 def test_dot_draws_the_findings(whoholds, faults):
     texts = drawn_texts(export(whoholds, "dot", faults))
-    assert {"1. cycle, 48.0 MiB (confirmed)", "Batch", "Loader", "cut here", "weights.bin", "mapped"} <= set(texts)
+    assert {"2. cycle, 16.0 MiB (confirmed)", "Batch", "Loader", "cut here", "weights.bin", "mapped"} <= set(texts)
 
 
 def test_hostile_names_stay_text(whoholds, hostile):
@@ -168,7 +168,7 @@ def test_no_source_covers_everything(whoholds, faults):
 
 
 def test_no_source_stays_with_the_run(whoholds, python):
-    done = whoholds.run(python, FAULTS, "copy", options=["--no-source"])
+    done = whoholds.run(python, FAULTS, "copy", options=["--no-source", "--minor"])
     assert f"page_faults.py:{line_of('the copy')}" in done.stderr and "mapping[:]" not in done.stderr
     assert all(b"mapping[:]" not in path.read_bytes() for path in whoholds.out.iterdir())
     assert everything_written(whoholds) == set()

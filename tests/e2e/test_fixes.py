@@ -21,10 +21,10 @@ FAULTS = {
     "growing_objects": ("retained", "`log`"),
     "backlog": ("retained", "`frames` is filled faster"),
     "small_views": ("oversized_view", ".copy()"),
-    "loaded_by_each": ("fork_copy", "mmap_mode='r'"),
+    "loaded_by_each": ("fork_copy", "load it once, before forking"),
     "lost_in_c": ("leak", "never freed"),
-    "dead_local": ("unused", "`del raw`"),
-    "last_round": ("unused", "`del logits`"),
+    "dead_local": ("unused", "`raw = None`"),
+    "last_round": ("unused", "`logits = None`"),
     "freed_in_heap": ("unreleased", "malloc_trim"),
 }
 WITH_TORCH = {"loaded_state", "hook_cycle"}
@@ -41,7 +41,7 @@ def parameter(name):
     return pytest.param(name, marks=marks)
 
 
-@pytest.mark.parametrize("name", map(parameter, FAULTS))
+@pytest.mark.parametrize("name", [parameter(name) for name in FAULTS])
 def test_the_fix_saves_what_was_predicted(whoholds, python, name):
     kind, advice = FAULTS[name]
     before = whoholds.watch(python, SOURCE, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import needs
 import pytest
-from harness import MIB, execute, gaps, read_report, started
+from harness import MIB, detected, execute, gaps, read_report, started
 from marked import PROGRAMS, SharedRun
 
 PLAIN = PROGRAMS / "python_holders.py"
@@ -30,7 +30,7 @@ def assert_as_marked(findings, source, name):
     found = [
         (
             f["sites"][0]["line"],
-            round(f["bytes"] / MIB),
+            round(f["total_bytes"] / MIB),
             f["kind"] if f["level"] == "confirmed" else f["level"],
             f["holders"],
         )
@@ -46,7 +46,7 @@ def assert_as_marked(findings, source, name):
 
 @pytest.mark.parametrize("name", marks(PLAIN))
 def test_python_holder(whoholds, python, name):
-    assert_as_marked(whoholds.watch(python, PLAIN, name)["findings"], PLAIN, name)
+    assert_as_marked(detected(whoholds.watch(python, PLAIN, name)), PLAIN, name)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import CHECKOUT, MIB, compile_program, execute, gaps, read_report, started
+from harness import CHECKOUT, MIB, compile_program, detected, execute, gaps, read_report, started
 from marked import PROGRAMS, SharedRun, assert_marked, scenarios
 
 NUMPY = PROGRAMS / "numpy_copies.py"
@@ -29,7 +29,7 @@ def torch_run(request):
 @pytest.mark.parametrize("name", scenarios(NUMPY))
 def test_numpy(whoholds, python, name):
     report = whoholds.watch(python, NUMPY, name, env={"OPENBLAS_NUM_THREADS": 1})
-    assert_marked(report["findings"], NUMPY, name)
+    assert_marked(detected(report), NUMPY, name)
 
 
 @pytest.mark.torch

@@ -36,7 +36,7 @@ def run(request, command, python, tmp_path_factory):
     whoholds = Whoholds(command, tmp_path_factory.mktemp("secrets"))
     program = [python, HOST, "--anything", GIVEN["password"]]
     setting = {"env": ENVIRONMENT, "preexec_fn": no_umask}
-    steps = [whoholds.run(*program, options=request.param, input=json.dumps(GIVEN), **setting)]
+    steps = [whoholds.run(*program, options=["--minor", *request.param], input=json.dumps(GIVEN), **setting)]
     steps += [whoholds("export", name, "out", **setting) for name in EXPORTS]
     steps += [whoholds("diff", "-o", f"out/diff.{kind}", "out", "out", **setting) for kind in ("txt", "json", "html")]
     assert [step.returncode for step in steps] == [0] * len(steps), [step.stderr for step in steps]

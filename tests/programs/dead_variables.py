@@ -50,6 +50,36 @@ def dead_in_a_generator():
     list(steps())
 
 
+def dead_after_a_loop():
+    raw = table()
+    for _ in range(3):
+        len(raw)
+    peak()
+
+
+def read_by_a_long_statement():
+    raw = table()
+    return max(
+        raw,
+        peak() or b"",
+    )[0]
+
+
+def read_after_the_last_round():
+    for _ in range(3):
+        raw = table()
+        len(raw)
+    return raw
+
+
+def read_by_an_inner_call_of_itself(depth=0):
+    raw = table() if depth else bytearray(MIB)
+    if depth == 0:
+        return read_by_an_inner_call_of_itself(1)
+    peak()
+    return raw
+
+
 def read_later():
     raw = table()
     peak()

@@ -6,7 +6,6 @@ import functools
 import gc
 import hashlib
 import multiprocessing
-import os
 import queue
 import sys
 import tempfile
@@ -179,7 +178,7 @@ def dead_local():
     raw = table(96)
     mean = raw.mean()
     if FIXED:
-        del raw
+        raw = None
     work(table(128), np.array([mean]))
 
 
@@ -189,7 +188,7 @@ def last_round():
         logits = table(64)
         total += logits.sum()
         if FIXED:
-            del logits
+            logits = None
 
 
 def freed_in_heap():
@@ -203,8 +202,8 @@ def freed_in_heap():
     work(table(160))
 
 
-def serve(path, barrier):
-    rows = np.load(path, mmap_mode="r" if FIXED else None)
+def serve(path, shared, barrier):
+    rows = shared if FIXED else np.load(path)
     work(rows)
     barrier.wait(60)
     time.sleep(0.3)
@@ -215,8 +214,9 @@ def loaded_by_each():
     context = multiprocessing.get_context("fork")
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, table(48))
+        shared = np.load(file.name) if FIXED else None
         barrier = context.Barrier(3)
-        workers = [context.Process(target=serve, args=(file.name, barrier)) for _ in range(3)]
+        workers = [context.Process(target=serve, args=(file.name, shared, barrier)) for _ in range(3)]
         for worker in workers:
             worker.start()
         for worker in workers:

@@ -67,8 +67,8 @@ def many_lines():
     link.f = bytearray(b"\1") * (4 * MIB)
     link.g = bytearray(b"\1") * (4 * MIB)
     link.h = bytearray(b"\1") * (4 * MIB)
-    time.sleep(0.1)
     del link
+    time.sleep(0.1)
     gc.collect()
 
 

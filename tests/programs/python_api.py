@@ -107,7 +107,7 @@ def scenario_cycles_as_they_are_collected():
         pair.append(pair[0].copy())
     assert heard[0].holders[0] == "Node -> .me -> Node"
     assert [finding.kind for finding in heard] == ["cycle", "second_copy"]
-    assert kinds(run.findings) == [("cycle", 64), ("second_copy", 16)] and gc.callbacks == callbacks
+    assert kinds(run.findings) == [("cycle", 16), ("second_copy", 16)] and gc.callbacks == callbacks
 
 
 def scenario_a_callback_that_raises():

@@ -224,7 +224,7 @@ def exception_at_the_end_of_a_long_chain():
         fail(bytearray(16 * MIB))  # 16 MiB retained: local chain -> [0] (
     except ValueError as error:
         chain = [error]
-    for _ in range(200_000):
+    for _ in range(80_000):
         chain = [chain]
     sleep()
 

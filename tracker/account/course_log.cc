@@ -53,6 +53,7 @@ size_t CourseLog::ChooseSlot() const {
 void CourseLog::Add(const Shares& shares) {
   if (record_ == nullptr) record_ = context_.writer.Append(recording::CourseRecord{});
   now_.time = context_.clock.Recent();
+  now_.processor_time = context_.machine.ProcessorTime();
   const size_t slot = ChooseSlot();
   // The slot is empty meanwhile, in case of a kill.
   record_->points[slot] = {};

@@ -151,15 +151,17 @@ bool CopyLedger::MayAssumeEqual(const CopyEdge& edge) const {
 
 // Sampling misses a copy of which a few rows were changed, so a finding is confirmed only if every
 // byte was compared. No budget refuses that, but it is done once: for as many bytes as the site has
-// held at one time.
-bool CopyLedger::NeedsProof(const CopyEdge& edge, ProgramTime now) const {
-  const CopySite& site = *edge.site;
+// held at one time, and again when that has grown by a quarter.
+bool CopyLedger::NeedsProof(const CopyEdge& edge, ProgramTime now) {
+  CopySite& site = *edge.site;
   const uint64_t settled = std::max(site.state.lasting.bytes, site.state.at_peak.bytes);
   const uint64_t stake = std::max(site.most_open_bytes, edge.presumed ? settled + edge.Bytes() : 0);
+  if (!edge.presumed && stake > site.proof.stake + (site.proof.stake / 4))
+    site.proof = {.stake = stake};
   const bool may_matter = AtPeak(edge) || edge.opened <= site.last_lasting_end ||
                           context_.scopes_counting_brief_copies > 0 ||
                           now.Since(edge.since) >= now.Since(context_.opened) / kPartsOfRunForProof;
-  return may_matter && site.bytes_tried_whole < stake &&
+  return may_matter && site.proof.tried < (edge.presumed ? stake : site.proof.stake) &&
          std::max(most_open_bytes_, stake) >= context_.options.min_finding / 8;
 }
 
@@ -199,7 +201,7 @@ std::pair<Comparison, recording::Evidence> CopyLedger::Examine(const CopyEdge& e
   // nothing.
   bool& edits = edge.site->edits_sparsely;
   if (depth != Depth::kSample) edits = result.sampling_missed_it;
-  if (depth != Depth::kSample) edge.site->bytes_tried_whole += edits ? edge.Bytes() : result.bytes;
+  if (depth != Depth::kSample) edge.site->proof.tried += edits ? edge.Bytes() : result.bytes;
   if (edits && result.verdict == Verdict::kEqual) result = {Verdict::kDifferent};
   const bool whole = depth >= Depth::kEveryByte && edge.matches.empty();
   return {result, whole ? recording::kEveryByte : recording::kSampled};
@@ -230,7 +232,9 @@ bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
   recording::CopySiteRecord& state = site.state;
   const Nanoseconds lasted = now.Since(edge.since);
   state.evidence |= evidence;
-  if (evidence == recording::kEveryByte) state.whole_bytes += result.bytes;
+  if (evidence == recording::kEveryByte)
+    state.whole_bytes = std::max(state.whole_bytes, site.proof.equal += result.bytes);
+  if (context_.scopes_counting_brief_copies > 0) state.was_asked_for = 1;
   Prolong(state, edge, now);
   OfferAsPair(edge);
   edge.destination->counted_until = now;
@@ -253,11 +257,13 @@ bool CopyLedger::Settle(CopyEdge& edge, ProgramTime now) {
 }
 
 // A kill gives no warning, so an open copy is compared whole each time its age has doubled.
-bool CopyLedger::Recheck(CopyEdge& edge, bool was_asked) {
+bool CopyLedger::Recheck(CopyEdge& edge, ProgramTime horizon) {
   if (edge.InvolvesDevice() && !context_.options.verify_device) return true;
   const ProgramTime now = context_.clock.Now();
-  const Nanoseconds wait = std::max(kLasting, 2 * edge.compared_whole.Since(edge.since));
-  const bool is_due = !was_asked && now >= edge.since + wait &&
+  const Nanoseconds wait = kLasting + (2 * edge.compared_whole.Since(edge.since));
+  const bool was_asked = horizon == ProgramTime::Max();
+  const bool is_due = !was_asked &&
+                      (edge.compared_whole.IsSet() ? now : horizon) >= edge.since + wait &&
                       most_open_bytes_ >= context_.options.min_finding / 2;
   const bool is_whole =
       edge.matches.empty() &&
@@ -274,7 +280,8 @@ bool CopyLedger::Recheck(CopyEdge& edge, bool was_asked) {
   const uint64_t bytes =
       std::max(result.bytes, edge.source->IsReclaimable() ? edge.equal_bytes : 0);
   if (result.verdict != Verdict::kUnknown)
-    SetOpenBytes(edge, bytes, bytes, is_whole ? bytes : std::min(bytes, edge.whole_bytes));
+    SetOpenBytes(edge, bytes, bytes,
+                 is_whole && result.bytes > 0 ? bytes : std::min(bytes, edge.whole_bytes));
   return result.verdict != Verdict::kDifferent;
 }
 

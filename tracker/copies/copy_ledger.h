@@ -34,7 +34,12 @@ struct CopySite {
   CopyHistory history;
   ProgramTime last_lasting_end;
   uint64_t most_open_bytes = 0;
-  uint64_t bytes_tried_whole = 0;
+  // Of the latest proof: the bytes that it is for, those that were compared whole, and were equal.
+  struct Proof {
+    uint64_t stake = 0;
+    uint64_t tried = 0;
+    uint64_t equal = 0;
+  } proof;
   uint64_t bytes_of_pair = 0;   // Of the copy whose sides the record names.
   uint64_t equal_in_a_row = 0;  // Verdicts that covered the whole edge.
   bool edits_sparsely = false;  // Its last thorough check found a change that sampling had missed.
@@ -55,7 +60,8 @@ class CopyLedger {
 
   // Both return false if the sides differ. Settle is final; Recheck leaves word in case of a kill.
   bool Settle(CopyEdge& edge, ProgramTime now);
-  bool Recheck(CopyEdge& edge, bool was_asked);
+  // The edge is sure to live until `horizon`. That is Max() if the program asked.
+  bool Recheck(CopyEdge& edge, ProgramTime horizon);
 
  private:
   using Key = std::tuple<StackId, StackId, StackId, recording::FileId, uint8_t>;
@@ -63,7 +69,7 @@ class CopyLedger {
   bool AtPeak(const CopyEdge& edge) const;
   bool Lasted(const CopyEdge& edge, ProgramTime now) const;
   bool MayAssumeEqual(const CopyEdge& edge) const;
-  bool NeedsProof(const CopyEdge& edge, ProgramTime now) const;
+  bool NeedsProof(const CopyEdge& edge, ProgramTime now);
   // The job that would compare a repeat whole, if that is wanted and allowed.
   std::optional<Job> AskToCompareWhole(const CopyEdge& edge, ProgramTime now);
   std::pair<Comparison, recording::Evidence> Examine(const CopyEdge& edge, ProgramTime now);

@@ -315,12 +315,12 @@ void Provenance::RemoveOrigins(Block& block, Range offsets) {
   block.EditLinks().origins.Erase(offsets);
 }
 
-void Provenance::Recheck(absl::FunctionRef<bool()> may_go_on, bool was_asked) {
+void Provenance::Recheck(absl::FunctionRef<bool()> may_go_on, ProgramTime horizon) {
   for (size_t left = edges_.all().size(); left > 0 && may_go_on(); --left) {
     auto next = edges_.all().lower_bound(next_recheck_);
     CopyEdge& edge = *(next != edges_.all().end() ? next : edges_.all().begin())->second;
     next_recheck_ = edge.id + 1;
-    if (ledger_.Recheck(edge, was_asked)) continue;
+    if (ledger_.Recheck(edge, horizon)) continue;
     edge.destination->changed = true;
     edges_.Take(edge);
   }

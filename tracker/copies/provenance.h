@@ -33,7 +33,7 @@ class Provenance {
   bool Freed(Block& block);
 
   // Compares open edges again, in case the process is killed. It goes on where it last stopped.
-  void Recheck(absl::FunctionRef<bool()> may_go_on, bool was_asked = false);
+  void Recheck(absl::FunctionRef<bool()> may_go_on, ProgramTime horizon);
   // The process ends, or only its driver.
   void SettleAll(bool only_devices = false);
 

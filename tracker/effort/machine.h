@@ -25,6 +25,7 @@ class Machine {
   virtual ~Machine() = default;
 
   virtual MachineTime Now() = 0;
+  virtual uint64_t ProcessorTime() = 0;
   virtual std::optional<platform::ProcessMemory> ReadProcessMemory() = 0;
   virtual uint64_t HighWaterHint() = 0;
   virtual platform::MemoryLimit TightestLimit() = 0;
@@ -40,6 +41,7 @@ class Machine {
 class RealMachine final : public Machine {
  public:
   MachineTime Now() override;
+  uint64_t ProcessorTime() override;
   std::optional<platform::ProcessMemory> ReadProcessMemory() override;
   uint64_t HighWaterHint() override;
   platform::MemoryLimit TightestLimit() override;

@@ -72,13 +72,22 @@ class GrowthJudge {
            inquiry_.claimed_stacks.contains({&image_, MainStackOf(series)});
   }
 
+  // Its pages come in bit by bit, but its size was chosen before.
+  bool IsBeingFilled(const Series& series) const {
+    const auto site = std::ranges::find(image_.allocation_sites, MainStackOf(series),
+                                        &recording::AllocationSiteRecord::stack);
+    return series.sort == Sort::kBlocks && site != image_.allocation_sites.end() &&
+           site->total_blocks < policy::kFewestSteps;
+  }
+
   std::vector<Pile> Piles() {
     std::map<std::string, Pile> by_variable;
     for (const Series& series : course_.series) {
       std::optional<Rise> rise =
           series.sort != Sort::kFreed ? SteadyRiseOf(course_, series.bytes) : std::nullopt;
       if (!rise || rise->bytes < policy::kSmallestPart.Of(inquiry_.min_finding) ||
-          IsClaimed(series) || run_.LineOf({&image_, MainStackOf(series)}).importing)
+          IsClaimed(series) || IsBeingFilled(series) ||
+          run_.LineOf({&image_, MainStackOf(series)}).importing)
         continue;
       std::optional<Owner> owner = OwnerOf(series, *rise);
       by_variable[owner ? owner->Variable() : ""].push_back(
@@ -116,7 +125,7 @@ class GrowthJudge {
     if (series.sort == Sort::kBlocks)
       return OwnerOfBlocks(run_, image_, MainStackOf(series), PeriodOf(rise));
     if (series.sort != Sort::kObjects) return std::nullopt;
-    const std::vector<Owner> owners = OwnersOfObjects(run_, image_, PeriodOf(rise));
+    const std::vector<Owner> owners = OwnersOfObjects(run_, image_, PeriodOf(rise), rise.bytes);
     const bool explains = !owners.empty() && owners[0].bytes >= policy::kHeldOfOwner.Of(rise.bytes);
     return explains ? std::optional(owners[0]) : std::nullopt;
   }
@@ -131,6 +140,14 @@ class GrowthJudge {
         return true;
     }
     return false;
+  }
+
+  // Without the tracker's own pauses.
+  uint64_t BusyTime(size_t from, size_t to) const {
+    const uint64_t paused = SaturatingSub(
+        image_.OnMachineClock(At(to).time).Since(image_.OnMachineClock(At(from).time)),
+        At(to).time.Since(At(from).time));
+    return SaturatingSub(At(to).processor_time, At(from).processor_time + paused);
   }
 
   bool IsStillGrowing(const Rise& rise) const {
@@ -175,6 +192,9 @@ class GrowthJudge {
         work >= policy::kByProductOfWork * (rise.kept[rise.late] - rise.kept[rise.begin]);
     const Sort sort = pile.front().series->sort;
     if (held == pile.end()) {
+      // What is free in a pool cannot be told from what is in use.
+      if (sort == Sort::kPool && rise.bytes < policy::kLeastUnreleased * inquiry_.min_finding)
+        return false;
       // One long call of a library may need all that it takes.
       const bool is_in_loop =
           SaturatingSub(At(rise.top).turns, At(rise.begin).turns) >= policy::kFewestTurns;
@@ -183,6 +203,9 @@ class GrowthJudge {
       if ((!is_in_loop && !is_lost) || (shows_its_work && !is_by_product)) return false;
     }
     // The interpreter reuses its small objects unseen, so only time tells that it went on working.
+    if (sort == Sort::kObjects && BusyTime(rise.top, course_.running - 1) >
+                                      policy::kLongestPauseAtEnd.Of(BusyTime(rise.begin, rise.top)))
+      return false;
     return is_by_product || IsStillGrowing(rise) ||
            (sort != Sort::kObjects && PeriodOf(rise).length() >= policy::kSlowerThanLoad);
   }
@@ -192,6 +215,7 @@ class GrowthJudge {
       if (!part.owner || part.is_taken_along) continue;
       if (finding.holders.empty()) {
         finding.cause = part.owner->is_rebuilt ? Cause::kGrowingBuffer : Cause::kGrowingContainer;
+        finding.cut = part.owner->is_one_of_several ? "" : part.owner->Variable();
         finding.facts.items = part.owner->items;
         finding.facts.owner = part.owner->resettable;
       }

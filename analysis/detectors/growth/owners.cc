@@ -37,6 +37,9 @@ bool IsBeingBuilt(const Run& run, const Recording& image, const std::string& pat
   return !run.IsUsersFunction(image, root.substr(start, call - start));
 }
 
+// What a variable of the user's gets only after this was built somewhere out of sight.
+ProgramTime LateIn(ProgramPeriod growth) { return growth.end - (growth.length() / 10); }
+
 std::string Resettable(const Heap& heap, const Path& path) {
   for (size_t i = path.size(); i-- > 0;) {
     if ((heap.node(path[i]->to).methods & recording::kReset) != 0 &&
@@ -53,14 +56,18 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
   // The last snapshot while it grew, or else the first after.
   const Heap* best = nullptr;
   std::vector<const HeldBlock*> blocks;
+  bool was_looked_for = false;
+  bool was_seen_early = false;
   for (const Heap& heap : run.HeapsOf(image)) {
     const ProgramTime time = heap.record().time;
     if (heap.record().moment == Moment::kCollection || time < growth.begin) continue;
     if (best != nullptr && time > growth.end) break;
+    was_looked_for |= time < LateIn(growth) && heap.record().cut_short == 0;
     std::vector<const HeldBlock*> held;
     for (const HeldBlock& block : heap.blocks()) {
       if (block.stack == stack && heap.IsAlive(block.node)) held.push_back(&block);
     }
+    was_seen_early |= time < LateIn(growth) && !held.empty();
     // Of a pile that only a library's global leads to, most snapshots see just the newest.
     if (!held.empty() && held.size() >= blocks.size() - (blocks.size() > 0 ? 1 : 0))
       std::tie(best, blocks) = std::pair(&heap, std::move(held));
@@ -80,7 +87,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
               .is_from_file = (block.fate & recording::kFromFile) != 0,
               .count = blocks.size()};
   owner.is_one_of_several = Dominators(*best).FreedByDropping(*path[0]) == 0;
-  owner.items = owner.path.substr(owner.path.rfind(" -> ") + 4);
+  owner.items = std::vector<std::string>(absl::StrSplit(owner.path, " -> ")).back();
   const auto site =
       std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
   owner.is_rebuilt = blocks.size() <= policy::kMostBlocksOfOneBuffer &&
@@ -91,13 +98,16 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
       std::ranges::any_of(
           path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
       (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path));
+  owner.is_rightful |= was_looked_for && !was_seen_early && path[0]->kind == EdgeKind::kUserRoot;
   return owner;
 }
 
-std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth) {
+std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth,
+                                   uint64_t bytes) {
   struct Seen {
     Owner owner;
     uint64_t first = 0;
+    bool was_early = false;
   };
   std::map<std::string, Seen> by_path;
   const MachineTime begin = image.OnMachineClock(growth.begin);
@@ -109,17 +119,21 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
     // After a late start, the first census has what was there before.
     if (seen.owner.path.empty() && image.header.ending == Ending::kStopped)
       seen.first = record.group.bytes;
+    seen.was_early |=
+        record.is_librarys != 0 || (record.group.time < image.OnMachineClock(LateIn(growth)) &&
+                                    record.group.bytes < seen.first + bytes - (bytes / 10));
     if (record.group.time > end && seen.owner.bytes > 0) continue;
     const std::vector<std::string> steps = absl::StrSplit(texts[0], " -> ");
     seen.owner = {
         .path = absl::StrJoin(FoldRepeats(steps), " -> "),
         .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
-        .is_rightful = IsBeingBuilt(run, image, texts[0]),
+        .is_rightful = !seen.was_early,
         .count = record.group.objects,
         .bytes = std::max(seen.owner.bytes, SaturatingSub(record.group.bytes, seen.first))};
   }
   std::vector<Owner> owners;
   for (auto& [path, seen] : by_path) {
+    seen.owner.is_rightful = seen.owner.is_rightful || IsBeingBuilt(run, image, seen.owner.path);
     if (seen.owner.bytes > 0) owners.push_back(std::move(seen.owner));
   }
   std::ranges::stable_sort(owners, std::greater(), &Owner::bytes);

@@ -28,6 +28,7 @@ using ProgramPeriod = recording::Period<ProgramTime>;
 std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::StackId stack,
                                    ProgramPeriod growth);
 // The containers that gained small objects, the largest gain first.
-std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth);
+std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth,
+                                   uint64_t bytes);
 
 }  // namespace whoholds::analysis

@@ -39,14 +39,17 @@ HeldSpan SpanOf(const Recording& image, ProgramTime begin, ProgramTime end, uint
           bytes};
 }
 
+bool IsNearEnd(const Recording& image, ProgramTime time) {
+  return time + policy::kLastMoments.Of(LengthOfRun(image)) >= EndOfProgram(image);
+}
+
 bool LastsToEnd(const Recording& image, const Heap& heap, const HeldBlock& block) {
   const ProgramTime end = EndOfProgram(image);
   if (!block.died.IsSet() || block.died >= end) return true;
   // A global that is gone before the end was dropped on purpose.
   const Path path = heap.PathTo(block.node);
   return !path.empty() && path[0]->kind == EdgeKind::kUserRoot &&
-         absl::StrContains(heap.LabelOf(*path[0]), "() local ") &&
-         block.died + policy::kLastMoments.Of(LengthOfRun(image)) >= end;
+         absl::StrContains(heap.LabelOf(*path[0]), "() local ") && IsNearEnd(image, block.died);
 }
 
 recording::Period<ProgramTime> PeriodOfStack(const Recording& image, recording::StackId stack) {

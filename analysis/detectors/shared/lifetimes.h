@@ -15,6 +15,7 @@ ProgramTime EndOfProgram(const Recording& image);
 double ShareOfRun(const Recording& image, uint64_t nanoseconds);
 // An end that is unset, or after the program's, is no end.
 HeldSpan SpanOf(const Recording& image, ProgramTime begin, ProgramTime end, uint64_t bytes);
+bool IsNearEnd(const Recording& image, ProgramTime time);
 // It was there at the end, or until the return of the user's function that ended the program.
 bool LastsToEnd(const Recording& image, const Heap& heap, const HeldBlock& block);
 // From the first block that the stack made until the last was freed. The end is unset if some never

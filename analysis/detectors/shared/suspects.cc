@@ -217,7 +217,8 @@ Burden BurdenOf(const Run& run, const Group& group) {
   burden.spans.push_back(SpanOf(image, group.heap->record().time,
                                 PeriodOfStack(image, first.stack).end, group.extrapolated));
   burden.lasts_to_end = LastsToEnd(image, *group.heap, first);
-  burden.counts_regardless = run.IsAsker(image) && !first.died.IsSet();
+  burden.counts_regardless =
+      (run.IsAsker(image) || image.header.ending == Ending::kStopped) && !first.died.IsSet();
   return burden;
 }
 

@@ -179,6 +179,7 @@ int AttachVerb(const std::vector<std::string>& words) {
   run.command = CommandToShow(target->Command(), options, target->ProcPath("cwd"));
   run.min_finding = options.min_finding;
   run.no_source = options.no_source;
+  run.minor = options.minor;
   run.my_code = options.my_code;
   run.attached = true;
   if (!options.suppressions.empty()) {

@@ -123,7 +123,7 @@ def test_files_of_one_name_are_told_apart(browser, whoholds, command, python):
 
 def test_shows_the_summary_without_scripts(browser, faults):
     with opened(browser, page_of(faults), java_script_enabled=False) as page:
-        assert "2. second copy  32.0 MiB" in page.locator("body").inner_text()
+        assert "1. second copy  32.0 MiB" in page.locator("body").inner_text()
 
 
 def test_a_run_that_recorded_nothing_is_not_called_clean(browser, whoholds):
@@ -206,7 +206,7 @@ def test_an_out_of_memory_error_opens_the_report(browser, faults, tmp_path):
         expect(first).to_contain_text("Out of memory on cuda:0")
         expect(first).to_contain_text("asked for 256 MiB while 700 MiB was in use")
         expect(page.locator("#peak")).to_contain_text("88% of 1.0 GiB")
-        assert [text[:6] for text in texts(page.locator("#finding-2 .title"))] == ["File", "Mappin", "Pinned", "GPU me"]
+        assert [text[:6] for text in texts(page.locator("#finding-1 .title"))] == ["File", "Mappin", "Pinned", "GPU me"]
         expect(page.locator("#gpus")).to_contain_text("40% / 97%")
         host, device = texts(page.locator("#timeline .u-legend"))
         assert "Held twice" in device and "Held twice" not in host

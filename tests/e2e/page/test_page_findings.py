@@ -20,15 +20,15 @@ def card_at(page, run, marker):
 
 
 @pytest.mark.quick
-def test_the_top_of_the_page_leads_to_the_largest_finding(browser, faults):
+def test_the_top_of_the_page_leads_to_the_best_fix(browser, faults):
     with opened(browser, page_of(faults)) as page:
-        assert texts(page.locator(".finding h3")) == ["48.0 MiB Cycle", "32.0 MiB Second copy", "16.0 MiB Cycle"]
+        assert texts(page.locator(".finding h3")) == ["32.0 MiB Second copy", "16.0 MiB Cycle", "16.0 MiB Cycle"]
         link = page.get_by_role("link", name="3 findings")
         expect(link).to_be_in_viewport()
         link.click()
         first = page.locator("#finding-1")
         for part in (".source", ".fix", ".evidence"):
-            expect(first.locator(part)).to_be_in_viewport(ratio=1)
+            expect(first.locator(part).first).to_be_in_viewport(ratio=1)
         assert faults.report["findings"][0]["advice"] in first.locator(".fix").inner_text()
 
 
@@ -61,7 +61,7 @@ def test_a_cycle_leads_to_its_stack_by_click_and_by_keyboard(browser, faults):
 
 def test_a_graph_pans_and_zooms(browser, faults):
     with opened(browser, page_of(faults)) as page:
-        graph = page.locator("#finding-1 .graph")
+        graph = card_at(page, faults, "the batch").locator(".graph")
         graph.scroll_into_view_if_needed()
         block = graph.locator(".node.block")
         home = block.bounding_box()

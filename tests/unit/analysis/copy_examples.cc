@@ -69,7 +69,7 @@ std::vector<Example> CopyExamples() {
        [](RunBuilder& run, bool faulty) {
          recording::CopySiteRecord& site = AddCopy(run.AddProcess());
          site.evidence = recording::kSampled | recording::kEveryByte;
-         site.whole_bytes = kLarge - 1;
+         site.whole_bytes = kLarge / 2;
          if (!faulty) site.lasting = {};
        }},
       {"BatchesAreMuchOfThePeak", kPlainCopy, kConfirmed,

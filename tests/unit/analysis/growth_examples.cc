@@ -10,6 +10,7 @@ struct Growth {
   uint64_t full_at = kSteps;  // The step from which it grows no more.
   uint64_t work = kLarge;     // Allocated in each step.
   uint64_t turns = 1;
+  uint64_t busy_until = 0;  // The step.
   uint64_t bytes = kLarge;
   bool outlives_teardown = false;
   Detail detail = Detail::kNone;
@@ -20,7 +21,8 @@ void AddCourse(ProcessBuilder& process, StackId stack, const Growth& growth) {
   recording::ShareCourseRecord share{.sort = growth.sort, .detail = growth.detail, .stack = stack};
   for (uint64_t step = 0; step <= kSteps + 1; ++step) {
     course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), growth.work * step,
-                           growth.turns * step};
+                           growth.turns * step,
+                           policy::kSecond * std::min(step, growth.busy_until)};
     share.kibibytes[step] = growth.bytes / kKiB * std::min(step, growth.full_at) / growth.full_at;
   }
   if (!growth.outlives_teardown) share.kibibytes[kSteps + 1] = 0;
@@ -43,6 +45,15 @@ void AddList(RunBuilder& run, const Growth& growth,
   AddCourse(process, AddBlocks(process, {Local("log", "list")}, process.Line(7, library)), growth);
 }
 
+void AddObjects(RunBuilder& run, const Growth& growth) {
+  ProcessBuilder& process = run.AddProcess();
+  AddCourse(process, process.Line(7), growth);
+  process.Add(
+      recording::CountedGroupRecord{
+          {.time = MachineTime(kEnd / 2), .objects = 1000, .bytes = kLarge / 2}},
+      "global log -> list");
+}
+
 void AddUnheld(RunBuilder& run, const Growth& growth) {
   ProcessBuilder& process = run.AddProcess();
   AddCourse(process, process.Line(7), growth);
@@ -53,8 +64,10 @@ void AddDeadVariable(RunBuilder& run, uint32_t last_use, uint32_t line) {
   ProcessBuilder& process = run.AddProcess();
   SnapshotBuilder heap = process.Snapshot();
   heap.Block(heap.Path({Local("raw", "bytes")}), process.Line(5));
-  process.Add(recording::DeadVariableRecord{.snapshot = 1, .line = 9, .last_use = last_use},
-              std::string("main") + '\0' + process.script);
+  process.Add(
+      recording::DeadVariableRecord{
+          .snapshot = 1, .line = 9, .last_use = last_use, .dead_from = last_use + 1},
+      std::string("main") + '\0' + process.script);
   process.Add(recording::TalliesRecord{
       .at_peak = {.serial = 1, .last_block = recording::BlockId{2}, .stack = process.Line(line)}});
 }
@@ -88,14 +101,7 @@ std::vector<Example> GrowthExamples() {
        [](RunBuilder& run, bool faulty) { AddList(run, {.full_at = faulty ? 12U : 8U}); }},
       {"ItIsAByProduct", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
-         ProcessBuilder& process = run.AddProcess();
-         const StackId stack = process.Line(7);
-         AddCourse(process, stack,
-                   {.sort = Sort::kObjects, .full_at = 11, .work = faulty ? kLarge : 1});
-         process.Add(
-             recording::CountedGroupRecord{
-                 {.time = MachineTime(kEnd / 2), .objects = 1000, .bytes = kLarge}},
-             "global log -> list");
+         AddObjects(run, {.sort = Sort::kObjects, .full_at = 11, .work = faulty ? kLarge : 1});
        }},
       {"NoReaderMadeIt", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
@@ -116,11 +122,29 @@ std::vector<Example> GrowthExamples() {
                                       .total_blocks = kSteps,
                                       .total_bytes = 8 * kLarge,
                                       .most_at_once = kLarge}};
-         AddCourse(process, stack, {.full_at = faulty ? kSteps : 3});
+         AddCourse(process, stack, {.full_at = faulty ? kSteps : 5});
+       }},
+      {"ItsSizeWasNotChosenBefore", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         const StackId stack = AddBlocks(process, {Local("log", "list")}, process.Line(7));
+         process.allocation_sites = {{.stack = stack, .total_blocks = faulty ? kSteps : 1}};
+         AddCourse(process, stack, {});
        }},
       {"UsersLoopMadeIt", kGrowingUnheld, kSuspected,
        [](RunBuilder& run, bool faulty) {
-         AddUnheld(run, {.sort = Sort::kPool, .turns = faulty ? 1U : 0U});
+         AddUnheld(run, {.sort = Sort::kPool, .turns = faulty ? 1U : 0U, .bytes = kMuchFreed});
+       },
+       kMuchFreed},
+      {"PoolIsLargerThanAnyKeeps", kGrowingUnheld, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddUnheld(run, {.sort = Sort::kPool, .bytes = faulty ? kMuchFreed : kMuchFreed - kMiB});
+       },
+       kMuchFreed},
+      {"NoWorkFollowsTheObjects", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddObjects(run,
+                    {.sort = Sort::kObjects, .full_at = 11, .busy_until = faulty ? 11 : kSteps});
        }},
       {"ItOutlivesTheTeardown", kGrowingLoss, kSuspected,
        [](RunBuilder& run, bool faulty) {

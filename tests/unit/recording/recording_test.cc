@@ -30,7 +30,7 @@ std::string WriteRecording() {
     CopySiteRecord* site = writer.Append(CopySiteRecord{.copy_stack = StackId{1},
                                                         .destination_stack = StackId{1},
                                                         .source_stack = StackId{2},
-                                                        .evidence = kSampled});
+                                                        .evidence = kEveryByte});
     site->lasting = {.bytes = 32 * kMiB, .count = 1};
     writer.Close();
   });
@@ -58,7 +58,7 @@ TEST(RecordingTest, WhatWasWrittenBecomesAFinding) {
   const auto findings = FindingsIn(recording);
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings[0].bytes, 32 * kMiB);
-  EXPECT_EQ(findings[0].level, analysis::Level::kConfirmed);
+  EXPECT_TRUE(findings[0].is_proven);
   EXPECT_EQ(findings[0].sites[0].file, "/app/a.py");
   EXPECT_EQ(findings[0].sites[0].line, 7);
 }

@@ -22,6 +22,7 @@ namespace whoholds::tracker {
 class ScriptedMachine final : public Machine {
  public:
   MachineTime Now() override { return now; }
+  uint64_t ProcessorTime() override { return now.count(); }
   std::optional<platform::ProcessMemory> ReadProcessMemory() override {
     return platform::ProcessMemory{
         .private_bytes = resident, .file = code, .high_water = HighWaterHint()};

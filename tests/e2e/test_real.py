@@ -1,0 +1,85 @@
+"""Programs on real libraries, with default options: faults after public reports, their twins, and healthy ones.
+
+real/expected.json has the labels, which are model-labelled. "faulty_mib" and "fixed_mib" are the peaks of anonymous
+resident memory without whoholds, and "after" is the report that describes the fault.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from harness import MIB, TESTS, execute
+
+pytestmark = pytest.mark.slow
+REAL = TESTS / "real"
+EXPECTED = json.loads((REAL / "expected.json").read_text())
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def of_kind(kind):
+    return [name for name, expected in EXPECTED.items() if expected["kind"] == kind]
+
+
+def installed(python, packages):
+    """The folder with one list of pinned packages, to lay over the interpreter's own."""
+    pins = REAL / f"packages/{packages}.txt"
+    folder = CACHE / "whoholds-real" / packages / "site-packages"
+    stamp = folder / "pins.txt"
+    if not stamp.exists() or stamp.read_text() != pins.read_text():
+        install = [CACHE / "whoholds/tools/bin/uv", "pip", "install", "--python", python, "--no-deps"]
+        done = execute([*install, "--compile-bytecode", "--target", folder, "-r", pins], deadline=900)
+        assert done.returncode == 0, done.stderr
+        stamp.write_text(pins.read_text())
+    return folder
+
+
+def watch(whoholds, python, name, packages, *arguments):
+    env = QUIET | ({"PYTHONPATH": installed(python, packages)} if packages else {})
+    report = whoholds.watch(python, REAL / f"{name}.py", *arguments, env=env, deadline=600)
+    assert report["peak"]["unattributed"] <= report["peak"]["total"] / 10
+    return report["findings"]
+
+
+def naming(findings, expected):
+    def words(finding):
+        lines = [f"{site['function']} {site['source']}" for site in finding["sites"]]
+        return "\n".join([*lines, *finding["holders"], finding["detail"], finding["advice"]])
+
+    return [finding for finding in findings if re.search(expected["names"], words(finding))]
+
+
+def accusations(findings, expected):
+    return [
+        (f["level"], f["kind"], f["bytes"] // MIB, f["holders"])
+        for f in findings
+        if (f["level"] == "confirmed" or f["kind"] in ("retained", "leak"))
+        and f["kind"] not in expected.get("may_find", [])
+    ]
+
+
+@pytest.mark.parametrize("name", of_kind("healthy"))
+def test_a_healthy_program_is_not_accused(whoholds, python, name):
+    expected = EXPECTED[name]
+    assert accusations(watch(whoholds, python, name, expected.get("packages")), expected) == []
+
+
+@pytest.mark.parametrize("name", of_kind("fault"))
+def test_a_fault_comes_first_and_its_twin_is_clean(whoholds, python, name):
+    expected = EXPECTED[name]
+    gain = (expected["faulty_mib"] - expected["fixed_mib"]) * MIB
+    findings = watch(whoholds, python, name, expected.get("packages"))
+    right = [f for f in naming(findings, expected) if f["kind"] != expected.get("not_kind")]
+    assert right
+    assert findings[0] in right
+    assert sum(f["bytes"] for f in right) == pytest.approx(gain, rel=0.5)
+    assert sum(f["saves"] for f in right) == pytest.approx(gain, rel=0.3)
+
+    if "fixed_packages" in expected:
+        twin = watch(whoholds, python, name, expected["fixed_packages"])
+    else:
+        twin = watch(whoholds, python, name, expected.get("packages"), "--fixed")
+    assert accusations(twin, expected) == []
+    assert sum(f["bytes"] for f in naming(twin, expected) if f["kind"] not in expected.get("may_find", [])) <= gain / 2
