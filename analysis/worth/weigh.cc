@@ -106,14 +106,18 @@ void TakeBestFirst(Run& run, const Levels& levels, std::vector<Weighed> left,
 
 void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
                   uint64_t min_finding, Report& report) {
+  // Older recordings do not say how much of the peak was the program's own.
+  const bool counts_minor =
+      run.counts_minor_findings() || std::ranges::all_of(run.images(), [](const Recording* image) {
+        return image->All<recording::HighsRecord>().empty();
+      });
   std::vector<Weighed> all;
   for (Finding& finding : findings) {
     finding.is_proven = finding.level == Level::kConfirmed;
     // A GPU's timeline does not show what in torch's cache is used again, so its savings are rough.
     // An unused variable is no fault in itself.
     finding.burden.counts_regardless |=
-        finding.memory == Memory::kDevice ||
-        (run.counts_minor_findings() && finding.kind != Kind::kUnused);
+        finding.memory == Memory::kDevice || (counts_minor && finding.kind != Kind::kUnused);
     Levels::Relief relief = levels.ReliefOf(finding.burden.spans);
     all.push_back({std::move(finding), std::move(relief)});
   }

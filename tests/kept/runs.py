@@ -38,6 +38,7 @@ def facts(report):
         **pick(report, "command", "exit", "peak", "scopes"),
         "processes": [pick(row, "pid", "parent", "host", "rank", "blocks_seen") for row in report["processes"]],
         "findings": [held(row, "kind", "level", "files", "tensors") for row in report["findings"]],
+        "minor_findings": [held(row, "kind", "files", "tensors") for row in report["minor_findings"]],
         "holders": [held(row) for row in report["holders"][:2]],
         "files": [pick(row, "path", "format", "size", "mapped", "copied") for row in report["files"]],
         "devices": [pick(row, "name", "peak") for row in report["devices"]],
