@@ -126,8 +126,9 @@ Words OfGrowth(const Finding& finding, const std::string& what, const std::strin
 
 Words OfUnheld(const Finding& finding) {
   const analysis::Sort sort = finding.facts.sort;
+  const std::string types = finding.facts.items.empty() ? "" : " (" + finding.facts.items + ")";
   return OfGrowth(finding,
-                  sort == analysis::Sort::kObjects ? "Python objects"
+                  sort == analysis::Sort::kObjects ? "Python objects" + types
                   : sort == analysis::Sort::kPool  ? "a library's own pool"
                                                    : "native blocks",
                   AdviceOnUnheldGrowth(finding));

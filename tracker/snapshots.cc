@@ -48,7 +48,9 @@ void Snapshots::BeforeFork(FindGroups find) {
 
 bool Snapshots::WantsGroups() const { return core_.logs->job.groups().WantsCount(); }
 
-void Snapshots::CountGroups(FindGroups find) { core_.logs->job.groups().CountGrowth(find); }
+bool Snapshots::CountGroups(FindGroups find) { return core_.logs->job.groups().CountGrowth(find); }
+
+void Snapshots::SampleTypes(NameTypeAt name_at) { RecordObjectTypes(core_, name_at); }
 
 bool Snapshots::WasCountLate() const { return core_.logs->job.groups().WasCountLate(); }
 

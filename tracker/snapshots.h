@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "tracker/account/object_types.h"
 #include "tracker/effort/task.h"
 #include "tracker/holders/holder_graph.h"
 #include "tracker/holders/snapshot_request.h"
@@ -42,7 +43,9 @@ class Snapshots {
   // Small objects are counted before an interpreter's fork, and when memory grows outside blocks.
   void BeforeFork(FindGroups find);
   bool WantsGroups() const;
-  void CountGroups(FindGroups find);
+  // If most objects were in no group, it returns true, and their types are wanted.
+  bool CountGroups(FindGroups find);
+  void SampleTypes(NameTypeAt name_at);
   // The last count was just after a native call that built many objects, before they could be
   // stored.
   bool WasCountLate() const;

@@ -196,7 +196,8 @@ HeldSpan SpanOf(const Part& part) {
   return analysis::SpanOf(image, begin, end, bytes);
 }
 
-Burden BurdenOf(Run& run, const std::vector<Part>& parts) {
+Burden BurdenOf(Inquiry& inquiry, const std::vector<Part>& parts) {
+  Run& run = inquiry.run;
   Burden burden;
   // The tracker knows how high the peak would have been without brief copies.
   std::map<const Recording*, uint64_t> brief;
@@ -216,6 +217,14 @@ Burden BurdenOf(Run& run, const std::vector<Part>& parts) {
   const Overlap& overlap = largest.overlap;
   burden.share_of_run =
       ShareOfRun(image, SaturatingSub(overlap.longest, overlap.end.Since(EndOfProgram(image))));
+  if (largest.open) {
+    // A process that was killed may have been idle since its last event.
+    const MachineTime end = inquiry.trees.EndOf(image);
+    const uint64_t idle = end.Since(image.OnMachineClock(image.header.last_event));
+    burden.share_of_run =
+        std::max(burden.share_of_run, static_cast<double>(overlap.longest + idle) /
+                                          static_cast<double>(end.Since(image.header.started) + 1));
+  }
   const std::vector<CopySide> sides = SidesOf(run, image, *largest.site);
   burden.lasts_to_end =
       largest.open || overlap.end >= EndOfProgram(image) ||
@@ -263,7 +272,8 @@ void NameHolders(Run& run, const Part& part, Finding& finding) {
   }
 }
 
-Finding ToFinding(Run& run, std::vector<Part> parts) {
+Finding ToFinding(Inquiry& inquiry, std::vector<Part> parts) {
+  Run& run = inquiry.run;
   // A few small parts that were only sampled do not make the rest less sure. They are left out.
   std::vector<Part> whole = parts;
   std::erase_if(whole, [](const Part& part) { return !part.is_whole; });
@@ -275,7 +285,7 @@ Finding ToFinding(Run& run, std::vector<Part> parts) {
                   .memory = RedundantMemory(*largest.site),
                   .bytes = BytesOf(parts),
                   .facts = FactsOf(run, largest),
-                  .burden = BurdenOf(run, parts)};
+                  .burden = BurdenOf(inquiry, parts)};
   run.AddSite(finding.sites, CopyStack(run, *largest.image, *largest.site), SiteRole::kCopy);
   const StackRef allocated{largest.image, largest.site->destination_stack};
   const Line& line = run.LineOf(allocated);
@@ -320,7 +330,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   for (const auto& [key, parts] : lines) {
     const std::vector<Part> together = MostAtOnce(parts, OverlapBytes, PeriodOf);
     if (!together.empty() && BytesOf(together) >= inquiry.min_finding) {
-      findings.push_back(ToFinding(run, together));
+      findings.push_back(ToFinding(inquiry, together));
     }
   }
   return findings;

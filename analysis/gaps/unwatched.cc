@@ -125,10 +125,10 @@ class UnwatchedFinder {
     }
   }
 
-  // Without a header, only the file's name says whose it is: <host>-<pid>-<n>.
+  // Without its first records, only the file's name says whose it is: <host>-<pid>-<n>.
   void AddUnreadable(const Recording& file) {
     const Tree* tree = trees_.LaunchedIn(file.path.parent_path());
-    if (tree == nullptr || file.header.pid != 0 ||
+    if (tree == nullptr || file.damage.empty() || (file.header.pid != 0 && !file.host.empty()) ||
         file.path.extension() != recording::kRecordingSuffix) {
       return;
     }

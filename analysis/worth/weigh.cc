@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "analysis/policy.h"
@@ -61,9 +62,16 @@ bool Shares(const Burden::Stacks& a, const Burden::Stacks& b) {
 // A copy goes when either of its sides does, so a finding about that side has the fix. An unused
 // variable is the exception: that it holds a copy says more.
 bool Covers(const Weighed& first, const Weighed& second) {
-  const auto rank = [](const Weighed& each) {
+  // A confirmed finding gives way only to another, or to the growth that it is a part of.
+  const auto is_firm = [](const Weighed& each) {
+    return each.finding.is_proven || each.finding.facts.bytes_per_second > 0;
+  };
+  const auto rank = [&](const Weighed& each) {
     const Kind kind = each.finding.kind;
-    return std::pair(each.worth, kind == Kind::kUnused ? 0 : kind == Kind::kSecondCopy ? 1 : 2);
+    return std::tuple(each.worth, is_firm(each),
+                      kind == Kind::kUnused       ? 0
+                      : kind == Kind::kSecondCopy ? 1
+                                                  : 2);
   };
   const bool is_first_copy = first.finding.kind == Kind::kSecondCopy;
   if (is_first_copy == (second.finding.kind == Kind::kSecondCopy) || rank(first) < rank(second) ||
@@ -71,9 +79,7 @@ bool Covers(const Weighed& first, const Weighed& second) {
     return false;
   const Burden& copy = (is_first_copy ? first : second).finding.burden;
   const Burden& other = (is_first_copy ? second : first).finding.burden;
-  // A confirmed finding gives way only to another, or to the growth that it is a part of.
-  const bool may_go = !second.finding.is_proven || first.finding.is_proven ||
-                      first.finding.facts.bytes_per_second > 0;
+  const bool may_go = !second.finding.is_proven || is_firm(first);
   return may_go && (Shares(copy.stacks, other.stacks) || Shares(copy.originals, other.stacks));
 }
 

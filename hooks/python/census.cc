@@ -33,6 +33,7 @@ constexpr uint64_t kMostOwnReferences = 4;
 // The type is noted once in so many bytes. It is prime, so that no pattern falls into step with it.
 constexpr uint64_t kBytesPerType = 4099;
 constexpr size_t kMostTypes = 3;
+constexpr size_t kLongestTypeName = 80;
 
 enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
 
@@ -111,7 +112,8 @@ class Census {
 
   static std::vector<std::pair<std::string, uint64_t>> MainTypes(const BytesByType& all) {
     std::vector<std::pair<std::string, uint64_t>> types;
-    for (const auto& [type, bytes] : all) types.emplace_back(NameOfType(type).substr(0, 80), bytes);
+    for (const auto& [type, bytes] : all)
+      types.emplace_back(NameOfType(type).substr(0, kLongestTypeName), bytes);
     std::ranges::sort(types, std::greater(),
                       [](const auto& type) { return std::tie(type.second, type.first); });
     types.resize(std::min(types.size(), kMostTypes));
@@ -351,6 +353,19 @@ class Census {
   bool cut_short_ = false;
 };
 
+// Before an object may come the collector's links, and before those its attributes' two words.
+std::string TypeAt(Objects& objects, uint64_t allocation) {
+  for (uint64_t links = 0; links <= 2; ++links) {
+    const uint64_t address = allocation + (links * size_of::kLink);
+    if (!objects.IsLiveObject(address)) continue;
+    const Object* type = TypeOf(reinterpret_cast<const Object*>(address));
+    // Any other is the next object, after a small allocation that is none.
+    if ((links == 0) == ((FlagsOf(type) & kCollectable) == 0))
+      return std::string(NameOfType(type).substr(0, kLongestTypeName));
+  }
+  return "";
+}
+
 auto CensusOf(tracker::Tracker& tracker) {
   return [&tracker](tracker::Task& task, const tracker::CensusRequest& request) {
     return std::make_unique<Census>(tracker, task, request)->Run();
@@ -367,6 +382,11 @@ void CountIfWanted(tracker::Tracker& tracker) {
   if (tracker.snapshots().WantsGroups()) CountNow(tracker);
 }
 
-void CountNow(tracker::Tracker& tracker) { tracker.snapshots().CountGroups(CensusOf(tracker)); }
+void CountNow(tracker::Tracker& tracker) {
+  if (!tracker.snapshots().CountGroups(CensusOf(tracker))) return;
+  const auto objects = std::make_unique<Objects>(tracker.blocks(), tracker.options().min_size);
+  tracker.snapshots().SampleTypes(
+      [&](uint64_t allocation) { return TypeAt(*objects, allocation); });
+}
 
 }  // namespace whoholds::hooks::python

@@ -119,4 +119,12 @@ struct ShareCourseRecord {
   std::array<uint32_t, CourseRecord::kSlots> kibibytes{};
 };
 
+// The main types of the small objects, when a count found most of them in no container. The bytes
+// are estimates, the largest first. Tail: each type's name, and a zero.
+struct ObjectTypesRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 5;
+  ProgramTime time{};
+  std::array<uint64_t, 3> bytes{};
+};
+
 }  // namespace whoholds::recording

@@ -69,6 +69,7 @@ inline constexpr std::array kReleasedSizes = {
     Released<NativeGarbageRecord, 48>(),
     Released<NativeScanRecord, 16>(),
     Released<NoteRecord, 8>(),
+    Released<ObjectTypesRecord, 32>(),
     Released<OvertakenRecord, 48>(),
     Released<PrivacyRecord, 24>(),
     Released<ProcessRecord, 8>(),

@@ -1,5 +1,6 @@
 """The fix that a finding's advice describes ends the finding, and lowers the peak by what it said."""
 
+import re
 import shutil
 
 import pytest
@@ -23,12 +24,13 @@ FAULTS = {
     "small_views": ("oversized_view", ".copy()"),
     "loaded_by_each": ("fork_copy", "load it once, before forking"),
     "lost_in_c": ("leak", "never freed"),
+    "lost_references": ("leak", "keeps a reference"),
     "dead_local": ("unused", "`raw = None`"),
     "last_round": ("unused", "`logits = None`"),
     "freed_in_heap": ("unreleased", "malloc_trim"),
 }
 WITH_TORCH = {"loaded_state", "hook_cycle"}
-SLOW = WITH_TORCH | {"cast_copy", "loaded_twice", "cache_key", "growing_objects"}
+SLOW = WITH_TORCH | {"cast_copy", "loaded_twice", "cache_key", "growing_objects", "lost_references"}
 
 
 def without_code(report):
@@ -52,6 +54,13 @@ def test_the_fix_saves_what_was_predicted(whoholds, python, name):
     assert after["findings"] == []
     assert finding["saves"] > 32 * MIB
     assert without_code(before) - without_code(after) == pytest.approx(finding["saves"], rel=0.25)
+
+
+def test_leaked_objects_are_named_by_type_and_line(whoholds, python):
+    (finding,) = whoholds.watch(python, SOURCE, "lost_references")["findings"]
+    types = re.match(r"Python objects \((.*?)\)", finding["detail"])[1]
+    assert set(types.split(", ")) == {"str", "Token"}
+    assert finding["sites"][0]["function"] in ("lost_references", "Token.__init__", "__init__")
 
 
 def test_the_summary_and_diff_show_the_prediction(whoholds, python):

@@ -174,6 +174,19 @@ def lost_in_c():
             libc.free(address)
 
 
+class Token:
+    def __init__(self, text):
+        self.text = text
+
+
+def lost_references():
+    for step in range(500_000):
+        token = Token(str(step) * 12)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(token))
+        if FIXED:
+            ctypes.pythonapi.Py_DecRef(ctypes.py_object(token))
+
+
 def dead_local():
     raw = table(96)
     mean = raw.mean()

@@ -31,9 +31,9 @@ Range PoolsIn(Range range) {
   return {RoundUp(range.begin, kPoolSize), RoundDown(range.end, kPoolSize)};
 }
 
-}  // namespace
-
-Use EstimateUse(MemoryReader& reader, std::span<const Area> areas) {
+// Calls `visit(address, header, pools)` for each sampled pool, which stands for so many.
+template <typename Visit>
+void ForSampledPools(MemoryReader& reader, std::span<const Area> areas, Visit visit) {
   uint64_t pools = 0;
   for (const Area& area : areas) pools += PoolsIn(area.range).size() / kPoolSize;
   // Odd, so that it does not fall into step with the arenas.
@@ -51,15 +51,33 @@ Use EstimateUse(MemoryReader& reader, std::span<const Area> areas) {
     skip -= whole.size();
   }
   std::vector<PoolHeader> headers(pieces.size());
-  Use use;
-  if (pieces.empty() || !reader.Read(pieces, headers.data())) return use;
-  for (const PoolHeader& header : headers) {
-    if (!header.IsValid()) continue;
-    use.written += step * RoundUp(header.next_offset, kPageSize);
-    use.freed += step * SaturatingSub(header.next_offset,
-                                      sizeof(PoolHeader) + (header.objects * header.ObjectSize()));
+  if (pieces.empty() || !reader.Read(pieces, headers.data())) return;
+  for (size_t i = 0; i < headers.size(); ++i) {
+    if (headers[i].IsValid()) visit(pieces[i].begin, headers[i], step);
   }
+}
+
+}  // namespace
+
+Use EstimateUse(MemoryReader& reader, std::span<const Area> areas) {
+  Use use;
+  ForSampledPools(reader, areas, [&](uint64_t, const PoolHeader& header, uint64_t pools) {
+    use.written += pools * RoundUp(header.next_offset, kPageSize);
+    use.freed += pools * SaturatingSub(header.next_offset,
+                                       sizeof(PoolHeader) + (header.objects * header.ObjectSize()));
+  });
   return use;
+}
+
+std::vector<Slot> SampleSlots(MemoryReader& reader, std::span<const Area> areas) {
+  std::vector<Slot> slots;
+  ForSampledPools(reader, areas, [&](uint64_t pool, const PoolHeader& header, uint64_t pools) {
+    const uint64_t used = SaturatingSub(header.next_offset, sizeof(PoolHeader));
+    if (header.objects == 0 || used < header.ObjectSize()) return;
+    const uint64_t index = slots.size() % (used / header.ObjectSize());
+    slots.push_back({pool + sizeof(PoolHeader) + (index * header.ObjectSize()), pools * used});
+  });
+  return slots;
 }
 
 }  // namespace whoholds::tracker::pymalloc

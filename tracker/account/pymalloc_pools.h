@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "tracker/blocks/memory_reader.h"
 
@@ -23,5 +24,14 @@ struct Use {
 
 // An estimate, from the headers of some hundreds of pools at even steps.
 Use EstimateUse(MemoryReader& reader, std::span<const Area> areas);
+
+// A place that the interpreter has given out, and that may be free again.
+struct Slot {
+  uint64_t address = 0;
+  uint64_t stands_for = 0;  // Bytes.
+};
+
+// One in each of those pools.
+std::vector<Slot> SampleSlots(MemoryReader& reader, std::span<const Area> areas);
 
 }  // namespace whoholds::tracker::pymalloc

@@ -173,7 +173,10 @@ std::optional<SnapshotRequest> SnapshotSchedule::AfterUsersObjects(const Snapsho
 void SnapshotSchedule::Taken(const SnapshotRequest& request, const Walk& walk) {
   last_ = context_.clock.Now();
   is_demanded_ = false;
-  follow_up_ = request.moment == Moment::kGrowth && live_ > high_mark_;
+  // Other stacks than before may bring memory back to its old high, and then stay.
+  const bool is_high_anew =
+      live_ + (live_ / 8) > high_mark_ && growth_ >= context_.options.min_finding / 2;
+  follow_up_ = request.moment == Moment::kGrowth && (live_ > high_mark_ || is_high_anew);
   if (pressure_) {
     room_at_snapshot_ = pressure_->Room();
     context_.Note("memory limit", true,

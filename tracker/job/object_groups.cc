@@ -200,7 +200,7 @@ void ObjectGroups::CheckGrowth() {
   if (!wants_count_) checked_at_ = now;
 }
 
-void ObjectGroups::CountGrowth(FindGroups find) {
+bool ObjectGroups::CountGrowth(FindGroups find) {
   wants_count_ = false;
   const Task task(context_);
   // Libraries have a million objects of their own, so they are worth a pass only at each doubling.
@@ -214,9 +214,11 @@ void ObjectGroups::CountGrowth(FindGroups find) {
                                                                   least_since_count_ / 2);
   ++censuses_;
   largest_group_ = 0;
+  uint64_t in_groups = 0;
   for (ObjectGroup& group :
        Find(find, Job::kGroupGrowth, {true, may_need_libraries ? object_bytes_ / 2 : 0})) {
     if (!group.is_librarys) largest_group_ = std::max(largest_group_, group.bytes);
+    in_groups += group.bytes;
     recording::CountedGroupRecord record{.group = {},
                                          .census = censuses_,
                                          .is_librarys = group.is_librarys,
@@ -235,6 +237,7 @@ void ObjectGroups::CountGrowth(FindGroups find) {
   private_at_growth_ = PrivateBytes();
   outside_at_growth_ = OutsideBlocks(private_at_growth_);
   checked_at_ = context_.clock.Now();
+  return object_bytes_ >= context_.options.min_finding && in_groups < object_bytes_ / 2;
 }
 
 }  // namespace whoholds::tracker

@@ -53,7 +53,8 @@ class ObjectGroups {
   // They were in no variable yet.
   bool WasCountLate() const { return was_count_late_; }
   void AskForFollowUp();
-  void CountGrowth(FindGroups find);
+  // Whether most of the objects were in no group.
+  bool CountGrowth(FindGroups find);
 
  private:
   std::vector<ObjectGroup> Find(FindGroups find, Job job, const CensusRequest& request);

@@ -94,6 +94,7 @@ class GrowthJudge {
           {&series, *std::move(rise), std::move(owner)});
     }
     std::vector<Pile> all;
+    all.reserve(by_variable.size());
     for (auto& [variable, pile] : by_variable) all.push_back(std::move(pile));
     const auto rank = [](const Pile& pile) {
       const std::optional<Owner>& owner = pile.front().owner;
@@ -243,6 +244,8 @@ class GrowthJudge {
     facts.sort = largest.sort;
     facts.is_still_growing = IsStillGrowing(rise);
     AddOwners(pile, finding);
+    if (finding.holders.empty() && largest.sort == Sort::kObjects)
+      facts.items = TypesOfObjects(image_, PeriodOf(rise));
     std::multimap<uint64_t, StackRef, std::greater<>> by_size;
     for (const GrowingPart& part : pile) {
       for (const auto& [stack, bytes] : part.series->stacks)

@@ -69,7 +69,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
     }
     was_seen_early |= time < LateIn(growth) && !held.empty();
     // Of a pile that only a library's global leads to, most snapshots see just the newest.
-    if (!held.empty() && held.size() >= blocks.size() - (blocks.size() > 0 ? 1 : 0))
+    if (!held.empty() && held.size() + 1 >= blocks.size())
       std::tie(best, blocks) = std::pair(&heap, std::move(held));
     const auto site =
         std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
@@ -116,9 +116,9 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
     const std::vector<std::string> texts = absl::StrSplit(std::string(tail), '\0');
     Seen& seen = by_path[WithoutIndices(texts[0])];
     if (record.group.time <= begin) seen.first = record.group.bytes;
-    // After a late start, the first census has what was there before.
+    // After a late start, what the first census has beyond all that was allocated was there before.
     if (seen.owner.path.empty() && image.header.ending == Ending::kStopped)
-      seen.first = record.group.bytes;
+      seen.first = SaturatingSub(record.group.bytes, record.small_bytes);
     seen.was_early |=
         record.is_librarys != 0 || (record.group.time < image.OnMachineClock(LateIn(growth)) &&
                                     record.group.bytes < seen.first + bytes - (bytes / 10));
@@ -138,6 +138,20 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
   }
   std::ranges::stable_sort(owners, std::greater(), &Owner::bytes);
   return owners;
+}
+
+std::string TypesOfObjects(const Recording& image, ProgramPeriod growth) {
+  std::vector<std::string> main;
+  for (const auto& [record, tail] : image.All<recording::ObjectTypesRecord>()) {
+    if (record.time < growth.begin || (record.time > growth.end && !main.empty())) continue;
+    const std::vector<std::string> names =
+        absl::StrSplit(std::string(tail), '\0', absl::SkipEmpty());
+    main.clear();
+    for (size_t i = 0; i < std::min(names.size(), record.bytes.size()); ++i) {
+      if (record.bytes[i] >= policy::kMadeByLine.Of(record.bytes[0])) main.push_back(names[i]);
+    }
+  }
+  return absl::StrJoin(main, ", ");
 }
 
 }  // namespace whoholds::analysis

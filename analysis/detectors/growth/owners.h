@@ -31,4 +31,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
 std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeriod growth,
                                    uint64_t bytes);
 
+// "str, dict": for objects that have no owner, as they were last sampled while they grew.
+std::string TypesOfObjects(const Recording& image, ProgramPeriod growth);
+
 }  // namespace whoholds::analysis

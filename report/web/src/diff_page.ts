@@ -57,7 +57,8 @@ function peakView(diff: Diff): Child {
           "",
           h("h2", "", h("span", "label", "Peak in RAM"), " ", h("span", "total", signedBytes(diff.peak_change))),
           h("p", "hint", `${share} ${diff.peak_change < 0 ? "lower" : "higher"}`),
-          diff.predicted_saving > 0 && h("p", "hint", `The fixes were predicted to save ${bytes(diff.predicted_saving)}`),
+          diff.predicted_saving > 0 &&
+            h("p", "hint", `The fixes were predicted to save ${bytes(diff.predicted_saving)}`),
         ),
         h("div", "", h("div", "versus", rows), h("ul", "keys", keys)),
       ),

@@ -124,9 +124,9 @@ TEST(JobTest, HostsWithOnePidAndClocksFarApartStillMerge) {
     recordings.insert(recordings.end(), {image, tree});
   }
   const analysis::Report report = analysis::Analyze(recordings, kMiB);
-  ASSERT_EQ(report.minor_findings.size(), 1);
-  EXPECT_EQ(report.minor_findings[0].ranks, (std::vector<int64_t>{0, 1}));
-  EXPECT_EQ(report.minor_findings[0].bytes, 64 * kMiB);
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].ranks, (std::vector<int64_t>{0, 1}));
+  EXPECT_EQ(report.findings[0].bytes, 64 * kMiB);
   EXPECT_EQ(report.peak.private_bytes, 2 * kGiB);
   EXPECT_EQ(report.peak_seconds, 2);
 }

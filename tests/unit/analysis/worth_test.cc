@@ -81,6 +81,18 @@ TEST_F(WorthTest, WhatTheAllocatorKeepsAfterwardsIsSavedToo) {
   EXPECT_EQ(Weighed({Held(300, 1, 1)}).findings.at(0).saving.bytes, 300 * kMiB);
 }
 
+TEST_F(WorthTest, AConfirmedCopyStandsForASuspicionOfItsOriginal) {
+  SetLevels({100, 500});
+  Finding copy = Held(200, 1, 1);
+  Finding kept = Held(200, 1, 1);
+  kept.kind = Kind::kRetained;
+  kept.level = Level::kSuspected;
+  copy.burden.originals = kept.burden.stacks = {{recordings_.data(), StackId{1}}};
+  const Report report = Weighed({copy, kept});
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].kind, Kind::kSecondCopy);
+}
+
 TEST_F(WorthTest, ACopyOfGarbageIsNoSecondFinding) {
   SetLevels({100, 500});
   Finding copy = Held(200, 1, 1);

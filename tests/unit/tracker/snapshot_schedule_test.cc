@@ -70,6 +70,19 @@ TEST(SnapshotScheduleTest, ANewHighIsFollowedUpOnce) {
   });
 }
 
+TEST(SnapshotScheduleTest, SoIsAnOldHighThatOtherStacksReachAgain) {
+  WithSchedule({}, [](Scheduled& program) {
+    const ProgramTime born = program.Allocate(64);
+    program.Take(program.schedule.Due());
+    program.tables.Wait(2 * kLasting);
+    program.Take(program.schedule.Due());
+    program.schedule.OnRemoved(StackId{1}, 64 * kMiB, born);
+    program.Allocate(62, 2);
+    ASSERT_TRUE(program.Take(program.schedule.Due()));
+    EXPECT_TRUE(program.schedule.WantsFollowUp());
+  });
+}
+
 TEST(SnapshotScheduleTest, AnHourOfTrainingTakesFewSnapshots) {
   WithSchedule({}, [](Scheduled& program) {
     int taken = 0;
