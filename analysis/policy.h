@@ -122,6 +122,15 @@ inline constexpr Share kTopOfGrowth{49, 50};
 // rebuilt is there twice at the top.
 inline constexpr size_t kFewestSteps = 6;
 inline constexpr Share kLargestStep{3, 5};
+// It begins when it has passed this share, and is late when no more than that is to come.
+inline constexpr Share kEdgeOfGrowth{1, 10};
+// Memory that once had this share of it was emptied since, and does not grow. What is later left
+// with less has been given back.
+inline constexpr Share kBulkOfGrowth{1, 2};
+// Two parts grew along with each other if they overlap for this share of the time.
+inline constexpr Share kOverlapOfGrowths{1, 2};
+// A pile is no fault if more than this share of it grew for a good reason.
+inline constexpr Share kRightfulOfPile{1, 2};
 // It is even if between these shares of it were there when half of the work was done.
 inline constexpr Share kLeastAtHalfway{1, 6};
 inline constexpr Share kMostAtHalfway{4, 5};
@@ -153,6 +162,9 @@ inline constexpr size_t kMostBlocksOfOneBuffer = 2;
 inline constexpr uint64_t kLeastUnreleased = 12;
 inline constexpr Share kUnreleasedOfProcess{2, 5};
 inline constexpr double kUnreleasedOfRun = 0.25;
+// It counts as there for as long as this share of it was, and as passed over by an allocation of
+// that share.
+inline constexpr Share kBulkOfUnreleased{1, 2};
 
 // ---- cycle
 

@@ -81,12 +81,12 @@ enum class SiteRole : uint8_t {
   kForked,
   kReceived,
   kPeak,
-  kLastRead,
+  kLastUse,
   kPinning,
 };
 constexpr auto NamesOf(SiteRole /*tag*/) {
-  return std::array{"",      "allocated", "copy",     "original", "captured",  "freed",  "launched",
-                    "named", "forked",    "received", "peak",     "last read", "pinning"};
+  return std::array{"",      "allocated", "copy",     "original", "captured", "freed",  "launched",
+                    "named", "forked",    "received", "peak",     "last use", "pinning"};
 }
 
 // What memory is for.

@@ -88,6 +88,13 @@ std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& ge
                                 ? ""
                                 : "The copy is made inside " + InLibrary(facts.library) + ". ";
   if (original.empty() || copy.empty() || original == copy) return where + general;
+  // One buffer is there twice for a moment, however soon its original goes.
+  if (finding.count == 1 && finding.cause == analysis::Cause::kPlainCopy) {
+    return absl::StrCat(where,
+                        "Keep one of the two: use a view of the original in place of the copy. "
+                        "If the original is not needed again, `del ",
+                        original, "` frees it for what follows, but not during the copy.");
+  }
   return absl::StrCat(where, general, " If the original is not needed again, `del ", original,
                       "`.");
 }

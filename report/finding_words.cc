@@ -141,7 +141,7 @@ Words OfUnused(const Finding& finding, const char* detail, const std::string& ad
           absl::StrCat(name, " is last used at line ", finding.sites[0].line, ". Drop it ",
                        finding.facts.drop_before != 0
                            ? absl::StrCat("before line ", finding.facts.drop_before)
-                           : "after that",
+                           : "after that, on every path",
                        " (`", VariableOf(finding.cut), " = None`)", advice, ".")};
 }
 
@@ -227,7 +227,7 @@ Words WordsOfCause(const Finding& finding) {
           finding, "held by a traceback",
           {.evidence = "the only path runs through an exception's traceback",
            .advice = "Keep the message and not the exception, or clear its frames "
-                     "(traceback.clear_frames). Retry after the except block, not inside it."});
+                     "(traceback.clear_frames). If you retry, do so after the except block."});
     case Cause::kUnusedAutograd:
       return OfHeld(
           finding, "saved for a backward that never came",
@@ -257,8 +257,8 @@ Words WordsOfCause(const Finding& finding) {
                      "can be freed."});
     case Cause::kObjectCycle:
       return OfCycle(finding, "Clear `" + ExpressionOf(finding.cut) +
-                                  "` when the object is done with. If it only points back to its "
-                                  "owner, make it a weakref.proxy.");
+                                  "` when the object is done with. If it only points back to an "
+                                  "owner that outlives it, make it a weakref.proxy.");
     case Cause::kHookCycle:
       return OfCycle(finding,
                      "A hook refers back to what it is registered on. Keep the handle that "

@@ -247,7 +247,17 @@ uint64_t MostTogether(const Trees& trees, const std::vector<const GarbagePart*>&
   uint64_t bytes = 0;
   for (const GarbagePart* part : MostAtOnce(parts, &GarbagePart::most_at_once, period_of))
     bytes += part->most_at_once;
-  return bytes;
+  // The stacks of one process need not have had their most at one time.
+  std::map<const Recording*, uint64_t> peaks;
+  uint64_t bound = 0;
+  for (const GarbagePart* part : parts) {
+    if (part->memory >= Memory::kPinned) return bytes;
+    uint64_t& peak = peaks[part->stack.recording];
+    bound -= peak;
+    bound += peak = std::max(
+        {peak, part->most_at_once, recording::Sum(part->stack.recording->header.peak.kernel)});
+  }
+  return std::min(bytes, bound);
 }
 
 Finding ToFinding(Run& run, std::vector<const GarbagePart*> parts, uint64_t bytes) {

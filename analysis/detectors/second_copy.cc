@@ -144,8 +144,7 @@ Cause CauseOf(const Part& part) {
 
 bool UserHolds(const std::vector<CopySide>& sides, SiteRole role) {
   return std::ranges::any_of(sides, [&](const CopySide& side) {
-    const Path path = side.heap->PathTo(side.block->node);
-    return side.role == role && !path.empty() && path[0]->kind == EdgeKind::kUserRoot;
+    return side.role == role && !side.path.empty() && side.path[0]->kind == EdgeKind::kUserRoot;
   });
 }
 
@@ -193,6 +192,11 @@ HeldSpan SpanOf(const Part& part) {
   if (is_on_host && !part.open && begin <= peak && peak <= end &&
       site.total_bytes >= policy::kReplacedIfAllocated * bytes)
     bytes = part.at_peak ? std::min(bytes, site.at_peak.bytes) : 0;
+  // After a cast it is the original that goes, which may be the smaller.
+  const uint64_t from = SizeOf(site.source_type);
+  const uint64_t to = SizeOf(site.destination_type);
+  if ((site.relation & recording::kCast) != 0 && !IsUpload(site) && from < to)
+    bytes = bytes / to * from;
   return analysis::SpanOf(image, begin, end, bytes);
 }
 
@@ -262,14 +266,18 @@ void NameTensors(Run& run, const Part& part, Finding& finding) {
 }
 
 void NameHolders(Run& run, const Part& part, Finding& finding) {
+  // Each side's plainest path comes before the others, since a summary shows only a few.
+  std::vector<std::string> others;
   for (const CopySide& side : SidesOf(run, *part.image, *part.site)) {
-    std::vector<std::string> paths = AllHolders(*side.heap, *side.block, SIZE_MAX);
+    std::vector<std::string> paths = AllHolders(*side.heap, side.path, SIZE_MAX);
     std::erase_if(paths, [&](const std::string& path) { return finding.side_held.contains(path); });
     finding.omitted.holders += CutTo(paths, kMostHoldersOfSide);
     for (const std::string& path : paths) {
-      if (finding.side_held.emplace(path, side.role).second) finding.holders.push_back(path);
+      if (finding.side_held.emplace(path, side.role).second)
+        (path == paths[0] ? finding.holders : others).push_back(path);
     }
   }
+  finding.holders.insert(finding.holders.end(), others.begin(), others.end());
 }
 
 Finding ToFinding(Inquiry& inquiry, std::vector<Part> parts) {

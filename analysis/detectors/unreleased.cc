@@ -56,7 +56,9 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
   size_t since = course.running;
   uint64_t most = 0;
   uint64_t least = UINT64_MAX;
-  for (; since > 0 && freed.bytes[since - 1] >= freed.bytes[course.running - 1] / 2; --since) {
+  for (; since > 0 &&
+         freed.bytes[since - 1] >= policy::kBulkOfUnreleased.Of(freed.bytes[course.running - 1]);
+       --since) {
     most = std::max(most, freed.bytes[since - 1]);
     least = std::min(least, freed.bytes[since - 1]);
   }
@@ -65,7 +67,8 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
   // Tallies are rare while little is allocated. If much was, and not from it, it was there by then.
   const size_t before = SaturatingSub(since, 1);
   const bool was_passed_over =
-      SaturatingSub(course.points[since].allocated, course.points[before].allocated) >= least / 2;
+      SaturatingSub(course.points[since].allocated, course.points[before].allocated) >=
+      policy::kBulkOfUnreleased.Of(least);
   const uint64_t length = end.Since(course.points[was_passed_over ? before : since].time);
   if (least < policy::kLeastUnreleased * inquiry.min_finding || least == 0 ||
       freed.bytes[course.running - 1] < policy::kUnreleasedOfProcess.Of(all) ||

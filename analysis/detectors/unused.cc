@@ -29,7 +29,8 @@ struct Variable {
 bool IsAfterLastUse(const Run& run, StackRef stack, const Variable& variable) {
   return std::ranges::any_of(run.PythonFramesOf(stack), [&](const Frame& frame) {
     const auto line = static_cast<uint32_t>(frame.line);
-    return frame.function == variable.function && frame.file.ends_with(variable.file) &&
+    return frame.user && frame.function == variable.function &&
+           frame.file.ends_with(variable.file) &&
            (variable.IsOfLastRound() ? line == variable.record.line
                                      : line >= variable.record.dead_from);
   });
@@ -84,15 +85,18 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
       std::min(largest->died.IsSet() ? largest->died : ProgramTime::Max(), EndOfProgram(image))
           .Since(since));
   const auto line = static_cast<int>(variable.record.last_use);
-  finding.sites = {run.SiteAt(image, variable.file, line, variable.function, SiteRole::kLastRead)};
+  finding.sites = {run.SiteAt(image, variable.file, line, variable.function, SiteRole::kLastUse)};
   run.AddSite(finding.sites, {&image, largest->stack}, SiteRole::kAllocated);
   run.AddSite(finding.sites, {&image, peak.state.stack}, SiteRole::kPeak);
   const Path path = heap.PathTo(largest->node);
   finding.holders = {PathText(heap, path)};
   finding.cut = heap.LabelOf(root);
   finding.freed_by_cut = finding.bytes;
-  if (variable.record.dead_from != variable.record.last_use + 1)
+  if (variable.IsOfLastRound()) {
+    finding.facts.drop_before = variable.record.line;  // Not every round need pass its last use.
+  } else if (variable.record.dead_from != variable.record.last_use + 1) {
     finding.facts.drop_before = variable.record.dead_from;
+  }
   Draw(heap, {&path, 1}, &root, finding.drawing);
   return finding;
 }

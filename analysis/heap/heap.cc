@@ -17,8 +17,8 @@ void Heap::Adjacency::Build(const std::vector<GraphEdge>& edges, size_t nodes,
   for (const GraphEdge& edge : edges) edges_[starts_[edge.*end + 1]++] = &edge;
 }
 
-Heap::Heap(const recording::Snapshot& snapshot, const std::set<std::string>* packages)
-    : snapshot_(snapshot), packages_(packages), nodes_(snapshot.nodes), names_(nodes_.size()) {
+Heap::Heap(const recording::Snapshot& snapshot, const Ownership* ownership)
+    : snapshot_(snapshot), ownership_(ownership), nodes_(snapshot.nodes), names_(nodes_.size()) {
   JoinTwins();
   out_.Build(edges_, size(), &GraphEdge::from);
   in_.Build(edges_, size(), &GraphEdge::to);
@@ -27,7 +27,8 @@ Heap::Heap(const recording::Snapshot& snapshot, const std::set<std::string>* pac
 
 std::string_view Heap::LibraryOf(Node node) const {
   const std::string& package = snapshot_.texts[nodes_[node].package];
-  return packages_ != nullptr && packages_->contains(package) ? package : std::string_view();
+  return ownership_ != nullptr && ownership_->packages.contains(package) ? package
+                                                                         : std::string_view();
 }
 
 const GraphEdge* Heap::RootAt(size_t index) const {
@@ -60,8 +61,29 @@ void Heap::JoinTwins() {
   for (GraphEdge edge : snapshot_.edges) {
     edge.from = joined[edge.from];
     edge.to = joined[edge.to];
+    if (edge.from == kRoot && ownership_ != nullptr) edge.kind = KindOfRoot(edge);
     if (edge.kind != EdgeKind::kTwin) edges_.push_back(edge);
   }
+}
+
+EdgeKind Heap::KindOfRoot(const GraphEdge& root) const {
+  constexpr std::string_view kGlobal = "global ";
+  const std::string& label = LabelOf(root);
+  const bool is_users = root.kind == EdgeKind::kUserRoot || root.kind == EdgeKind::kIdleRoot;
+  if (const size_t call = label.rfind("() "); call != std::string::npos) {
+    const size_t start = label.rfind(' ', call) + 1;
+    const std::string function = label.substr(start, call - start);
+    if (is_users && ownership_->library_functions.contains(function)) return EdgeKind::kLibraryRoot;
+    if (root.kind == EdgeKind::kLibraryRoot && label.substr(call).starts_with("() local ") &&
+        ownership_->users_functions.contains(function))
+      return EdgeKind::kUserRoot;
+  } else if (const size_t dot = label.find('.'); is_users && label.starts_with(kGlobal) &&
+                                                 dot != std::string::npos &&
+                                                 ownership_->library_modules.contains(label.substr(
+                                                     kGlobal.size(), dot - kGlobal.size()))) {
+    return EdgeKind::kLibraryRoot;
+  }
+  return root.kind;
 }
 
 uint64_t Heap::Cost(const GraphEdge& edge) const {

@@ -21,13 +21,22 @@ using recording::HeldBlock;
 using Node = uint32_t;
 using Path = std::vector<const GraphEdge*>;
 
+// What the library could not know inside the program, where it tells whose code a file is by its
+// path alone.
+struct Ownership {
+  std::set<std::string> packages;  // The installed ones.
+  // Functions and top-level modules that it took for the user's, though they are a library's.
+  std::set<std::string> library_functions;
+  std::set<std::string> library_modules;
+  std::set<std::string> users_functions;  // The other way round.
+};
+
 class Heap {
  public:
   static constexpr Node kRoot = 0;
 
-  // `packages` are the installed ones, and must outlive it.
-  explicit Heap(const recording::Snapshot& snapshot,
-                const std::set<std::string>* packages = nullptr);
+  // `ownership` must outlive it.
+  explicit Heap(const recording::Snapshot& snapshot, const Ownership* ownership = nullptr);
   Heap(const Heap&) = delete;
   Heap& operator=(const Heap&) = delete;
 
@@ -76,11 +85,12 @@ class Heap {
   };
 
   void JoinTwins();
+  EdgeKind KindOfRoot(const GraphEdge& root) const;
   void FindPaths();
   uint64_t Cost(const GraphEdge& edge) const;
 
   const recording::Snapshot& snapshot_;
-  const std::set<std::string>* packages_;
+  const Ownership* ownership_;
   std::vector<recording::GraphNode> nodes_;
   std::vector<std::string> names_;  // Only where joining changed one.
   std::vector<GraphEdge> edges_;

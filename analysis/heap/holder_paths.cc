@@ -126,9 +126,13 @@ std::string WithoutIndices(std::string_view text) {
 }
 
 std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block, size_t most) {
+  return AllHolders(heap, heap.PathTo(block.node), most);
+}
+
+std::vector<std::string> AllHolders(const Heap& heap, const Path& first, size_t most) {
   // Another holder is an edge that joins a listed path from outside it. Its own path is listed in
   // turn, since several references may hold that too.
-  std::vector<Path> paths = {heap.PathTo(block.node)};
+  std::vector<Path> paths = {first};
   std::vector<std::string> texts = {PathText(heap, paths[0])};
   std::vector<std::string> shapes = {WithoutIndices(texts[0])};
   absl::flat_hash_set<Node> examined;
@@ -165,7 +169,8 @@ std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block, si
         joined.insert(joined.end(), rest.begin() + 1, rest.end());
         std::string text = PathText(heap, joined);
         // Items of one container are alike, unless they are named and few.
-        const bool is_named = !AttributeName(heap, *other).empty() && path[step]->to != block.node;
+        const bool is_named =
+            !AttributeName(heap, *other).empty() && path[step]->to != first.back()->to;
         if (std::ranges::find(is_named ? texts : shapes, is_named ? text : WithoutIndices(text)) !=
             (is_named ? texts : shapes).end())
           continue;

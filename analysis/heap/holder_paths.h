@@ -24,6 +24,8 @@ std::string WithoutIndices(std::string_view text);
 
 // The best path to the block, then one for each other reference that holds it too.
 std::vector<std::string> AllHolders(const Heap& heap, const HeldBlock& block, size_t most = 6);
+// The same, beginning with that path.
+std::vector<std::string> AllHolders(const Heap& heap, const Path& first, size_t most);
 
 // Adds the path's steps to a finding's drawing.
 void Draw(const Heap& heap, std::span<const Path> paths, const GraphEdge* cut, Drawing& drawing);

@@ -67,15 +67,38 @@ void Run::ChooseUserCode(std::string_view list) {
   user_code_.Choose(list, images_.empty() ? "" : images_.front()->directory, std::move(scripts));
 }
 
-const std::set<std::string>& Run::PackagesOf(const Recording& image) {
-  const auto [entry, is_new] = packages_.try_emplace(&image);
-  for (const Recording* at = &image; is_new && at != nullptr; at = ParentOf(*at)) {
-    for (const auto& [id, code] : at->codes) entry->second.insert(user_code_.PackageOf(code.file));
-    for (const auto& [id, module] : at->modules)
-      entry->second.insert(user_code_.PackageOf(module.path));
+std::vector<std::string> Run::UnmatchedUserCode() const {
+  std::set<std::string> files;
+  for (const Recording* image : images_) {
+    for (const auto& [id, code] : image->codes)
+      files.insert(PythonFrame(*image, {.code = id}).file);
   }
-  entry->second.erase("");
-  return entry->second;
+  return user_code_.Unmatched(files);
+}
+
+const Ownership& Run::OwnershipOf(const Recording& image) {
+  const auto [entry, is_new] = ownerships_.try_emplace(&image);
+  Ownership& ownership = entry->second;
+  std::set<std::string> of_user;
+  std::set<std::string> of_library;
+  for (const Recording* at = &image; is_new && at != nullptr; at = ParentOf(*at)) {
+    for (const auto& [id, code] : at->codes) {
+      const std::string package = user_code_.PackageOf(code.file);
+      ownership.packages.insert(package);
+      const bool is_users = user_code_.Has(PythonFrame(*at, {.code = id}));
+      (is_users ? of_user : of_library).insert(code.name);
+      if (is_users != recording::IsInstalledPython(code.file)) continue;
+      (is_users ? ownership.users_functions : ownership.library_functions).insert(code.name);
+      if (!is_users) ownership.library_modules.insert(package);
+    }
+    for (const auto& [id, module] : at->modules)
+      ownership.packages.insert(user_code_.PackageOf(module.path));
+  }
+  ownership.packages.erase("");
+  // A root has only its function's name, which both may use.
+  for (const std::string& name : of_user) ownership.library_functions.erase(name);
+  for (const std::string& name : of_library) ownership.users_functions.erase(name);
+  return ownership;
 }
 
 LibraryCall Run::LibraryCallOf(StackRef stack) const {
@@ -90,7 +113,7 @@ LibraryCall Run::LibraryCallOf(StackRef stack) const {
 const std::deque<Heap>& Run::HeapsOf(const Recording& image) {
   std::deque<Heap>& heaps = heaps_[&image];
   for (; heaps.size() < image.snapshots.size(); ++progress.snapshots_done)
-    heaps.emplace_back(image.snapshots[heaps.size()], &PackagesOf(image));
+    heaps.emplace_back(image.snapshots[heaps.size()], &OwnershipOf(image));
   return heaps;
 }
 

@@ -72,6 +72,8 @@ class Run {
   Sources& sources() { return sources_; }
   // Call it before anything is asked. `list` is that of --my-code, and may be empty.
   void ChooseUserCode(std::string_view list);
+  // The entries of that list that none of the recorded code is in.
+  std::vector<std::string> UnmatchedUserCode() const;
   const UserCode& user_code() const { return user_code_; }
 
   // The process that asked for this analysis. It still runs, so its recording rightly has no end.
@@ -117,8 +119,8 @@ class Run {
     return nullptr;
   }
 
-  // The installed ones that its stacks pass through.
-  const std::set<std::string>& PackagesOf(const Recording& image);
+  // Of the code that its stacks pass through.
+  const Ownership& OwnershipOf(const Recording& image);
   std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
                                   bool with_libraries);
 
@@ -128,7 +130,7 @@ class Run {
   std::map<StackRef, Line> lines_;
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
-  std::map<const Recording*, std::set<std::string>> packages_;
+  std::map<const Recording*, Ownership> ownerships_;
   UserCode user_code_;
   Symbolizer symbolizer_;
   Sources sources_{*this};

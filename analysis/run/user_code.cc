@@ -27,6 +27,16 @@ int Rank(const Frame& frame) {
   return IsLibraryModule(frame.module) ? 6 : 5;
 }
 
+// An entry of --my-code: the name of a package, or an absolute path.
+bool IsInEntry(std::string_view path, const std::string& entry) {
+  const std::string file = absl::StrCat(std::string(path), "/");
+  if (entry.find('/') == std::string::npos)
+    return absl::StrContains(file, "/" + entry + "/") || file.ends_with("/" + entry + ".py/");
+  // A project's folder may hold its virtual environment.
+  return file.starts_with(entry + "/") &&
+         !IsInstalledPython(path.substr(std::min(entry.size(), path.size())));
+}
+
 }  // namespace
 
 bool IsInWindowsFolder(std::string_view path) {
@@ -57,14 +67,17 @@ void UserCode::Choose(std::string_view list, const std::string& directory,
 }
 
 bool UserCode::IsChosen(std::string_view path) const {
-  const std::string file = absl::StrCat(std::string(path), "/");
-  return std::ranges::any_of(chosen_, [&](const std::string& entry) {
-    if (entry.find('/') == std::string::npos) {
-      return absl::StrContains(file, "/" + entry + "/") || file.ends_with("/" + entry + ".py/");
-    }
-    // A project's folder may hold its virtual environment.
-    return file.starts_with(entry + "/") && !IsInstalledPython(path.substr(entry.size()));
+  return std::ranges::any_of(chosen_,
+                             [&](const std::string& entry) { return IsInEntry(path, entry); });
+}
+
+std::vector<std::string> UserCode::Unmatched(const std::set<std::string>& files) const {
+  std::vector<std::string> entries = chosen_;
+  std::erase_if(entries, [&](const std::string& entry) {
+    return std::ranges::any_of(files,
+                               [&](const std::string& file) { return IsInEntry(file, entry); });
   });
+  return entries;
 }
 
 std::string UserCode::PackageOf(std::string_view path) const {

@@ -23,6 +23,9 @@ class UserCode {
   // scripts are then the user's. Relative paths are from `directory`.
   void Choose(std::string_view list, const std::string& directory, std::set<std::string> scripts);
 
+  // The chosen entries that none of those files is in.
+  std::vector<std::string> Unmatched(const std::set<std::string>& files) const;
+
   bool Has(const Frame& frame) const;
   // The installed package that a file is part of. Empty for the user's and the standard library's.
   std::string PackageOf(std::string_view path) const;

@@ -128,8 +128,9 @@ void AddOptionRows(const Recording& image, Rows& rows) {
   rows.AddIfSilent(
       "bytes", compared,
       !compared ? "copies were not compared, nor searched for by content (--verify off)"
-      : options.verify == recording::Verify::kFull ? "copies were compared in full"
-                                                   : "copies were compared in sampled windows");
+      : options.verify == recording::Verify::kFull
+          ? "copies were compared in full"
+          : "copies were sampled, and those that might be findings were compared in full");
 }
 
 }  // namespace

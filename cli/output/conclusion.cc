@@ -105,6 +105,8 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
   analysis::Run recorded(evidence.recordings);
   if (run.minor) recorded.CountMinorFindings();
   recorded.ChooseUserCode(run.my_code);
+  for (const std::string& entry : recorded.UnmatchedUserCode())
+    LogWarning("--my-code names " + entry + ", but no recorded line of Python is in it");
   recorded.sources().Restore(evidence.lines);
   recorded.sources().Restore(run.scripts);
   if (run.no_source || options.no_source) recorded.OmitSource();

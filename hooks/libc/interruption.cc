@@ -14,13 +14,19 @@ using platform::Syscall;
 
 thread_local platform::Nanoseconds last_deadline = 0;
 
-bool HasHandler(int signal) {
+uint64_t HandlerOf(int signal) {
   std::array<uint64_t, 4> action{};
   Syscall(SYS_rt_sigaction, signal, nullptr, action.data(), 8);
-  return action[0] > reinterpret_cast<uint64_t>(SIG_IGN);
+  return action[0];
 }
 
+bool HasHandler(int signal) { return HandlerOf(signal) > reinterpret_cast<uint64_t>(SIG_IGN); }
+
 }  // namespace
+
+bool HasDefaultAction(int signal) {
+  return HandlerOf(signal) == reinterpret_cast<uint64_t>(SIG_DFL);
+}
 
 // Another of its threads may have taken the signal, which leaves no trace here. But after an EINTR
 // the interpreter looks for signals itself, and then sleeps until the same time.

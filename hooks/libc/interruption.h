@@ -6,6 +6,9 @@
 
 namespace whoholds::hooks {
 
+// The program neither handles nor ignores it.
+bool HasDefaultAction(int signal);
+
 // Runs `work`, and says whether the sleep must now end at once with EINTR.
 bool IsInterruptedDuring(absl::FunctionRef<void()> work);
 

@@ -118,14 +118,15 @@ WHOHOLDS_HOOK("select", int, Select,
 WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
   if ((signal != SIGKILL && signal != SIGTERM) || !tracker::OwnsRecording())
     return real::kill(target, signal);
-  if (target == platform::ProcessId()) {
+  if (target != platform::ProcessId()) {
+    Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
+  } else if (HasDefaultAction(signal)) {
+    // This is the program's end, and stands for its exit.
     python::BeforeSleep(__builtin_return_address(0));
     Observe([](Tracker& t) {
       t.OnSleep(0);
       t.OnQuestion();
     });
-  } else {
-    Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
   }
   return real::kill(target, signal);
 }

@@ -6,9 +6,6 @@
 namespace whoholds::hooks::python {
 namespace {
 
-constexpr size_t kLongestBytecode = 1 << 16;
-constexpr size_t kMostUsesTried = 16;
-
 std::span<const uint8_t> BytesIn(const Object* bytes) {
   return {reinterpret_cast<const uint8_t*>(bytes) + offset::kBytesData, LengthOf(bytes)};
 }
@@ -76,8 +73,7 @@ std::optional<Bytecode> Bytecode::Of(const Object* code) {
           ? BytesIn(Member(code, *layout.code_bytes))
           : std::span(reinterpret_cast<const uint8_t*>(code) + *layout.code_instructions,
                       size_of::kInstruction * LengthOf(code));
-  if (opcodes == kOpcodes.end() || words.empty() || words.size() > kLongestBytecode)
-    return std::nullopt;
+  if (opcodes == kOpcodes.end() || words.empty()) return std::nullopt;
   Bytecode result;
   uint32_t upper = 0;
   for (uint32_t at = 0; size_of::kInstruction * at < words.size();) {

@@ -23,6 +23,8 @@ class Bytecode {
   // Empty if it has an instruction that is not understood, as under a debugger.
   static std::optional<Bytecode> Of(const Object* code);
 
+  size_t size() const { return instructions_.size(); }
+
   // From the instruction that is running there, through every jump and every exception's handler.
   bool MayRead(Variable variable, uint32_t offset) const;
 
@@ -32,6 +34,8 @@ class Bytecode {
     uint32_t end = 0;
     bool is_last_on_every_path = false;
   };
+  // Each takes a pass through the code.
+  static constexpr size_t kMostUsesTried = 16;
   // Empty while that statement is still running.
   std::optional<Use> LastUse(Variable variable, uint32_t offset) const;
 

@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kMostObjectsNearGuard = 512;
 constexpr size_t kDeepestGuard = 3;
-constexpr size_t kMostVariables = 128;  // In one walk.
+// Going through an instruction takes a fraction of what the governor counts as an item.
+constexpr size_t kInstructionsInItem = 8;
 constexpr uint32_t kLongestStatement = 256;
 
 bool IsText(const Object* object, std::string_view text) {
@@ -105,7 +106,7 @@ bool DeadVariables::MayBeGuard(const Object* value) {
 std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, const Object* name,
                                                           const Object* value) {
   const Object* code = CodeOfFrame(frame);
-  if (!Is(name, kTextFamily) || TypeOf(value) == py.PyCell_Type || ++judged_ > kMostVariables)
+  if (!Is(name, kTextFamily) || TypeOf(value) == py.PyCell_Type || !task_.MayGoOn())
     return std::nullopt;
   const std::string_view text = RawText(name).first;
   const bool is_global =
@@ -121,9 +122,12 @@ std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, con
   if (is_new) entry->second = Bytecode::Of(code);
   const std::optional<Bytecode>& bytecode = entry->second;
   const Bytecode::Variable variable{*index, is_global};
-  if (!bytecode || bytecode->MayRead(variable, *offset) ||
-      MayReachOtherwise(code, text, is_global, false) || MayBeGuard(value))
-    return std::nullopt;
+  if (!bytecode) return std::nullopt;
+  const uint64_t pass = 1 + (bytecode->size() / kInstructionsInItem);
+  task_.Count({.items = pass});
+  if (bytecode->MayRead(variable, *offset)) return std::nullopt;
+  task_.Count({.items = Bytecode::kMostUsesTried * pass});
+  if (MayReachOtherwise(code, text, is_global, false) || MayBeGuard(value)) return std::nullopt;
   const auto line_at = [&](uint32_t at) {
     return static_cast<uint32_t>(
         std::max(0, TheInterpreter()->line_at(code, static_cast<int>(size_of::kInstruction * at))));

@@ -8,6 +8,7 @@
 #include "hooks/python/bytecode.h"
 #include "hooks/python/classes.h"
 #include "hooks/python/objects.h"
+#include "tracker/effort/task.h"
 #include "tracker/holders/holder_graph.h"
 
 namespace whoholds::hooks::python {
@@ -15,7 +16,8 @@ namespace whoholds::hooks::python {
 // For the length of one walk.
 class DeadVariables {
  public:
-  DeadVariables(Objects& objects, Classes& classes) : objects_(objects), classes_(classes) {}
+  DeadVariables(Objects& objects, Classes& classes, tracker::Task& task)
+      : objects_(objects), classes_(classes), task_(task) {}
 
   // Of a local of that frame, or of a global if the frame is the script's own. Empty if the
   // variable may be read again, in any way that can be seen.
@@ -27,7 +29,7 @@ class DeadVariables {
 
   Objects& objects_;
   Classes& classes_;
-  size_t judged_ = 0;
+  tracker::Task& task_;
   absl::node_hash_map<const Object*, std::optional<Bytecode>> codes_;
 };
 

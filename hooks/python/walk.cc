@@ -242,7 +242,7 @@ class Describer {
   std::vector<uint64_t> explained_;
   HolderGraph graph_;
   Classes classes_;
-  DeadVariables dead_{objects_, classes_};
+  DeadVariables dead_{objects_, classes_, task_};
   bool is_out_of_room_ = false;
   std::vector<bool> has_way_;  // Only from then on.
 

@@ -54,7 +54,7 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
     {Job::kGroupGrowth, 0.2, 0.25, Refusal::kNotable, "growth of small objects",
      "a container that keeps growing may be missed"},
     {Job::kGarbage, 0.2, 0.2, Refusal::kNotable, "paths in garbage",
-     "a cycle may be reported without its path"},
+     "a cycle may be missed, or reported without its path"},
     {Job::kUnlikelyGarbage, 0.01, 0.15, Refusal::kRoutine, "paths in garbage, far from any large block",
      "a cycle that held an old block may be reported without its path"},
     {Job::kSearch, 0.1, 0.3, Refusal::kNotable, "search by content",

@@ -315,8 +315,11 @@ struct CopySiteRecord {
   BlockId destination_block{};
   uint64_t was_asked_for =
       0;  // One was in a scope that counts brief copies, or ended with the watch.
+  // Where in those two blocks that copy begins. A mapped file has many tensors.
+  uint64_t source_address = 0;
+  uint64_t destination_address = 0;
 };
-static_assert(sizeof(CopySiteRecord) == 304);
+static_assert(sizeof(CopySiteRecord) == 320);
 
 struct TimelineSample {
   MachineTime time{};

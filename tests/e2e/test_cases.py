@@ -6,6 +6,7 @@ case with a second true fault.
 """
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,9 @@ def test_example_loads_twice_and_its_fix_works(whoholds, python):
     assert (finding["kind"], finding["level"]) == ("second_copy", "confirmed")
     assert finding["bytes"] == pytest.approx(128 * MIB, rel=0.02)
     assert any("load_state_dict" in site["source"] for site in finding["sites"])
+    copy, original = finding["holders"][:2]
+    (layer,) = re.findall(r"local model -> \[(\d)\] -> \.weight", copy)
+    assert f"local checkpoint -> ['{layer}.weight']" in original
 
     fixed = whoholds.watch(python, example, "--fixed")
     assert brief(fixed["findings"]) == []

@@ -1,7 +1,8 @@
 """Programs on real libraries, with default options: faults after public reports, their twins, and healthy ones.
 
 real/expected.json has the labels, which are model-labelled. "faulty_mib" and "fixed_mib" are the peaks of anonymous
-resident memory without whoholds, and "after" is the report that describes the fault.
+resident memory without whoholds, and "after" is the report that describes the fault. A fault of the kind "missed" is
+one that whoholds has no finding for.
 """
 
 import json
@@ -38,7 +39,8 @@ def installed(python, packages):
 
 def watch(whoholds, python, name, packages, *arguments):
     env = QUIET | ({"PYTHONPATH": installed(python, packages)} if packages else {})
-    report = whoholds.watch(python, REAL / f"{name}.py", *arguments, env=env, deadline=600)
+    (program,) = REAL.glob(f"*/{name}.py")
+    report = whoholds.watch(python, program, *arguments, env=env, deadline=600)
     assert report["peak"]["unattributed"] <= report["peak"]["total"] / 10
     return report["findings"]
 
@@ -83,3 +85,9 @@ def test_a_fault_comes_first_and_its_twin_is_clean(whoholds, python, name):
         twin = watch(whoholds, python, name, expected.get("packages"), "--fixed")
     assert accusations(twin, expected) == []
     assert sum(f["bytes"] for f in naming(twin, expected) if f["kind"] not in expected.get("may_find", [])) <= gain / 2
+
+
+@pytest.mark.parametrize("name", of_kind("missed"))
+def test_the_twin_of_a_missed_fault_is_clean(whoholds, python, name):
+    expected = EXPECTED[name]
+    assert accusations(watch(whoholds, python, name, expected.get("packages"), "--fixed"), expected) == []

@@ -60,3 +60,31 @@ def test_my_code_decides_and_is_kept_for_later_reports(whoholds, python, deps, m
     assert blamed(read_report(whoholds.out)) == file
     assert whoholds("report", "--my-code", "nothing", whoholds.out).returncode == 0
     assert blamed(read_report(whoholds.out)) == "main.py"
+
+
+def test_an_entry_that_matches_nothing_is_named(whoholds, python, deps):
+    done = whoholds.run(python, "main.py", options=["--my-code", "tables,tabels"], env={"PYTHONPATH": deps})
+    assert [line for line in done.stderr.splitlines() if "--my-code" in line] == [
+        "whoholds: warning: --my-code names tabels, but no recorded line of Python is in it"
+    ]
+
+
+WASTEFUL = """import hashlib, os
+def prepare():
+    raw = os.urandom(128 << 20)
+    head = raw[:16]
+    table = bytearray(b"x") * (128 << 20)
+    for _ in range(3):
+        hashlib.sha256(table).digest()
+    return head
+"""
+
+
+@pytest.mark.parametrize(("is_installed", "kinds"), [(False, ["unused"]), (True, [])])
+def test_a_librarys_variable_is_not_the_users_to_drop(whoholds, python, deps, is_installed, kinds):
+    (deps / "tables/__init__.py").write_text(WASTEFUL)
+    (whoholds.cwd / "main.py").write_text("import tables\ntables.prepare()\n")
+    if is_installed:
+        install(deps)
+    report = whoholds.watch(python, "main.py", env={"PYTHONPATH": deps})
+    assert [finding["kind"] for finding in report["findings"]] == kinds

@@ -85,7 +85,7 @@ def hook_cycle():
     class Probe(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.layer = torch.nn.Linear(2048, 2048)
+            self.layer = torch.nn.Linear(3072, 3072)  # Above 32 MiB, glibc gives back what is freed.
             self.handle = self.layer.register_forward_hook(self.note)
 
         def note(self, *_):

@@ -37,10 +37,12 @@ std::vector<pymalloc::Slot> SampleOwnObjects(Core& core) {
 }  // namespace
 
 void RecordObjectTypes(Core& core, NameTypeAt name_at) {
+  if (!core.context.governor.Allows(Job::kGroupGrowth)) return;
   Task task(core.context, Job::kGroupGrowth);
+  task.Count({.items = core.blocks.all().size() + core.samples.all().size()});
   absl::flat_hash_map<std::string, uint64_t> by_type;
   for (const auto& [address, bytes] : SampleOwnObjects(core)) {
-    task.Count({.items = 1});
+    task.Count({.calls = 1});
     if (std::string name = name_at(address); !name.empty()) by_type[std::move(name)] += bytes;
   }
   std::vector<std::pair<uint64_t, std::string>> types;

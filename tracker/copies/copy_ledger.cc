@@ -30,6 +30,8 @@ void OfferAsPair(const CopyEdge& edge) {
   site.bytes_of_pair = were_seen ? edge.Bytes() : 0;
   site.state.source_block = edge.source->id;
   site.state.destination_block = edge.destination->id;
+  site.state.source_address = edge.source->AddressesOf(edge.from).begin;
+  site.state.destination_address = edge.destination->AddressesOf(edge.to).begin;
 }
 
 void Prolong(recording::CopySiteRecord& state, const CopyEdge& edge, ProgramTime now) {

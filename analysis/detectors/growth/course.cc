@@ -119,12 +119,13 @@ std::optional<Rise> SteadyRiseOf(const Course& course, const std::vector<uint64_
     const uint64_t step = rise.kept[i] - rise.kept[i - 1];
     if (step > policy::kLargestStep.Of(rise.bytes)) return std::nullopt;
     steps += step > 0 ? 1 : 0;
-    if (rise.kept[i] <= rise.bytes / 10) rise.begin = i;
-    if (rise.kept[i - 1] < rise.bytes - (rise.bytes / 10)) rise.late = i;
+    if (rise.kept[i] <= policy::kEdgeOfGrowth.Of(rise.bytes)) rise.begin = i;
+    if (rise.kept[i - 1] < rise.bytes - policy::kEdgeOfGrowth.Of(rise.bytes)) rise.late = i;
   }
   // What has been as high before is emptied now and then.
   const uint64_t earlier = std::ranges::max(running.first(rise.begin + 1));
-  if (steps < policy::kFewestSteps || earlier - base > rise.bytes / 2) return std::nullopt;
+  if (steps < policy::kFewestSteps || earlier - base > policy::kBulkOfGrowth.Of(rise.bytes))
+    return std::nullopt;
   const uint64_t from = course.points[rise.begin].allocated;
   const uint64_t half_of_work =
       from + (SaturatingSub(course.points[rise.late].allocated, from) / 2);

@@ -112,7 +112,8 @@ class GrowthJudge {
         const auto along = std::find_if(piles.begin(), piles.end() - 1, [&](const Pile& other) {
           const ProgramPeriod period = PeriodOf(part.rise);
           return !has_own_holder && BytesOf(other) >= policy::kHeldOfOwner.Of(part.rise.bytes) &&
-                 period.Clip(PeriodOf(other.front().rise)).length() >= period.length() / 2;
+                 period.Clip(PeriodOf(other.front().rise)).length() >=
+                     policy::kOverlapOfGrowths.Of(period.length());
         });
         part.is_taken_along = along != piles.end() - 1;
         along->push_back(std::move(part));
@@ -157,7 +158,8 @@ class GrowthJudge {
   }
 
   bool OutlivesTeardown(const Rise& rise) const {
-    return course_.running < course_.points.size() && rise.kept.back() >= rise.bytes / 2;
+    return course_.running < course_.points.size() &&
+           rise.kept.back() >= policy::kBulkOfGrowth.Of(rise.bytes);
   }
 
   // A backlog: it is worked off bit by bit.
@@ -168,7 +170,7 @@ class GrowthJudge {
       if (SaturatingSub(after[i - 1], after[i]) > policy::kLargestStep.Of(rise.bytes)) return false;
       steps += after[i] < after[i - 1] ? 1 : 0;
     }
-    return steps >= policy::kFewestSteps && after.back() <= rise.bytes / 2;
+    return steps >= policy::kFewestSteps && after.back() <= policy::kBulkOfGrowth.Of(rise.bytes);
   }
 
   bool IsFault(const Pile& pile, const Rise& rise) const {
@@ -180,7 +182,8 @@ class GrowthJudge {
     }
     const auto held = std::ranges::find_if(
         pile, [](const GrowingPart& part) { return part.owner && !part.is_taken_along; });
-    if (rightful > BytesOf(pile) / 2 || (held != pile.end() && held->owner->is_rightful))
+    if (rightful > policy::kRightfulOfPile.Of(BytesOf(pile)) ||
+        (held != pile.end() && held->owner->is_rightful))
       return false;
     if (held != pile.end() && Drains(rise)) return true;
     // A warm-up, a cache that has filled and a load are all followed by more work than they took.
@@ -265,7 +268,7 @@ class GrowthJudge {
     burden.spans = SpansOf(image_, course_, rise.kept);
     const MachineTime peak = image_.OnMachineClock(image_.header.peak.time);
     finding.at_peak = std::ranges::any_of(burden.spans, [&](const HeldSpan& span) {
-      return span.time.Contains(peak) && span.bytes >= rise.bytes / 2;
+      return span.time.Contains(peak) && span.bytes >= policy::kBulkOfGrowth.Of(rise.bytes);
     });
     // What a global has gathered by the end would go on growing in a longer run.
     burden.lasts_to_end = facts.is_still_growing && !finding.holders.empty() &&

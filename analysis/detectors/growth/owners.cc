@@ -38,7 +38,9 @@ bool IsBeingBuilt(const Run& run, const Recording& image, const std::string& pat
 }
 
 // What a variable of the user's gets only after this was built somewhere out of sight.
-ProgramTime LateIn(ProgramPeriod growth) { return growth.end - (growth.length() / 10); }
+ProgramTime LateIn(ProgramPeriod growth) {
+  return growth.end - policy::kEdgeOfGrowth.Of(growth.length());
+}
 
 std::string Resettable(const Heap& heap, const Path& path) {
   for (size_t i = path.size(); i-- > 0;) {
@@ -118,10 +120,10 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
     if (record.group.time <= begin) seen.first = record.group.bytes;
     // After a late start, what the first census has beyond all that was allocated was there before.
     if (seen.owner.path.empty() && image.header.ending == Ending::kStopped)
-      seen.first = SaturatingSub(record.group.bytes, record.small_bytes);
-    seen.was_early |=
-        record.is_librarys != 0 || (record.group.time < image.OnMachineClock(LateIn(growth)) &&
-                                    record.group.bytes < seen.first + bytes - (bytes / 10));
+      seen.first = std::max(seen.first, SaturatingSub(record.group.bytes, record.small_bytes));
+    seen.was_early |= record.is_librarys != 0 ||
+                      (record.group.time < image.OnMachineClock(LateIn(growth)) &&
+                       record.group.bytes < seen.first + bytes - policy::kEdgeOfGrowth.Of(bytes));
     if (record.group.time > end && seen.owner.bytes > 0) continue;
     const std::vector<std::string> steps = absl::StrSplit(texts[0], " -> ");
     seen.owner = {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -33,6 +34,33 @@ const Heap* HeapWithBothSides(Run& run, const Recording& image,
   return best;
 }
 
+Path PathThroughViewAt(const Heap& heap, const HeldBlock& block, uint64_t address) {
+  const auto is_wanted = [&](const GraphEdge* edge) {
+    return heap.node(edge->from).view_bytes != 0 && heap.node(edge->from).view_address == address;
+  };
+  const Path plainest = heap.PathTo(block.node);
+  if (address == 0 || std::ranges::any_of(plainest, is_wanted)) return plainest;
+  // Outward from the block, through storages and bases.
+  std::vector<Path> tails = {{}};
+  std::set<Node> seen;
+  for (size_t i = 0; i < tails.size(); ++i) {
+    for (const GraphEdge* edge : heap.Into(i == 0 ? block.node : tails[i].front()->from)) {
+      const bool is_base = edge->kind == EdgeKind::kBase || edge->to == block.node;
+      if (!is_base || !heap.IsAlive(edge->from) || !seen.insert(edge->from).second) continue;
+      Path tail = {edge};
+      tail.insert(tail.end(), tails[i].begin(), tails[i].end());
+      tails.push_back(std::move(tail));
+    }
+  }
+  std::erase_if(tails, [&](const Path& tail) { return tail.empty() || !is_wanted(tail[0]); });
+  if (tails.empty()) return plainest;
+  const Path& tail = *std::ranges::min_element(
+      tails, {}, [&](const Path& each) { return heap.CostOf(each[0]->from); });
+  Path path = heap.PathTo(tail[0]->from);
+  path.insert(path.end(), tail.begin(), tail.end());
+  return path;
+}
+
 }  // namespace
 
 std::vector<CopySide> SidesOf(Run& run, const Recording& image,
@@ -59,7 +87,10 @@ std::vector<CopySide> SidesOf(Run& run, const Recording& image,
       return std::tuple(fits, is_named, block.size, ~heap->CostOf(block.node));
     };
     const HeldBlock& block = *std::ranges::max_element(heap->blocks(), {}, rank);
-    if (std::get<0>(rank(block))) sides.push_back({role, heap, &block});
+    const uint64_t address =
+        role == SiteRole::kCopy ? site.destination_address : site.source_address;
+    if (std::get<0>(rank(block)))
+      sides.push_back({role, heap, &block, PathThroughViewAt(*heap, block, address)});
   }
   return sides;
 }

@@ -11,6 +11,7 @@ struct CopySide {
   SiteRole role{};  // Copy or original.
   const Heap* heap = nullptr;
   const recording::HeldBlock* block = nullptr;
+  Path path;  // Through the tensor or array that was copied, if the block has several.
 };
 
 // From the snapshot that saw the most of both, and without a side that it lacks. The side that the
