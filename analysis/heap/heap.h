@@ -60,6 +60,10 @@ class Heap {
   // The path that a person would most likely name; empty for garbage.
   Path PathTo(Node node) const;
   uint64_t CostOf(Node node) const { return costs_[node]; }
+  // Of the best path that ends with that edge.
+  uint64_t CostThrough(const GraphEdge& edge) const {
+    return IsAlive(edge.from) ? costs_[edge.from] + Cost(edge) : UINT64_MAX;
+  }
   const GraphEdge* LastEdgeTo(Node node) const { return best_[node]; }
   // The live nodes, each after the one before it on its path.
   const std::vector<Node>& by_distance() const { return by_distance_; }

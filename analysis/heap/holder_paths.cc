@@ -144,7 +144,7 @@ std::vector<std::string> AllHolders(const Heap& heap, const Path& first, size_t 
       std::vector<const GraphEdge*> others(heap.Into(path[step]->to).begin(),
                                            heap.Into(path[step]->to).end());
       std::ranges::stable_sort(others, {},
-                               [&](const GraphEdge* edge) { return heap.CostOf(edge->from); });
+                               [&](const GraphEdge* edge) { return heap.CostThrough(*edge); });
       for (const GraphEdge* other : others) {
         // After a walk of a part of the heap, an unexplained reference says next to nothing.
         const bool is_vague = other->kind == EdgeKind::kNativeRoot &&

@@ -39,9 +39,14 @@ def brief(findings):
 @pytest.mark.parametrize("pace", ["works", pytest.param("sleeps", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", [case_parameter(name) for name in EXPECTED])
 def test_case(whoholds, python, name, pace):
-    expected, source = EXPECTED[name], whoholds.cwd / f"{name}.py"
+    source = whoholds.cwd / f"{name}.py"
     text = (TESTS / "cases" / source.name).read_text()
     source.write_text(text.replace("time.sleep(", WORK_FOR) if pace == "works" else text)
+    check_case(whoholds, python, source)
+
+
+def check_case(whoholds, python, source):
+    expected = EXPECTED[source.stem]
     report = whoholds.watch(python, source)
     assert blocks_seen(report)
 

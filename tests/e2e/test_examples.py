@@ -5,7 +5,7 @@ import shutil
 import pytest
 from cuda_rig import make_rig
 from example_checks import EXAMPLES, assert_loader_example, assert_planted, assert_pytest_example, pkg_config, succeed
-from harness import MIB, Whoholds, execute, read_report
+from harness import MIB, Whoholds, detected, execute, read_report
 
 
 def report_of(program, *arguments, status, folder, env=None):
@@ -90,7 +90,7 @@ def test_libtorch_under_the_launcher(serve, prefix, tmp_path):
     assert done.returncode == 1, done.stdout + done.stderr
     assert "outlived 'request'" in done.stdout
     report = read_report(launcher.out)
-    assert {"second_copy", "cycle", "retained"} == {finding["kind"] for finding in report["findings"]}
+    assert {"second_copy", "cycle", "retained"} == {finding["kind"] for finding in detected(report)}
 
 
 def test_cuda_on_the_fake_driver(prefix, tmp_path):

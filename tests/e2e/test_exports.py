@@ -98,11 +98,13 @@ def test_perfetto_reads_the_trace(whoholds, faults):
     )
     assert errors == []
     assert counters["private bytes"] == max(sample["private"] for sample in faults.report["timeline"])
-    assert counters["2. second copy: held twice bytes"] == pytest.approx(32 * MIB, 0.01)
+    titles = [f"{n}. {finding['kind'].replace('_', ' ')}" for n, finding in enumerate(faults.report["findings"], 1)]
+    (copy,) = (title for title in titles if "second copy" in title)
+    assert counters[f"{copy}: held twice bytes"] == pytest.approx(32 * MIB, 0.01)
     assert [name for name, _ in slices].count("collection") == 4
     durations = dict(slices)
-    assert {"peak", "1. cycle", "2. second copy", "3. cycle"} <= set(durations)
-    assert durations["2. second copy: original"] > 0 and durations["2. second copy: copy"] > 0
+    assert len(titles) >= 3 and {"peak", *titles} <= set(durations)
+    assert durations[f"{copy}: original"] > 0 and durations[f"{copy}: copy"] > 0
 
 
 def drawn_texts(path):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import MIB, TESTS, compile_program, execute, gaps, read_report
+from harness import MIB, TESTS, compile_program, detected, execute, gaps, read_report
 
 PROGRAM = TESTS / "programs/many_objects.py"
 COUNT = 100_000
@@ -21,7 +21,7 @@ def watch(whoholds, python, shape, count=COUNT, options=()):
 
 
 def verdicts(report):
-    return {(finding["kind"], finding["holders"][0].split(" -> ")[0]) for finding in report["findings"]}
+    return {(finding["kind"], finding["holders"][0].split(" -> ")[0]) for finding in detected(report)}
 
 
 def holders_of_buffer(rows):

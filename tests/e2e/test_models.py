@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import execute, marked_lines, read_report
+from harness import detected, execute, marked_lines, read_report
 from marked import PROGRAMS, SharedRun, assert_marked, scenarios
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,7 @@ def test_fine_tuning_is_clean_and_its_memory_is_told_apart(whoholds, python, dow
 
 @pytest.mark.torch
 def test_evaluation_losses_in_a_list_are_named_first(whoholds, python, downloaded):
-    first = whoholds.watch(python, FINE_TUNE, "--keep-losses", deadline=600)["findings"][0]
+    first = detected(whoholds.watch(python, FINE_TUNE, "--keep-losses", deadline=600))[0]
     assert (first["kind"], first["level"]) == ("retained", "confirmed")
     assert first["holders"][0].startswith("main() local evaluation_losses -> ")
     assert {first["sites"][0]["line"]} == marked_lines(FINE_TUNE)

@@ -10,7 +10,7 @@ import termios
 
 import needs
 import pytest
-from harness import DEADLINE_S, MIB, TESTS, compile_program, execute, gaps, marked_lines, read_report, started
+from harness import DEADLINE_S, MIB, TESTS, compile_program, detected, execute, gaps, marked_lines, read_report, started
 from tiers import slow_except
 
 NATIVE = TESTS / "programs/native/rough_hosts.c"
@@ -78,7 +78,7 @@ def test_greenlets(whoholds, python):
 @pytest.mark.torch
 def test_torch_compile(whoholds, python):
     """The program itself compares its results with those of eager mode."""
-    (finding,) = whoholds.watch(python, PYTHON, "compiled")["findings"]
+    (finding,) = detected(whoholds.watch(python, PYTHON, "compiled"))
     site = finding["sites"][0]
     assert (finding["kind"], finding["level"], finding["bytes"]) == ("second_copy", "confirmed", 32 * MIB)
     assert (site["file"], {site["line"]}) == (str(PYTHON), marked_lines(PYTHON, "# a graph begins"))

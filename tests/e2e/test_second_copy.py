@@ -40,7 +40,7 @@ def test_torch(torch_run, name):
 
 @pytest.mark.parametrize("name", [name for name in scenarios(NATIVE) if not name.startswith("killed")])
 def test_native(whoholds, native, name):
-    assert_marked(whoholds.watch(native, name)["findings"], NATIVE, name)
+    assert_marked(detected(whoholds.watch(native, name)), NATIVE, name)
 
 
 def test_inlined_frames_are_named(whoholds, native):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import test_cases
-from harness import CHECKOUT, MIB, TESTS, gaps, marked_lines, read_report
+from harness import CHECKOUT, MIB, TESTS, detected, gaps, marked_lines, read_report
 from marked import assert_marked, scenarios
 from test_holders import PLAIN, TORCH, assert_as_marked, marks
 from wine_rig import (  # noqa: F401
@@ -214,7 +214,7 @@ def cases_that_need(*packages):
 
 @pytest.mark.parametrize("name", cases_that_need("numpy"))
 def test_numpy_case(windows, windows_python, name):
-    test_cases.test_case(OnWindows(windows), windows_python, name)
+    test_cases.check_case(OnWindows(windows), windows_python, TESTS / f"cases/{name}.py")
 
 
 def sample(names, *chosen):
@@ -273,11 +273,11 @@ def test_torch_has_one_form_of_each_hooked_name():
     ),
 )
 def test_torch_case(with_torch, windows_python, name):
-    test_cases.test_case(with_torch, windows_python, name)
+    test_cases.check_case(with_torch, windows_python, TESTS / f"cases/{name}.py")
     assert "torch" not in gaps(with_torch.report)
 
 
 @pytest.mark.torch
 @pytest.mark.parametrize("name", sample(marks(TORCH), "tensor_hook_collects_gradients"))
 def test_torch_holder(with_torch, windows_python, name):
-    assert_as_marked(with_torch.watch(windows_python, TORCH, name)["findings"], TORCH, name)
+    assert_as_marked(detected(with_torch.watch(windows_python, TORCH, name)), TORCH, name)

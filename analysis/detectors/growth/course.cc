@@ -9,6 +9,7 @@
 
 #include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/policy.h"
+#include "recording/format/job_format.h"
 
 namespace whoholds::analysis {
 namespace {

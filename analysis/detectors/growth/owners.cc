@@ -9,6 +9,7 @@
 #include "analysis/heap/dominators.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/policy.h"
+#include "recording/format/job_format.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {

@@ -38,7 +38,7 @@ Path PathThroughViewAt(const Heap& heap, const HeldBlock& block, uint64_t addres
   const auto is_wanted = [&](const GraphEdge* edge) {
     return heap.node(edge->from).view_bytes != 0 && heap.node(edge->from).view_address == address;
   };
-  const Path plainest = heap.PathTo(block.node);
+  Path plainest = heap.PathTo(block.node);
   if (address == 0 || std::ranges::any_of(plainest, is_wanted)) return plainest;
   // Outward from the block, through storages and bases.
   std::vector<Path> tails = {{}};

@@ -56,7 +56,9 @@ def test_faulty(whoholds, python, name):
     ]
     assert marks, brief(findings)
     assert any(marks[0] in path for path in finding["holders"]), brief(findings)
-    assert finding["level"] == "confirmed"
+    # Only hashes of every byte confirm. They need the same range, and a worker that is killed asleep may have none.
+    levels = {"overlapping_ranges": {"suspected"}, "pool_initializer": {"suspected", "confirmed"}}
+    assert finding["level"] in levels.get(name, {"confirmed"})
     assert finding["bytes"] / MIB == pytest.approx(mebibytes, rel=0.25)
     assert file is None or [Path(path).name for path in finding["files"]] == [file]
 

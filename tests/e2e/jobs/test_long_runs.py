@@ -33,7 +33,8 @@ def test_steady_growth_names_its_holder(reports, name):
     assert finding["level"] == "suspected"
     assert "still growing" in finding["detail"]
     assert HOLDERS[name] in finding["holders"][0]
-    assert finding["bytes"] == pytest.approx(25 * MIB, rel=0.3)
+    # A buffer that is rebuilt is there twice at each step.
+    assert finding["bytes"] == pytest.approx((50 if name == "one_buffer" else 25) * MIB, rel=0.3)
     assert marked_lines(SOURCE, f"# {name}") <= {site["line"] for site in finding["sites"]}
 
 
