@@ -63,6 +63,21 @@ int64_t MapPart(int descriptor, Range part, uint64_t hint) {
   return address;
 }
 
+// A sanitizer may have taken our addresses. The kernel fills a gap from its top, so the bottom of a
+// large one is the next best place to grow from.
+int64_t MapWithRoom(int descriptor, size_t size) {
+  constexpr uint64_t kRoom = 4 * kGiB;
+  const uint64_t hint = NextFileAddress();
+  const int64_t address = MapPart(descriptor, {0, size}, hint);
+  if (address < 0 || static_cast<uint64_t>(address) == hint) return address;
+  const int64_t gap =
+      Syscall(SYS_mmap, 0, kRoom, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (gap < 0) return address;
+  Syscall(SYS_munmap, address, size);
+  Syscall(SYS_munmap, gap, kRoom);
+  return MapPart(descriptor, {0, size}, gap);
+}
+
 }  // namespace
 
 std::optional<FileIdentity> IdentifyFile(int descriptor) {
@@ -118,7 +133,7 @@ int GrowingFile::Create(const std::string& path, size_t size) {
     error = file.error() != 0 ? file.error() : Reserve(file.get(), {0, size});
     if (error != 0) return;
     Syscall(SYS_fchmod, file.get(), 0600);  // Whatever the host's umask is.
-    const int64_t address = MapPart(file.get(), {0, size}, NextFileAddress());
+    const int64_t address = MapWithRoom(file.get(), size);
     if (address < 0) {
       error = static_cast<int>(-address);
       return;

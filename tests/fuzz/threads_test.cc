@@ -16,6 +16,7 @@
 
 #include "analysis/analyze.h"
 #include "analysis/progress.h"
+#include "analysis/run/run.h"
 #include "cli/output/progress_lines.h"
 #include "tracker/session.h"
 
@@ -87,7 +88,9 @@ class ThreadsTest : public testing::Test {
     file_ = open((folder_ / "data").c_str(), O_RDONLY);
     ASSERT_TRUE(platform::InitExclusive());
     platform::RunExclusive([&](const platform::Entry& /*entry*/) {
-      EXPECT_EQ(tracker::StartSession({.output = folder_ / "out"}, {"threads"}, {}), 0);
+      recording::Options options{.output = folder_ / "out"};
+      options.min_finding = kSize;
+      EXPECT_EQ(tracker::StartSession(options, {"threads"}, {}), 0);
     });
   }
 
@@ -160,7 +163,9 @@ TEST_F(ThreadsTest, AnalysisRunsBesideItsProgress) {
   const std::jthread watcher([](const std::stop_token& stop) {
     while (!stop.stop_requested() && analysis::progress.stacks_done == 0) std::this_thread::yield();
   });
-  const analysis::Report report = analysis::Analyze({&recording, 1}, kSize);
+  analysis::Run run({&recording, 1});
+  run.CountMinorFindings();  // The copy is tiny beside a sanitizer's own memory.
+  const analysis::Report report = analysis::Analyze(run, kSize);
   ASSERT_EQ(report.findings.size(), 1);
   EXPECT_EQ(report.findings[0].level, analysis::Level::kConfirmed);
   EXPECT_EQ(report.findings[0].bytes, kSize);
