@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, MIB, TESTS, blocks_seen, marked_lines
+from harness import CHECKOUT, MIB, TESTS, blocks_seen, detected, marked_lines
 
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
 LARGE = 8 * MIB
@@ -45,12 +45,12 @@ def test_case(whoholds, python, name, pace):
     check_case(whoholds, python, source)
 
 
-def check_case(whoholds, python, source):
+def check_case(whoholds, python, source, with_minor=False):
     expected = EXPECTED[source.stem]
     report = whoholds.watch(python, source)
     assert blocks_seen(report)
 
-    findings = report["findings"]
+    findings = detected(report) if with_minor else report["findings"]
     right = [f for f in findings if f["kind"] == expected["kind"] and names_culprit(f, source)]
     others = [f for f in findings if f not in right and f["bytes"] >= LARGE and f["kind"] != "unused"]
     if expected["kind"] != "clean" or expected.get("may_suspect"):

@@ -49,7 +49,7 @@ def sizes_marked(source, verb):
 
 
 def with_local_paths(report):
-    for finding in report["findings"]:
+    for finding in report["findings"] + report["minor_findings"]:
         for site in finding["sites"]:
             site["file"] = str(from_windows(site["file"]))
     return report
@@ -273,7 +273,9 @@ def test_torch_has_one_form_of_each_hooked_name():
     ),
 )
 def test_torch_case(with_torch, windows_python, name):
-    test_cases.check_case(with_torch, windows_python, TESTS / f"cases/{name}.py")
+    # Under Wine the import of torch is most of the run, so that little counts as held for long.
+    is_clean = test_cases.EXPECTED[name]["kind"] == "clean"
+    test_cases.check_case(with_torch, windows_python, TESTS / f"cases/{name}.py", with_minor=not is_clean)
     assert "torch" not in gaps(with_torch.report)
 
 
