@@ -37,6 +37,18 @@ uint64_t BytesOf(const Pile& pile) {
   return bytes;
 }
 
+// A census counts all of a holder's small objects at once, whichever line made them.
+uint64_t SeenHeld(const Pile& pile) {
+  uint64_t blocks = 0;
+  uint64_t objects = 0;
+  for (const GrowingPart& part : pile) {
+    if (!part.owner) continue;
+    blocks += part.series->sort == Sort::kBlocks ? part.rise.bytes : 0;
+    objects = std::max(objects, part.owner->bytes);
+  }
+  return blocks + objects;
+}
+
 recording::StackId MainStackOf(const Series& series) {
   return std::ranges::max_element(series.stacks, {}, [](const auto& each) { return each.second; })
       ->first;
@@ -270,9 +282,11 @@ class GrowthJudge {
     finding.at_peak = std::ranges::any_of(burden.spans, [&](const HeldSpan& span) {
       return span.time.Contains(peak) && span.bytes >= policy::kBulkOfGrowth.Of(rise.bytes);
     });
-    // What a global has gathered by the end would go on growing in a longer run.
+    // What a global has gathered by the end would go on growing in a longer run. One that was seen
+    // with little of it may just hold the newest, while the rest waits for the collector.
     burden.lasts_to_end = facts.is_still_growing && !finding.holders.empty() &&
-                          finding.holders[0].starts_with("global ");
+                          finding.holders[0].starts_with("global ") &&
+                          SeenHeld(pile) >= policy::kBulkOfGrowth.Of(rise.bytes);
     burden.share_of_run = burden.lasts_to_end ? ShareOfRun(image_, length) : 0;
     burden.counts_regardless = facts.is_still_growing && WasCutOff() && !finding.holders.empty();
     return finding;
