@@ -24,10 +24,11 @@ int OpenRecording() {
 // It examines nothing more, since any system call may now be fatal.
 void StopForFilter(const platform::Entry& entry) {
   if (IsWatching() && !entry.forked) {
+    // First, so that the note may use the room that the file has kept for it.
+    tracker->writer().header().ending = recording::Ending::kStopped;
     tracker->Note("seccomp", false,
                   "a process set a seccomp filter that whoholds could not read, or prepared to, so "
                   "from then on it ran unwatched");
-    tracker->writer().header().ending = recording::Ending::kStopped;
   }
   Stop();
   owner = 0;
