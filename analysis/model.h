@@ -96,6 +96,7 @@ struct Facts {
   uint32_t drop_before = 0;  // The line, if an unused variable cannot go right after its last use.
   bool is_still_growing = false;
   bool is_of_one_dnn = false;   // Its cache pins freed memory.
+  uint32_t thread_arenas = 0;   // If the freed memory is spread over several.
   double bytes_per_second = 0;  // Of growth.
   uint64_t collections = 0;     // Those that freed a cycle's blocks.
   bool has_uncollected = false;

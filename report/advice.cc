@@ -158,6 +158,12 @@ std::string AdviceOnFreedHeap(const analysis::Finding& finding) {
   if (!finding.facts.library.package.empty())
     return "Have that allocator purge freed pages sooner, through its setting for decay or "
            "release.";
+  if (finding.facts.thread_arenas > 0) {
+    return absl::StrCat(
+        "glibc gives threads arenas of their own, and each of ", finding.facts.thread_arenas,
+        " keeps what its thread has freed. Set MALLOC_ARENA_MAX=1, so that they share one, or "
+        "MALLOC_MMAP_THRESHOLD_=65536, so that large blocks stay out of them.");
+  }
   return absl::StrCat(
       "The heap shrinks only from its end, so any block that lives on keeps the freed ones below "
       "it, and they fragment it. ",

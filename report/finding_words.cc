@@ -359,6 +359,12 @@ Words WordsOfCause(const Finding& finding) {
                           "An arena goes back only when all its objects are gone, and a few that "
                           "live on are spread over all. Make those before the others or after "
                           "them, or do the work in a child process.");
+    case Cause::kIdleArenas:
+      return {"kept by the arena of " + facts.library.package,
+              "it grew for a call, and samples of it did not change afterwards",
+              "The arena keeps the size of the largest call. If such calls are rare, set "
+              "enable_cpu_mem_arena = False in the SessionOptions, or give them RunOptions with "
+              "add_run_config_entry('memory.enable_memory_arena_shrinkage', 'cpu:0')."};
     case Cause::kRepeatedLoad:
       return OfLoad(
           finding, "loaded privately by ",

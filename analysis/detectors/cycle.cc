@@ -249,14 +249,14 @@ uint64_t MostTogether(const Trees& trees, const std::vector<const GarbagePart*>&
     bytes += part->most_at_once;
   // The stacks of one process need not have had their most at one time.
   std::map<const Recording*, uint64_t> peaks;
-  uint64_t bound = 0;
   for (const GarbagePart* part : parts) {
     if (part->memory >= Memory::kPinned) return bytes;
     uint64_t& peak = peaks[part->stack.recording];
-    bound -= peak;
-    bound += peak = std::max(
+    peak = std::max(
         {peak, part->most_at_once, recording::Sum(part->stack.recording->header.peak.kernel)});
   }
+  uint64_t bound = 0;
+  for (const auto& [image, peak] : peaks) bound += peak;
   return std::min(bytes, bound);
 }
 

@@ -9,8 +9,7 @@
 //   scope   kRank: it is called once for the processes of each rank, or of each host outside a job.
 //           kHost: it compares ranks, so it is called once for all the processes of each host.
 //   causes  The faults that it tells apart, which become enumerators of Cause. Each has its
-//   sentences
-//           in report/finding_words.cc.
+//           sentences in report/finding_words.cc.
 //
 // A block is reported once: a row passes over what an earlier one has claimed. So the program's own
 // check comes first, then what nothing reaches, then what holds a block wrongly, and only then mere
@@ -37,5 +36,6 @@
   ROW(growing_leak,    kLeak,          kRank, kGrowingLoss)                                        \
   ROW(unused,          kUnused,        kRank, kDeadVariable, kLastRound)                           \
   ROW(unreleased,      kUnreleased,    kRank, kFreedInHeap, kSparseArenas)                         \
+  ROW(idle_arenas,     kUnreleased,    kRank, kIdleArenas)                                         \
   ROW(repeated_loads,  kForkCopy,      kHost, kRepeatedLoad, kPickledArgument)
 // clang-format on

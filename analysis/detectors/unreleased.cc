@@ -36,7 +36,8 @@ void AddPinningSite(Run& run, const Recording& image, const Course& course, cons
                     Finding& finding) {
   const Sort pinning = freed.detail == Detail::kPymalloc ? Sort::kObjects : Sort::kSmallBlocks;
   const auto size_of = [&](const Series& series) {
-    return series.sort == pinning ? series.bytes[course.running - 1] : 0;
+    const bool has_line = !series.stacks.contains({});
+    return series.sort == pinning && has_line ? series.bytes[course.running - 1] : 0;
   };
   const Series& pins = *std::ranges::max_element(course.series, {}, size_of);
   if (size_of(pins) == 0) return;
@@ -90,7 +91,13 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
   if (!former.empty() && inquiry.claimed_stacks.contains({&image, former[0].id}))
     return std::nullopt;
   AddLines(inquiry.run, former, SiteRole::kFreed, kMostFormerLines, finding);
+  const recording::TallyState peak = TallyAtPeak(inquiry.run, image).state;
+  if (former.empty() && peak.stack != recording::StackId{})
+    inquiry.run.AddSite(finding.sites, {&image, peak.stack}, SiteRole::kPeak);
   AddPinningSite(inquiry.run, image, course, freed, finding);
+  if (freed.detail == Detail::kGlibc && peak.thread_arenas >= policy::kSmallestPile &&
+      !finding.facts.is_of_one_dnn)
+    finding.facts.thread_arenas = peak.thread_arenas;
   return finding;
 }
 

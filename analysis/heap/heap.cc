@@ -4,6 +4,7 @@
 #include <numeric>
 #include <queue>
 
+#include "absl/strings/match.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -70,11 +71,9 @@ EdgeKind Heap::KindOfRoot(const GraphEdge& root) const {
   constexpr std::string_view kGlobal = "global ";
   const std::string& label = LabelOf(root);
   const bool is_users = root.kind == EdgeKind::kUserRoot || root.kind == EdgeKind::kIdleRoot;
-  if (const size_t call = label.rfind("() "); call != std::string::npos) {
-    const size_t start = label.rfind(' ', call) + 1;
-    const std::string function = label.substr(start, call - start);
+  if (const std::string function = FunctionOfRoot(label); !function.empty()) {
     if (is_users && ownership_->library_functions.contains(function)) return EdgeKind::kLibraryRoot;
-    if (root.kind == EdgeKind::kLibraryRoot && label.substr(call).starts_with("() local ") &&
+    if (root.kind == EdgeKind::kLibraryRoot && absl::StrContains(label, "() local ") &&
         ownership_->users_functions.contains(function))
       return EdgeKind::kUserRoot;
   } else if (const size_t dot = label.find('.'); is_users && label.starts_with(kGlobal) &&
@@ -166,6 +165,13 @@ std::string_view AttributeName(const Heap& heap, const GraphEdge& edge) {
   const std::string_view label = heap.LabelOf(edge);
   if (label.starts_with('.')) return label.substr(1);
   return label.size() >= 4 && label.starts_with("['") ? label.substr(2, label.size() - 4) : "";
+}
+
+std::string FunctionOfRoot(std::string_view label) {
+  const size_t call = label.rfind("() ");
+  if (call == std::string_view::npos) return "";
+  const size_t start = label.rfind(' ', call) + 1;
+  return std::string(label.substr(start, call - start));
 }
 
 uint64_t HeldBytes(const HeldBlock& block) {

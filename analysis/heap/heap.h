@@ -108,6 +108,13 @@ class Heap {
 // The name of an attribute, whether the edge reads ".name" or is an item of a __dict__.
 std::string_view AttributeName(const Heap& heap, const GraphEdge& edge);
 
+// These two read a root's label, such as "thread 'reader' parse() local rows". The function is
+// empty for a global.
+std::string FunctionOfRoot(std::string_view label);
+inline bool IsOfWorkerThread(std::string_view label) {
+  return label.starts_with("thread '") || label.starts_with("another thread's ");
+}
+
 // What a finding counts for a block: a heap block's size, a mapping's resident pages.
 uint64_t HeldBytes(const HeldBlock& block);
 

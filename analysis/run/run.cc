@@ -68,6 +68,7 @@ void Run::ChooseUserCode(std::string_view list) {
 }
 
 std::vector<std::string> Run::UnmatchedUserCode() const {
+  if (!user_code_.HasChoice()) return {};
   std::set<std::string> files;
   for (const Recording* image : images_) {
     for (const auto& [id, code] : image->codes)

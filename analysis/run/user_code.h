@@ -23,6 +23,7 @@ class UserCode {
   // scripts are then the user's. Relative paths are from `directory`.
   void Choose(std::string_view list, const std::string& directory, std::set<std::string> scripts);
 
+  bool HasChoice() const { return !chosen_.empty(); }
   // The chosen entries that none of those files is in.
   std::vector<std::string> Unmatched(const std::set<std::string>& files) const;
 

@@ -61,10 +61,10 @@ struct TallyState {
   uint64_t serial = 0;
   ProgramTime time{};
   BytesByMemory kernel{};
-  BlockId last_block{};      // Later ones came after it.
-  uint64_t small_bytes = 0;  // As in a CountedGroupRecord.
-  StackId stack{};           // Of the last allocation before it.
-  uint32_t reserved = 0;
+  BlockId last_block{};        // Later ones came after it.
+  uint64_t small_bytes = 0;    // As in a CountedGroupRecord.
+  StackId stack{};             // Of the last allocation before it.
+  uint32_t thread_arenas = 0;  // Those of glibc's that have 8 MiB resident or more.
 };
 
 struct SortSample {
@@ -125,6 +125,20 @@ struct ObjectTypesRecord {
   static constexpr RecordType kType = RecordType::kFirstOfAccount + 5;
   ProgramTime time{};
   std::array<uint64_t, 3> bytes{};
+};
+
+// A large block that a library hands out in pieces, and when each of some evenly spaced windows in
+// it was last seen to change. Updated in place, and used again once the block has gone.
+struct ArenaRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfAccount + 6;
+  static constexpr size_t kWindows = 32;
+  BlockId block{};
+  uint64_t size = 0;
+  StackId stack{};
+  uint32_t reserved = 0;
+  ProgramTime checked{};
+  ProgramTime rewritten{};  // When a window last changed that was resident before.
+  std::array<ProgramTime, kWindows> changed{};  // Zero for a window that is not resident.
 };
 
 }  // namespace whoholds::recording

@@ -38,6 +38,7 @@ inline constexpr size_t kReleasedHeaderSize = 240;
 inline constexpr std::array kReleasedSizes = {
     Released<AllocationSiteRecord, 96>(),
     Released<BlockNameRecord, 8>(),
+    Released<ArenaRecord, 296>(),
     Released<BlockRecord, 56>(),
     Released<CodeRecord, 8>(),
     Released<CollectedRecord, 64>(),

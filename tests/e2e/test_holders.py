@@ -46,11 +46,7 @@ def assert_as_marked(findings, source, name):
 
 @pytest.mark.parametrize("name", marks(PLAIN))
 def test_python_holder(whoholds, python, name):
-    findings = detected(whoholds.watch(python, PLAIN, name))
-    if name == "clean_threads_that_come_and_go":
-        # A known false alarm: threads that start and end in turn can be suspected of a backlog.
-        findings = [f for f in findings if not (f["level"] == "suspected" and "piled up" in f["detail"])]
-    assert_as_marked(findings, PLAIN, name)
+    assert_as_marked(detected(whoholds.watch(python, PLAIN, name)), PLAIN, name)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 real/expected.json has the labels, which are model-labelled. "faulty_mib" and "fixed_mib" are the peaks of anonymous
 resident memory without whoholds, and "after" is the report that describes the fault. A fault of the kind "missed" is
-one that whoholds has no finding for.
+one that whoholds has no finding for, since it looks like data that is loaded for use.
 """
 
 import json
@@ -37,12 +37,16 @@ def installed(python, packages):
     return folder
 
 
-def watch(whoholds, python, name, packages, *arguments):
+def report_of(whoholds, python, name, packages, *arguments):
     env = QUIET | ({"PYTHONPATH": installed(python, packages)} if packages else {})
     (program,) = REAL.glob(f"*/{name}.py")
     report = whoholds.watch(python, program, *arguments, env=env, deadline=600)
     assert report["peak"]["unattributed"] <= report["peak"]["total"] / 10
-    return report["findings"]
+    return report
+
+
+def watch(whoholds, python, name, packages, *arguments):
+    return report_of(whoholds, python, name, packages, *arguments)["findings"]
 
 
 def naming(findings, expected):
@@ -88,6 +92,9 @@ def test_a_fault_comes_first_and_its_twin_is_clean(whoholds, python, name):
 
 
 @pytest.mark.parametrize("name", of_kind("missed"))
-def test_the_twin_of_a_missed_fault_is_clean(whoholds, python, name):
+def test_the_account_names_a_missed_fault_and_its_twin_is_clean(whoholds, python, name):
     expected = EXPECTED[name]
+    row = report_of(whoholds, python, name, expected.get("packages"))["account"][0]
+    assert re.search(expected["names"], row["sites"][0]["source"])
+    assert row["bytes"] == pytest.approx((expected["faulty_mib"] - expected["fixed_mib"]) * MIB, rel=0.1)
     assert accusations(watch(whoholds, python, name, expected.get("packages"), "--fixed"), expected) == []

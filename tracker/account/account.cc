@@ -31,6 +31,7 @@ Account::Account(Core& core)
       context_(core.context),
       log_(core.context),
       course_(core.context, core.stacks, log_),
+      arenas_(core.context),
       pages_(core.is_fork ? Pages::kUnshared : Pages::kAll),
       freed_{.sort = Sort::kFreed,
              .detail = core.stacks.malloc_path().empty() ? Detail::kGlibc : Detail::kNone,
@@ -134,6 +135,8 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
                         .small_bytes = core_.logs->job.groups().small_bytes()}};
   platform::ShareOwnDescriptors([&] {
     state.measured = Measure(core_, log_, survey_, pages_, memory.Total());
+    if (pages_ == Pages::kAll) arenas_.Check(std::move(state.measured.library_arenas));
+    state.tally.thread_arenas = state.measured.thread_arenas;
     pools_.Update(state.measured.pools);
     state.pools = pools_;
     Correct(state, care);
@@ -224,6 +227,7 @@ void Account::Correct(State& state, Care care) {
       if (survey_.heaps != before.heaps || survey_.main_heap != before.main_heap) {
         Measured again = Measure(core_, log_, survey_, pages_, resident);
         heap = std::move(again.heap);
+        state.tally.thread_arenas = again.thread_arenas;
         state.measured.mapped_samples = std::move(again.mapped_samples);
       }
       at_survey_ = UnexplainedIn(state);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "tracker/account/arena_log.h"
 #include "tracker/account/course_log.h"
 #include "tracker/account/tally.h"
 #include "tracker/peak/peak_meter.h"
@@ -67,6 +68,7 @@ class Account {
   Context& context_;
   ShareLog log_;
   CourseLog course_;
+  ArenaLog arenas_;
   Pages pages_;
   ShareKey freed_;
 

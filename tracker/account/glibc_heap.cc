@@ -93,8 +93,9 @@ class ChunkReader {
 
 }  // namespace
 
-bool IsThreadHeap(MemoryReader& reader, uint64_t address) {
-  return ReadHeapHeader(reader, address).has_value();
+std::optional<uint64_t> ArenaOfThreadHeap(MemoryReader& reader, uint64_t address) {
+  const std::optional<HeapHeader> header = ReadHeapHeader(reader, address);
+  return header ? std::optional(header->arena) : std::nullopt;
 }
 
 uint64_t MappedChunkAt(MemoryReader& reader, uint64_t address) {

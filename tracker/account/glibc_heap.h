@@ -18,7 +18,8 @@ constexpr uint64_t ChunkSize(uint64_t size) {
   return std::max<uint64_t>(RoundUp(size + 8, 16), 32);
 }
 
-bool IsThreadHeap(MemoryReader& reader, uint64_t address);
+// Empty unless a thread's heap begins at that address. One arena may have several.
+std::optional<uint64_t> ArenaOfThreadHeap(MemoryReader& reader, uint64_t address);
 
 // The size of the block that malloc mapped by itself at that address, or zero.
 uint64_t MappedChunkAt(MemoryReader& reader, uint64_t address);

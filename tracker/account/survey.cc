@@ -125,7 +125,7 @@ class Surveyor {
     if (IsVast(range, resident_)) return;
     for (uint64_t at = RoundUp(range.begin, glibc::kThreadHeapSize); at < range.end;
          at += glibc::kThreadHeapSize) {
-      if (!glibc::IsThreadHeap(context_.reader, at)) continue;
+      if (!glibc::ArenaOfThreadHeap(context_.reader, at)) continue;
       AddStray({range.begin, at});
       survey_.heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
       done_ = range.begin = at + glibc::kThreadHeapSize;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "tracker/account/glibc_heap.h"
 #include "tracker/account/pymalloc_pools.h"
 #include "tracker/core.h"
@@ -10,6 +11,8 @@ namespace whoholds::tracker {
 namespace {
 
 using Probe = platform::Residency::Probe;
+
+constexpr uint64_t kNotableHeap = glibc::kThreadHeapSize / 8;
 
 // In order of address.
 std::vector<Range> HeapsOf(Core& core, const Survey& survey) {
@@ -44,6 +47,7 @@ class Measurer {
           heap, pages_ == Pages::kAll ? Probe::kAnonymous : Probe::kNotParents));
       out_.heap.resident += heap_pages_.back().Bytes();
     }
+    CountThreadArenas();
     for (const auto& [id, block] : core_.blocks.all()) {
       if (block->memory < Memory::kPinned && !block->IsMapping()) AddHeapBlock(*block);
     }
@@ -61,6 +65,16 @@ class Measurer {
  private:
   uint64_t PrivateBytes(Range range) {
     return PrivateBytesIn(core_.context.reader, range, pages_, resident_);
+  }
+
+  void CountThreadArenas() {
+    absl::flat_hash_set<uint64_t> arenas;
+    for (size_t i = 0; i < heaps_.size(); ++i) {
+      if (heap_pages_[i].Bytes() < kNotableHeap) continue;
+      if (const auto arena = glibc::ArenaOfThreadHeap(core_.context.reader, heaps_[i].begin))
+        arenas.insert(*arena);
+    }
+    out_.thread_arenas = static_cast<uint32_t>(arenas.size());
   }
 
   uint64_t ResidentOf(const Block& block) {
@@ -84,7 +98,7 @@ class Measurer {
     if (bytes > 0) out_.pools[log_.NameOf(core_.stacks.PathOf(traits.library))] += bytes;
   }
 
-  void AddHeapBlock(const Block& block) {
+  void AddHeapBlock(Block& block) {
     const uint64_t bytes = ResidentOf(block);
     if (IsInside(heaps_, block.address)) blocks_in_heaps_ += bytes;
     if (const Block* around = core_.blocks.MappingAt(block.address)) inner_[around] += bytes;
@@ -93,6 +107,7 @@ class Measurer {
     const bool is_of_workers =
         traits.maker == Maker::kLibrary && block.allocator <= Allocator::kNew &&
         core_.stacks.LacksScript(block.stack) && !core_.blocks.IsInherited(block);
+    if (traits.maker == Maker::kKeepsArenas) out_.library_arenas.push_back(&block);
     if (traits.maker == Maker::kKeepsArenas || is_of_workers) return AddToPool(traits, bytes);
     AddShare(out_.shares, KeyOf(block, Sort::kBlocks), bytes);
     if (block.holding.used_by_backward)

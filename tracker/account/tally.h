@@ -24,6 +24,8 @@ struct Measured {
   Shares arenas;      // The interpreter's, with what is freed in them.
   uint64_t freed_in_arenas = 0;
   PoolGrowth::BytesByLibrary pools;
+  std::vector<Block*> library_arenas;  // Valid only until the next event.
+  uint32_t thread_arenas = 0;
 };
 
 // The blocks' figures of residency must be fresh.

@@ -197,7 +197,8 @@ class GrowthJudge {
     if (rightful > policy::kRightfulOfPile.Of(BytesOf(pile)) ||
         (held != pile.end() && held->owner->is_rightful))
       return false;
-    if (held != pile.end() && Drains(rise)) return true;
+    // Threads that start and end in turn rise and fall alike, but nobody works their locals off.
+    if (held != pile.end() && !held->owner->is_one_threads && Drains(rise)) return true;
     // A warm-up, a cache that has filled and a load are all followed by more work than they took.
     const uint64_t work = SaturatingSub(At(rise.late).allocated, At(rise.begin).allocated);
     const uint64_t work_after =

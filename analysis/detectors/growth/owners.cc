@@ -30,12 +30,9 @@ bool LeadsToRightfulGrowth(const Heap& heap, const GraphEdge& edge) {
 // loop's locals lead on to those of the user's coroutines.
 bool IsBeingBuilt(const Run& run, const Recording& image, const std::string& path) {
   const std::string root = path.substr(0, path.find(" -> "));
-  const size_t call = root.rfind("() ");
-  if (call == std::string::npos || absl::StrContains(path.substr(root.size()), "local "))
-    return false;
-  if (root.ends_with("() temporary")) return true;
-  const size_t start = root.rfind(' ', call) + 1;
-  return !run.IsUsersFunction(image, root.substr(start, call - start));
+  const std::string function = FunctionOfRoot(root);
+  if (function.empty() || absl::StrContains(path.substr(root.size()), "local ")) return false;
+  return root.ends_with("() temporary") || !run.IsUsersFunction(image, function);
 }
 
 // What a variable of the user's gets only after this was built somewhere out of sight.
@@ -90,6 +87,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
               .is_from_file = (block.fate & recording::kFromFile) != 0,
               .count = blocks.size()};
   owner.is_one_of_several = Dominators(*best).FreedByDropping(*path[0]) == 0;
+  owner.is_one_threads = !owner.is_one_of_several && IsOfWorkerThread(owner.Variable());
   owner.items = std::vector<std::string>(absl::StrSplit(owner.path, " -> ")).back();
   const auto site =
       std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);

@@ -87,6 +87,46 @@ void AddFreed(RunBuilder& run, bool faulty, Detail allocator) {
       .sort = Sort::kFreed, .detail = allocator, .stack = stack, .at_peak = {1, kMuchFreed}});
 }
 
+struct Arena {
+  const char* call = "run";
+  uint64_t changed = kSecond;  // When its windows last did.
+  bool has_later_calls = true;
+  uint64_t results = 0;
+};
+
+void AddArena(RunBuilder& run, const Arena& arena) {
+  ProcessBuilder& process = run.AddProcess();
+  const StackId stack = process.Line(7, {{arena.call, "/env/site-packages/runtime/session.py"}});
+  recording::ArenaRecord record{.block = recording::BlockId{1},
+                                .size = kMuchFreed,
+                                .stack = stack,
+                                .checked = ProgramTime(kEnd),
+                                .rewritten = ProgramTime(arena.has_later_calls ? kEnd : kSecond)};
+  record.changed.fill(ProgramTime(arena.changed));
+  process.Add(record);
+  if (arena.results == 0) return;
+  SnapshotBuilder heap = process.Snapshot();
+  heap.Block(heap.Path({{"main() local out", "ndarray", EdgeKind::kUserRoot, arena.results}}),
+             stack, arena.results);
+}
+
+// It fills for half of the run, and empties in the other.
+void AddBacklog(RunBuilder& run, const std::string& variable) {
+  ProcessBuilder& process = run.AddProcess();
+  const StackId stack = process.Line(7);
+  SnapshotBuilder heap = process.Snapshot(kEnd / 4);
+  const uint32_t queue = heap.Path({{variable, "deque", EdgeKind::kUserRoot}});
+  recording::CourseRecord course;
+  recording::ShareCourseRecord share{.sort = Sort::kBlocks, .stack = stack};
+  for (uint64_t step = 0; step <= kSteps; ++step) {
+    heap.Block(heap.Path({{"[0]", "bytes"}}, queue), stack, kLarge / kSteps);
+    course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), kLarge * step};
+    share.kibibytes[step] = kLarge / kKiB * std::min(step, kSteps - step) / (kSteps / 2);
+  }
+  process.Add(course);
+  process.Add(share);
+}
+
 }  // namespace
 
 void AddPile(ProcessBuilder& process, const std::vector<Step>& container) {
@@ -131,6 +171,10 @@ std::vector<Example> GrowthExamples() {
          process.allocation_sites = {{.stack = stack, .total_blocks = faulty ? kSteps : 1}};
          AddCourse(process, stack, {});
        }},
+      {"AnotherThreadCanWorkItOff", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddBacklog(run, faulty ? "main() local jobs" : "thread 'reader' main() local jobs");
+       }},
       {"UsersLoopMadeIt", kGrowingUnheld, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddUnheld(run, {.sort = Sort::kPool, .turns = faulty ? 1U : 0U, .bytes = kMuchFreed});
@@ -158,6 +202,20 @@ std::vector<Example> GrowthExamples() {
        [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kGlibc); }, kMuchFreed},
       {"MuchStaysInArenas", kSparseArenas, kSuspected,
        [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kPymalloc); }, kMuchFreed},
+      {"ArenaIsNotWrittenAgain", kIdleArenas, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddArena(run, {.changed = faulty ? kSecond : kEnd - kSecond});
+       },
+       kMuchFreed},
+      {"ArenaHoldsNoWeights", kIdleArenas, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddArena(run, {.call = faulty ? "run" : "__init__"}); },
+       kMuchFreed},
+      {"ArenaHoldsNoResults", kIdleArenas, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddArena(run, {.results = faulty ? 0 : kLarge}); },
+       kMuchFreed},
+      {"LaterCallsWroteOtherBytes", kIdleArenas, kSuspected,
+       [](RunBuilder& run, bool faulty) { AddArena(run, {.has_later_calls = faulty}); },
+       kMuchFreed},
   };
 }
 

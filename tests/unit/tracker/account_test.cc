@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/unit/tracker/tracker_fixture.h"
+#include "tracker/account/arena_log.h"
 #include "tracker/account/glibc_heap.h"
 #include "tracker/account/malloc_heap.h"
 #include "tracker/account/pool_growth.h"
@@ -77,6 +78,31 @@ TEST(GlibcHeapTest, CountsTheChunksInUseOfAWholeChain) {
     EXPECT_EQ(sum(), std::nullopt);
     heap[13] = 0;
     EXPECT_EQ(sum(), std::nullopt);
+  });
+}
+
+TEST(ArenaLogTest, KeepsWhenEachWindowLastChanged) {
+  WithTables([](Tables& tables) {
+    std::vector<char> bytes(kMiB);
+    Block arena{.id = BlockId{1}, .address = Range::At(bytes.data(), kMiB).begin, .size = kMiB};
+    ArenaLog log(tables.context);
+    const auto check = [&] {
+      log.Check({&arena});
+      const recording::Recording recording = ReadBack(tables.context.writer);
+      EXPECT_EQ(recording.All<recording::ArenaRecord>().size(), 1);
+      return recording.All<recording::ArenaRecord>().front().record;
+    };
+    const ProgramTime first = tables.Wait(kSecond);
+    EXPECT_FALSE(check().rewritten.IsSet());
+    bytes[0] = 1;
+    const ProgramTime second = tables.Wait(kSecond);
+    const recording::ArenaRecord record = check();
+    EXPECT_EQ(record.changed[0], second);
+    EXPECT_EQ(record.changed[1], first);
+    EXPECT_EQ(record.rewritten, second);
+    // Another arena takes the record of the one that has gone.
+    arena.id = BlockId{2};
+    EXPECT_FALSE(check().rewritten.IsSet());
   });
 }
 
