@@ -198,7 +198,7 @@ class GrowthJudge {
         (held != pile.end() && held->owner->is_rightful))
       return false;
     // Threads that start and end in turn rise and fall alike, but nobody works their locals off.
-    if (held != pile.end() && !held->owner->is_one_threads && Drains(rise)) return true;
+    if (held != pile.end() && held->owner->can_be_queue && Drains(rise)) return true;
     // A warm-up, a cache that has filled and a load are all followed by more work than they took.
     const uint64_t work = SaturatingSub(At(rise.late).allocated, At(rise.begin).allocated);
     const uint64_t work_after =

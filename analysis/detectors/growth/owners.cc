@@ -49,6 +49,16 @@ std::string Resettable(const Heap& heap, const Path& path) {
   return "";
 }
 
+// By a sample, since the paths along a linked list are as long as the list.
+bool HasMostOf(const Heap& heap, const GraphEdge& root,
+               const std::vector<const HeldBlock*>& blocks) {
+  constexpr size_t kMostSampledPaths = 64;
+  int lead = 0;
+  for (size_t i = 0; i < blocks.size(); i += 1 + (blocks.size() / kMostSampledPaths))
+    lead += heap.PathTo(blocks[i]->node)[0] == &root ? 1 : -1;
+  return lead > 0;
+}
+
 }  // namespace
 
 std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::StackId stack,
@@ -87,7 +97,8 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
               .is_from_file = (block.fate & recording::kFromFile) != 0,
               .count = blocks.size()};
   owner.is_one_of_several = Dominators(*best).FreedByDropping(*path[0]) == 0;
-  owner.is_one_threads = !owner.is_one_of_several && IsOfWorkerThread(owner.Variable());
+  owner.can_be_queue = HasMostOf(*best, *path[0], blocks) &&
+                       (owner.is_one_of_several || !IsOfWorkerThread(owner.Variable()));
   owner.items = std::vector<std::string>(absl::StrSplit(owner.path, " -> ")).back();
   const auto site =
       std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);

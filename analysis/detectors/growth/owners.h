@@ -17,7 +17,7 @@ struct Owner {
   bool is_rebuilt = false;   // One buffer, which is copied into a larger one each time.
   bool is_from_file = false;
   bool is_one_of_several = false;  // Dropping its variable would free nothing.
-  bool is_one_threads = false;     // No thread but one worker can get at it.
+  bool can_be_queue = true;  // Most of it is in one place, which is not one worker thread's own.
   uint64_t count = 0;
   uint64_t bytes = 0;  // Of small objects, that it gained.
 

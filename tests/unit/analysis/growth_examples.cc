@@ -111,15 +111,18 @@ void AddArena(RunBuilder& run, const Arena& arena) {
 }
 
 // It fills for half of the run, and empties in the other.
-void AddBacklog(RunBuilder& run, const std::string& variable) {
+void AddBacklog(RunBuilder& run, const std::vector<std::string>& variables) {
   ProcessBuilder& process = run.AddProcess();
   const StackId stack = process.Line(7);
   SnapshotBuilder heap = process.Snapshot(kEnd / 4);
-  const uint32_t queue = heap.Path({{variable, "deque", EdgeKind::kUserRoot}});
+  std::vector<uint32_t> queues;
+  queues.reserve(variables.size());
+  for (const std::string& variable : variables)
+    queues.push_back(heap.Path({{variable, "deque", EdgeKind::kUserRoot}}));
   recording::CourseRecord course;
   recording::ShareCourseRecord share{.sort = Sort::kBlocks, .stack = stack};
   for (uint64_t step = 0; step <= kSteps; ++step) {
-    heap.Block(heap.Path({{"[0]", "bytes"}}, queue), stack, kLarge / kSteps);
+    heap.Block(heap.Path({{"[0]", "bytes"}}, queues[step % queues.size()]), stack, kLarge / kSteps);
     course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), kLarge * step};
     share.kibibytes[step] = kLarge / kKiB * std::min(step, kSteps - step) / (kSteps / 2);
   }
@@ -173,7 +176,13 @@ std::vector<Example> GrowthExamples() {
        }},
       {"AnotherThreadCanWorkItOff", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
-         AddBacklog(run, faulty ? "main() local jobs" : "thread 'reader' main() local jobs");
+         AddBacklog(run, {faulty ? "main() local jobs" : "thread 'reader' main() local jobs"});
+       }},
+      {"BacklogIsInOnePlace", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         std::vector<std::string> variables = {"global a", "global b", "global c"};
+         variables.resize(faulty ? 1 : 3);
+         AddBacklog(run, variables);
        }},
       {"UsersLoopMadeIt", kGrowingUnheld, kSuspected,
        [](RunBuilder& run, bool faulty) {

@@ -92,14 +92,16 @@ TEST(ArenaLogTest, KeepsWhenEachWindowLastChanged) {
       EXPECT_EQ(recording.All<recording::ArenaRecord>().size(), 1);
       return recording.All<recording::ArenaRecord>().front().record;
     };
-    const ProgramTime first = tables.Wait(kSecond);
-    EXPECT_FALSE(check().rewritten.IsSet());
+    tables.Wait(kSecond);
+    const recording::ArenaRecord first = check();
+    EXPECT_FALSE(first.rewritten.IsSet());
     bytes[0] = 1;
-    const ProgramTime second = tables.Wait(kSecond);
-    const recording::ArenaRecord record = check();
-    EXPECT_EQ(record.changed[0], second);
-    EXPECT_EQ(record.changed[1], first);
-    EXPECT_EQ(record.rewritten, second);
+    tables.Wait(kSecond);
+    const recording::ArenaRecord second = check();
+    EXPECT_GT(second.checked, first.checked);
+    EXPECT_EQ(second.changed[0], second.checked);
+    EXPECT_EQ(second.changed[1], first.checked);
+    EXPECT_EQ(second.rewritten, second.checked);
     // Another arena takes the record of the one that has gone.
     arena.id = BlockId{2};
     EXPECT_FALSE(check().rewritten.IsSet());
