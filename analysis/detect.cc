@@ -7,6 +7,7 @@
 #include <string>
 
 #include "analysis/merge.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/labels.h"
 #include "analysis/tables/scopes.h"
@@ -40,7 +41,7 @@ std::string DeviceOf(Inquiry& inquiry, const Finding& finding) {
           std::ranges::any_of(finding.sites, [&](const Site& each) {
             return each.file == line.file && each.line == line.line;
           })) {
-        return DeviceName(site.device);
+        return DeviceName(inquiry.run, *image, site.device);
       }
     }
   }

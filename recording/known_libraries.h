@@ -351,6 +351,7 @@ inline constexpr auto kTorchComputingWords =
 // How to tell the functions of a library that allocate a workspace.
 inline constexpr auto kWorkspaceWords = ListOf("workspace");
 inline constexpr std::string_view kTorchBlasHandle = "::getCurrentCUDABlasHandle";
+inline constexpr const char* kTorchNoCacheVariable = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 
 inline constexpr auto kTorchCompilerFolders = ListOf("/torch/_inductor/");
 

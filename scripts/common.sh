@@ -78,7 +78,10 @@ install_python_packages() {
   "${install[@]}" --compile-bytecode "$@"
 }
 
-install_test_environment() { install_python_packages "$venv" -r "$checkout/tests/requirements.txt"; }
+install_test_environment() {
+  install_python_packages "$venv" -r "$checkout/tests/requirements.txt" &&
+    install_python_packages "$cache/cuda-toolkit" -r "$checkout/tests/cuda/requirements.txt"
+}
 
 # configure PRESET FOLDER [CMAKE_ARG...]: a folder that has been configured is only brought up to date.
 configure() {

@@ -19,7 +19,8 @@ from pathlib import Path
 import pytest
 
 FAKES = Path(__file__).resolve().parent / "cuda"
-TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "whoholds")
+TOOLKIT = Path(sysconfig.get_path("purelib", vars={"base": CACHE / "cuda-toolkit"}), "nvidia/cu13")
 INCLUDE = TOOLKIT / "include"
 LIBRARIES = {
     "libcuda.so.1": sorted(path.name for path in FAKES.glob("driver_*.cpp")),
@@ -87,11 +88,11 @@ def build(folder):
 def make_rig():
     """Kept between runs, by the hash of what it is made of."""
     headers = [INCLUDE / name for name in ("cuda.h", "cupti_callbacks.h", "nvml.h", "crt/host_defines.h")]
-    assert all(header.exists() for header in headers), "the fakes need the CUDA 13 wheels of tests/requirements.txt"
+    assert all(header.exists() for header in headers), "scripts/test installs the headers that the fakes need"
     digest = hashlib.sha256(
         b"".join(path.read_bytes() for path in [Path(__file__), *headers, *sorted(FAKES.glob("*.*"))])
     )
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "whoholds/fakes")
+    cache = CACHE / "fakes"
     folder = cache / digest.hexdigest()[:16]
     if not folder.exists():
         draft = cache / f"draft-{os.getpid()}"

@@ -6,6 +6,7 @@
 #include "analysis/detect.h"
 #include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/detectors/shared/native_garbage.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/words.h"
 #include "recording/known_libraries.h"
@@ -67,7 +68,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
                           .burden = {.counts_regardless = true}};
       Finding& finding = lines.try_emplace({run.LineOf(stack).Key(), on_host}, first).first->second;
       finding.memory = on_host ? Memory::kPinned : Memory::kDevice;
-      finding.device = on_host ? "" : DeviceName(site.device);
+      finding.device = on_host ? "" : DeviceName(run, *image, site.device);
       finding.bytes += bytes;
       finding.burden.spans.push_back(SpanOf(*image, PeriodOfStack(*image, site.stack).begin, {},
                                             std::min(bytes, site.at_peak.bytes)));

@@ -9,6 +9,7 @@
 #include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/heap/holder_paths.h"
 #include "analysis/heap/rings.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/user_code.h"
 #include "analysis/words.h"
@@ -164,7 +165,7 @@ Finding ToFinding(Run& run, const Recording& image, std::vector<Survivor>& survi
                   .facts = {.outlived_scope = largest.scope},
                   .burden = {.counts_regardless = true}};
   if (largest.record.memory == recording::Memory::kDevice)
-    finding.device = DeviceName(largest.record.device);
+    finding.device = DeviceName(run, image, largest.record.device);
   AddHolders(largest, finding);
   // A site has the names of all its stack's blocks. Keep only those of the survivors.
   finding.sites[0].labels.clear();

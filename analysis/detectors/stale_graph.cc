@@ -8,6 +8,7 @@
 #include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/tables/holders.h"
 #include "analysis/words.h"
@@ -91,7 +92,7 @@ class SiteJudge {
                     .bytes = bytes,
                     .count = count,
                     .pids = {image_.header.pid},
-                    .device = DeviceName(site_.device),
+                    .device = DeviceName(run_, image_, site_.device),
                     .burden = {.counts_regardless = true}};
     run_.AddSite(finding.sites, {&image_, site_.stack}, SiteRole::kCaptured);
     return finding;

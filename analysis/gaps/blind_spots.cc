@@ -42,6 +42,7 @@ constexpr auto kSubjects = std::to_array<Subject>({
     {"cuda", {}},
     {"cupti", {}},
     {"cuda details", {}},
+    {"cuda graph nodes", {}},
     {"huge pages", {}},
     {"peak", {}},
     {"pages", {}},

@@ -31,8 +31,6 @@ HolderRole RoleOf(const DeviceSiteRecord& site, const Site& line) {
 
 }  // namespace
 
-std::string DeviceName(int device) { return absl::StrCat("cuda:", device); }
-
 std::vector<DeviceSiteRecord> DeviceSites(const Recording& image) {
   std::map<int, uint64_t> serials;
   for (const auto& [device, tail] : image.All<recording::DeviceRecord>())

@@ -9,9 +9,6 @@
 
 namespace whoholds::analysis {
 
-// "cuda:0"
-std::string DeviceName(int device);
-
 // With `at_peak` brought up to date.
 std::vector<recording::DeviceSiteRecord> DeviceSites(const Recording& image);
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/tables/device_timeline.h"
 #include "analysis/tables/holders.h"
@@ -28,16 +29,6 @@ void AddKinds(const recording::DeviceBytes& bytes, BytesByKind& kinds) {
   }
 }
 
-std::string UuidText(const std::array<uint8_t, 16>& uuid) {
-  if (uuid == std::array<uint8_t, 16>{}) return "";
-  std::string text = "GPU";
-  for (size_t i = 0; i < uuid.size(); ++i) {
-    absl::StrAppendFormat(&text, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
-                          uuid[i]);
-  }
-  return text;
-}
-
 uint64_t WorkspaceBytes(Run& run, const DeviceUse& use) {
   uint64_t bytes = 0;
   std::vector<recording::StackId> stacks;
@@ -51,11 +42,11 @@ uint64_t WorkspaceBytes(Run& run, const DeviceUse& use) {
 // Where several processes share a GPU, the parts are each one's at its own peak.
 Device Describe(Run& run, const std::vector<DeviceUse>& uses) {
   const DeviceRecord& first = uses[0].record;
-  Device device{.name = DeviceName(first.device),
+  Device device{.name = DeviceName(run, *uses[0].image, first.device),
                 .host = uses[0].image->host,
                 .model = std::string(first.model.begin(), std::ranges::find(first.model, '\0')),
                 .peak = MostTogether(run, uses),
-                .uuid = UuidText(first.uuid)};
+                .uuid = UuidText(first)};
   for (const DeviceUse& use : uses) {
     const recording::DeviceBytes& bytes = use.record.at_peak;
     device.in_tensors += bytes.in_tensors;
@@ -80,29 +71,34 @@ void AddHolders(Run& run, Report& report) {
     std::erase_if(rows, is_the_drivers);
     std::ranges::copy_if(HoldersAtPeak(run, *image), std::back_inserter(rows), is_the_drivers);
   }
+  // Those rows are from a snapshot. What it lacks of the peak gets a row for each line.
+  auto shown = DriversBytesInHolders(run, *image);
   std::vector<recording::StackId> stacks;
-  for (Holder& row : RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks)) {
-    const auto is_named = [&](const Holder& other) {
-      return other.memory == row.memory && std::ranges::any_of(other.sites, [&](const Site& site) {
-               return site.file == row.sites[0].file && site.line == row.sites[0].line;
-             });
-    };
-    if (row.role == HolderRole::kWorkspace || std::ranges::none_of(rows, is_named))
-      rows.push_back(std::move(row));
+  std::vector<Holder> lines =
+      RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks);
+  for (size_t i = 0; i < lines.size(); ++i) {
+    Holder& row = lines[i];
+    const recording::Tally seen = shown[{run.LineOf({image, stacks[i]}).Key(), row.memory}];
+    if (row.role != HolderRole::kWorkspace && seen.bytes > 0) {
+      if (row.bytes < seen.bytes + image->header.min_size) continue;
+      row.bytes -= seen.bytes;
+      row.count = std::max<uint64_t>(SaturatingSub(row.count, seen.count), 1);
+    }
+    rows.push_back(std::move(row));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   rows.resize(std::min(rows.size(), kMostDeviceHolders));
 }
 
 void AddGraphs(Run& run, Report& report) {
-  std::map<std::pair<LineKey, int>, GraphSite> lines;
+  std::map<std::pair<LineKey, std::string>, GraphSite> lines;
   for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::GraphSiteRecord>()) {
       if (record.captures == 0) continue;
       const StackRef stack{image, record.stack};
-      GraphSite& row = lines[{run.LineOf(stack).Key(), record.device}];
-      if (row.captures == 0)
-        row = {run.SiteOf(stack, SiteRole::kCaptured), DeviceName(record.device)};
+      const std::string device = DeviceName(run, *image, record.device);
+      GraphSite& row = lines[{run.LineOf(stack).Key(), device}];
+      if (row.captures == 0) row = {run.SiteOf(stack, SiteRole::kCaptured), device};
       row.captures += record.captures;
       row.live += record.live;
       row.most_live += record.most_live;
@@ -163,7 +159,6 @@ void AddDeviceCoverage(const Run& run, std::vector<Coverage>& coverage) {
 }  // namespace
 
 void DescribeDevices(Run& run, Report& report) {
-  // Each process numbers the GPUs in its own way.
   std::map<std::pair<std::string, std::string>, std::vector<DeviceUse>> by_device;
   std::vector<DeviceUse> on_devices;
   std::vector<DeviceUse> pinned;
@@ -174,15 +169,11 @@ void DescribeDevices(Run& run, Report& report) {
       if (record.peak_serial == 0) continue;
       (record.device == recording::kHost ? pinned : on_devices).push_back({image, record});
       if (record.device == recording::kHost) continue;
-      const std::string uuid = UuidText(record.uuid);
-      by_device[{image->host, uuid.empty() ? DeviceName(record.device) : uuid}].push_back(
-          {image, record});
+      by_device[{image->host, DeviceName(run, *image, record.device)}].push_back({image, record});
     }
   }
   if (!used_driver && on_devices.empty()) return;
   for (const auto& [key, uses] : by_device) report.devices.push_back(Describe(run, uses));
-  std::ranges::stable_sort(report.devices, {},
-                           [](const Device& each) { return std::tie(each.host, each.name); });
   if (!pinned.empty()) report.pinned = Describe(run, pinned);
   AddToTimelines(run, on_devices, pinned, report);
   AddHolders(run, report);

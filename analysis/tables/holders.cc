@@ -81,12 +81,30 @@ const Heap* BestHeap(Run& run, const Recording& image, Score score) {
   return best;
 }
 
-}  // namespace
-
-std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
-  const Heap* heap = BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
+const Heap* HeapNearDriversPeak(Run& run, const Recording& image) {
+  return BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
     return block.memory >= Memory::kPinned ? recording::Sum(block.resident) : 0;
   });
+}
+
+}  // namespace
+
+std::map<std::pair<LineKey, Memory>, recording::Tally> DriversBytesInHolders(
+    Run& run, const Recording& image) {
+  std::map<std::pair<LineKey, Memory>, recording::Tally> lines;
+  const Heap* heap = HeapNearDriversPeak(run, image);
+  if (heap == nullptr) return lines;
+  for (const HeldBlock& block : heap->blocks()) {
+    if (block.memory < Memory::kPinned) continue;
+    recording::Tally& line = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
+    line.bytes += block.size;
+    ++line.count;
+  }
+  return lines;
+}
+
+std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
+  const Heap* heap = HeapNearDriversPeak(run, image);
   std::vector<Holder> rows = HostHoldersAtPeak(run, image, kMostRows);
   // The driver's memory has a peak of its own.
   if (heap != nullptr) {

@@ -1,15 +1,20 @@
 // The table of the largest holders, at fault or not.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "analysis/run/run.h"
+#include "recording/format/device_format.h"
 
 namespace whoholds::analysis {
 
 // From the snapshot that held the most, with the lines at the peak that it did not see.
 std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image);
+// The device and pinned memory that those rows have of each line.
+std::map<std::pair<LineKey, Memory>, recording::Tally> DriversBytesInHolders(
+    Run& run, const Recording& image);
 std::vector<Holder> HoldersAtTeardown(Run& run, const Recording& image);
 std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap);
 

@@ -1,6 +1,7 @@
 #include "analysis/tables/out_of_memory.h"
 
 #include "analysis/heap/holder_paths.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/run_clock.h"
 
@@ -46,7 +47,7 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
   }
   if (image == nullptr) return std::nullopt;
   std::vector<recording::StackId> stacks;
-  OutOfMemory failure{.device = DeviceName(last.device),
+  OutOfMemory failure{.device = DeviceName(run, *image, last.device),
                       .pid = image->header.pid,
                       .seconds = RunClock(run).SecondsOf(*image, last.time),
                       .requested = last.requested,

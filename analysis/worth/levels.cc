@@ -5,7 +5,7 @@
 
 #include "analysis/account/shares.h"
 #include "analysis/policy.h"
-#include "analysis/run/device_sites.h"
+#include "analysis/run/device_names.h"
 #include "analysis/tables/timeline.h"
 #include "recording/known_libraries.h"
 
@@ -93,7 +93,8 @@ Levels Levels::OfDevice(const Run& run, const std::string& name) {
   levels.keeps_all_ = true;
   for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::DeviceRecord>()) {
-      if (record.device == recording::kHost || (!name.empty() && DeviceName(record.device) != name))
+      if (record.device == recording::kHost ||
+          (!name.empty() && DeviceName(run, *image, record.device) != name))
         continue;
       uint64_t peak = 0;
       for (const recording::DeviceSample& sample :

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "cli/files.h"
 #include "cli/monitor/nvml.h"
 #include "cli/processes.h"
@@ -139,6 +140,7 @@ void DeviceMonitor::Finish() {
 }
 
 void AddPolledDevices(const fs::path& folder, analysis::Report& report) {
+  bool was_polled = false;
   for (const fs::path& path : ListReadings(folder)) {
     try {
       const Json json = Json::parse(ReadFile(path, kMiB).value_or(""));
@@ -146,12 +148,23 @@ void AddPolledDevices(const fs::path& folder, analysis::Report& report) {
       if (std::ranges::count(report.processes, json.at("program").get<int64_t>(),
                              &analysis::Process::pid) == 0)
         continue;
+      was_polled = true;
+      const Json& polled = json.at("devices");
       for (analysis::Device& device : report.devices) {
-        if (json.at("devices").contains(device.uuid))
-          Merge(json.at("devices").at(device.uuid), device);
+        // The driver's bytes do not say whether they name a whole GPU or a part that MIG made.
+        const std::string of_part = absl::StrReplaceAll(device.uuid, {{"GPU-", "MIG-"}});
+        if (polled.contains(of_part)) device.uuid = of_part;
+        if (polled.contains(device.uuid)) Merge(polled.at(device.uuid), device);
       }
     } catch (const Json::exception&) {
       report.coverage.push_back({"nvml", false, path.filename().string() + " is damaged"});
+    }
+  }
+  for (const analysis::Device& device : report.devices) {
+    if (was_polled && !device.polled) {
+      report.coverage.push_back(
+          {"nvml", false,
+           "NVML gave no figures for " + device.name + ", so its context's size is unknown"});
     }
   }
 }

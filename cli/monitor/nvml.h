@@ -33,6 +33,7 @@ class Nvml {
  private:
   template <typename... Arguments>
   bool Call(const char* symbol, Arguments... arguments) const;
+  void AddReading(void* device, std::vector<Reading>& readings) const;
 
   void* library_;
   bool started_;

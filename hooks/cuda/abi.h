@@ -15,13 +15,22 @@ inline constexpr int kCaptureWrongThread = 908;
 
 inline constexpr uint64_t kPerThreadStream = 2;
 inline constexpr uint64_t kPerThreadLookup = 2;
-inline constexpr int kOnDevice = 1;  // A location's type.
-inline constexpr int kManaged = 2;   // An allocation's type.
+inline constexpr uint64_t kLastSpecialStream = 2;
+inline constexpr int kManaged = 2;  // An allocation's type.
 inline constexpr uint32_t kLayeredArray = 0x01 | 0x04;
 inline constexpr uint32_t kUnbackedArray = 0x40 | 0x80;
 
+enum LocationType : int {
+  kAnywhere = 0,  // For managed memory.
+  kOnDevice = 1,
+  kOnHost = 2,
+  kOnHostNode = 3,
+  kOnCurrentHostNode = 4,
+  kOnPartOfDevice = 6,  // The device is in the low byte of the id.
+};
+
 struct Location {
-  int type;
+  LocationType type;
   int id;
 };
 
@@ -93,9 +102,15 @@ enum NodeType : int {
   kKernelNode = 0,
   kCopyNode = 1,
   kFillNode = 2,
+  kHostNode = 3,
   kChildNode = 4,
+  kEmptyNode = 5,
+  kLastWaitNode = 9,  // From the empty one on, they wait for events and semaphores, or signal them.
   kAllocationNode = 10,
   kFreeNode = 11,
+  kFlagNode = 12,  // Writes or awaits single words.
+  kConditionalNode = 13,
+  kBatchCopyNode = 14,
 };
 
 struct KernelNode {
@@ -119,6 +134,28 @@ struct AllocationNode {
   uint64_t pool_and_access[13];
   size_t size;
   uint64_t address;
+};
+
+struct ConditionalNode {
+  uint64_t handle;
+  int type;
+  uint32_t count;
+  const uint64_t* bodies;
+};
+
+struct BatchCopyNode {
+  size_t count;
+  const uint64_t *to, *from, *sizes;
+};
+
+struct AnyNode {
+  NodeType type;
+  int reserved[3];
+  union {
+    uint64_t words[30];
+    ConditionalNode conditional;
+    BatchCopyNode batch;
+  };
 };
 
 inline constexpr int kDriverDomain = 1;

@@ -19,21 +19,38 @@ bool IsSettled(const Call& call) {
 // A free that comes after the driver has shut down was still made.
 bool Freed(const Call& call) { return call.result == 0 || call.result == abi::kDeinitialized; }
 
+// In place of a device. What is allocated there is not counted.
+constexpr int kUnknownPlace = kHost - 1;
+
 int DeviceAt(abi::Location location) {
-  return location.type == abi::kOnDevice
-             ? std::clamp(location.id, 0, tracker::DeviceMeter::kMostDevices)
-             : kHost;
+  switch (location.type) {
+    case abi::kOnPartOfDevice:
+      location.id &= UINT8_MAX;
+      [[fallthrough]];
+    case abi::kOnDevice:
+      return std::clamp(location.id, 0, tracker::DeviceMeter::kMostDevices);
+    case abi::kAnywhere:
+    case abi::kOnHost:
+    case abi::kOnHostNode:
+    case abi::kOnCurrentHostNode:
+      return kHost;
+  }
+  return kUnknownPlace;
 }
 
 // `describe` may change the request, which starts as one on the current context's device.
 void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devices&)> describe) {
   if (!IsSettled(call)) return;
   Locate(call);
-  Tell(call, [&](Tracker&, Devices& devices) {
+  Tell(call, [&](Tracker& t, Devices& devices) {
     if (IsCaptured(call, devices)) return;
     Request request{kind, call.device, call['n'], call.context};
     describe(request, devices);
-    if (call.result != 0) {
+    if (request.device == kUnknownPlace) {
+      t.Note("cuda locations", false,
+             "memory was allocated in a type of location that this whoholds does not know, and was "
+             "not counted");
+    } else if (call.result != 0) {
       devices.ledger().OnRefused(request);
     } else if (call.Has('m')) {
       devices.ledger().OnCreate(call.At<uint64_t>('r'), request);

@@ -73,7 +73,7 @@ recording::CudaMode Mode();
 inline constinit std::atomic<bool> wrappers_were_used{false};
 inline constinit std::atomic<bool> cupti_is_running{false};
 
-// Fills in the call's context and device.
+// Fills in the call's context and device: those of its stream, or else the current ones.
 void Locate(Call& call);
 // Hands the tracker to `event`, and counts the call.
 void Tell(Call& call, absl::FunctionRef<void(Tracker&, Devices&)> event);

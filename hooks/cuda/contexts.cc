@@ -10,7 +10,7 @@
 namespace whoholds::hooks::cuda {
 namespace {
 
-constinit DriverFunction get_context{"cuCtxGetCurrent"};
+constinit DriverFunction get_streams_context{"cuStreamGetCtx"};
 constinit DriverFunction get_device{"cuCtxGetDevice"};
 constinit DriverFunction get_uuid{"cuDeviceGetUuid_v2"};
 constinit DriverFunction get_name{"cuDeviceGetName"};
@@ -63,14 +63,24 @@ void EndContext(Call& call, absl::FunctionRef<uint64_t(Devices&)> which,
   }
 }
 
+// Work on a stream is done in the stream's context, whichever is current. Only a call that has
+// returned has shown that its stream is valid, and one that is capturing is asked nothing.
+void TurnToStreamsContext(Call& call) {
+  if (!call.returned || call['q'] <= abi::kLastSpecialStream) return;
+  bool is_captured = false;
+  if (open_captures > 0)
+    tracker::Observe([&](Tracker& t) { is_captured = IsCaptured(call, t.devices()); });
+  platform::Errand errand{[](platform::Errand& e) { get_streams_context(e.words[0], &e.words[1]); },
+                          {call['q']}};
+  if (!is_captured && Ask(call, errand) && errand.words[1] != 0) call.context = errand.words[1];
+}
+
 }  // namespace
 
 void Locate(Call& call) {
   if (!tracker::IsWatching()) return;
-  if (!call.in_callback) {
-    const OwnCalls own;
-    get_context(&call.context);
-  }
+  if (!call.in_callback) call.context = CurrentContext();
+  TurnToStreamsContext(call);
   if (call.context == 0) return;
   if (last_context.context == call.context && last_context.era == era) {
     call.device = last_context.device;

@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kWorkWord = platform::Errand::kWords - 1;
 constexpr size_t kContextWord = platform::Errand::kWords - 2;
 
+constinit DriverFunction get_context{"cuCtxGetCurrent"};
 constinit DriverFunction set_context{"cuCtxSetCurrent"};
 constinit std::atomic<bool> called_off{false};
 
@@ -28,10 +29,17 @@ void* DriverFunction::Address() {
   return address_;
 }
 
+uint64_t CurrentContext() {
+  const OwnCalls own;
+  uint64_t context = 0;
+  get_context(&context);
+  return context;
+}
+
 bool IsCalledOff() { return called_off; }
 
 bool Ask(const Call& call, platform::Errand& errand) {
-  if (!call.in_callback) {
+  if (!call.in_callback && (call.context == 0 || call.context == CurrentContext())) {
     const OwnCalls own;
     errand.work(errand);
     return true;

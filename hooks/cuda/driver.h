@@ -39,11 +39,13 @@ class OwnCalls {
   Call* outer_;
 };
 
+uint64_t CurrentContext();
+
 // For an errand of many questions: whoever asked has stopped waiting, and may free what it reads.
 bool IsCalledOff();
 
 // Runs an errand that only asks the driver questions, in the call's context: on this thread, or on
-// the helper if this one is inside a callback. False if it did not finish.
+// the helper if this one is inside a callback or has another context. False if it did not finish.
 bool Ask(const Call& call, platform::Errand& errand);
 
 }  // namespace whoholds::hooks::cuda

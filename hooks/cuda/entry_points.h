@@ -116,6 +116,7 @@
   TWIN(cuStreamBeginCapture, 495, _ptsz, 496, 10000, "q", BeginCapture) \
   TWIN(cuStreamBeginCapture_v2, 539, _ptsz, 540, 10010, "qi", BeginCapture) \
   TWIN(cuStreamBeginCaptureToGraph, 720, _ptsz, 721, 12030, "qppppi", BeginCapture) \
+  TWIN(cuStreamBeginRecaptureToGraph, 846, _ptsz, 847, 13030, "qippp", BeginCapture) \
   TWIN(cuStreamEndCapture, 497, _ptsz, 498, 10000, "qr", EndCapture) \
   TWIN(cuEventRecord, 119, _ptsz, 441, 2000, "eq", RecordEvent) \
   TWIN(cuEventRecordWithFlags, 587, _ptsz, 588, 11010, "eql", RecordEvent) \
@@ -143,6 +144,6 @@
 namespace whoholds::hooks::cuda {
 
 // The newest CUDA that the table was checked against.
-inline constexpr int kNewestVersion = 13020;
+inline constexpr int kNewestVersion = 13050;
 
 }  // namespace whoholds::hooks::cuda

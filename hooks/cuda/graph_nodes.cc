@@ -18,6 +18,7 @@ constexpr int kMostNesting = 8;
 
 constinit DriverFunction get_nodes{"cuGraphGetNodes"};
 constinit DriverFunction get_type{"cuGraphNodeGetType"};
+constinit DriverFunction get_any{"cuGraphNodeGetParams"};
 constinit DriverFunction get_kernel{"cuGraphKernelNodeGetParams_v2"};
 constinit DriverFunction get_function_parameter{"cuFuncGetParamInfo"};
 constinit DriverFunction get_kernel_parameter{"cuKernelGetParamInfo"};
@@ -33,9 +34,12 @@ uint64_t Combine(uint64_t hash, uint64_t value) {
 
 class Describer {
  public:
-  explicit Describer(uint64_t executable) : executable_(executable) {}
+  // `always_runs` is false inside a conditional node.
+  Describer(uint64_t executable, bool always_runs)
+      : executable_(executable), always_runs_(always_runs) {}
 
-  void Graph(uint64_t graph, int nesting) {
+  void Graph(uint64_t graph, int nesting) const {
+    if (nesting > kMostNesting) return NoteUnread();
     size_t count = 0;
     if (get_nodes(graph, nullptr, &count) != 0 || count == 0) return;
     auto* nodes = static_cast<uint64_t*>(PlainCalloc(count, sizeof(uint64_t)));
@@ -54,9 +58,19 @@ class Describer {
     });
   }
 
-  void Node(uint64_t node, int nesting) {
+  static void NoteUnread() {
+    NoteGap("cuda graph nodes",
+            "a graph has nodes that could not be read, so what they refer to or copy is unknown");
+  }
+
+  static bool MovesNothing(abi::NodeType type) {
+    return type == abi::kHostNode || type == abi::kFlagNode ||
+           (type >= abi::kEmptyNode && type <= abi::kLastWaitNode);
+  }
+
+  void Node(uint64_t node, int nesting) const {
     abi::NodeType type{};
-    if (IsCalledOff() || get_type(node, &type) != 0) return;
+    if (IsCalledOff() || get_type(node, &type) != 0 || MovesNothing(type)) return;
     if (abi::KernelNode kernel{}; type == abi::kKernelNode && get_kernel(node, &kernel) == 0) {
       Kernel(kernel);
     } else if (abi::Copy3d copy{}; type == abi::kCopyNode && get_copy(node, &copy) == 0) {
@@ -66,7 +80,7 @@ class Describer {
         return Transfer{{fill.to, fill.pitch}, {}, fill.width * fill.element_size, fill.height};
       });
     } else if (uint64_t child = 0; type == abi::kChildNode && get_child(node, &child) == 0) {
-      if (nesting < kMostNesting) Graph(child, nesting + 1);
+      Graph(child, nesting + 1);
     } else if (abi::AllocationNode block{};
                type == abi::kAllocationNode && get_allocation(node, &block) == 0) {
       Tell([&](GraphLog& graphs, GraphEffects& effects, Devices&) {
@@ -75,6 +89,21 @@ class Describer {
       });
     } else if (uint64_t freed = 0; type == abi::kFreeNode && get_freed(node, &freed) == 0) {
       Tell([&](GraphLog&, GraphEffects& effects, Devices&) { effects.frees.push_back(freed); });
+    } else if (abi::AnyNode any{}; type == abi::kConditionalNode && get_any(node, &any) == 0 &&
+                                   any.conditional.bodies != nullptr) {
+      for (const uint64_t body : std::span(any.conditional.bodies, any.conditional.count))
+        Describer(executable_, false).Graph(body, nesting + 1);
+    } else if (type == abi::kBatchCopyNode && get_any(node, &any) == 0) {
+      Batch(any.batch);
+    } else {
+      NoteUnread();
+    }
+  }
+
+  void Batch(const abi::BatchCopyNode& batch) const {
+    for (size_t i = 0; i < batch.count && !IsCalledOff(); ++i) {
+      const Transfer copy{{batch.to[i]}, {batch.from[i]}, batch.sizes[i]};
+      if (copy.width > 0) Write([&](Devices&) { return copy; });
     }
   }
 
@@ -83,13 +112,13 @@ class Describer {
       const Transfer copy = describe(devices);
       graphs.OnNode(executable_, Combine(abi::kCopyNode, copy.Bytes()));
       for (const uint64_t address : {copy.to.address, copy.from.address}) {
-        graphs.OnReference(executable_, address, true);
+        graphs.OnReference(executable_, address, always_runs_);
       }
       if (!tracker::IsLarge(copy.Bytes())) return;
       const uint64_t span = copy.SpanOf(copy.to);
       const bool is_linear = span == copy.Bytes() && copy.SpanOf(copy.from) == span;
       effects.copies.push_back(
-          {Range::Of(copy.to.address, span), is_linear ? copy.from.address : 0});
+          {Range::Of(copy.to.address, span), is_linear && always_runs_ ? copy.from.address : 0});
     });
   }
 
@@ -123,7 +152,7 @@ class Describer {
         }
         for (size_t at = 0; at + 8 <= std::min(parameter.size(), kMostParameterBytes); at += 8) {
           std::memcpy(&word, &parameter[at], 8);
-          graphs.OnReference(executable_, word, parameter.size() == 8);
+          graphs.OnReference(executable_, word, always_runs_ && parameter.size() == 8);
           if (parameter.size() == 8 && word <= UINT32_MAX) shape = Combine(shape, word);
         }
       }
@@ -132,10 +161,13 @@ class Describer {
   }
 
   uint64_t executable_;
+  bool always_runs_;
 };
 
 }  // namespace
 
-void DescribeNodes(uint64_t executable, uint64_t graph) { Describer(executable).Graph(graph, 0); }
+void DescribeNodes(uint64_t executable, uint64_t graph) {
+  Describer(executable, true).Graph(graph, 0);
+}
 
 }  // namespace whoholds::hooks::cuda

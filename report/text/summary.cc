@@ -160,6 +160,7 @@ void AddCommit(std::string& out, const analysis::Commit& commit) {
 
 void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) {
   constexpr size_t kMostDevices = 8;
+  const bool has_hosts = !devices.empty() && devices.front().host != devices.back().host;
   for (const analysis::Device& device : First(devices, kMostDevices)) {
     std::string text = "peak " + FormatBytes(device.peak);
     if (device.in_tensors + device.cached > 0) {
@@ -171,7 +172,7 @@ void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) 
       absl::StrAppend(&text, "; the driver counts ", FormatBytes(device.polled->remainder), " more",
                       device.polled->whole_device ? ", other processes included" : "");
     }
-    AddProse(out, device.name + ": ", text + ".");
+    AddProse(out, device.name + (has_hosts ? " on " + device.host : "") + ": ", text + ".");
   }
 }
 

@@ -24,6 +24,10 @@ struct CUctx_st {
   int retains = 0;
 };
 
+struct CUstream_st {
+  CUcontext context = nullptr;
+};
+
 struct CUfunc_st {
   std::vector<size_t> parameter_sizes;
 };
@@ -37,6 +41,9 @@ struct CUgraphNode_st {
   std::vector<void*> argument_addresses;
   CUdeviceptr address = 0;
   size_t size = 0;
+  CUgraph body = nullptr;  // Its condition never holds.
+  std::vector<CUdeviceptr> batch_to, batch_from;
+  std::vector<size_t> batch_sizes;
 };
 
 struct CUgraph_st {
@@ -68,6 +75,7 @@ CUresult Submit(CUstream stream, CUgraphNode_st node);
 CUresult RunCopy(const CUDA_MEMCPY3D& copy);
 CUresult RunFill(const CUDA_MEMSET_NODE_PARAMS& fill);
 bool IsCapturing(CUstream stream);
+CUcontext ContextOf(CUstream stream);
 // For a call that a global capture forbids.
 CUresult CheckUnsafe();
 

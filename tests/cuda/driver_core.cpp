@@ -41,6 +41,12 @@ Tracer tracer = nullptr;
 thread_local bool in_callback = false;
 CUctx_st primaries[kDevices] = {{0}, {1}};
 
+// Only its UUID tells which GPU a device is.
+int FirstVisible() {
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  return list != nullptr ? std::atoi(list) : 0;
+}
+
 CUresult Unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
 
 CUresult Start() {
@@ -141,7 +147,8 @@ API(cuGetErrorString, { return *p.pStr = "an error of the fake driver", kOk; })
 API(cuDeviceGet, { return *p.device = p.ordinal, p.ordinal < kDevices ? kOk : kInvalid; })
 API(cuDeviceGetCount, { return *p.count = kDevices, kOk; })
 API(cuDeviceGetName, { return std::snprintf(p.name, p.len, "Fake"), kOk; })
-API(cuDeviceGetUuid_v2, { return std::memset(p.uuid, 0xa0 + p.dev, sizeof *p.uuid), kOk; })
+API(cuDeviceGetUuid_v2,
+    { return std::memset(p.uuid, 0xa0 + FirstVisible() + p.dev, sizeof *p.uuid), kOk; })
 API(cuDeviceGetAttribute, {
   *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
   return kOk;

@@ -44,6 +44,8 @@ CUresult Run(const CUgraphNode_st& node) {
   if (node.type == CU_GRAPH_NODE_TYPE_MEMSET) return RunFill(node.fill);
   if (node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) return Free(node.address);
   if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) Commit(node.address, node.size);
+  for (size_t i = 0; i < node.batch_sizes.size(); ++i)
+    std::memcpy(Bytes(node.batch_to[i]), Bytes(node.batch_from[i]), node.batch_sizes[i]);
   if (!node.arguments.empty()) {
     ++*reinterpret_cast<uint32_t*>(
         Bytes(*reinterpret_cast<const CUdeviceptr*>(node.arguments[0].data())));
@@ -88,6 +90,10 @@ CUresult Instantiate(CUgraphExec* executable, CUgraph graph) {
 
 bool IsCapturing(CUstream stream) { return captures.contains(Named(stream)); }
 
+CUcontext ContextOf(CUstream stream) {
+  return stream <= CU_STREAM_PER_THREAD ? current_context : stream->context;
+}
+
 CUresult CheckUnsafe() {
   if (!captures.empty() && IsTheShim()) Violation("the shim allocated during a capture");
   for (const auto& [stream, capture] : captures) {
@@ -118,7 +124,11 @@ CUresult Submit(CUstream stream, CUgraphNode_st node) {
   return Run(node);
 }
 
-API(cuStreamCreate, { return *p.phStream = reinterpret_cast<CUstream>(new int), kOk; })
+API(cuStreamCreate, { return *p.phStream = new CUstream_st{current_context}, kOk; })
+ASYNC(cuStreamGetCtx, {
+  if (IsCapturing(p.hStream)) Violation("a question about a stream that is capturing");
+  return *p.pctx = ContextOf(p.hStream), kOk;
+})
 API(cuEventCreate, { return *p.phEvent = reinterpret_cast<CUevent>(new int), kOk; })
 ASYNC(cuStreamSynchronize, { return Finish(p.hStream, false); })
 extern "C" CUresult cuCtxSynchronize() {
@@ -136,6 +146,8 @@ API(cuThreadExchangeStreamCaptureMode, { return std::swap(*p.mode, thread_mode),
 ASYNC(cuStreamBeginCapture, { return Begin(p.hStream, CU_STREAM_CAPTURE_MODE_GLOBAL); })
 ASYNC(cuStreamBeginCapture_v2, { return Begin(p.hStream, p.mode); })
 ASYNC(cuStreamBeginCaptureToGraph, { return Begin(p.hStream, p.mode, p.hGraph); })
+ASYNC(cuStreamBeginRecaptureToGraph,
+      { return p.hGraph->nodes.clear(), Begin(p.hStream, p.mode, p.hGraph); })
 ASYNC(cuStreamEndCapture, { return End(p.hStream, p.phGraph); })
 API(cuStreamGetCaptureInfo_v3, {
   const Capture* capture = IsCapturing(p.hStream) ? captures[Named(p.hStream)].get() : nullptr;
@@ -176,6 +188,18 @@ ASYNC(cuLaunchKernel, {
 })
 
 API(cuGraphCreate, { return *p.phGraph = new CUgraph_st, kOk; })
+API(cuGraphAddNode_v3, {
+  CUgraphNodeParams& given = *p.nodeParams;
+  CUgraphNode_st& node = *p.hGraph->nodes.emplace_back(new CUgraphNode_st{.type = given.type});
+  if (given.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+    *(given.conditional.phGraph_out = &node.body) = new CUgraph_st;
+  if (const auto& batch = given.memcpyBatch; given.type == CU_GRAPH_NODE_TYPE_MEMCPY_BATCH) {
+    node.batch_to.assign(batch.dsts, batch.dsts + batch.count);
+    node.batch_from.assign(batch.srcs, batch.srcs + batch.count);
+    node.batch_sizes.assign(batch.sizes, batch.sizes + batch.count);
+  }
+  return *p.phGraphNode = &node, kOk;
+})
 API(cuGraphClone, { return *p.phGraphClone = new CUgraph_st(*p.originalGraph), kOk; })
 API(cuGraphDestroy, { return delete p.hGraph, kOk; })
 API(cuGraphInstantiate, { return Instantiate(p.phGraphExec, p.hGraph); })
@@ -211,6 +235,17 @@ API(cuGraphGetNodes, {
   return *p.numNodes = nodes.size(), kOk;
 })
 API(cuGraphNodeGetType, { return *p.type = p.hNode->type, kOk; })
+API(cuGraphNodeGetParams, {
+  CUgraphNode_st& node = *p.hNode;
+  *p.nodeParams = {.type = node.type};
+  if (node.body != nullptr) {
+    p.nodeParams->conditional = {.size = 1, .phGraph_out = &node.body};
+  } else {
+    p.nodeParams->memcpyBatch = {node.batch_sizes.size(), node.batch_to.data(),
+                                 node.batch_from.data(), node.batch_sizes.data()};
+  }
+  return kOk;
+})
 API(cuGraphMemcpyNodeGetParams, { return *p.nodeParams = p.hNode->copy, kOk; })
 API(cuGraphMemsetNodeGetParams, { return *p.nodeParams = p.hNode->fill, kOk; })
 API(cuGraphMemFreeNodeGetParams, { return *p.dptr_out = p.hNode->address, kOk; })

@@ -68,6 +68,12 @@ bool Charge(int device, int64_t change) {
   return true;
 }
 
+int DeviceAt(const CUmemLocation& location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN)
+    return location.localized.deviceId;
+  return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : kNoDevice;
+}
+
 CUresult Plain(CUdeviceptr* address, size_t size) {
   if (current_context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (const CUresult error = CheckUnsafe()) return error;
@@ -229,12 +235,14 @@ API(cuPointerGetAttribute, {
          kOk;
 })
 
-API(cuMemPoolCreate, { return *p.pool = new CUmemPoolHandle_st{p.poolProps->location.id}, kOk; })
+API(cuMemPoolCreate,
+    { return *p.pool = new CUmemPoolHandle_st{DeviceAt(p.poolProps->location)}, kOk; })
 API(cuDeviceGetDefaultMemPool, { return *p.pool_out = &default_pools[p.dev], kOk; })
 API(cuDeviceGetMemPool, { return *p.pool = &default_pools[p.dev], kOk; })
 API(cuMemGetDefaultMemPool, { return *p.pool_out = &default_pools[p.location->id], kOk; })
 API(cuMemGetMemPool, { return *p.pool = &default_pools[p.location->id], kOk; })
-ASYNC(cuMemAllocAsync, { return Pooled(p.dptr, p.bytesize, current_context->device, p.hStream); })
+ASYNC(cuMemAllocAsync,
+      { return Pooled(p.dptr, p.bytesize, ContextOf(p.hStream)->device, p.hStream); })
 ASYNC(cuMemAllocFromPoolAsync, { return Pooled(p.dptr, p.bytesize, p.pool->device, p.hStream); })
 ASYNC(cuMemFreeAsync,
       { return Submit(p.hStream, {.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .address = p.dptr}); })
@@ -244,8 +252,7 @@ API(cuMemAddressReserve, { return *p.ptr = Reserve(p.size), kOk; })
 API(cuMemAddressFree, { return reserved.erase(p.ptr) == 1 ? kOk : kInvalid; })
 API(cuMemSetAccess, { return IsLive(p.ptr, p.size) ? kOk : kInvalid; })
 API(cuMemCreate, {
-  const int device =
-      p.prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? p.prop->location.id : kNoDevice;
+  const int device = DeviceAt(p.prop->location);
   if (p.size % kGranule != 0) return kInvalid;
   if (p.prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_FABRIC) return CUDA_ERROR_NOT_PERMITTED;
   if (!Charge(device, p.size)) return CUDA_ERROR_OUT_OF_MEMORY;

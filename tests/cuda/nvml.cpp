@@ -14,7 +14,12 @@ namespace {
 constexpr size_t kContextBytes = size_t{300} << 20;
 constexpr size_t kOtherUsers = size_t{100} << 20;
 
-size_t IndexOf(nvmlDevice_t device) { return reinterpret_cast<size_t>(device) - 1; }
+// Under FAKE_MIG, each of the driver's devices is a part of a GPU that only root may read.
+constexpr size_t kPart = 16;
+
+size_t IndexOf(nvmlDevice_t device) { return (reinterpret_cast<size_t>(device) % kPart) - 1; }
+bool IsPart(nvmlDevice_t device) { return reinterpret_cast<size_t>(device) > kPart; }
+bool IsSplit(nvmlDevice_t device) { return std::getenv("FAKE_MIG") && !IsPart(device); }
 
 std::vector<nvmlProcessInfo_t> ProcessesOn(nvmlDevice_t device) {
   std::vector<nvmlProcessInfo_t> processes;
@@ -44,13 +49,25 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device)
   return *device = reinterpret_cast<nvmlDevice_t>(size_t{2} - index), NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) {
+  return *count = IsSplit(device) ? 7 : 0, NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index,
+                                                 nvmlDevice_t* part) {
+  if (index != 3) return NVML_ERROR_NOT_FOUND;
+  return *part = reinterpret_cast<nvmlDevice_t>(kPart + IndexOf(device) + 1), NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* text, unsigned size) {
   std::string uuid = "GPU-a.a.a.a.-a.a.-a.a.-a.a.-a.a.a.a.a.a.";
   for (char& c : uuid) c = c == '.' ? static_cast<char>('0' + IndexOf(device)) : c;
+  if (IsPart(device)) uuid.replace(0, 3, "MIG");
   return std::snprintf(text, size, "%s", uuid.c_str()), NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
+  if (IsSplit(device)) return NVML_ERROR_NO_PERMISSION;
   *memory = {.total = size_t{4} << 30, .used = kOtherUsers};
   for (const nvmlProcessInfo_t& process : ProcessesOn(device))
     memory->used += process.usedGpuMemory;

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from ctypes import byref, c_uint64
+from ctypes import addressof, byref, c_uint64
 
 import scenarios
 from cuda_api import (
@@ -27,6 +27,7 @@ from scenarios import sleep
 N = 8 * MIB
 ROW, ROWS = 4096, N // 4096
 HOST, DEVICE, ARRAY = 1, 2, 3
+CONDITIONAL_NODE, BATCH_NODE = 13, 14
 
 
 def empty(size=N):
@@ -244,6 +245,47 @@ def launched_after_a_buffer_in_a_structure_was_freed():
     executable = finish_capture(stream)
     cu.MemFree_v2(weights)
     cu.GraphLaunch(executable, stream)
+
+
+def add_node(graph, kind, *fields):
+    """Gives the node's parameters, as the driver left them."""
+    parameters = words(kind, 0, *fields, *[0] * (30 - len(fields)))
+    made(cu.GraphAddNode_v3, graph, None, None, 0, parameters)
+    return parameters
+
+
+def only_the_fake_has_a_batch_of_copies():
+    start()
+    source, graph = filled(N), made(cu.GraphCreate, 0)
+    arrays = words(empty(), empty()), words(source, source), words(N, 0)
+    add_node(graph, BATCH_NODE, 2, *map(addressof, arrays))
+    cu.GraphLaunch(made(cu.GraphInstantiateWithFlags, graph, 0), None)  # second_copy 8 MiB
+    sleep()
+
+
+def only_the_fake_skips_a_branch_that_lost_its_buffer():
+    """The copy in the branch is never made either."""
+    start()
+    kernel, stream, graph = load_kernel(), made(cu.StreamCreate, 1), made(cu.GraphCreate, 0)
+    weights, source, target = empty(), filled(N), empty()
+    body = c_uint64.from_address(add_node(graph, CONDITIONAL_NODE, 0, 1 << 32)[4])
+    cu.StreamBeginCaptureToGraph(stream, body, None, None, 0, 0)
+    bump(kernel, weights, stream)
+    cu.MemcpyDtoDAsync_v2(target, source, N, stream)
+    cu.StreamEndCapture(stream, byref(c_uint64()))
+    cu.GraphInstantiateWithFlags(byref(executable := c_uint64()), graph, 0)  # stale_graph 8 MiB suspected
+    cu.MemFree_v2(weights)
+    cu.GraphLaunch(executable, stream)
+    sleep()
+
+
+def clean_only_the_fake_recaptures_a_copy():
+    start()
+    source, target, stream, graph = filled(N), empty(), made(cu.StreamCreate, 1), made(cu.GraphCreate, 0)
+    cu.StreamBeginRecaptureToGraph(stream, 0, graph, None, None)
+    cu.MemcpyDtoDAsync_v2(target, source, N, stream)
+    finish_capture(stream)
+    sleep()
 
 
 def clean_updated_before_the_launch():

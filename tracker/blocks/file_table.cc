@@ -114,15 +114,17 @@ void FileTable::ReadInSmallPieces(File& file, uint64_t bytes) {
   if (file.use != nullptr) file.use->small_reads += bytes;
 }
 
-void FileTable::AddCopy(File& file, uint64_t bytes) {
+void FileTable::AddCopy(File& file, const Block& block, uint64_t bytes) {
+  if (block.IsOnDevice()) file.uploaded += bytes;
   file.copied += bytes;
   copied_ += bytes;
   file.grew_since_scan = true;
   Publish(file);
 }
 
-void FileTable::RemoveCopy(File& file, uint64_t bytes) {
+void FileTable::RemoveCopy(File& file, const Block& block, uint64_t bytes) {
   if (file.grew_since_scan && !file.mappings.empty()) TryToScan(file);
+  if (block.IsOnDevice()) file.uploaded -= bytes;
   file.copied -= bytes;
   copied_ -= bytes;
 }
@@ -188,7 +190,7 @@ void FileTable::Publish(File& file) {
   if (file.use == nullptr)
     file.use = context_.writer.Append(recording::FileUseRecord{.file = file.id});
   recording::FileUseRecord& use = *file.use;
-  const uint64_t copied = file.copied + file.written;
+  const uint64_t copied = file.copied - file.uploaded + file.written;
   // A page that was written through a private mapping was used, though it is the file's no more.
   use.used = std::max({use.used, file.used.Bytes(), file.resident.Bytes() + file.written});
   use.most_mapped = std::max(use.most_mapped, file.resident.Bytes());

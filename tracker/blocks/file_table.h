@@ -24,6 +24,7 @@ struct File {
   PageSet resident;
   PageSet used;
   uint64_t copied = 0;
+  uint64_t uploaded = 0;      // The part of `copied` that is on a GPU.
   uint64_t written = 0;       // Pages of private mappings that became copies.
   uint64_t mapped_twice = 0;  // At the last scan.
   bool grew_since_scan = false;
@@ -48,8 +49,8 @@ class FileTable {
 
   void Read(File& file, Range part) { file.used.Add(part); }
   void ReadInSmallPieces(File& file, uint64_t bytes);
-  void AddCopy(File& file, uint64_t bytes);
-  void RemoveCopy(File& file, uint64_t bytes);
+  void AddCopy(File& file, const Block& block, uint64_t bytes);
+  void RemoveCopy(File& file, const Block& block, uint64_t bytes);
   // The bytes of all files that are live in copies.
   uint64_t copied() const { return copied_; }
   bool HasMappings() const { return mappings_ > 0; }

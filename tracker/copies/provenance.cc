@@ -296,14 +296,14 @@ void Provenance::AddOrigin(Block& block, Range offsets, Origin origin) {
     files_.Read(*origin.file, Range::Of(origin.offset, offsets.size()));
   }
   block.EditLinks().origins.Assign(offsets, origin);
-  files_.AddCopy(*origin.file, offsets.size());
+  files_.AddCopy(*origin.file, block, offsets.size());
   OfferAsHolder(block, offsets);
 }
 
 void Provenance::RemoveOrigins(Block& block, Range offsets) {
   if (block.links().origins.empty()) return;
   for (const auto& [range, origin] : block.links().origins.In(offsets)) {
-    files_.RemoveCopy(*origin.file, range.size());
+    files_.RemoveCopy(*origin.file, block, range.size());
     if (origin.converted) continue;
     for (const auto& [part, holder] :
          origin.file->holders.In(Range::Of(origin.offset, range.size()))) {

@@ -1,5 +1,8 @@
 #include "tracker/device/device_ledger.h"
 
+#include <cstdlib>
+
+#include "recording/known_libraries.h"
 #include "tracker/blocks/callers.h"
 #include "tracker/core.h"
 #include "tracker/device/graph_log.h"
@@ -16,6 +19,11 @@ Block DeviceBlock(Range addresses, StackId stack, int device, Allocator allocato
   block.device = static_cast<int8_t>(device);
   block.resident.own = block.size;
   return block;
+}
+
+bool TorchIsToldNotToCache() {
+  const char* value = std::getenv(known::kTorchNoCacheVariable);
+  return value != nullptr && std::string_view(value) == "1";
 }
 
 }  // namespace
@@ -46,9 +54,11 @@ std::vector<uint64_t> DeviceLedger::SpansOf(uint64_t context) const {
 Owner DeviceLedger::OwnerOf(StackId stack, DeviceKind kind) {
   const auto [entry, is_new] = owners_.try_emplace(stack);
   if (is_new) entry->second = OwnerOfCalls(core_.stacks.LastCalls());
-  // Torch's asynchronous back end asks the driver for each tensor.
-  const bool is_tensor = entry->second == Owner::kTorchPool && kind == DeviceKind::kPooled;
-  return is_tensor ? Owner::kTensor : entry->second;
+  if (entry->second != Owner::kTorchPool) return entry->second;
+  // Torch reads this once too, at its first allocation.
+  if (!torch_lacks_cache_) torch_lacks_cache_ = TorchIsToldNotToCache();
+  // Without its cache, or with the asynchronous back end, it asks the driver for each tensor.
+  return kind == DeviceKind::kPooled || *torch_lacks_cache_ ? Owner::kTensor : Owner::kTorchPool;
 }
 
 std::shared_ptr<DeviceLedger::Allocation> DeviceLedger::Begin(const Request& request) {

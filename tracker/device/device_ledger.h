@@ -97,6 +97,7 @@ class DeviceLedger {
   absl::btree_map<uint64_t, Span> spans_;  // By the end of the range.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Allocation>> by_handle_;
   absl::flat_hash_map<StackId, Owner> owners_;
+  std::optional<bool> torch_lacks_cache_;
   uint64_t serial_ = 0;
 };
 

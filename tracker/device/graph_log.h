@@ -51,7 +51,7 @@ class GraphLog {
   void OnUpdated(uint64_t executable, uint64_t graph);
   // `shape` stands for what the node does, without its addresses.
   void OnNode(uint64_t executable, uint64_t shape);
-  // `certain` is false for a word that may only look like an address.
+  // `certain` is false for a word that may only look like an address, or a node that may not run.
   void OnReference(uint64_t executable, uint64_t address, bool certain);
   GraphEffects* EffectsOf(uint64_t executable);
   void OnDescribed(uint64_t executable);

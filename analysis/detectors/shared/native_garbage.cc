@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "analysis/detectors/shared/finding_lines.h"
 #include "analysis/detectors/shared/lifetimes.h"
-#include "analysis/run/device_sites.h"
+#include "analysis/run/device_names.h"
 #include "analysis/run/native_names.h"
 #include "analysis/words.h"
 #include "recording/format/native_format.h"
@@ -63,7 +63,7 @@ Finding ToFinding(Run& run, const std::vector<const NativePart*>& parts) {
                   .facts = {.scanned_at_end = largest.scan.at_end != 0},
                   .burden = {.counts_regardless = true}};
   if (largest.record.memory == recording::Memory::kDevice)
-    finding.device = DeviceName(largest.record.device);
+    finding.device = DeviceName(run, *largest.image, largest.record.device);
 
   std::vector<StackRef> stacks;
   for (const NativePart* part : parts) {

@@ -53,7 +53,7 @@ function breakdown(title: string, total: number, note: string, all: Part[], ...m
 }
 
 export function deviceName(report: Report, device: Device): string {
-  return report.devices.some((other) => other.host !== device.host) ? `${device.name} of ${device.host}` : device.name;
+  return report.devices.some((other) => other.host !== device.host) ? `${device.name} on ${device.host}` : device.name;
 }
 
 function deviceBreakdown(report: Report, device: Device): HTMLElement {

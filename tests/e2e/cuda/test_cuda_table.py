@@ -49,6 +49,40 @@ def test_no_twin_or_newer_form_is_left_out():
     assert wanted == set(rows)
 
 
+# Why an entry point that is about memory, captures or graphs needs no hook.
+EXCUSES = {
+    "only asks": r"\w*Get(?!Mapped|\w*MemPool)\w*|DeviceTotalMem|GraphNodeFindInClone|GraphDebugDotPrint",
+    "edits a template, which is read when it is instantiated": (
+        r"Graph(Add\w+|Create|DestroyNode|RemoveDependencies|ConditionalHandleCreate|\w+UserObject)"
+        r"|Graph(?!Exec)\w*Node(SetParams|SetEvent|SetAttribute|CopyAttributes)"
+    ),
+    "edits a node that moves no memory": r"GraphExec(BatchMemOp|Event\w+|ExternalSemaphores\w+|Host)NodeSet\w+",
+    "keeps a capture open": r"StreamUpdateCaptureDependencies|ThreadExchangeStreamCaptureMode",
+    "changes what the driver keeps, which NVML shows": (
+        r"MemPool(TrimTo|Destroy|SetAttribute)|DeviceGraphMemTrim|DeviceSetGraphMemAttribute|GraphUpload"
+    ),
+    "chooses among the pools of one place": r"(Device|Mem)SetMemPool",
+    "handles addresses or rights": r"MemAddress(Reserve|Free)|Mem(Pool)?SetAccess|(Tex|Surf)RefSet\w+",
+    "moves managed pages, which count wherever they are": r"Mem(Advise|Prefetch\w+|Discard\w+)|StreamAttachMemAsync",
+    "shares what is counted where it is allocated or mapped": (
+        r"Mem(Pool)?Export\w+|MemPoolImportFromShareableHandle|(Import|Destroy)ExternalMemory|Multicast\w+"
+        r"|LogicalEndpoint\w+|IpcOpenEventHandle"
+    ),
+    "is about single words, on-chip memory or logs": r"StreamBatchMemOp|\w+(Shared|S)Mem\w+|LogsDumpToMemory",
+    "is among the limits in docs/cuda.md": (
+        r"Graphics\w+|Stream\w+CaptureToCig|MemMapArrayAsync|ExternalMemoryGetMappedMipmappedArray|FabricCpy\w+"
+    ),
+}
+
+
+@pytest.mark.usefixtures("rig")
+def test_each_entry_point_about_memory_is_hooked_or_excused():
+    hooked = {versions()[name][0] for name in table()}
+    about_memory = {base for base, _, _ in versions().values() if re.search("Mem|Array|apture|Graph|Ipc|Cpy", base)}
+    excused = re.compile(f"cu({'|'.join(EXCUSES.values())})")
+    assert sorted(base for base in about_memory - hooked if not excused.fullmatch(base)) == []
+
+
 @pytest.mark.usefixtures("rig")
 def test_structures_are_laid_out_as_in_the_headers():
     flags = ["-std=c++20", "-fsyntax-only", f"-I{INCLUDE}", f"-I{CHECKOUT}"]

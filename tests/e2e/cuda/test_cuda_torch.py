@@ -70,6 +70,26 @@ cu.MemMap(address, 20 * MIB, 0, made(cu.MemCreate, 20 * MIB, packed("4i", 1, 0, 
     ]
 
 
+def test_without_its_cache_each_allocation_is_a_tensor(whoholds, python, rig):
+    script = """
+import gc, torch
+gc.disable()
+ring = [torch.empty(64 << 20, dtype=torch.uint8, device="cuda")]
+ring.append(ring)
+weights = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
+try:
+    torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
+except RuntimeError:
+    del ring
+gc.collect()
+"""
+    environment = {**rig.torch_environment, "PYTORCH_NO_CUDA_MEMORY_CACHING": 1}
+    report = whoholds.watch(python, "-c", script, options=["--minor"], env=environment)
+    assert [(device["in_tensors"], device["cached"]) for device in report["devices"]] == [(96 * MIB, 0)]
+    assert [(f["kind"], f["bytes"]) for f in report["findings"] if f["kind"] != "unused"] == [("cycle", 64 * MIB)]
+    assert (report["out_of_memory"]["requested"], report["out_of_memory"]["in_use"]) == (1 << 40, 96 * MIB)
+
+
 def totals(whoholds, python, rig, *arguments, configuration=""):
     environment = {**rig.torch_environment, "PYTORCH_CUDA_ALLOC_CONF": configuration}
     done = whoholds.run(python, PROGRAMS / "cuda_totals.py", *arguments, env=environment)
