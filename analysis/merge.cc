@@ -43,6 +43,8 @@ void Merge(const Finding& finding, Finding& into) {
   into.freed_by_cut += finding.freed_by_cut;
   into.seconds = std::max(into.seconds, finding.seconds);
   into.at_peak |= finding.at_peak;
+  // Its bytes are then weighed against all the GPUs together.
+  if (into.device != finding.device) into.device.clear();
   for (const int64_t pid : finding.pids) AddOnce(into.pids, pid, SIZE_MAX);
   for (const int64_t rank : finding.ranks) AddOnce(into.ranks, rank, SIZE_MAX);
   for (const std::string& file : finding.files) AddOnce(into.files, file, kMostMergedFiles);

@@ -248,8 +248,8 @@ inline constexpr auto kReaderWords =
     ListOf("read", "readall", "readinto", "readline", "readlines", "readframes", "load", "loads",
            "loadmat", "loadtxt", "genfromtxt");
 inline constexpr std::string_view kParsesText = "loads";
-// Of the functions that run a model, in a library with kKeepsArenas.
-inline constexpr auto kInferenceWords = ListOf("run");
+// It runs a model in a library with kKeepsArenas, and returns arrays, which a snapshot can measure.
+inline constexpr std::string_view kInferenceFunction = "run";
 inline constexpr auto kReceiverWords = ListOf("recv", "recvfrom", "recvmsg");
 
 struct PythonFunction {

@@ -163,7 +163,9 @@ std::string DescribeCut(const analysis::Finding& finding) {
 std::string DescribeSaving(const analysis::Finding& finding) {
   const auto& [bytes, before, next] = finding.saving;
   if (before == 0) return "";
-  const std::string peak = finding.device.empty() ? "peak" : finding.device + "'s peak";
+  const std::string peak = !finding.device.empty() ? finding.device + "'s peak"
+                           : finding.memory == recording::Memory::kDevice ? "the GPUs' peak"
+                                                                          : "peak";
   const std::string line = next ? DescribePlace(*next) : "";
   const Unit unit = UnitFor(before);
   const uint64_t after = SaturatingSub(before, bytes);

@@ -43,9 +43,7 @@ struct IdlePart {
 IdlePart IdlePartOf(Run& run, const Recording& image, const ArenaRecord& arena) {
   IdlePart idle;
   // The arenas that it makes while it loads a model hold the weights.
-  if (!known::StartsWithWord(run.LibraryCallOf({&image, arena.stack}).function,
-                             known::kInferenceWords))
-    return idle;
+  if (run.LibraryCallOf({&image, arena.stack}).function != known::kInferenceFunction) return idle;
   for (const ProgramTime changed : arena.changed) {
     if (!changed.IsSet() ||
         ShareOfRun(image, arena.checked.Since(changed)) < policy::kUnreleasedOfRun)
@@ -53,6 +51,7 @@ IdlePart IdlePartOf(Run& run, const Recording& image, const ArenaRecord& arena) 
     idle.bytes += arena.size / arena.changed.size();
     idle.since = std::max(idle.since, changed);
   }
+  if (run.WholeHeapBetween(image, idle.since, ProgramTime::Max()) == nullptr) return {};
   idle.bytes = SaturatingSub(idle.bytes, BytesOfResults(run, image, arena));
   return idle;
 }
@@ -74,7 +73,8 @@ std::optional<Finding> FindingOf(Inquiry& inquiry, const Recording& image) {
   std::vector<StackRef> stacks;
   for (const auto& [arena, tail] : image.All<ArenaRecord>()) {
     const IdlePart idle = IdlePartOf(run, image, arena);
-    if (idle.bytes == 0 || idle.since >= last_change ||
+    if (idle.bytes == 0 ||
+        ShareOfRun(image, last_change.Since(idle.since)) < policy::kUnreleasedOfRun ||
         inquiry.claimed_stacks.contains({&image, arena.stack}))
       continue;
     const HeldSpan& span = finding.burden.spans.emplace_back(

@@ -36,10 +36,11 @@ std::string DeviceName(const Run& run, const Recording& image, int ordinal) {
   for (const Recording* each : run.images()) {
     if (each->host != image.host) continue;
     for (const auto& [device, tail] : each->All<recording::DeviceRecord>()) {
+      const bool is_asked_for = each == &image && device.device == ordinal;
       // A process may open a GPU and allocate nothing there.
-      if (device.peak_serial == 0 || UuidText(device).empty()) continue;
+      if ((device.peak_serial == 0 && !is_asked_for) || UuidText(device).empty()) continue;
       users.try_emplace(UuidText(device), FirstUser{each, device.device});
-      if (each == &image && device.device == ordinal) uuid = UuidText(device);
+      if (is_asked_for) uuid = UuidText(device);
     }
   }
   if (uuid.empty()) return absl::StrCat("cuda:", ordinal);

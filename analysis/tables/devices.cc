@@ -10,6 +10,7 @@
 #include "analysis/tables/holders.h"
 #include "analysis/tables/out_of_memory.h"
 #include "analysis/tables/peak.h"
+#include "analysis/tables/scopes.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -64,15 +65,10 @@ void AddHolders(Run& run, Report& report) {
   const Recording* image =
       std::ranges::max(run.images(), {}, [](const Recording* each) { return DevicePeak(*each); });
   std::vector<Holder>& rows = report.holders;
-  const auto is_the_drivers = [](const Holder& row) {
-    return row.memory == Memory::kDevice || row.memory == Memory::kPinned;
-  };
-  if (image != LargestImage(run)) {
-    std::erase_if(rows, is_the_drivers);
-    std::ranges::copy_if(HoldersAtPeak(run, *image), std::back_inserter(rows), is_the_drivers);
-  }
-  // Those rows are from a snapshot. What it lacks of the peak gets a row for each line.
-  auto shown = DriversBytesInHolders(run, *image);
+  TallyByLine shown;
+  for (Holder& row : DriversHoldersNearPeak(run, *image, shown))
+    AddNames(rows.emplace_back(std::move(row)));
+  // What those rows lack of the peak gets a row for each line.
   std::vector<recording::StackId> stacks;
   std::vector<Holder> lines =
       RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks);

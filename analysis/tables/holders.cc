@@ -18,13 +18,14 @@ constexpr size_t kMostRows = 15;
 constexpr size_t kMostSites = 3;
 constexpr size_t kMostPaths = 4;
 
-std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
-  struct Row {
-    Holder holder;
-    const HeldBlock* largest = nullptr;
-    std::map<recording::StackId, uint64_t> stacks;
-  };
-  std::map<std::pair<std::string, int>, Row> by_key;
+struct HolderRow {
+  Holder holder;
+  const HeldBlock* largest = nullptr;
+  std::map<recording::StackId, recording::Tally> stacks;
+};
+
+std::vector<HolderRow> RowsOfBlocks(Run& run, const Recording& image, const Heap& heap) {
+  std::map<std::pair<std::string, int>, HolderRow> by_key;
   for (const HeldBlock& block : heap.blocks()) {
     const Path path = heap.PathTo(block.node);
     const HolderRole role =
@@ -32,24 +33,25 @@ std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
     const std::string key = RowKey(heap, path, role);
     for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
       if (block.resident[kind] == 0) continue;
-      Row& row = by_key[{key, kind}];
+      HolderRow& row = by_key[{key, kind}];
       row.holder.bytes += block.resident[kind];
       ++row.holder.count;
       row.holder.role = role;
       row.holder.memory = static_cast<recording::Memory>(kind);
-      row.stacks[block.stack] += block.resident[kind];
+      row.stacks[block.stack].bytes += block.resident[kind];
+      ++row.stacks[block.stack].count;
       if (row.largest == nullptr || block.size > row.largest->size) row.largest = &block;
     }
   }
-  std::multimap<uint64_t, Row*, std::greater<>> largest;
+  std::multimap<uint64_t, HolderRow*, std::greater<>> largest;
   for (auto& [key, row] : by_key) largest.emplace(row.holder.bytes, &row);
 
   const Dominators dominators(heap);
-  std::vector<Holder> rows;
+  std::vector<HolderRow> rows;
   for (const auto& [bytes, row] : largest) {
     if (rows.size() == kMostRows) break;
     std::multimap<uint64_t, recording::StackId, std::greater<>> stacks;
-    for (const auto& [stack, share] : row->stacks) stacks.emplace(share, stack);
+    for (const auto& [stack, held] : row->stacks) stacks.emplace(held.bytes, stack);
     for (const auto& [share, stack] : stacks) {
       if (row->holder.sites.size() < kMostSites)
         run.AddSite(row->holder.sites, {&image, stack}, SiteRole::kAllocated);
@@ -58,7 +60,7 @@ std::vector<Holder> RowsOf(Run& run, const Recording& image, const Heap& heap) {
       row->holder.holders = {PathText(heap, path)};
       row->holder.freed_by_dropping = dominators.FreedByDropping(*path[0]);
     }
-    rows.push_back(std::move(row->holder));
+    rows.push_back(std::move(*row));
   }
   return rows;
 }
@@ -81,36 +83,27 @@ const Heap* BestHeap(Run& run, const Recording& image, Score score) {
   return best;
 }
 
-const Heap* HeapNearDriversPeak(Run& run, const Recording& image) {
-  return BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
-    return block.memory >= Memory::kPinned ? recording::Sum(block.resident) : 0;
-  });
-}
-
 }  // namespace
 
-std::map<std::pair<LineKey, Memory>, recording::Tally> DriversBytesInHolders(
-    Run& run, const Recording& image) {
-  std::map<std::pair<LineKey, Memory>, recording::Tally> lines;
-  const Heap* heap = HeapNearDriversPeak(run, image);
-  if (heap == nullptr) return lines;
-  for (const HeldBlock& block : heap->blocks()) {
-    if (block.memory < Memory::kPinned) continue;
-    recording::Tally& line = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
-    line.bytes += block.size;
-    ++line.count;
+std::vector<Holder> DriversHoldersNearPeak(Run& run, const Recording& image, TallyByLine& shown) {
+  const Heap* heap = BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
+    return block.memory >= Memory::kPinned ? recording::Sum(block.resident) : 0;
+  });
+  std::vector<Holder> rows;
+  if (heap == nullptr) return rows;
+  for (HolderRow& row : RowsOfBlocks(run, image, *heap)) {
+    if (row.holder.memory < Memory::kPinned || row.holder.bytes < image.header.min_size) continue;
+    for (const auto& [stack, held] : row.stacks) {
+      recording::Tally& line = shown[{run.LineOf({&image, stack}).Key(), row.holder.memory}];
+      line = {line.bytes + held.bytes, line.count + held.count};
+    }
+    rows.push_back(std::move(row.holder));
   }
-  return lines;
+  return rows;
 }
 
 std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
-  const Heap* heap = HeapNearDriversPeak(run, image);
   std::vector<Holder> rows = HostHoldersAtPeak(run, image, kMostRows);
-  // The driver's memory has a peak of its own.
-  if (heap != nullptr) {
-    std::ranges::copy_if(RowsOf(run, image, *heap), std::back_inserter(rows),
-                         [](const Holder& row) { return row.memory >= Memory::kPinned; });
-  }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   std::erase_if(rows, [&](const Holder& row) { return row.bytes < image.header.min_size; });
   rows.resize(std::min(rows.size(), kMostRows));
@@ -121,11 +114,13 @@ std::vector<Holder> HoldersAtTeardown(Run& run, const Recording& image) {
   const auto& heaps = run.HeapsOf(image);
   const auto last = std::ranges::find(heaps, Moment::kTeardown,
                                       [](const Heap& heap) { return heap.record().moment; });
-  return last != heaps.end() ? RowsOf(run, image, *last) : std::vector<Holder>();
+  return last != heaps.end() ? HoldersIn(run, image, *last) : std::vector<Holder>();
 }
 
 std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap) {
-  return RowsOf(run, image, heap);
+  std::vector<Holder> rows;
+  for (HolderRow& row : RowsOfBlocks(run, image, heap)) rows.push_back(std::move(row.holder));
+  return rows;
 }
 
 std::vector<std::string> HoldersOfStack(Run& run, const Recording& image,

@@ -10,11 +10,13 @@
 
 namespace whoholds::analysis {
 
-// From the snapshot that held the most, with the lines at the peak that it did not see.
+using TallyByLine = std::map<std::pair<LineKey, Memory>, recording::Tally>;
+
+// Of the host's own memory.
 std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image);
-// The device and pinned memory that those rows have of each line.
-std::map<std::pair<LineKey, Memory>, recording::Tally> DriversBytesInHolders(
-    Run& run, const Recording& image);
+// Device and pinned memory have a peak of their own. These rows are from the snapshot that held the
+// most of them. `shown` gets what the rows have of each line.
+std::vector<Holder> DriversHoldersNearPeak(Run& run, const Recording& image, TallyByLine& shown);
 std::vector<Holder> HoldersAtTeardown(Run& run, const Recording& image);
 std::vector<Holder> HoldersIn(Run& run, const Recording& image, const Heap& heap);
 

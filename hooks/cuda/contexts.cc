@@ -67,12 +67,17 @@ void EndContext(Call& call, absl::FunctionRef<uint64_t(Devices&)> which,
 // returned has shown that its stream is valid, and one that is capturing is asked nothing.
 void TurnToStreamsContext(Call& call) {
   if (!call.returned || call['q'] <= abi::kLastSpecialStream) return;
-  bool is_captured = false;
-  if (open_captures > 0)
-    tracker::Observe([&](Tracker& t) { is_captured = IsCaptured(call, t.devices()); });
+  bool may_ask = true;
+  if (open_captures > 0 || call.in_callback) {
+    tracker::Observe([&](Tracker& t) {
+      // From a callback the question goes to the helper, which is too slow to ask for nothing.
+      may_ask =
+          !IsCaptured(call, t.devices()) && (!call.in_callback || t.devices().HasSeveralContexts());
+    });
+  }
   platform::Errand errand{[](platform::Errand& e) { get_streams_context(e.words[0], &e.words[1]); },
                           {call['q']}};
-  if (!is_captured && Ask(call, errand) && errand.words[1] != 0) call.context = errand.words[1];
+  if (may_ask && Ask(call, errand) && errand.words[1] != 0) call.context = errand.words[1];
 }
 
 }  // namespace

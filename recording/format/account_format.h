@@ -64,7 +64,7 @@ struct TallyState {
   BlockId last_block{};        // Later ones came after it.
   uint64_t small_bytes = 0;    // As in a CountedGroupRecord.
   StackId stack{};             // Of the last allocation before it.
-  uint32_t thread_arenas = 0;  // Those of glibc's that have 8 MiB resident or more.
+  uint32_t thread_arenas = 0;  // Those with 8 MiB resident, if they are most of glibc's heaps.
 };
 
 struct SortSample {

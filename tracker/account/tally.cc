@@ -69,12 +69,15 @@ class Measurer {
 
   void CountThreadArenas() {
     absl::flat_hash_set<uint64_t> arenas;
+    uint64_t bytes = 0;
     for (size_t i = 0; i < heaps_.size(); ++i) {
       if (heap_pages_[i].Bytes() < kNotableHeap) continue;
-      if (const auto arena = glibc::ArenaOfThreadHeap(core_.context.reader, heaps_[i].begin))
+      if (const auto arena = glibc::ArenaOfThreadHeap(core_.context.reader, heaps_[i].begin)) {
         arenas.insert(*arena);
+        bytes += heap_pages_[i].Bytes();
+      }
     }
-    out_.thread_arenas = static_cast<uint32_t>(arenas.size());
+    if (bytes > out_.heap.resident / 2) out_.thread_arenas = static_cast<uint32_t>(arenas.size());
   }
 
   uint64_t ResidentOf(const Block& block) {

@@ -244,10 +244,11 @@ void DeviceLedger::OnMap(Range addresses, uint64_t handle) {
 
 // For a segment whose stack did not show whose it is.
 void DeviceLedger::GiveToTorch(Allocation& segment) {
-  if (std::exchange(segment.owner, Owner::kTorchPool) == Owner::kTorchPool) return;
+  const Owner former = std::exchange(segment.owner, Owner::kTorchPool);
+  if (former == Owner::kTorchPool) return;
   const auto size = static_cast<int64_t>(segment.request.size);
   if (segment.site != nullptr) meter_.Charge(*std::exchange(segment.site, nullptr), -size);
-  meter_.Of(segment.request.device).now.torch_reserved += size;
+  if (former != Owner::kTensor) meter_.Of(segment.request.device).now.torch_reserved += size;
 }
 
 bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {

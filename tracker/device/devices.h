@@ -38,6 +38,7 @@ class Devices final : public DeviceReader {
   void OnContext(uint64_t context, int device);
   void OnContextEnded(uint64_t context, Ticket ticket);
   std::optional<int> DeviceOf(uint64_t context) const;
+  bool HasSeveralContexts() const { return contexts_.size() > 1; }
   void OnPrimaryRetained(uint64_t context, int device);
   // The context that a release or a reset of the device's primary one would end, or zero.
   uint64_t PrimaryEndedBy(int device, bool reset) const;

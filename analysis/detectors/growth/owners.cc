@@ -146,6 +146,7 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
   std::vector<Owner> owners;
   for (auto& [path, seen] : by_path) {
     seen.owner.is_rightful = seen.owner.is_rightful || IsBeingBuilt(run, image, seen.owner.path);
+    seen.owner.can_be_queue = !IsOfWorkerThread(seen.owner.Variable());
     if (seen.owner.bytes > 0) owners.push_back(std::move(seen.owner));
   }
   std::ranges::stable_sort(owners, std::greater(), &Owner::bytes);

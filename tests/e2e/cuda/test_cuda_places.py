@@ -82,6 +82,15 @@ def test_gpus_of_one_ordinal_are_told_apart(whoholds, python, rig, variables, ex
     assert all(f"{name}: peak" in done.stderr for name in expected)
 
 
+def test_a_fault_of_two_ranks_is_weighed_against_both_gpus(whoholds, python, rig):
+    loop = 'for i in 0 1; do CUDA_VISIBLE_DEVICES=$i RANK=$i WORLD_SIZE=2 "$0" "$1"; done'
+    alone = whoholds.watch(python, PROGRAMS / "cuda_fix.py", env=rig.environment)["findings"][0]
+    (both,) = whoholds.watch("sh", "-c", loop, python, PROGRAMS / "cuda_fix.py", env=rig.environment)["findings"]
+    assert (alone["device"], both["device"]) == ("cuda:0", "")
+    assert both["bytes"] == 2 * alone["bytes"]
+    assert alone["bytes"] < both["saves"] <= both["bytes"]
+
+
 @pytest.fixture
 def polled(watch, tmp_path):
     (state := tmp_path / "state").mkdir()

@@ -97,15 +97,16 @@ struct Arena {
 void AddArena(RunBuilder& run, const Arena& arena) {
   ProcessBuilder& process = run.AddProcess();
   const StackId stack = process.Line(7, {{arena.call, "/env/site-packages/runtime/session.py"}});
-  recording::ArenaRecord record{.block = recording::BlockId{1},
-                                .size = kMuchFreed,
-                                .stack = stack,
-                                .checked = ProgramTime(kEnd),
-                                .rewritten = ProgramTime(arena.has_later_calls ? kEnd : kSecond)};
+  recording::ArenaRecord record{
+      .block = recording::BlockId{1},
+      .size = kMuchFreed,
+      .stack = stack,
+      .checked = ProgramTime(kEnd),
+      .rewritten = ProgramTime(arena.has_later_calls ? kEnd : kSecond + 1)};
   record.changed.fill(ProgramTime(arena.changed));
   process.Add(record);
+  SnapshotBuilder heap = process.Snapshot(kEnd - 1);
   if (arena.results == 0) return;
-  SnapshotBuilder heap = process.Snapshot();
   heap.Block(heap.Path({{"main() local out", "ndarray", EdgeKind::kUserRoot, arena.results}}),
              stack, arena.results);
 }
