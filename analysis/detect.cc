@@ -55,8 +55,11 @@ std::vector<Finding> FindingsOf(const Detector& detector, Inquiry& inquiry) {
     if (finding.memory == Memory::kDevice && finding.device.empty())
       finding.device = DeviceOf(inquiry, finding);
     AddNames(finding);
-    if (finding.kind != Kind::kSecondCopy)
-      inquiry.claimed_stacks.insert(finding.burden.stacks.begin(), finding.burden.stacks.end());
+    if (finding.kind == Kind::kSecondCopy) continue;
+    for (const auto& stack : finding.burden.stacks) {
+      uint64_t& most = inquiry.claimed_stacks[stack];
+      most = std::max({most, finding.bytes, finding.total_bytes});
+    }
   }
   return findings;
 }

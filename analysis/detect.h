@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -24,7 +25,8 @@ struct Inquiry {
       images;  // Of one rank or host, in the order in which they began.
   uint64_t min_finding = 0;
   Claimed claimed;
-  Burden::Stacks claimed_stacks;  // Those of the findings so far, other than copies.
+  // Those of the findings so far, other than copies, with the most bytes that one of them claims.
+  std::map<Burden::Stacks::value_type, uint64_t> claimed_stacks;
 
   // These narrow a question that a running program, or --warn, puts to a single detector.
   std::optional<ProgramTime> check;  // Only the check of a scope that began at this time.

@@ -142,7 +142,8 @@ inline constexpr uint64_t kByProductOfWork = 2;
 // on for no more than this share of its length.
 inline constexpr uint64_t kSlowerThanLoad = 2 * kSecond;
 inline constexpr Share kLongestPauseAtEnd{1, 3};
-// The user's code is in a loop if it has gone from one line to another this often.
+// The user's code is in a loop if it has gone from one line to another this often, and half as
+// often during the later half of the growth.
 inline constexpr uint64_t kFewestTurns = 8;
 // A holder that is seen to keep this share of what grew along with it is taken to keep it all.
 inline constexpr Share kHeldOfOwner{1, 6};

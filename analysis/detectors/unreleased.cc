@@ -87,8 +87,10 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
       .burden = {.spans = SpansOf(image, course, freed.bytes), .counts_regardless = true}};
   finding.facts.library.package = known::FileNameOf(freed.library);
   const std::vector<StackRef> former = FormerStacks(inquiry.run, image, freed);
-  // The fix for the blocks that were there frees these pages too.
-  if (!former.empty() && inquiry.claimed_stacks.contains({&image, former[0].id}))
+  // The fix for the blocks that were there frees these pages too, if it is about as many bytes.
+  const auto claim = former.empty() ? inquiry.claimed_stacks.end()
+                                    : inquiry.claimed_stacks.find({&image, former[0].id});
+  if (claim != inquiry.claimed_stacks.end() && claim->second >= policy::kBulkOfUnreleased.Of(least))
     return std::nullopt;
   AddLines(inquiry.run, former, SiteRole::kFreed, kMostFormerLines, finding);
   const recording::TallyState peak = TallyAtPeak(inquiry.run, image).state;

@@ -174,6 +174,17 @@ class GrowthJudge {
            rise.kept.back() >= policy::kBulkOfGrowth.Of(rise.bytes);
   }
 
+  // One long call of a library may need all that it takes, also if a loop came before it.
+  bool IsInLoop(const Rise& rise) const {
+    const auto turns_from = [&](size_t index) {
+      return SaturatingSub(At(rise.top).turns, At(index).turns);
+    };
+    size_t halfway = rise.begin;
+    while (halfway < rise.top && rise.kept[halfway + 1] <= rise.bytes / 2) ++halfway;
+    return turns_from(rise.begin) >= policy::kFewestTurns &&
+           turns_from(halfway) >= policy::kFewestTurns / 2;
+  }
+
   // A backlog: it is worked off bit by bit.
   bool Drains(const Rise& rise) const {
     const auto after = std::span(rise.kept).first(course_.running).subspan(rise.top);
@@ -212,12 +223,9 @@ class GrowthJudge {
       // What is free in a pool cannot be told from what is in use.
       if (sort == Sort::kPool && rise.bytes < policy::kLeastUnreleased * inquiry_.min_finding)
         return false;
-      // One long call of a library may need all that it takes.
-      const bool is_in_loop =
-          SaturatingSub(At(rise.top).turns, At(rise.begin).turns) >= policy::kFewestTurns;
       const bool is_lost = sort != Sort::kPool && (OutlivesTeardown(rise) || WasCutOff());
       const bool shows_its_work = sort == Sort::kBlocks || sort == Sort::kSmallBlocks;
-      if ((!is_in_loop && !is_lost) || (shows_its_work && !is_by_product)) return false;
+      if ((!IsInLoop(rise) && !is_lost) || (shows_its_work && !is_by_product)) return false;
     }
     // The interpreter reuses its small objects unseen, so only time tells that it went on working.
     if (sort == Sort::kObjects && BusyTime(rise.top, course_.running - 1) >

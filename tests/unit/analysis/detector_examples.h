@@ -24,5 +24,7 @@ std::vector<Example> DeviceExamples();
 recording::CopySiteRecord& AddCopy(ProcessBuilder& process);
 void AddLoad(ProcessBuilder& process, StackId stack, bool from_file, uint64_t whole_hash = 1);
 void AddPile(ProcessBuilder& process, const std::vector<Step>& container);
+// They stay resident, where the blocks of that stack were.
+void AddFreedPages(ProcessBuilder& process, StackId stack, Detail allocator, uint64_t bytes);
 
 }  // namespace whoholds::analysis::fixture

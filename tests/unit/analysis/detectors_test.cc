@@ -98,6 +98,17 @@ TEST(DetectorsTest, ARetainedBlockThatEndsInACycleIsReportedOnce) {
   EXPECT_EQ(DetailsOf(run.Findings()), "1 block, held by a traceback;");
 }
 
+TEST(DetectorsTest, OnlyAFaultOfTheirSizeExplainsFreedPages) {
+  RunBuilder run;
+  ProcessBuilder& process = run.AddProcess();
+  const StackId stack = process.Line(7);
+  AddFreedPages(process, stack, Detail::kGlibc, 10 * kLarge);
+  process.collected = {{.stack = stack, .bytes = kLarge, .count = 1, .collections = 1}};
+  EXPECT_EQ(run.Findings().size(), 2);
+  process.collected[0].bytes = 10 * kLarge;
+  EXPECT_EQ(DetailsOf(run.Findings()), "1 block;");
+}
+
 TEST(DetectorsTest, ACutSnapshotProvesNothingAboutAMappingsOwners) {
   for (const bool is_mapping : {false, true}) {
     RunBuilder run;

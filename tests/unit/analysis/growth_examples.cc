@@ -10,6 +10,7 @@ struct Growth {
   uint64_t full_at = kSteps;  // The step from which it grows no more.
   uint64_t work = kLarge;     // Allocated in each step.
   uint64_t turns = 1;
+  uint64_t loops_until = kSteps;
   uint64_t busy_until = 0;  // The step.
   uint64_t bytes = kLarge;
   bool outlives_teardown = false;
@@ -21,7 +22,7 @@ void AddCourse(ProcessBuilder& process, StackId stack, const Growth& growth) {
   recording::ShareCourseRecord share{.sort = growth.sort, .detail = growth.detail, .stack = stack};
   for (uint64_t step = 0; step <= kSteps + 1; ++step) {
     course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), growth.work * step,
-                           growth.turns * step,
+                           growth.turns * std::min(step, growth.loops_until),
                            policy::kSecond * std::min(step, growth.busy_until)};
     share.kibibytes[step] = growth.bytes / kKiB * std::min(step, growth.full_at) / growth.full_at;
   }
@@ -76,15 +77,7 @@ constexpr uint64_t kMuchFreed = policy::kLeastUnreleased * kMinFinding;
 
 void AddFreed(RunBuilder& run, bool faulty, Detail allocator) {
   ProcessBuilder& process = run.AddProcess();
-  const StackId stack = process.Line(7);
-  AddCourse(process, {},
-            {.sort = Sort::kFreed,
-             .full_at = 1,
-             .bytes = kMuchFreed - (faulty ? 0 : kKiB),
-             .detail = allocator});
-  process.Add(recording::TalliesRecord{.at_peak = {.serial = 1}});
-  process.Add(recording::ShareRecord{
-      .sort = Sort::kFreed, .detail = allocator, .stack = stack, .at_peak = {1, kMuchFreed}});
+  AddFreedPages(process, process.Line(7), allocator, kMuchFreed - (faulty ? 0 : kKiB));
 }
 
 struct Arena {
@@ -132,6 +125,13 @@ void AddBacklog(RunBuilder& run, const std::vector<std::string>& variables) {
 }
 
 }  // namespace
+
+void AddFreedPages(ProcessBuilder& process, StackId stack, Detail allocator, uint64_t bytes) {
+  AddCourse(process, {}, {.sort = Sort::kFreed, .full_at = 1, .bytes = bytes, .detail = allocator});
+  process.Add(recording::TalliesRecord{.at_peak = {.serial = 1}});
+  process.Add(recording::ShareRecord{
+      .sort = Sort::kFreed, .detail = allocator, .stack = stack, .at_peak = {1, bytes}});
+}
 
 void AddPile(ProcessBuilder& process, const std::vector<Step>& container) {
   AddCourse(process, AddBlocks(process, container, process.Line(7)), {});
@@ -185,6 +185,14 @@ std::vector<Example> GrowthExamples() {
          variables.resize(faulty ? 1 : 3);
          AddBacklog(run, variables);
        }},
+      {"LoopWentOnWhileItGrew", kGrowingUnheld, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddUnheld(run, {.sort = Sort::kPool,
+                         .turns = policy::kFewestTurns,
+                         .loops_until = faulty ? kSteps : kSteps / 3,
+                         .bytes = kMuchFreed});
+       },
+       kMuchFreed},
       {"UsersLoopMadeIt", kGrowingUnheld, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddUnheld(run, {.sort = Sort::kPool, .turns = faulty ? 1U : 0U, .bytes = kMuchFreed});
