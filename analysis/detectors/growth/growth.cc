@@ -13,6 +13,7 @@
 #include "analysis/merge.h"
 #include "analysis/policy.h"
 #include "analysis/words.h"
+#include "recording/format/job_format.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -139,8 +140,22 @@ class GrowthJudge {
     if (series.sort == Sort::kBlocks)
       return OwnerOfBlocks(run_, image_, MainStackOf(series), PeriodOf(rise));
     if (series.sort != Sort::kObjects) return std::nullopt;
-    const std::vector<Owner> owners = OwnersOfObjects(run_, image_, PeriodOf(rise), rise.bytes);
-    const bool explains = !owners.empty() && owners[0].bytes >= policy::kHeldOfOwner.Of(rise.bytes);
+    if (auto owner = OwnerOfShare(PeriodOf(rise), rise.bytes, policy::kHeldOfOwner)) return owner;
+    // Counts of objects end with the budget. Who held the growth until then is taken to hold the
+    // rest.
+    const auto counts = image_.All<recording::CountedGroupRecord>();
+    if (counts.empty()) return std::nullopt;
+    size_t last = 0;
+    while (last < rise.late &&
+           image_.OnMachineClock(At(last).time) < counts.back().record.group.time)
+      ++last;
+    if (last == rise.late || !inquiry_.IsLargeEnough(rise.kept[last])) return std::nullopt;
+    return OwnerOfShare({At(0).time, At(last).time}, rise.kept[last], policy::kBulkOfGrowth);
+  }
+
+  std::optional<Owner> OwnerOfShare(ProgramPeriod period, uint64_t bytes, policy::Share share) {
+    const std::vector<Owner> owners = OwnersOfObjects(run_, image_, period, bytes);
+    const bool explains = !owners.empty() && owners[0].bytes >= share.Of(bytes);
     return explains ? std::optional(owners[0]) : std::nullopt;
   }
 

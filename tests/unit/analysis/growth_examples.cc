@@ -55,6 +55,18 @@ void AddObjects(RunBuilder& run, const Growth& growth) {
       "global log -> list");
 }
 
+// Objects are counted only in the first eighth of their growth. The list then has `held` of them.
+void AddObjectsCountedEarly(RunBuilder& run, uint64_t held) {
+  ProcessBuilder& process = run.AddProcess();
+  AddCourse(process, process.Line(7), {.sort = Sort::kObjects, .turns = 0, .bytes = 8 * kLarge});
+  for (const uint64_t half : {1, 2}) {
+    process.Add(
+        recording::CountedGroupRecord{
+            {.time = MachineTime(kEnd / 16 * half), .objects = 1000, .bytes = held / 2 * half}},
+        "global log -> list");
+  }
+}
+
 void AddUnheld(RunBuilder& run, const Growth& growth) {
   ProcessBuilder& process = run.AddProcess();
   AddCourse(process, process.Line(7), growth);
@@ -175,6 +187,11 @@ std::vector<Example> GrowthExamples() {
          process.allocation_sites = {{.stack = stack, .total_blocks = faulty ? kSteps : 1}};
          AddCourse(process, stack, {});
        }},
+      {"ItHeldTheGrowthUntilTheLastCount", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddObjectsCountedEarly(run, faulty ? kLarge : kLarge / 4);
+       },
+       8 * kLarge},
       {"AnotherThreadCanWorkItOff", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddBacklog(run, {faulty ? "main() local jobs" : "thread 'reader' main() local jobs"});
