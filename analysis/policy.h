@@ -163,6 +163,8 @@ inline constexpr size_t kMostBlocksOfOneBuffer = 2;
 inline constexpr uint64_t kLeastUnreleased = 12;
 inline constexpr Share kUnreleasedOfProcess{2, 5};
 inline constexpr double kUnreleasedOfRun = 0.25;
+// While it still rises, the program must have allocated this many times as much.
+inline constexpr uint64_t kSettledAfterWork = 5;
 // It counts as there for as long as this share of it was, and as passed over by an allocation of
 // that share.
 inline constexpr Share kBulkOfUnreleased{1, 2};

@@ -50,6 +50,30 @@ void AddPinningSite(Run& run, const Recording& image, const Course& course, cons
   });
 }
 
+// The fix for the blocks that were there frees these pages too, if it is about as many bytes. They
+// are known from the peak, or else by having gone since.
+bool IsOfAnotherFinding(const Inquiry& inquiry, const Recording& image, const Course& course,
+                        const std::vector<StackRef>& former, uint64_t bytes) {
+  const auto is_claimed = [&](recording::StackId stack) {
+    const auto claim = inquiry.claimed_stacks.find({&image, stack});
+    return claim != inquiry.claimed_stacks.end() && claim->second >= bytes;
+  };
+  const auto has_gone = [&](const Series& series) {
+    return series.sort == Sort::kBlocks && is_claimed(series.stacks.begin()->first) &&
+           std::ranges::max(series.bytes) - series.bytes[course.running - 1] >= bytes;
+  };
+  return (!former.empty() && is_claimed(former[0].id)) ||
+         std::ranges::any_of(course.series, has_gone);
+}
+
+// In the first steps of a loop, a heap grows until its gaps fit what the loop asks for.
+bool IsStillSettling(const Course& course, const Series& freed) {
+  const std::optional<Rise> rise = SteadyRiseOf(course, freed.bytes);
+  return rise && rise->top == course.running - 1 &&
+         SaturatingSub(course.points[rise->top].allocated, course.points[rise->begin].allocated) <
+             policy::kSettledAfterWork * rise->bytes;
+}
+
 std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Course& course,
                              const Series& freed) {
   const ProgramTime end = EndOfProgram(image);
@@ -73,7 +97,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
   const uint64_t length = end.Since(course.points[was_passed_over ? before : since].time);
   if (least < policy::kLeastUnreleased * inquiry.min_finding || least == 0 ||
       freed.bytes[course.running - 1] < policy::kUnreleasedOfProcess.Of(all) ||
-      ShareOfRun(image, length) < policy::kUnreleasedOfRun)
+      ShareOfRun(image, length) < policy::kUnreleasedOfRun || IsStillSettling(course, freed))
     return std::nullopt;
   Finding finding{
       .cause = freed.detail == Detail::kPymalloc ? Cause::kSparseArenas : Cause::kFreedInHeap,
@@ -87,10 +111,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
       .burden = {.spans = SpansOf(image, course, freed.bytes), .counts_regardless = true}};
   finding.facts.library.package = known::FileNameOf(freed.library);
   const std::vector<StackRef> former = FormerStacks(inquiry.run, image, freed);
-  // The fix for the blocks that were there frees these pages too, if it is about as many bytes.
-  const auto claim = former.empty() ? inquiry.claimed_stacks.end()
-                                    : inquiry.claimed_stacks.find({&image, former[0].id});
-  if (claim != inquiry.claimed_stacks.end() && claim->second >= policy::kBulkOfUnreleased.Of(least))
+  if (IsOfAnotherFinding(inquiry, image, course, former, policy::kBulkOfUnreleased.Of(least)))
     return std::nullopt;
   AddLines(inquiry.run, former, SiteRole::kFreed, kMostFormerLines, finding);
   const recording::TallyState peak = TallyAtPeak(inquiry.run, image).state;

@@ -108,9 +108,9 @@ def test_command_line_and_whole_exit_code_pass_through(windows, windows_python):
 
 
 def waiter(windows, python):
-    # What is resident of the first block is read when the second is made, whenever the launcher polls.
+    # What is resident is read when a block is made, unless it has just been read.
     (windows.cwd / "wait.py").write_text(
-        "import os, sys, time\nkept = [bytearray(1 << 24) for _ in range(2)]\n"
+        "import os, sys, time\nkept = [time.sleep(0.2) or bytearray(1 << 24) for _ in range(3)]\n"
         "try:\n    print(os.getpid(), flush=True)\n"
         "    time.sleep(100)\nexcept KeyboardInterrupt:\n    print('interrupted')\n    sys.exit(7)\n"
     )

@@ -237,6 +237,17 @@ std::vector<Example> GrowthExamples() {
        [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kGlibc); }, kMuchFreed},
       {"MuchStaysInArenas", kSparseArenas, kSuspected,
        [](RunBuilder& run, bool faulty) { AddFreed(run, faulty, Detail::kPymalloc); }, kMuchFreed},
+      {"HeapHadTheWorkToSettle", kFreedInHeap, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         process.Add(recording::TalliesRecord{.at_peak = {.serial = 1, .stack = process.Line(7)}});
+         AddCourse(process, {},
+                   {.sort = Sort::kFreed,
+                    .work = (faulty ? 16 : 4) * kMuchFreed / kSteps,
+                    .bytes = 2 * kMuchFreed,
+                    .detail = Detail::kGlibc});
+       },
+       2 * kMuchFreed},
       {"ArenaIsNotWrittenAgain", kIdleArenas, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddArena(run, {.changed = faulty ? kSecond : kEnd - kSecond});
