@@ -180,7 +180,8 @@ struct Finding {
   uint64_t total_bytes = 0;  // Of a cycle, in all collections together. Zero for the others.
   Burden burden;
   Saving saving;
-  bool is_proven = false;  // Its evidence is whole, whether or not it matters.
+  uint64_t at_refusal = 0;  // What it held when a GPU last refused a request.
+  bool is_proven = false;   // Its evidence is whole, whether or not it matters.
   // A finding read back from report.json has its sentences, in place of a cause and facts.
   std::optional<Words> saved_words;
 };
@@ -273,6 +274,39 @@ struct AccountRow {
   std::vector<Site> sites;
 };
 
+// How the free bytes of torch's cache lay among its tensors.
+struct Fragmentation {
+  // The tensors of one line that keep segments from going back to the driver. A segment counts for
+  // the one of its tensors that lived longest.
+  struct Pin {
+    uint64_t keeps = 0;  // Free bytes.
+    uint64_t segments = 0;
+    uint64_t bytes = 0;  // Their own.
+    Site site;
+    std::vector<std::string> holders;
+  };
+  struct Segment {
+    // Neighbouring tensors, and the index of their line among the pins.
+    struct Stretch {
+      uint64_t offset = 0;
+      uint64_t bytes = 0;
+      std::optional<size_t> pin;
+    };
+    uint64_t bytes = 0;
+    uint64_t free = 0;
+    std::vector<Stretch> tensors;
+  };
+
+  uint64_t free = 0;
+  uint64_t largest_free = 0;
+  uint64_t split_up = 0;  // The part of `free` in segments that have a tensor.
+  // By how much less torch would have reserved with expandable segments. Empty if it had those.
+  std::optional<uint64_t> expandable_saves;
+  std::vector<Pin> pins;          // Those that keep most come first.
+  std::vector<Segment> segments;  // Those with the most free bytes.
+  uint64_t segment_count = 0;
+};
+
 struct FileUse {
   std::string path;
   std::string format;  // "safetensors", "gguf", "zip", ... or empty
@@ -362,6 +396,8 @@ struct Device {
     double peak_utilisation = 0;
   };
   std::optional<Polled> polled;
+  std::vector<AccountRow> account{};  // Adds up to `peak`, and the driver's remainder.
+  std::optional<Fragmentation> fragmentation{};
 };
 
 // The CUDA graphs that one line captured.
@@ -386,6 +422,21 @@ struct OutOfMemory {
   uint64_t count = 0;  // Of failed requests; this is the last.
   Site site;
   std::vector<Holder> holders;
+  std::optional<recording::Room> room{};
+  uint64_t lacking = 0;               // With that much less in use, it would have been granted.
+  std::vector<AccountRow> account{};  // With `room`, it adds up to what was not free.
+  std::optional<Fragmentation> fragmentation{};
+
+  // What the advice rests on.
+  struct Facts {
+    bool hit_limit = false;  // The GPU had room, but torch was set to leave it.
+    bool expandable_fits = false;
+    bool is_in_step = false;  // In a forward or backward pass.
+    bool is_in_optimizer = false;
+    bool has_trained = false;  // The process has run a backward pass.
+    uint64_t activations = 0;
+    uint64_t by_batch = 0;  // All that grows with the batch, the request included.
+  } facts{};
 };
 
 struct RankPeak {

@@ -211,6 +211,16 @@ inline constexpr Share kMultiplyingIdle{3, 4};
 // Capturing was a warm-up if replays went on afterwards for more than this share of its length.
 inline constexpr Share kReplaysAfterWarmUp{1, 2};
 
+// ---- Out of memory
+
+// A finding that was held when a GPU refused a request counts whatever it saves at the peak, if it
+// is this share of the request.
+inline constexpr Share kNotableAtRefusal{1, 4};
+// The summary explains a cache's free bytes if they are this share of the GPU's peak, and more than
+// a few of its segments.
+inline constexpr Share kNotableFragmentation{1, 8};
+inline constexpr uint64_t kLeastFragmentation = 64 * kMiB;
+
 // ---- Tables
 
 // The kernel's counters lag a little. A high-water mark counts as a missed peak only if it is above

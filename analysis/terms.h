@@ -34,7 +34,8 @@ constexpr auto NamesOf(Sort /*tag*/) {
                     "file",   "runtime", "whoholds",     "unknown"};
 }
 constexpr auto NamesOf(Detail /*tag*/) {
-  return std::array{"", "glibc", "pymalloc", "stacks", "inherited", "earlier"};
+  return std::array{"",        "glibc",  "pymalloc",  "stacks", "inherited",
+                    "earlier", "graphs", "pluggable", "driver", "other programs"};
 }
 constexpr auto NamesOf(recording::DeviceKind /*tag*/) {
   return std::array{"plain", "pitched",  "managed", "pooled",     "virtual", "array",

@@ -9,10 +9,12 @@
 #include "platform/exclusive.h"
 #include "platform/regions.h"
 #include "recording/installed_paths.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::preload {
 namespace {
 
+using hooks::python::ExistingBuffer;
 using tracker::ScriptFrames;
 using tracker::Tracker;
 
@@ -99,24 +101,31 @@ void AdoptMappings(Tracker& tracker) {
 
 void AdoptPythonBuffers(Tracker& tracker) {
   // The walk refers to blocks, so none is added or removed during it.
-  std::vector<std::pair<Range, std::string>> buffers;
-  hooks::python::ForEachExistingBuffer(tracker, [&](Range buffer, const std::string& holder) {
-    buffers.emplace_back(buffer, holder);
-  });
+  std::vector<std::pair<ExistingBuffer, std::string>> buffers;
+  hooks::python::ForEachExistingBuffer(tracker,
+                                       [&](ExistingBuffer buffer, const std::string& holder) {
+                                         buffers.emplace_back(buffer, holder);
+                                       });
   // A large block gets a stack to itself, so that a finding names the very pair that is equal.
   // Small ones share their variable's, since only sites of some size are searched for copies.
   const uint64_t large = tracker.options().min_finding / 8;
   absl::flat_hash_map<std::string, uint64_t> shared_keys;
   platform::ShareOwnDescriptors([&] {
-    for (const auto& [buffer, holder] : buffers) {
-      if (tracker.blocks().HeldBlockAt(buffer.begin) != nullptr) continue;
+    for (const auto& [existing, holder] : buffers) {
+      const Range buffer = existing.addresses;
+      const std::optional<int> gpu = existing.gpu;
+      if (tracker.blocks().HeldBlockAt(buffer.begin) != nullptr ||
+          (gpu && tracker.options().cuda == recording::CudaMode::kOff))
+        continue;
       ++last_key;
       const StandIn frame{
           "(before watching began" + (holder.empty() ? "" : "; under " + holder) + ")",
           buffer.size() >= large ? last_key
                                  : shared_keys.try_emplace(holder, last_key).first->second};
-      ReportAs(tracker, frame,
-               [&, range = buffer] { tracker.OnAllocate(range, recording::Allocator::kAdopted); });
+      ReportAs(tracker, frame, [&] {
+        if (gpu) return tracker.devices().ledger().OnTensor(buffer, *gpu);
+        tracker.OnAllocate(buffer, recording::Allocator::kAdopted);
+      });
     }
   });
 }

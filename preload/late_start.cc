@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <optional>
 
+#include "hooks/cuda/cupti.h"
+#include "hooks/cuda/driver.h"
 #include "hooks/native/scan.h"
 #include "hooks/native/small_heap.h"
 #include "hooks/python/safe_points.h"
@@ -61,6 +63,7 @@ int OpenSession(absl::FunctionRef<void(recording::Options&)> fill) {
 }
 
 void CloseSession() {
+  hooks::cuda::LeaveRunningDriver();
   platform::RunExclusive([](const platform::Entry&) {
     hooks::native::StopFollowingSmallBlocks();
     tracker::EndSession();
@@ -78,7 +81,7 @@ void TakeInWhatExists() {
     Observe([&](Tracker& t) { AllRuntimes().notice(t, module); });
   });
   const bool sees_heap = platform::CanRedirect("malloc") && platform::CanRedirect("free");
-  const bool has_driver = platform::FindNextExport("cuInit") != nullptr;
+  if (hooks::cuda::NameGpusInUse()) hooks::cuda::FollowRunningDriver();
   Observe([](Tracker& t) { t.WhilePaused([&] { AdoptMappings(t); }); });
   // A block whose end would go unseen must not be taken in.
   const bool has_buffers = hooks::python::AtSafePoint([&](Tracker& t) {
@@ -88,14 +91,9 @@ void TakeInWhatExists() {
   Observe([&](Tracker& t) {
     t.Note("the time before", false,
            std::string("watching began late: of what existed, only mapped files") +
-               (has_buffers ? ", shared memory and Python's tensors, arrays and bytes on the host"
+               (has_buffers ? ", shared memory and Python's tensors, arrays and bytes"
                             : " and shared memory") +
                " were taken in, without stacks");
-    if (has_driver && t.options().cuda != recording::CudaMode::kOff) {
-      t.Note("cuda", false, "no call of the driver was seen");
-      t.Note("cuda runtime", false,
-             "if it was in use before watching began, its calls of the driver pass no hook");
-    }
     if (!sees_heap) {
       t.Note("heap", false,
              "the program's malloc is its own, or is linked ahead of whoholds, so only mappings "

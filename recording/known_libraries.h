@@ -97,6 +97,7 @@ enum Trait : uint16_t {
   kTorchPool = 128,     // torch's caching allocator.
   kKeepsArenas = 256,   // Its large heap blocks are arenas, which it hands out in pieces.
   kForeignCalls = 512,  // It calls C functions for an interpreter.
+  kTorchPinnedCache = 1024,
 };
 
 struct Library {
@@ -137,6 +138,7 @@ inline constexpr auto kLibraries = std::to_array<Library>({
     {"nvshmem", kKeepsWorkspaces},
 
     {"torch", kTorch},
+    {"torch_cuda", kTorch | kTorchPinnedCache},
     {"torchaudio", kTorch},
     {"torchvision", kTorch},
     {"c10"},
@@ -351,6 +353,16 @@ inline constexpr auto kTorchComputingWords =
 // How to tell the functions of a library that allocate a workspace.
 inline constexpr auto kWorkspaceWords = ListOf("workspace");
 inline constexpr std::string_view kTorchBlasHandle = "::getCurrentCUDABlasHandle";
+// The sizes of its caching allocator on a GPU. Those of the two segments are also those of the
+// pages of expandable ones.
+inline constexpr uint64_t kTorchLargestSmallTensor = uint64_t{1} << 20;
+inline constexpr uint64_t kTorchSmallSegment = uint64_t{2} << 20;
+inline constexpr uint64_t kTorchMediumSegment = uint64_t{20} << 20;
+constexpr uint64_t TorchSegmentFor(uint64_t tensor) {
+  if (tensor <= kTorchLargestSmallTensor) return kTorchSmallSegment;
+  if (tensor < kTorchMediumSegment / 2) return kTorchMediumSegment;
+  return (tensor + kTorchSmallSegment - 1) / kTorchSmallSegment * kTorchSmallSegment;
+}
 inline constexpr const char* kTorchNoCacheVariable = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 
 inline constexpr auto kTorchCompilerFolders = ListOf("/torch/_inductor/");

@@ -54,6 +54,34 @@ std::string NameOfKeeper(const AccountRow& row) {
   return row.name.empty() ? "an allocator" : row.name;
 }
 
+std::string TitleOnGpu(const AccountRow& row) {
+  if (row.role == HolderRole::kWorkspace)
+    return row.name == "nccl"    ? "buffers of NCCL"
+           : row.name == "torch" ? "workspaces that torch keeps for cuBLAS and the like"
+                                 : "workspace of " + row.name;
+  switch (row.what) {
+    case Sort::kBlocks:
+      if (row.detail == Detail::kEarlier)
+        return "tensors that no Python object leads to, from before watching began";
+      if (row.role != HolderRole::kNone) return TitleOfRole(row.role);
+      if (row.is_folded) return "other blocks";
+      return row.detail == Detail::kDriver ? "blocks from the driver" : "tensors";
+    case Sort::kFreed:
+      if (row.detail == Detail::kGraphs) return "free in the private pools of CUDA graphs";
+      return row.detail == Detail::kPluggable ? "free in the segments of a pluggable allocator"
+                                              : "free in torch's cache";
+    case Sort::kPool:
+      return row.name.empty() ? "libraries' pools" : "the pool of " + row.name;
+    case Sort::kRuntime:
+      if (row.detail == Detail::kOthers) return "the CUDA context, its kernels, and other programs";
+      return row.detail == Detail::kEarlier
+                 ? "the CUDA context, its kernels, and what else was there before watching began"
+                 : "the CUDA context and its kernels";
+    default:
+      return "unknown";
+  }
+}
+
 std::string TitleOfSort(const AccountRow& row, const FileNames& names) {
   const std::string of = row.name.empty() || row.imported ? "" : " of " + row.name;
   switch (row.what) {
@@ -97,7 +125,9 @@ struct Line {
   bool is_of_one_process = true;
 };
 
-bool IsLibraries(const AccountRow& row) { return row.imported || row.what == Sort::kRuntime; }
+bool IsLibraries(const AccountRow& row) {
+  return row.memory != analysis::Memory::kDevice && (row.imported || row.what == Sort::kRuntime);
+}
 
 // It has no line number, so that it holds in an edited program too.
 std::string Identity(const AccountRow& row) {
@@ -175,6 +205,7 @@ std::string Whereabouts(const AccountRow& row) {
 }  // namespace
 
 std::string TitleOf(const AccountRow& row, std::span<const AccountRow> account) {
+  if (row.memory == analysis::Memory::kDevice) return TitleOnGpu(row);
   std::vector<analysis::FileUse> files;
   for (const AccountRow& each : account) {
     if (each.what == Sort::kFile) files.push_back({.path = each.name});
@@ -230,15 +261,20 @@ std::vector<AccountChange> CompareAccounts(const analysis::Report& before,
                                            const analysis::Report& after) {
   if (before.account.empty() || after.account.empty()) return {};
   std::map<std::string, AccountChange> by_title;
-  for (const auto& [report, side] :
-       {std::pair(&before, &AccountChange::before), std::pair(&after, &AccountChange::after)}) {
-    for (const Line& line : JoinRows(report->account)) {
+  const auto add = [&](std::span<const AccountRow> account, const std::string& place,
+                       uint64_t AccountChange::* side) {
+    for (const Line& line : JoinRows(account)) {
       const std::string identity = Identity(*line.largest);
-      by_title[identity.empty()
-                   ? line.title
-                   : absl::StrCat(line.title, ": ", Abridged(identity, kLongestDetail, 0))].*
+      by_title[absl::StrCat(place, line.title, identity.empty() ? "" : ": ",
+                            Abridged(identity, kLongestDetail, 0))].*
           side += line.bytes;
     }
+  };
+  for (const auto& [report, side] :
+       {std::pair(&before, &AccountChange::before), std::pair(&after, &AccountChange::after)}) {
+    add(report->account, "", side);
+    for (const analysis::Device& device : report->devices)
+      add(device.account, device.name + ": ", side);
   }
   std::vector<AccountChange> changes;
   changes.reserve(by_title.size());

@@ -166,11 +166,15 @@ std::string DescribeSaving(const analysis::Finding& finding) {
   const std::string peak = !finding.device.empty() ? finding.device + "'s peak"
                            : finding.memory == recording::Memory::kDevice ? "the GPUs' peak"
                                                                           : "peak";
+  const bool is_named = !finding.device.empty() || finding.memory == recording::Memory::kDevice;
   const std::string line = next ? DescribePlace(*next) : "";
   const Unit unit = UnitFor(before);
   const uint64_t after = SaturatingSub(before, bytes);
+  if (bytes < finding.at_refusal / 2)
+    return FormatBytes(finding.at_refusal) + " at the request that was refused";
   if (bytes < finding.bytes / 16)
-    return absl::StrCat("nothing at the ", peak, next ? ", which is set by " + line : "");
+    return absl::StrCat("nothing at ", is_named ? "" : "the ", peak,
+                        next ? ", which is set by " + line : "");
   return absl::StrCat(
       FormatBytes(bytes), ": ", peak, " ",
       UnitFor(after).bytes == unit.bytes ? InUnit(before, unit) : FormatBytes(before), " -> ",

@@ -28,7 +28,12 @@ SCHEMA = jsonschema.Draft202012Validator(
 
 
 def assert_adds_up(report):
-    peak, account = report["peak"], report["account"]
+    peak, account = report["peak"], [row for row in report["account"] if row["memory"] != "device"]
+    for device in report["devices"]:
+        rows = [
+            row for row in report["account"] if (row.get("device"), row.get("host")) == (device["name"], device["host"])
+        ]
+        assert sum(row["bytes"] for row in rows) == device["peak"] + (device["nvml"] or {}).get("remainder", 0)
     assert sum(row["bytes"] for row in account) == peak["total"]
     assert sum(row["bytes"] for row in account if row["what"] == "unknown") == peak["unattributed"]
     assert max((sample["total"] for sample in report["timeline"]), default=0) == peak["total"]

@@ -99,6 +99,7 @@ Core::Core(Tracker& tracker, recording::Options options, std::vector<std::string
       context(std::move(options), machine),
       command(std::move(command)),
       runtimes(runtimes),
+      filter(filter),
       blocks(context, filter),
       samples(context, filter) {
   context.scratch.SetHeap(runtimes.set_large_work);

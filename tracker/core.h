@@ -83,6 +83,7 @@ struct Core {
   Context context;
   std::vector<std::string> command;
   Runtimes runtimes;
+  PointerFilter& filter;  // The addresses whose `free` the tracker hears of.
   platform::Registers caller;
   bool is_fork = false;
 

@@ -7,6 +7,7 @@
 
 #include "platform/files.h"
 #include "tracker/core.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::tracker {
 
@@ -33,6 +34,7 @@ void Tracker::OnSample(Range addresses, uint64_t stands_for) {
 
 void Tracker::OnFree(uint64_t address) {
   core_->ReleaseSample(address);
+  if (core_->logs->devices) core_->logs->devices->ledger().OnStorageFreed(address);
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return;
   core_->BeforeFall(block->size);
@@ -209,13 +211,19 @@ void Tracker::OnSmallReads(int descriptor, uint64_t bytes) {
   if (File* file = core_->files.Find(descriptor)) core_->files.ReadInSmallPieces(*file, bytes);
 }
 
-void Tracker::OnBackward() { core_->logs->holders.OnBackward(); }
+void Tracker::OnBackward() {
+  core_->logs->holders.OnBackward();
+  if (core_->logs->devices) core_->stacks.LendScript();
+}
+
+void Tracker::AfterBackward() { core_->stacks.EndLoan(); }
 
 void Tracker::OnUsedByBackward(uint64_t address) {
   const Block* block = core_->blocks.HeldBlockAt(address);
   if (block == nullptr || std::exchange(block->holding.used_by_backward, true)) return;
   core_->logs->holders.OnUsedByBackward(*block);
   core_->logs->account.OnUsedByBackward(*block);
+  if (block->IsOnDevice()) devices().ledger().OnUsedByBackward(*block);
 }
 
 }  // namespace whoholds::tracker

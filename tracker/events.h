@@ -99,6 +99,7 @@ class Tracker {
   void OnRead(Range addresses, int descriptor, std::optional<uint64_t> offset);
   void OnSmallReads(int descriptor, uint64_t bytes);
   void OnBackward();
+  void AfterBackward();
   void OnUsedByBackward(uint64_t address);
 
   // The process.

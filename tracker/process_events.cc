@@ -91,7 +91,10 @@ void Tracker::AfterForkInChild() { core_->logs->job.groups().AfterForkInChild();
 
 void Tracker::BeforeKillingChild(int64_t child) { core_->logs->job.groups().BeforeKill(child); }
 
-void Tracker::OnTeardown() { writer().header().teardown = Now(); }
+void Tracker::OnTeardown() {
+  if (core_->logs->devices) core_->logs->devices->meter().AddToCourses();
+  writer().header().teardown = Now();
+}
 
 // Not at a normal exit, where the interpreter's teardown has touched every object.
 void Tracker::OnAbruptExit() { core_->logs->job.groups().CountOwnCopies(std::nullopt); }
@@ -104,7 +107,7 @@ void Tracker::OnEnd(recording::Ending ending) {
     core.files.ScanAll();
     core.logs->provenance.SettleAll();
     core.logs->holders.OnEnd();
-    if (core.logs->devices) core.logs->devices->graphs().OnEnd();
+    if (core.logs->devices) core.logs->devices->OnEnd();
   });
   core.context.NoteOwnMemory();
   core.context.writer.header().ending = ending;
@@ -145,6 +148,7 @@ void Tracker::OnQuestion() {
   // What is alive now is reported whatever its age, so young blocks are searched for too.
   core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd, kLasting);
   core.logs->account.Settle();
+  if (core.logs->devices) core.logs->devices->meter().AddToCourses();
   platform::ShareOwnDescriptors([&] {
     core.files.ScanAll();
     if (core.context.can_compare)

@@ -15,10 +15,6 @@
 namespace whoholds::analysis {
 namespace {
 
-// Smaller or further rows fold into one for each sort.
-constexpr size_t kMostAccountRows = 44;
-constexpr uint64_t kNarrowestRow = 1000;  // A share of the peak.
-
 using Rows = std::vector<Draft>;
 using Choice = absl::FunctionRef<bool(const AccountRow&)>;
 
@@ -77,36 +73,6 @@ uint64_t Reconcile(const Peak& peak, bool has_unwatched, Rows& rows) {
   if (!has_unwatched)
     AddPlainRow({.what = Sort::kRuntime, .memory = Memory::kFile, .bytes = rest}, rows);
   return unknown + shared - on_tmpfs + (has_unwatched ? rest : 0);
-}
-
-std::vector<AccountRow> FoldAndFinish(Run& run, Rows rows, uint64_t total) {
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const Draft& draft) { return draft.row.bytes; });
-  std::vector<AccountRow> account;
-  Drafts folded;
-  for (const Draft& draft : rows) {
-    const AccountRow& row = draft.row;
-    if (row.bytes == 0) break;
-    if (row.what == Sort::kUnknown ||
-        (account.size() < kMostAccountRows && row.bytes >= total / kNarrowestRow)) {
-      account.push_back(Finish(run, draft));
-      continue;
-    }
-    Draft& rest = DraftFor(folded, {.what = row.what,
-                                    .memory = row.memory,
-                                    .imported = row.imported,
-                                    .estimated = row.estimated,
-                                    .is_folded = true,
-                                    .pid = row.pid,
-                                    .process = row.process});
-    rest.row.bytes += row.bytes;
-    if (!row.name.empty()) rest.parts[row.name] += row.bytes;
-    if (rest.row.process != row.process)
-      std::tie(rest.row.pid, rest.row.process) = std::pair(std::nullopt, "");
-  }
-  for (const auto& [key, draft] : folded) account.push_back(Finish(run, draft));
-  std::ranges::stable_sort(account, std::greater(), &AccountRow::bytes);
-  return account;
 }
 
 uint64_t UnknownOf(const Recording& image, const Tallied& tally) {

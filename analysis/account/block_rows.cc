@@ -21,7 +21,7 @@ class BlockRows {
  public:
   BlockRows(Run& run, const RunClock& clock, const Recording& image, const Tallied& tally,
             Drafts& drafts)
-      : run_(run), clock_(clock), image_(image), state_(tally.state), drafts_(drafts) {
+      : run_(run), clock_(clock), image_(image), tally_(tally), drafts_(drafts) {
     for (const Share& share : tally.shares) {
       if (share.sort != Sort::kBlocks && share.sort != Sort::kFile) continue;
       left_[share.stack].push_back(share);
@@ -36,7 +36,7 @@ class BlockRows {
     }
     std::ranges::stable_sort(heaps, {}, [&](const Heap* heap) { return DistanceTo(*heap); });
     for (const Root wanted : {Root::kRunning, Root::kReturning, Root::kGone}) {
-      for (const Heap* heap : heaps) AddSeen(*heap, wanted);
+      for (const Heap* heap : heaps) AddSeen(*heap, wanted, heap == heaps.front());
     }
     for (const Heap* heap : heaps) AddLikeSeen(*heap);
     for (auto& [stack, shares] : left_) {
@@ -57,7 +57,8 @@ class BlockRows {
   }
 
   uint64_t DistanceTo(const Heap& heap) const {
-    return heap.record().time.Since(state_.time) + state_.time.Since(heap.record().time);
+    const ProgramTime time = tally_.seen.value_or(state_.time);
+    return heap.record().time.Since(time) + time.Since(heap.record().time);
   }
 
   Phase PhaseAt(StackId stack) {
@@ -92,12 +93,15 @@ class BlockRows {
                                       : HolderRole::kTemporaries;
   }
 
-  void AddSeen(const Heap& heap, Root wanted) {
+  void AddSeen(const Heap& heap, Root wanted, bool is_nearest) {
     for (const HeldBlock& block : heap.blocks()) {
-      if (block.memory >= Memory::kPinned || !WasAlive(block) || !HasBytesLeft(block.stack) ||
+      if (!tally_.Covers(block) || !WasAlive(block) || !HasBytesLeft(block.stack) ||
           placed_.contains(block.id)) {
         continue;
       }
+      // A variable with a bare address on a GPU may have been given another since.
+      if (tally_.device && !is_nearest && heap.record().time < state_.time && !heap.IsOwned(block))
+        continue;
       const Path path = heap.PathTo(block.node);
       // Garbage stays garbage, but it may have been in use before.
       if (path.empty() && heap.record().time > state_.time + policy::kLasting) continue;
@@ -122,8 +126,7 @@ class BlockRows {
   void AddLikeSeen(const Heap& heap) {
     std::map<StackId, uint64_t> excess;  // Over what the stack has in such roles already.
     for (const HeldBlock& block : heap.blocks()) {
-      if (block.memory >= Memory::kPinned || WasAlive(block) || !HasBytesLeft(block.stack))
-        continue;
+      if (!tally_.Covers(block) || WasAlive(block) || !HasBytesLeft(block.stack)) continue;
       const Path path = heap.PathTo(block.node);
       const HolderRole role = RoleOf(heap, path);
       if (!IsModelState(role) || (excess[block.stack] += block.size) <= in_state_[block.stack])
@@ -196,7 +199,8 @@ class BlockRows {
   Run& run_;
   const RunClock& clock_;
   const Recording& image_;
-  const recording::TallyState& state_;
+  const Tallied& tally_;
+  const recording::TallyState& state_ = tally_.state;
   Drafts& drafts_;
   std::map<StackId, std::vector<Share>> left_;  // With the bytes that are in no row yet.
   std::map<StackId, Phase> phases_;

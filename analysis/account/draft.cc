@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/account/origins.h"
+#include "analysis/heap/dominators.h"
 #include "analysis/policy.h"
 #include "recording/known_libraries.h"
 
@@ -13,6 +14,9 @@ namespace {
 
 constexpr size_t kMostRowSites = 3;
 constexpr size_t kMostParts = 8;
+// Smaller or further rows fold into one for each sort.
+constexpr size_t kMostAccountRows = 44;
+constexpr uint64_t kNarrowestRow = 1000;  // A share of the peak.
 
 // The library that a reader would look for. The system's and the interpreter's say nothing.
 std::string LibraryName(Run& run, const Recording& image, const Share& share) {
@@ -120,6 +124,59 @@ AccountRow Finish(Run& run, const Draft& draft) {
     row.sites.push_back(run.SiteOf(stack, SiteRole::kAllocated, !row.imported));
   }
   return row;
+}
+
+std::vector<AccountRow> FoldAndFinish(Run& run, std::vector<Draft> rows, uint64_t total) {
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const Draft& draft) { return draft.row.bytes; });
+  std::vector<AccountRow> account;
+  Drafts folded;
+  for (const Draft& draft : rows) {
+    const AccountRow& row = draft.row;
+    if (row.bytes == 0) break;
+    if (row.what == Sort::kUnknown ||
+        (account.size() < kMostAccountRows && row.bytes >= total / kNarrowestRow)) {
+      account.push_back(Finish(run, draft));
+      continue;
+    }
+    Draft& rest = DraftFor(folded, {.what = row.what,
+                                    .memory = row.memory,
+                                    .imported = row.imported,
+                                    .estimated = row.estimated,
+                                    .is_folded = true,
+                                    .pid = row.pid,
+                                    .process = row.process});
+    rest.row.bytes += row.bytes;
+    if (!row.name.empty()) rest.parts[row.name] += row.bytes;
+    if (rest.row.process != row.process)
+      std::tie(rest.row.pid, rest.row.process) = std::pair(std::nullopt, "");
+  }
+  for (const auto& [key, draft] : folded) account.push_back(Finish(run, draft));
+  std::ranges::stable_sort(account, std::greater(), &AccountRow::bytes);
+  return account;
+}
+
+std::vector<Holder> HoldersAmong(Run& run, const Drafts& drafts, uint64_t least, size_t most) {
+  std::multimap<uint64_t, const Draft*, std::greater<>> largest;
+  for (const auto& [key, draft] : drafts) largest.emplace(draft.row.bytes, &draft);
+  std::map<const Heap*, Dominators> dominators;
+  std::vector<Holder> rows;
+  for (const auto& [bytes, draft] : largest) {
+    if (rows.size() == most || bytes < least) break;
+    AccountRow row = Finish(run, *draft);
+    if (row.sites.empty() || row.what == Sort::kFreed) continue;
+    Holder& holder = rows.emplace_back(Holder{.bytes = bytes,
+                                              .memory = row.memory,
+                                              .sites = std::move(row.sites),
+                                              .holders = std::move(row.holders),
+                                              .count = row.count,
+                                              .role = row.role});
+    if (draft->heap == nullptr) continue;
+    holder.freed_by_dropping =
+        dominators.try_emplace(draft->heap, *draft->heap)
+            .first->second.FreedByDropping(*draft->heap->PathTo(draft->block->node)[0]);
+  }
+  return rows;
 }
 
 }  // namespace whoholds::analysis

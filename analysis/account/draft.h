@@ -36,6 +36,10 @@ void AddByLine(Run& run, const Recording& image, const Share& share, uint64_t by
                Drafts& drafts);
 
 AccountRow Finish(Run& run, const Draft& draft);
+// Largest first, with the small ones folded into one for each sort.
+std::vector<AccountRow> FoldAndFinish(Run& run, std::vector<Draft> rows, uint64_t total);
+// The largest, as rows of the holders table.
+std::vector<Holder> HoldersAmong(Run& run, const Drafts& drafts, uint64_t least, size_t most);
 
 // `bytes` times `part` over `whole`.
 uint64_t Scaled(uint64_t bytes, uint64_t part, uint64_t whole);

@@ -23,7 +23,7 @@ std::string PackageOf(std::string_view path) {
 
 std::string CallingLibrary(Run& run, StackRef stack) {
   for (const std::string_view path : run.LibrariesOf(stack)) {
-    if (!known::LibraryIs(path, known::kRuntime)) return std::string(path);
+    if (!known::LibraryIs(path, known::kRuntime | known::kDriver)) return std::string(path);
   }
   return "";
 }

@@ -14,7 +14,7 @@ namespace whoholds::analysis {
 // the system's, and otherwise the file's name.
 std::string PackageOf(std::string_view path);
 
-// The path of the first library on the stack that is no runtime of C or C++.
+// The path of the first library on the stack that is no runtime of C, C++ or CUDA.
 std::string CallingLibrary(Run& run, StackRef stack);
 
 // The package whose import made the call, unless the user's code ran in between.

@@ -5,7 +5,6 @@
 #include "analysis/account/block_rows.h"
 #include "analysis/account/object_rows.h"
 #include "analysis/account/origins.h"
-#include "analysis/heap/dominators.h"
 #include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
@@ -63,26 +62,7 @@ Drafts RowsOfProcess(Run& run, const RunClock& clock, const Recording& image,
 std::vector<Holder> HostHoldersAtPeak(Run& run, const Recording& image, size_t most) {
   Drafts drafts;
   AddBlockRows(run, RunClock(run), image, TallyAtPeak(run, image), drafts);
-  std::multimap<uint64_t, const Draft*, std::greater<>> largest;
-  for (const auto& [key, draft] : drafts) largest.emplace(draft.row.bytes, &draft);
-  std::map<const Heap*, Dominators> dominators;
-  std::vector<Holder> rows;
-  for (const auto& [bytes, draft] : largest) {
-    if (rows.size() == most || bytes < image.header.min_size) break;
-    AccountRow row = Finish(run, *draft);
-    if (row.sites.empty()) continue;
-    Holder& holder = rows.emplace_back(Holder{.bytes = bytes,
-                                              .memory = row.memory,
-                                              .sites = std::move(row.sites),
-                                              .holders = std::move(row.holders),
-                                              .count = row.count,
-                                              .role = row.role});
-    if (draft->heap == nullptr) continue;
-    holder.freed_by_dropping =
-        dominators.try_emplace(draft->heap, *draft->heap)
-            .first->second.FreedByDropping(*draft->heap->PathTo(draft->block->node)[0]);
-  }
-  return rows;
+  return HoldersAmong(run, drafts, image.header.min_size, most);
 }
 
 }  // namespace whoholds::analysis

@@ -77,7 +77,44 @@ Tallied FromBlocks(Run& run, const Recording& image) {
   return tally;
 }
 
+Detail DetailOf(const recording::DeviceSiteRecord& site) {
+  if (site.owner == recording::Owner::kProgram) return Detail::kDriver;
+  return site.stack == recording::StackId{} ? Detail::kEarlier : Detail::kNone;
+}
+
 }  // namespace
+
+bool Tallied::Covers(const HeldBlock& block) const {
+  if (!device) return block.memory < Memory::kPinned;
+  if (*device == recording::kHost) return block.memory == Memory::kPinned;
+  return block.memory == Memory::kDevice &&
+         (block.gpu == 0 || block.gpu == recording::GpuNumberOf(*device));
+}
+
+Tallied TallyOf(const DeviceMoment& moment) {
+  const recording::BlockId last = moment.instant.last_block;
+  Tallied tally{
+      .state = {.time = moment.time,
+                .last_block = last != recording::BlockId{} ? last : recording::BlockId{UINT64_MAX},
+                .stack = moment.instant.stack},
+      .shares = {},
+      .device = moment.device,
+      .seen = moment.seen};
+  for (const recording::DeviceSiteRecord& site : DeviceSites(*moment.image)) {
+    const uint64_t bytes = std::min((site.*moment.figure).bytes, kLargestShare);
+    if (site.device != moment.device || bytes == 0) continue;
+    const bool is_on_gpu = site.device != recording::kHost;
+    const bool is_pool = site.owner == recording::Owner::kLibrary && is_on_gpu;
+    tally.shares.push_back({.sort = is_pool ? Sort::kPool : Sort::kBlocks,
+                            .memory = is_on_gpu ? Memory::kDevice : Memory::kPinned,
+                            .detail = DetailOf(site),
+                            .stack = site.stack,
+                            .path = {},
+                            .bytes = bytes,
+                            .read_by_backward = site.read_by_backward > 0 ? bytes : 0});
+  }
+  return tally;
+}
 
 bool HasTallies(const Recording& image) { return TalliesOf(image).at_peak.serial != 0; }
 

@@ -1,9 +1,11 @@
 // One process's tallies, as its recording has them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "analysis/run/device_sites.h"
 #include "analysis/run/run.h"
 #include "recording/format/account_format.h"
 
@@ -23,6 +25,10 @@ struct Share {
 struct Tallied {
   recording::TallyState state;
   std::vector<Share> shares;
+  std::optional<int> device{};        // A GPU, or pinned memory. Empty for the rest of the host's.
+  std::optional<ProgramTime> seen{};  // When the snapshot was taken that shows this very instant.
+
+  bool Covers(const HeldBlock& block) const;
 };
 
 bool HasTallies(const Recording& image);
@@ -31,6 +37,9 @@ bool HasTallies(const Recording& image);
 Tallied TallyAtPeak(Run& run, const Recording& image);
 // Empty if there is none.
 Tallied LatestTally(const Recording& image);
+
+// The tensors are of the sort kBlocks, and what libraries took from the driver is of kPool.
+Tallied TallyOf(const DeviceMoment& moment);
 
 // When the process's peak began.
 MachineTime TimeOfPeak(const Recording& image);

@@ -98,7 +98,7 @@ bool IsProgramsOwn(Run& run, const Recording& image, const Survivor& survivor) {
   if (record.memory == recording::Memory::kFile || record.allocator == Allocator::kTorchMmap)
     return true;
   if (record.allocator == Allocator::kTorch) {
-    return record.memory == Memory::kPrivate || !IsWorkspace(run.SiteOf(stack));
+    return record.memory == Memory::kPrivate || WorkspaceOf(run, stack).empty();
   }
   const auto caller = std::ranges::find_if(frames, [](const Frame& frame) {
     return !known::LibraryIs(frame.module, known::kRuntime | known::kDriver);

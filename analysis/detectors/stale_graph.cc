@@ -38,7 +38,7 @@ class SiteJudge {
 
   std::optional<Finding> PinnedPool() const {
     // cuBLAS may take its workspace from the pool, and keep it for good.
-    if (site_.pinned.bytes == 0 || IsWorkspace(run_.SiteOf({&image_, site_.pinning_output})))
+    if (site_.pinned.bytes == 0 || !WorkspaceOf(run_, {&image_, site_.pinning_output}).empty())
       return std::nullopt;
     Finding finding = Start(Cause::kPinnedPool, site_.pool_may_be_shared == 0, site_.pinned.bytes,
                             site_.pinned.count);

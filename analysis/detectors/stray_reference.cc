@@ -12,6 +12,8 @@
 namespace whoholds::analysis::stray_reference {
 namespace {
 
+constexpr size_t kMostTriedForYoungest = 64;
+
 bool IsCacheWrapper(const Heap& heap, Node node) {
   return heap.NameOf(node) == known::kCacheWrapperType;
 }
@@ -77,7 +79,33 @@ bool ServedBackward(const HeldBlock& block, const Trail& trail) {
          (!trail.saved && (block.fate & recording::kOutlivedBackward) != 0);
 }
 
-std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap) {
+// The blocks that were alive at a refused request, and whether each is of the step that it ended.
+using AtRefusal = std::map<Claimed::value_type, bool>;
+
+// A refused request ends a step before its backward pass. That step's graphs are those that hang
+// from a variable directly, and the youngest. Those of earlier steps are kept in containers.
+void AddInterrupted(const Recording& image, const Heap& heap, AtRefusal& at_refusal) {
+  std::vector<bool> reached(heap.size());
+  const auto add_graph_of = [&](const GraphEdge* edge) {
+    if (std::ranges::count(heap.From(edge->to), EdgeKind::kGradFn, &GraphEdge::kind) == 0)
+      return false;
+    heap.Reach(edge->to, [](const GraphEdge&) { return true; }, reached);
+    return true;
+  };
+  for (const GraphEdge* root : heap.From(Heap::kRoot)) add_graph_of(root);
+  std::vector<HeldBlock> blocks(heap.blocks().begin(), heap.blocks().end());
+  std::ranges::sort(blocks, std::greater(), &HeldBlock::id);
+  blocks.resize(std::min(blocks.size(), kMostTriedForYoungest));
+  for (const HeldBlock& block : blocks) {
+    if (std::ranges::any_of(heap.PathTo(block.node), add_graph_of)) break;
+  }
+  for (const HeldBlock& block : heap.blocks()) {
+    at_refusal[{&image, block.id}] |= reached[block.node];
+  }
+}
+
+std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
+                                   const AtRefusal& at_refusal) {
   const std::vector<bool> rightly_held = RightlyHeld(heap);
   const std::vector<Trail> trails = TrailsOf(heap);
   std::vector<const HeldBlock*> stray;
@@ -104,11 +132,17 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap) {
       if (!trail.closure && !piles_up) continue;
       confirmed = trail.closure && piles_up;
     } else if (trail.cause == Cause::kUnusedAutograd) {
-      if (ServedBackward(*block, trail) || unused_over_used[trail.root] <= 0) continue;
+      const auto refused = at_refusal.find({&image, block->id});
+      const bool was_at_refusal = refused != at_refusal.end();
+      if (ServedBackward(*block, trail) || (was_at_refusal && refused->second) ||
+          unused_over_used[trail.root] <= 0)
+        continue;
       // In a process that was killed, the backward pass may have been about to come.
       confirmed = block->died.IsSet() || image.header.ending != recording::Ending::kUnknown;
       if (!confirmed && image.header.last_event < block->born + policy::kBackwardIsOverdue)
         continue;
+      // So it may in a step that was refused memory.
+      confirmed &= !was_at_refusal;
     }
     suspects.push_back({block, *trail.cause, HeldBytes(*block), confirmed});
   }
@@ -117,6 +151,16 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap) {
 
 }  // namespace
 
-std::vector<Finding> Find(Inquiry& inquiry) { return FindSuspects(inquiry, JudgeSnapshot); }
+std::vector<Finding> Find(Inquiry& inquiry) {
+  AtRefusal at_refusal;
+  for (const Recording* image : inquiry.images) {
+    for (const Heap& heap : inquiry.run.HeapsOf(*image)) {
+      if (heap.record().at_refusal != 0) AddInterrupted(*image, heap, at_refusal);
+    }
+  }
+  return FindSuspects(inquiry, [&](const Recording& image, const Heap& heap) {
+    return JudgeSnapshot(image, heap, at_refusal);
+  });
+}
 
 }  // namespace whoholds::analysis::stray_reference

@@ -129,7 +129,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
 std::vector<Finding> Find(Inquiry& inquiry) {
   std::vector<Finding> findings;
   for (const Recording* image : inquiry.images) {
-    const Course course = CourseOf(inquiry.run, *image);
+    const Course course = CourseOfHost(inquiry.run, *image);
     for (const Series& series : course.series) {
       if (series.sort != Sort::kFreed || course.running == 0) continue;
       if (auto finding = Judge(inquiry, *image, course, series))

@@ -11,6 +11,7 @@
 #include "analysis/heap/holder_paths.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_names.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis::unused {
@@ -38,9 +39,8 @@ bool IsAfterLastUse(const Run& run, StackRef stack, const Variable& variable) {
 
 std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Heap& heap,
                              const GraphEdge& root, const Variable& variable,
-                             const Dominators& dominators) {
+                             const Dominators& dominators, const Tallied& peak) {
   Run& run = inquiry.run;
-  const Tallied peak = TallyAtPeak(run, image);
   if (!IsAfterLastUse(run, {&image, peak.state.stack}, variable)) return std::nullopt;
   Finding finding{.cause = variable.IsOfLastRound() ? Cause::kLastRound : Cause::kDeadVariable,
                   .level = Level::kSuspected,
@@ -48,7 +48,9 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
                   .pids = {image.header.pid}};
   const HeldBlock* largest = nullptr;
   std::map<recording::StackId, ProgramTime> others;  // The first birth from each stack.
-  ProgramTime since = heap.record().time;
+  // A GPU's peak comes inside an allocation, and the snapshot only after it.
+  ProgramTime since =
+      peak.device ? std::min(heap.record().time, peak.state.time) : heap.record().time;
   for (const HeldBlock& block : heap.blocks()) {
     if (!heap.IsAlive(block.node)) continue;
     if (!dominators.Dominates(root.to, block.node)) {
@@ -59,7 +61,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
     const bool is_at_peak =
         variable.IsOfLastRound() || (block.id <= peak.state.last_block &&
                                      (!block.died.IsSet() || block.died >= peak.state.time));
-    if (!is_at_peak || block.memory >= Memory::kPinned || !heap.IsOwned(block) ||
+    if (!is_at_peak || !peak.Covers(block) || !heap.IsOwned(block) ||
         inquiry.claimed_stacks.contains({&image, block.stack}))
       continue;
     finding.bytes += recording::Sum(block.resident);
@@ -80,6 +82,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
   auto period = PeriodOfStack(image, largest->stack);
   if (!variable.IsOfLastRound()) period = {std::max(since, largest->born), largest->died};
   finding.memory = largest->memory;
+  if (peak.device) finding.device = DeviceName(run, image, *peak.device);
   finding.burden.spans = {SpanOf(image, period.begin, period.end, std::min(finding.bytes, later))};
   finding.seconds = Seconds(
       std::min(largest->died.IsSet() ? largest->died : ProgramTime::Max(), EndOfProgram(image))
@@ -101,9 +104,26 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Hea
   return finding;
 }
 
+// A request that a GPU refused is a peak too: the one that the program was about to reach.
+std::vector<Tallied> PeaksOf(Run& run, const Recording& image) {
+  std::vector<Tallied> peaks;
+  if (const auto failure = RefusalOf(image)) {
+    Tallied& tally = peaks.emplace_back(TallyOf(DeviceMoment::AtRefusal(image, *failure)));
+    tally.shares.push_back({.stack = failure->stack, .path = {}, .bytes = failure->requested});
+  }
+  for (const auto& [device, tail] : image.All<recording::DeviceRecord>()) {
+    if (device.device != recording::kHost)
+      peaks.push_back(TallyOf(DeviceMoment::AtPeak(image, device)));
+  }
+  peaks.push_back(TallyAtPeak(run, image));
+  return peaks;
+}
+
 void AddOf(Inquiry& inquiry, const Recording& image, std::vector<Finding>& findings) {
-  std::map<std::string, Finding> by_variable;
   const auto records = image.All<recording::DeadVariableRecord>();
+  if (records.empty()) return;
+  const std::vector<Tallied> peaks = PeaksOf(inquiry.run, image);
+  std::map<std::pair<std::string, std::optional<int>>, Finding> by_variable;
   for (const Heap& heap : inquiry.run.HeapsOf(image)) {
     std::optional<Dominators> dominators;
     for (const auto& [record, tail] : records) {
@@ -113,11 +133,16 @@ void AddOf(Inquiry& inquiry, const Recording& image, std::vector<Finding>& findi
       if (!dominators) dominators.emplace(heap);
       if (!inquiry.IsLargeEnough(dominators->FreedByDropping(*root))) continue;
       const std::pair<std::string, std::string> place = absl::StrSplit(std::string(tail), '\0');
-      std::optional<Finding> finding =
-          Judge(inquiry, image, heap, *root, {record, place.first, place.second}, *dominators);
-      if (!finding) continue;
-      Finding& best = by_variable[finding->cut];
-      if (finding->bytes > best.bytes) best = *std::move(finding);
+      for (const Tallied& peak : peaks) {
+        std::optional<Finding> finding = Judge(
+            inquiry, image, heap, *root, {record, place.first, place.second}, *dominators, peak);
+        if (!finding) continue;
+        Finding& best = by_variable[{finding->cut, peak.device}];
+        const auto rank = [](const Finding& each) {
+          return std::pair(each.bytes, each.burden.spans.empty() ? 0 : each.burden.spans[0].bytes);
+        };
+        if (rank(*finding) > rank(best)) best = *std::move(finding);
+      }
     }
   }
   for (auto& [variable, finding] : by_variable) {

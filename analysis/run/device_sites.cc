@@ -15,6 +15,7 @@ using recording::DeviceSiteRecord;
 using recording::Owner;
 
 constexpr size_t kMostRows = 15;
+constexpr uint64_t kLargestPiece = uint64_t{1} << 42;  // Any larger is damage.
 
 bool AllocatesWorkspace(const Frame& frame) {
   if (frame.python || !IsLibraryModule(frame.module)) return false;
@@ -24,12 +25,61 @@ bool AllocatesWorkspace(const Frame& frame) {
          function.ends_with(known::kTorchBlasHandle);
 }
 
-HolderRole RoleOf(const DeviceSiteRecord& site, const Site& line) {
-  if (IsWorkspace(line)) return HolderRole::kWorkspace;
-  return site.owner == Owner::kLibrary ? HolderRole::kPool : HolderRole::kNone;
+}  // namespace
+
+DeviceMoment DeviceMoment::AtPeak(const Recording& image, const recording::DeviceRecord& record) {
+  return {&image,
+          record.device,
+          record.peak_time,
+          record.peak,
+          record.at_peak.total,
+          record.at_peak.Cached(),
+          &DeviceSiteRecord::at_peak};
 }
 
-}  // namespace
+DeviceMoment DeviceMoment::AtEnd(const Recording& image, const recording::DeviceRecord& record) {
+  const ProgramTime end = image.header.last_event + policy::kLasting;
+  return {&image,
+          record.device,
+          end,
+          {.pieces_until = end},
+          record.now.total,
+          record.now.Cached(),
+          &DeviceSiteRecord::live};
+}
+
+DeviceMoment DeviceMoment::AtRefusal(const Recording& image,
+                                     const recording::FailureRecord& failure) {
+  const auto next = std::ranges::find_if(image.snapshots, [&](const recording::Snapshot& each) {
+    return each.record.at_refusal != 0 && each.record.time >= failure.time;
+  });
+  return {&image,
+          failure.device,
+          failure.time,
+          failure.instant,
+          failure.in_use + failure.cached,
+          failure.cached,
+          &DeviceSiteRecord::at_failure,
+          next != image.snapshots.end() ? std::optional(next->record.time) : std::nullopt};
+}
+
+std::optional<recording::FailureRecord> RefusalOf(const Recording& image) {
+  const auto failures = image.All<recording::FailureRecord>();
+  if (failures.empty() || failures.back().record.count == 0) return std::nullopt;
+  return failures.back().record;
+}
+
+std::vector<recording::PieceRecord> PiecesOf(const Recording& image, int device) {
+  std::vector<recording::PieceRecord> pieces;
+  for (const auto& [piece, tail] : image.All<recording::PieceRecord>()) {
+    if (piece.device == device && piece.size > 0 && piece.size <= kLargestPiece &&
+        piece.address + piece.size > piece.address &&
+        (!piece.died.IsSet() || piece.died > piece.born))
+      pieces.push_back(piece);
+  }
+  std::ranges::sort(pieces, {}, &recording::PieceRecord::born);
+  return pieces;
+}
 
 std::vector<DeviceSiteRecord> DeviceSites(const Recording& image) {
   std::map<int, uint64_t> serials;
@@ -43,6 +93,13 @@ std::vector<DeviceSiteRecord> DeviceSites(const Recording& image) {
   return sites;
 }
 
+ProgramTime PeakTimeOf(const Recording& image, std::optional<int> gpu) {
+  for (const auto& [device, tail] : image.All<recording::DeviceRecord>()) {
+    if (device.device == gpu) return device.peak_time;
+  }
+  return image.header.peak.time;
+}
+
 uint64_t DevicePeak(const Recording& image) {
   uint64_t most = 0;
   for (const auto& [device, tail] : image.All<recording::DeviceRecord>()) {
@@ -53,28 +110,34 @@ uint64_t DevicePeak(const Recording& image) {
   return most;
 }
 
-bool IsWorkspace(const Site& site) { return std::ranges::any_of(site.stack, AllocatesWorkspace); }
+std::string WorkspaceOf(Run& run, StackRef stack, uint64_t bytes) {
+  if (bytes < policy::kSmallestWorkspace) return "";
+  const std::vector<Frame> frames = run.FramesOf(stack, true);
+  const auto frame = std::ranges::find_if(frames, AllocatesWorkspace);
+  if (frame == frames.end()) return "";
+  std::string_view name = known::FileNameOf(frame->module);
+  if (name.starts_with("lib")) name.remove_prefix(3);
+  return std::string(name.substr(0, name.find_first_of("._-0123456789")));
+}
 
-std::vector<Holder> RowsByLine(Run& run, const Recording& image,
-                               recording::Tally DeviceSiteRecord::* moment,
-                               std::optional<int> device, std::vector<recording::StackId>& stacks) {
+std::vector<Holder> RowsByLine(Run& run, const DeviceMoment& at,
+                               std::vector<recording::StackId>& stacks) {
+  const Recording& image = *at.image;
+  const auto moment = at.figure;
   std::vector<DeviceSiteRecord> sites = DeviceSites(image);
   std::ranges::stable_sort(sites, std::greater(),
                            [&](const auto& site) { return (site.*moment).bytes; });
-  std::map<std::tuple<LineKey, bool, HolderRole>, std::pair<Holder, recording::StackId>> lines;
+  std::map<std::pair<LineKey, HolderRole>, std::pair<Holder, recording::StackId>> lines;
   for (const DeviceSiteRecord& site : sites) {
     const recording::Tally held = site.*moment;
-    if (held.bytes == 0 || site.device != device.value_or(site.device) ||
-        site.kind == recording::DeviceKind::kRegistered) {
-      continue;
-    }
+    if (held.bytes == 0 || site.device != at.device) continue;
     const StackRef stack{&image, site.stack};
-    const bool on_host = site.device == recording::kHost;
-    const HolderRole role =
-        RoleOf(site, held.bytes >= policy::kSmallestWorkspace ? run.SiteOf(stack) : Site{});
-    const Holder first{.memory = on_host ? Memory::kPinned : Memory::kDevice, .role = role};
-    Holder& row = lines.try_emplace({run.LineOf(stack).Key(), on_host, role}, first, site.stack)
-                      .first->second.first;
+    const HolderRole role = !WorkspaceOf(run, stack, held.bytes).empty() ? HolderRole::kWorkspace
+                            : site.owner == Owner::kLibrary              ? HolderRole::kPool
+                                                                         : HolderRole::kNone;
+    const Holder first{.memory = Memory::kDevice, .role = role};
+    Holder& row =
+        lines.try_emplace({run.LineOf(stack).Key(), role}, first, site.stack).first->second.first;
     row.bytes += held.bytes;
     row.count += held.count;
   }

@@ -21,7 +21,7 @@ constexpr size_t kMostPaths = 4;
 struct HolderRow {
   Holder holder;
   const HeldBlock* largest = nullptr;
-  std::map<recording::StackId, recording::Tally> stacks;
+  std::map<recording::StackId, uint64_t> stacks;
 };
 
 std::vector<HolderRow> RowsOfBlocks(Run& run, const Recording& image, const Heap& heap) {
@@ -38,8 +38,7 @@ std::vector<HolderRow> RowsOfBlocks(Run& run, const Recording& image, const Heap
       ++row.holder.count;
       row.holder.role = role;
       row.holder.memory = static_cast<recording::Memory>(kind);
-      row.stacks[block.stack].bytes += block.resident[kind];
-      ++row.stacks[block.stack].count;
+      row.stacks[block.stack] += block.resident[kind];
       if (row.largest == nullptr || block.size > row.largest->size) row.largest = &block;
     }
   }
@@ -51,7 +50,7 @@ std::vector<HolderRow> RowsOfBlocks(Run& run, const Recording& image, const Heap
   for (const auto& [bytes, row] : largest) {
     if (rows.size() == kMostRows) break;
     std::multimap<uint64_t, recording::StackId, std::greater<>> stacks;
-    for (const auto& [stack, held] : row->stacks) stacks.emplace(held.bytes, stack);
+    for (const auto& [stack, held] : row->stacks) stacks.emplace(held, stack);
     for (const auto& [share, stack] : stacks) {
       if (row->holder.sites.size() < kMostSites)
         run.AddSite(row->holder.sites, {&image, stack}, SiteRole::kAllocated);
@@ -84,23 +83,6 @@ const Heap* BestHeap(Run& run, const Recording& image, Score score) {
 }
 
 }  // namespace
-
-std::vector<Holder> DriversHoldersNearPeak(Run& run, const Recording& image, TallyByLine& shown) {
-  const Heap* heap = BestHeap(run, image, [](const Heap&, const HeldBlock& block) {
-    return block.memory >= Memory::kPinned ? recording::Sum(block.resident) : 0;
-  });
-  std::vector<Holder> rows;
-  if (heap == nullptr) return rows;
-  for (HolderRow& row : RowsOfBlocks(run, image, *heap)) {
-    if (row.holder.memory < Memory::kPinned || row.holder.bytes < image.header.min_size) continue;
-    for (const auto& [stack, held] : row.stacks) {
-      recording::Tally& line = shown[{run.LineOf({&image, stack}).Key(), row.holder.memory}];
-      line = {line.bytes + held.bytes, line.count + held.count};
-    }
-    rows.push_back(std::move(row.holder));
-  }
-  return rows;
-}
 
 std::vector<Holder> HoldersAtPeak(Run& run, const Recording& image) {
   std::vector<Holder> rows = HostHoldersAtPeak(run, image, kMostRows);
@@ -136,6 +118,26 @@ std::vector<std::string> HoldersOfStack(Run& run, const Recording& image,
         return std::pair(size_of(*heap, each), ~heap->CostOf(each.node));
       });
   return AllHolders(*heap, block, kMostPaths);
+}
+
+std::vector<std::string> HoldersNear(Run& run, const Recording& image, recording::StackId stack,
+                                     ProgramTime time, recording::BlockId id) {
+  const Heap* best_heap = nullptr;
+  const HeldBlock* best = nullptr;
+  std::tuple<bool, bool, bool, uint64_t, uint64_t> best_rank;
+  for (const Heap& heap : run.HeapsOf(image)) {
+    if (heap.record().moment == Moment::kCollection) continue;
+    const uint64_t distance = time.Since(heap.record().time) + heap.record().time.Since(time);
+    for (const HeldBlock& block : heap.blocks()) {
+      if (block.stack != stack || !heap.IsAlive(block.node)) continue;
+      const bool was_there = block.born <= time && (!block.died.IsSet() || block.died >= time);
+      const bool is_named = heap.PathTo(block.node)[0]->kind == EdgeKind::kUserRoot;
+      const std::tuple rank(block.id == id, was_there, is_named, ~distance, block.size);
+      if (best == nullptr || rank > best_rank)
+        std::tie(best_heap, best, best_rank) = std::tuple(&heap, &block, rank);
+    }
+  }
+  return best != nullptr ? AllHolders(*best_heap, *best) : std::vector<std::string>();
 }
 
 std::vector<std::string> HoldersOf(Run& run, const Recording& image, recording::BlockId block,

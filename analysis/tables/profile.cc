@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "analysis/account/origins.h"
 #include "analysis/account/shares.h"
+#include "analysis/gpu/device_trace.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/run_clock.h"
 #include "analysis/run/user_code.h"
@@ -206,6 +207,8 @@ Profile WholeProfile(Run& run, const Recording& image) {
   Builder builder(run, image);
   const RunClock clock(run);
   const std::multimap<StackId, KnownBlock> blocks = BlocksAtPeak(image);
+  std::vector<Allocation>& allocations = builder.profile().allocations;
+  std::map<StackId, size_t> indices;
   for (const AllocationSiteRecord& site : builder.sites()) {
     Allocation allocation = AllocationOf(site);
     allocation.frames = builder.WholeStack(site.stack);
@@ -221,8 +224,15 @@ Profile WholeProfile(Run& run, const Recording& image) {
       }
       take(left, site.first_born);
     }
-    builder.profile().allocations.push_back(std::move(allocation));
+    indices[site.stack] = allocations.size();
+    allocations.push_back(std::move(allocation));
   }
+  // The stack of a segment, or of a refused request, has allocated no block.
+  builder.profile().traces = TracesOf(run, image, [&](StackId stack) {
+    const auto [entry, is_new] = indices.try_emplace(stack, allocations.size());
+    if (is_new) allocations.push_back({.frames = builder.WholeStack(stack)});
+    return entry->second;
+  });
   return std::move(builder.profile());
 }
 

@@ -15,7 +15,7 @@ std::vector<const Recording*> ProcessesBySize(const Run& run);
 // as many again into one entry, so that the total stays the same.
 Profile FoldedProfile(Run& run, const Recording& image, size_t most);
 
-// Every stack that ever allocated, with its pieces.
+// Every stack that ever allocated, with its pieces, and the traces of its GPUs.
 Profile WholeProfile(Run& run, const Recording& image);
 
 }  // namespace whoholds::analysis

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/model.h"
+#include "platform/range.h"
 
 namespace whoholds::analysis {
 
@@ -72,6 +73,29 @@ struct ProfileFrame {
   std::string source;  // Only for a line that some stack is blamed on.
 };
 
+// What happened on one GPU, and what was there afterwards.
+struct DeviceTrace {
+  enum class Action : uint8_t { kReserve, kRelease, kMap, kUnmap, kAllocate, kFree, kRefused };
+  struct Piece {
+    Range addresses;
+    size_t allocation = 0;  // Its stack's, among those of the profile.
+  };
+  struct Event {
+    Action action{};
+    Piece piece;
+    double seconds = 0;
+  };
+  struct Segment {
+    Piece whole;
+    std::vector<Piece> blocks;  // By address.
+  };
+
+  int device = 0;
+  std::vector<Event> events{};
+  std::vector<Segment> segments{};
+  uint64_t free_at_refusal = 0;
+};
+
 // One process at its own peak.
 struct Profile {
   int64_t pid = 0;
@@ -79,6 +103,7 @@ struct Profile {
   uint64_t unattributed = 0;  // The part of its host peak that has no stack, such as code.
   std::vector<ProfileFrame> frames;
   std::vector<Allocation> allocations;  // Largest at the peak first.
+  std::vector<DeviceTrace> traces{};
 };
 
 struct Views {

@@ -40,7 +40,10 @@ void Levels::AddOwnReadings(const Trees& trees, const Recording& image) {
       readings_.push_back({groups_, &image, {time - kError, time + kError}, bytes});
     return;
   }
-  const recording::HighsRecord& record = records.front().record;
+  AddHighs(image, records.front().record);
+}
+
+void Levels::AddHighs(const Recording& image, const recording::HighsRecord& record) {
   for (const recording::HighSample& sample :
        std::span(record.samples).first(std::min<size_t>(record.count, record.samples.size()))) {
     const MachineTime time = image.OnMachineClock(sample.time);
@@ -88,24 +91,27 @@ Levels Levels::OfHost(Run& run, const Trees& trees) {
   return levels;
 }
 
+void Levels::AddReadingsOfGpu(const Recording& image, const recording::DeviceRecord& device) {
+  for (const auto& [record, tail] : image.All<recording::DeviceHighsRecord>()) {
+    if (record.device == device.device) return AddHighs(image, record.highs);
+  }
+  keeps_all_ = true;
+  for (const recording::DeviceSample& sample :
+       std::span(device.samples)
+           .first(std::min<size_t>(device.sample_count, device.samples.size())))
+    readings_.push_back({groups_, &image, {sample.time, sample.until}, sample.most});
+}
+
 Levels Levels::OfDevice(const Run& run, const std::string& name) {
   Levels levels;
-  levels.keeps_all_ = true;
   for (const Recording* image : run.images()) {
     for (const auto& [record, tail] : image->All<recording::DeviceRecord>()) {
       if (record.device == recording::kHost ||
           (!name.empty() && DeviceName(run, *image, record.device) != name))
         continue;
-      uint64_t peak = 0;
-      for (const recording::DeviceSample& sample :
-           std::span(record.samples)
-               .first(std::min<size_t>(record.sample_count, record.samples.size()))) {
-        levels.readings_.push_back(
-            {levels.groups_, image, {sample.time, sample.until}, sample.most});
-        peak = std::max(peak, sample.most);
-      }
+      levels.AddReadingsOfGpu(*image, record);
       ++levels.groups_;
-      levels.own_peak_ = levels.peak_ += peak;
+      levels.own_peak_ = levels.peak_ += record.at_peak.total;
     }
   }
   return levels;

@@ -24,7 +24,8 @@ class Levels {
   };
 
   static Levels OfHost(Run& run, const Trees& trees);
-  // Each process is taken to have a GPU of that name to itself.
+  // Each process is taken to have a GPU of that name to itself. The readings are of the bytes in
+  // use, since torch's cache grows only when those need it to.
   static Levels OfDevice(const Run& run, const std::string& name);
 
   uint64_t peak() const { return peak_; }
@@ -46,12 +47,14 @@ class Levels {
   };
 
   void AddOwnReadings(const Trees& trees, const Recording& image);
+  void AddHighs(const Recording& image, const recording::HighsRecord& record);
+  void AddReadingsOfGpu(const Recording& image, const recording::DeviceRecord& device);
   void AddPolls(const Trees& trees, const Tree& tree);
   uint64_t HeldAt(const Level& level, std::span<const HeldSpan> spans) const;
 
   std::vector<Level> readings_;  // Those of one process lie together, oldest first.
   std::map<const Recording*, std::pair<size_t, MachineTime>> groups_and_ends_;
-  bool keeps_all_ = false;  // What is freed goes to a cache, and no reading says how much is alive.
+  bool keeps_all_ = false;  // An older recording's readings of a GPU include torch's cache.
   size_t groups_ = 0;
   uint64_t peak_ = 0;
   uint64_t own_peak_ = 0;

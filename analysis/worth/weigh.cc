@@ -7,7 +7,10 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/gpu/out_of_memory.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_names.h"
+#include "analysis/run/device_sites.h"
 #include "analysis/worth/levels.h"
 
 namespace whoholds::analysis {
@@ -110,6 +113,24 @@ void TakeBestFirst(Run& run, const Levels& levels, std::vector<Weighed> left,
   }
 }
 
+// The holders at a refusal are known from the snapshot just after it.
+void WeighAgainstRefusal(Run& run, Finding& finding) {
+  const Recording* image = LastRefused(run);
+  if (image == nullptr || finding.memory != Memory::kDevice) return;
+  const recording::FailureRecord failure = RefusalOf(*image).value_or(recording::FailureRecord{});
+  if (!finding.device.empty() && finding.device != DeviceName(run, *image, failure.device)) return;
+  const ProgramTime seen = DeviceMoment::AtRefusal(*image, failure).seen.value_or(failure.time);
+  uint64_t held = 0;
+  for (const HeldSpan& span : finding.burden.spans) {
+    if (span.image == image && span.time.begin <= image->OnMachineClock(seen) &&
+        span.time.end >= image->OnMachineClock(failure.time))
+      held += span.bytes;
+  }
+  finding.at_refusal = std::min(held, finding.bytes);
+  finding.burden.counts_regardless |=
+      finding.at_refusal > policy::kNotableAtRefusal.Of(failure.requested);
+}
+
 void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
                   uint64_t min_finding, Report& report) {
   // Older recordings do not say how much of the peak was the program's own.
@@ -120,10 +141,8 @@ void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
   std::vector<Weighed> all;
   for (Finding& finding : findings) {
     finding.is_proven = finding.level == Level::kConfirmed;
-    // A GPU's timeline does not show what in torch's cache is used again, so its savings are rough.
     // An unused variable is no fault in itself.
-    finding.burden.counts_regardless |=
-        finding.memory == Memory::kDevice || (counts_minor && finding.kind != Kind::kUnused);
+    finding.burden.counts_regardless |= counts_minor && finding.kind != Kind::kUnused;
     Levels::Relief relief = levels.ReliefOf(finding.burden.spans);
     all.push_back({std::move(finding), std::move(relief)});
   }
@@ -148,9 +167,11 @@ void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
 void Weigh(Run& run, std::vector<Finding> findings, uint64_t min_finding, Report& report) {
   std::vector<Finding> on_host;
   std::map<std::string, std::vector<Finding>> by_device;
-  for (Finding& finding : findings)
+  for (Finding& finding : findings) {
+    WeighAgainstRefusal(run, finding);
     (finding.memory == Memory::kDevice ? by_device[finding.device] : on_host)
         .push_back(std::move(finding));
+  }
   if (!on_host.empty()) {
     const Trees trees(run);
     WeighAgainst(run, Levels::OfHost(run, trees), std::move(on_host), min_finding, report);

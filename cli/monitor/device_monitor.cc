@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "analysis/gpu/device_rows.h"
 #include "cli/files.h"
 #include "cli/monitor/nvml.h"
 #include "cli/processes.h"
@@ -160,7 +161,17 @@ void AddPolledDevices(const fs::path& folder, analysis::Report& report) {
       report.coverage.push_back({"nvml", false, path.filename().string() + " is damaged"});
     }
   }
-  for (const analysis::Device& device : report.devices) {
+  const bool began_late =
+      std::ranges::count(report.coverage, "the time before", &analysis::Coverage::what) > 0;
+  for (analysis::Device& device : report.devices) {
+    if (device.polled) {
+      const auto detail = began_late                    ? analysis::Detail::kEarlier
+                          : device.polled->whole_device ? analysis::Detail::kOthers
+                                                        : analysis::Detail::kNone;
+      analysis::AddToAccount(
+          {.what = analysis::Sort::kRuntime, .detail = detail, .bytes = device.polled->remainder},
+          device.account);
+    }
     if (was_polled && !device.polled) {
       report.coverage.push_back(
           {"nvml", false,

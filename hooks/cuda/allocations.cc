@@ -11,6 +11,8 @@ using recording::kHost;
 using Request = tracker::DeviceLedger::Request;
 
 constinit DriverFunction get_range{"cuMemGetAddressRange_v2"};
+constinit DriverFunction get_pool{"cuDeviceGetMemPool"};
+constinit DriverFunction get_pool_attribute{"cuMemPoolGetAttribute"};
 
 bool IsSettled(const Call& call) {
   return call.returned && (call.result == 0 || call.result == abi::kOutOfMemory);
@@ -38,10 +40,31 @@ int DeviceAt(abi::Location location) {
   return kUnknownPlace;
 }
 
+recording::Room RoomIfRefused(const Call& call) {
+  return call.result != 0 ? AskForRoom(call) : recording::Room{};
+}
+
+// Under torch's asynchronous back end, the driver's pool is its cache.
+void ReadTorchsPool(Call& call, int device) {
+  constexpr uint64_t kNoAnswer = UINT64_MAX;
+  platform::Errand errand{[](platform::Errand& e) {
+                            uint64_t pool = 0;
+                            if (get_pool(&pool, static_cast<int>(e.words[0])) == 0)
+                              get_pool_attribute(pool, abi::kReservedNow, &e.words[1]);
+                          },
+                          {static_cast<uint64_t>(device), kNoAnswer}};
+  if (open_captures > 0 || !Ask(call, errand) || errand.words[1] == kNoAnswer) return;
+  Tell(call, [&](Tracker&, Devices& devices) {
+    devices.ledger().OnPoolReserved(device, errand.words[1]);
+  });
+}
+
 // `describe` may change the request, which starts as one on the current context's device.
 void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devices&)> describe) {
   if (!IsSettled(call)) return;
   Locate(call);
+  const recording::Room room = RoomIfRefused(call);
+  bool is_from_torchs_pool = false;
   Tell(call, [&](Tracker& t, Devices& devices) {
     if (IsCaptured(call, devices)) return;
     Request request{kind, call.device, call['n'], call.context};
@@ -51,13 +74,16 @@ void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devi
              "memory was allocated in a type of location that this whoholds does not know, and was "
              "not counted");
     } else if (call.result != 0) {
-      devices.ledger().OnRefused(request);
+      devices.ledger().OnRefused(request, room);
     } else if (call.Has('m')) {
       devices.ledger().OnCreate(call.At<uint64_t>('r'), request);
     } else {
       devices.ledger().OnAllocate(call.Has('a') ? call['a'] : call.At<uint64_t>('r'), request);
+      is_from_torchs_pool =
+          kind == DeviceKind::kPooled && devices.ledger().IsPoolTorchs(call.device);
     }
   });
+  if (is_from_torchs_pool) ReadTorchsPool(call, call.device);
 }
 
 void AsItIs(Request& /*request*/, Devices& /*devices*/) {}
@@ -92,9 +118,10 @@ void AddArray(Call& call, const abi::Array3d& shape) {
             at(shape.depth, is_layered ? 0 : level);
   }
   Locate(call);
+  const recording::Room room = RoomIfRefused(call);
   Tell(call, [&](Tracker&, Devices& devices) {
     const Request request{DeviceKind::kArray, call.device, size, call.context};
-    if (call.result != 0) return devices.ledger().OnRefused(request);
+    if (call.result != 0) return devices.ledger().OnRefused(request, room);
     devices.OnArray(
         call.At<uint64_t>('r'),
         {.element_size = element, .pitch = element * shape.width, .height = shape.height}, request);
@@ -173,6 +200,17 @@ void handlers::GetDevicePool(Call& call) {
 void handlers::GetPool(Call& call) {
   if (!call.Succeeded()) return;
   RememberPool(call, {DeviceAt(call.At<const abi::Location>('m')), call['l'] == abi::kManaged});
+}
+
+void handlers::TrimPool(Call& call) {
+  if (!call.Succeeded()) return;
+  Locate(call);
+  std::optional<int> device;
+  Tell(call, [&](Tracker&, Devices& devices) {
+    const auto pool = devices.PoolOf(call['k']);
+    if (pool && devices.ledger().IsPoolTorchs(pool->device)) device = pool->device;
+  });
+  if (device) ReadTorchsPool(call, *device);
 }
 
 void handlers::ImportVirtual(Call& call) {

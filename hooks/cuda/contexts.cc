@@ -12,6 +12,8 @@ namespace {
 
 constinit DriverFunction get_streams_context{"cuStreamGetCtx"};
 constinit DriverFunction get_device{"cuCtxGetDevice"};
+constinit DriverFunction get_count{"cuDeviceGetCount"};
+constinit DriverFunction get_primarys_state{"cuDevicePrimaryCtxGetState"};
 constinit DriverFunction get_uuid{"cuDeviceGetUuid_v2"};
 constinit DriverFunction get_name{"cuDeviceGetName"};
 
@@ -31,13 +33,28 @@ struct Identity {
   std::array<char, 64> model{};
 };
 
+Identity IdentityOf(int device) {
+  Identity identity{device};
+  get_uuid(identity.uuid.data(), device);
+  get_name(identity.model.data(), static_cast<int>(identity.model.size() - 1), device);
+  return identity;
+}
+
 void Identify(platform::Errand& errand) {
-  Identity identity;
-  if (get_device(&identity.device) == 0) {
-    get_uuid(identity.uuid.data(), identity.device);
-    get_name(identity.model.data(), static_cast<int>(identity.model.size() - 1), identity.device);
-  }
+  int device = 0;
+  const Identity identity = get_device(&device) == 0 ? IdentityOf(device) : Identity{};
   std::memcpy(errand.words.data(), &identity, sizeof identity);
+}
+
+void Introduce(int device, const Identity& identity) {
+  bool verifies = false;
+  tracker::Observe([&](Tracker& t) {
+    recording::DeviceRecord& record = t.devices().meter().Of(device);
+    record.uuid = identity.uuid;
+    record.model = identity.model;
+    verifies = t.options().verify_device;
+  });
+  if (verifies) StartReading();
 }
 
 // Registered after the driver has started, so that it runs before the driver's own clean-up.
@@ -96,14 +113,24 @@ void Locate(Call& call) {
   if (Ask(call, errand)) std::memcpy(static_cast<void*>(&identity), &errand.words, sizeof identity);
   call.device = std::clamp(identity.device, 0, tracker::DeviceMeter::kMostDevices);
   last_context = {call.context, era, call.device};
-  bool verifies = false;
-  tracker::Observe([&](Tracker& t) {
-    recording::DeviceRecord& record = t.devices().meter().Of(call.device);
-    record.uuid = identity.uuid;
-    record.model = identity.model;
-    verifies = t.options().verify_device;
-  });
-  if (verifies) StartReading();
+  Introduce(call.device, identity);
+}
+
+bool NameGpusInUse() {
+  ++era;  // An earlier watch had a tracker of its own.
+  int count = 0;
+  bool is_off = true;
+  tracker::Observe([&](Tracker& t) { is_off = t.options().cuda == recording::CudaMode::kOff; });
+  const OwnCalls own;
+  // A driver that has not started says so, and stays as it is.
+  if (is_off || get_count(&count) != 0) return false;
+  for (int device = 0; device < std::min(count, tracker::DeviceMeter::kMostDevices); ++device) {
+    unsigned flags = 0;
+    int is_active = 0;
+    get_primarys_state(device, &flags, &is_active);
+    if (is_active != 0) Introduce(device, IdentityOf(device));
+  }
+  return true;
 }
 
 void handlers::Init(Call& call) {

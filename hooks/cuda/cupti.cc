@@ -11,6 +11,7 @@
 #include "hooks/cuda/handlers.h"
 #include "hooks/hook.h"
 #include "hooks/libc/lookups.h"
+#include "platform/process.h"
 
 namespace whoholds::hooks::cuda {
 namespace {
@@ -20,9 +21,11 @@ using recording::CudaMode;
 constexpr int kNotInitialized = 15;
 
 constinit std::atomic<bool> was_injected{false};
+constinit std::atomic<bool> came_late{false};
 constinit std::atomic<bool> yielded{false};
 constinit std::atomic<void*> subscriber{nullptr};
 int (*unsubscribe)(void*) = nullptr;
+int64_t subscribed_in = 0;  // The process.
 
 constinit thread_local Call callback_call;
 
@@ -41,7 +44,7 @@ void Unpack(const char* fields, Call& call) {
 }
 
 void Lose(std::string_view how) {
-  if (!cupti_is_running.exchange(false) || wrappers_were_used) return;
+  if (!cupti_is_running.exchange(false) || (wrappers_were_used && !came_late)) return;
   NoteGap("cuda calls", ", so later calls of the driver were not seen", how);
 }
 
@@ -142,6 +145,7 @@ const char* Subscribe() {
     if (entry.id != 0) enable(1, handle, abi::kDriverDomain, entry.id);
   }
   enable(1, handle, abi::kStateDomain, abi::kFatalError);
+  subscribed_in = platform::ProcessId();
   subscriber = handle;
   cupti_is_running = true;
   return nullptr;
@@ -167,6 +171,23 @@ void ExpectInjection() {
   NoteGap("cupti",
           "the driver did not load whoholds: it never started, or CUDA_INJECTION64_PATH names "
           "another tool");
+}
+
+void FollowRunningDriver() {
+  came_late = true;
+  if (subscriber != nullptr) return;
+  const char* problem = Mode() == CudaMode::kWrappers ? "--cuda wrappers was given" : Subscribe();
+  if (problem != nullptr) {
+    NoteGap("cuda calls", problem,
+            "the runtime was in use before watching began, so only torch's tensors were seen: ");
+  }
+}
+
+void LeaveRunningDriver() {
+  cupti_is_running = false;
+  void* handle = subscriber.exchange(nullptr);
+  // CUPTI is of no use in a forked child, and may wait there for a thread of its parent's.
+  if (handle != nullptr && subscribed_in == platform::ProcessId()) unsubscribe(handle);
 }
 
 bool IsSubscription(const char* symbol) {

@@ -10,6 +10,7 @@ constexpr size_t kContextWord = platform::Errand::kWords - 2;
 
 constinit DriverFunction get_context{"cuCtxGetCurrent"};
 constinit DriverFunction set_context{"cuCtxSetCurrent"};
+constinit DriverFunction get_room{"cuMemGetInfo_v2"};
 constinit std::atomic<bool> called_off{false};
 
 void AskOnHelper(platform::Errand& errand) {
@@ -24,7 +25,8 @@ void AskOnHelper(platform::Errand& errand) {
 void* DriverFunction::Address() {
   if (!searched_) {
     address_ = platform::FindNextExport(symbol_);
-    searched_ = true;
+    // A watch may begin before the driver is loaded.
+    searched_ = address_ != nullptr || platform::FindNextExport("cuInit") != nullptr;
   }
   return address_;
 }
@@ -55,6 +57,11 @@ bool Ask(const Call& call, platform::Errand& errand) {
   if (platform::RunOnHelperThread(nothing, kLongestWait)) called_off = false;
   NoteGap("cuda details", "the driver did not answer a question in time");
   return false;
+}
+
+recording::Room AskForRoom(const Call& call) {
+  platform::Errand errand{[](platform::Errand& e) { get_room(e.words.data(), &e.words[1]); }};
+  return Ask(call, errand) ? recording::Room{errand.words[0], errand.words[1]} : recording::Room{};
 }
 
 }  // namespace whoholds::hooks::cuda

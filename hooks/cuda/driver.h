@@ -41,11 +41,18 @@ class OwnCalls {
 
 uint64_t CurrentContext();
 
+// For a watch that begins late: tells the tracker of the GPUs that have a context already. False if
+// the driver has not started.
+bool NameGpusInUse();
+
 // For an errand of many questions: whoever asked has stopped waiting, and may free what it reads.
 bool IsCalledOff();
 
 // Runs an errand that only asks the driver questions, in the call's context: on this thread, or on
 // the helper if this one is inside a callback or has another context. False if it did not finish.
 bool Ask(const Call& call, platform::Errand& errand);
+
+// Of the GPU of the call's context, or else of the current one.
+recording::Room AskForRoom(const Call& call = {});
 
 }  // namespace whoholds::hooks::cuda

@@ -38,6 +38,7 @@
   ROW(cuDeviceGetMemPool, 610, 11020, "rv", GetDevicePool) \
   ROW(cuMemGetDefaultMemPool, 801, 13000, "rml", GetPool) \
   ROW(cuMemGetMemPool, 802, 13000, "rml", GetPool) \
+  ROW(cuMemPoolTrimTo, 602, 11020, "kp", TrimPool) \
   TWIN(cuMemAllocAsync, 598, _ptsz, 599, 11020, "rnq", AllocatePooled) \
   TWIN(cuMemAllocFromPoolAsync, 611, _ptsz, 612, 11020, "rnkq", AllocatePooled) \
   TWIN(cuMemFreeAsync, 600, _ptsz, 601, 11020, "aq", Free) \

@@ -31,21 +31,23 @@ Range BufferOfObject(Objects& objects, const Object* object) {
   }
 }
 
-// A data pointer is the address, a deleter with its context, and the device. Only the plain
-// allocator's context is the address itself; any other storage borrows its memory.
-Range BufferOfStorage(uint64_t storage) {
+ExistingBuffer BufferOfStorage(uint64_t storage) {
   const bool is_known = torch::CalibrationState() == torch::Calibration::kDone;
   const auto words = torch::Words<torch::kStorageWords>(storage);
-  const auto data = std::span(words).subspan(is_known ? torch::TensorOffsets().data : 2);
-  const bool is_own = data[0] != 0 && (data[1] == data[0] || data[2] == data[0]);
-  return is_own && (data[3] & 0xff) == 0 ? Range::Of(data[0], data[torch::kSizeAfterData])
-                                         : Range{};
+  const size_t first = is_known ? torch::TensorOffsets().data : 2;
+  const torch::DataPointer data(&words[first]);
+  const uint64_t size = words[first + torch::kSizeAfterData];
+  const torch::Device device = data.device();
+  if (!data.IsOwned() || (device.type != 0 && device.type != torch::Device::kCuda)) return {};
+  if (device.type == 0) return {Range::Of(data.address(), size), std::nullopt};
+  return {Range::Of(data.address(), size), device.index};
 }
 
 }  // namespace
 
-void ForEachExistingBuffer(tracker::Tracker& tracker,
-                           absl::FunctionRef<void(Range buffer, const std::string& holder)> visit) {
+void ForEachExistingBuffer(
+    tracker::Tracker& tracker,
+    absl::FunctionRef<void(ExistingBuffer buffer, const std::string& holder)> visit) {
   const uint64_t min_size = tracker.options().min_size;
   Objects objects(tracker.blocks(), min_size);
   ObjectMarks seen;
@@ -58,12 +60,12 @@ void ForEachExistingBuffer(tracker::Tracker& tracker,
       if (next.kind() == Ref::kBlock || seen.Get(next.address()) != 0) continue;
       seen.Set(next.address(), 1);
       const auto first = static_cast<ptrdiff_t>(waiting.size());
-      Range buffer;
+      ExistingBuffer buffer;
       hidden.clear();
       if (const auto* object = next.As<Object>(); next.kind() == Ref::kPython) {
         objects.AddReferents(object, waiting);
         if (objects.MayHoldMemory(object)) objects.AddHiddenReferences(object, hidden);
-        buffer = BufferOfObject(objects, object);
+        buffer.addresses = BufferOfObject(objects, object);
       } else {
         hidden = objects.native().Describe(next).references;
         if (next.kind() == Ref::kStorage) buffer = BufferOfStorage(next.address());
@@ -71,7 +73,7 @@ void ForEachExistingBuffer(tracker::Tracker& tracker,
       for (const Reference& each : hidden) waiting.push_back(each.target);
       // Of two equal blocks the first counts as the original, so keep the program's own order.
       std::reverse(waiting.begin() + first, waiting.end());
-      if (buffer.size() >= min_size) visit(buffer, holder());
+      if (buffer.addresses.size() >= (buffer.gpu ? 1 : min_size)) visit(buffer, holder());
     }
   };
   ForEachRootHolder([&](const Object* holder) { seen.Set(reinterpret_cast<uint64_t>(holder), 1); });

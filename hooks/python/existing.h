@@ -2,6 +2,7 @@
 // inside RunExclusive.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -9,9 +10,15 @@
 
 namespace whoholds::hooks::python {
 
+struct ExistingBuffer {
+  Range addresses;
+  std::optional<int> gpu;
+};
+
 // Each is the whole of one allocation, so its first address is the one that will be freed.
 // `holder` is the first variable that was found to reach it, or empty. One may come twice.
-void ForEachExistingBuffer(tracker::Tracker& tracker,
-                           absl::FunctionRef<void(Range buffer, const std::string& holder)> visit);
+void ForEachExistingBuffer(
+    tracker::Tracker& tracker,
+    absl::FunctionRef<void(ExistingBuffer buffer, const std::string& holder)> visit);
 
 }  // namespace whoholds::hooks::python

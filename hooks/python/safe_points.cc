@@ -270,6 +270,16 @@ void BeforeExit(const void* caller) {
     TakeSnapshotIfWanted(Moment::kTeardown);
 }
 
+void BeforeError() {
+  if (state != State::kWatching || !IsRunning() || !HasOneInterpreter() ||
+      py.PyGILState_Check() == 0 || IsCollecting())
+    return;
+  Observe([](Tracker& t) {
+    const auto due = t.snapshots().Due();
+    if (due && due->at_refusal) TakeSnapshot(t, *due);
+  });
+}
+
 int AtSafePoint(absl::FunctionRef<void(Tracker&)> work) {
   constexpr int kMostTries = 200;
   Observe([](Tracker&) {});  // WantsCall follows, and loads the interpreter's functions.

@@ -17,6 +17,10 @@ void BeforeExit(const void* caller);
 bool MayReadObjects(const void* caller);
 bool IsOwnSleep(const void* caller);
 
+// An extension is about to raise an exception. If a GPU has refused a request, this is the last
+// moment at which the frames hold what they held then.
+void BeforeError();
+
 // For a thread that is in no hook: takes the GIL and hands the tracker to `work`. Returns 0,
 // ENOTSUP if there are no objects that can be read, or EBUSY if a collection does not end.
 int AtSafePoint(absl::FunctionRef<void(tracker::Tracker&)> work);

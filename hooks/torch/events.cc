@@ -1,7 +1,10 @@
 #include "hooks/torch/events.h"
 
+#include "hooks/cuda/driver.h"
 #include "hooks/torch/self_check.h"
 #include "hooks/torch/tensor.h"
+#include "platform/modules.h"
+#include "recording/known_libraries.h"
 #include "tracker/device/devices.h"
 #include "tracker/session.h"
 
@@ -34,6 +37,22 @@ std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
   });
 }
 
+// Only the storage that has a buffer from the cache frees it by a function of torch's CUDA library.
+// Any other borrows it.
+void NoticeIfPinned(Tracker& t, const Tensor& tensor, bool is_destination) {
+  const tracker::Block* block =
+      tensor.on_host ? t.blocks().HeapBlockAt(tensor.storage_address) : nullptr;
+  if (block == nullptr || block->allocator != recording::Allocator::kDriver) return;
+  const DataPointer data(static_cast<const uint64_t*>(tensor.storage) + TensorOffsets().data);
+  if (std::ranges::any_of(data.deleter_and_context(), [](uint64_t word) {
+        const auto module = platform::ModuleAt(word);
+        return module && known::LibraryIs(module->name, known::kTorchPinnedCache);
+      })) {
+    t.devices().ledger().OnPinnedTensor(tensor.storage_address,
+                                        reinterpret_cast<uint64_t>(tensor.storage), is_destination);
+  }
+}
+
 [[gnu::noinline]] void Copied(const Handle& destination, const Handle& source) {
   const auto to = ReadTensor(destination.impl);
   if (!to || !tracker::IsLarge(to->elements * SizeOf(to->type))) return;
@@ -42,6 +61,8 @@ std::optional<tracker::Layout> LayoutOf(const Tensor& to, const Tensor& from) {
   Observe([&](Tracker& t) {
     // During a capture, it has only been recorded.
     if ((!to->on_host || !from->on_host) && t.devices().graphs().open_captures() > 0) return;
+    NoticeIfPinned(t, *from, false);
+    NoticeIfPinned(t, *to, true);
     if (auto layout = LayoutOf(*to, *from)) {
       t.OnTensorCopy(to->address, from->address, *std::move(layout),
                      tracker::Shape(to->sizes, to->sizes + to->dimensions));
@@ -61,19 +82,37 @@ void ObserveDevice(Device device, absl::FunctionRef<void(tracker::Devices&)> eve
 
 }  // namespace
 
-void OnUsage(void* block, int64_t change, Device device) {
+void OnUsage(void* block, int64_t change, uint64_t allocated, uint64_t reserved, Device device) {
   if (device.type == 0 && change > 0 && tracker::IsLarge(change)) {
     Observe([&](Tracker& t) { t.OnStorageMapped(reinterpret_cast<uint64_t>(block)); });
   }
   ObserveDevice(device, [&](tracker::Devices& devices) {
     if (change > 0) devices.ledger().OnTensor(Range::At(block, change), device.index);
     if (change < 0) devices.ledger().OnTensorFreed(reinterpret_cast<uint64_t>(block));
+    devices.ledger().OnTorchTotals(device.index, allocated, reserved);
+  });
+}
+
+void OnPluggedTensor(const uint64_t* data_pointer, uint64_t size) {
+  const DataPointer data(data_pointer);
+  // Some versions of torch free through a context of their own, which passes no hook.
+  if (size == 0 || !data.IsOwned()) return;
+  ObserveDevice(data.device(), [&](tracker::Devices& devices) {
+    devices.ledger().OnTensor(Range::Of(data.address(), size), data.device().index, true);
+  });
+}
+
+void OnPluggedFree(void* block) {
+  ObserveDevice({Device::kCuda, 0}, [&](tracker::Devices& devices) {
+    devices.ledger().OnTensorFreed(reinterpret_cast<uint64_t>(block));
   });
 }
 
 void OnRefusal(int64_t size, Device device) {
-  ObserveDevice(device,
-                [&](tracker::Devices& devices) { devices.OnTorchRefused(device.index, size); });
+  if (device.type != Device::kCuda || !tracker::IsWatching()) return;
+  const recording::Room room = cuda::AskForRoom();
+  ObserveDevice(
+      device, [&](tracker::Devices& devices) { devices.OnTorchRefused(device.index, size, room); });
 }
 
 void AfterCopy(const Handle& destination, const Handle& source) {

@@ -3,21 +3,19 @@
 
 #include <cstdint>
 
+#include "hooks/torch/tensor.h"
+
 namespace whoholds::hooks::torch {
 
 struct Handle {  // at::Tensor
   const void* impl;
 };
 
-struct Device {
-  static constexpr int8_t kCuda = 1;
-
-  int8_t type;
-  int8_t index;
-};
-
 // Torch reports mapped, shared and device storages whether or not its profiler is on.
-void OnUsage(void* block, int64_t change, Device device);
+void OnUsage(void* block, int64_t change, uint64_t allocated, uint64_t reserved, Device device);
+// An allocator that has taken the place of torch's has made a tensor, or is about to free one.
+void OnPluggedTensor(const uint64_t* data_pointer, uint64_t size);
+void OnPluggedFree(void* block);
 void OnRefusal(int64_t size, Device device);
 void AfterCopy(const Handle& destination, const Handle& source);
 // A backward pass reads a saved tensor.

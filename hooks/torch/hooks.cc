@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "hooks/hook.h"
+#include "hooks/python/safe_points.h"
 #include "hooks/torch/events.h"
 #include "hooks/torch/self_check.h"
 #include "platform/modules.h"
@@ -26,6 +27,11 @@ constexpr char kIntrusiveUnpackSymbol[] =
 constexpr char kFreeSymbol[] = "_ZN3c108free_cpuEPv";
 constexpr char kReportSymbol[] = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
 constexpr char kRefusalSymbol[] = "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE";
+constexpr char kErrorSymbol[] = "_ZN5torch27get_cpp_stacktraces_enabledEv";
+constexpr char kPluggedAllocateSymbol[] =
+    "_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator8allocateEm";
+constexpr char kPluggedFreeSymbol[] =
+    "_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator10raw_deleteEPv";
 constexpr char kBackwardSymbol[] =
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
     "EEbbbS7_";
@@ -53,7 +59,9 @@ void* Unpack(void* result, const Handle* saved, void* node) {
 template <const char* kSymbol, typename... Words>
 void* Backward(Words... words) {
   Observe([](Tracker& t) { t.OnBackward(); });
-  return Real<kSymbol, void*(Words...)>()(words...);
+  void* result = Real<kSymbol, void*(Words...)>()(words...);
+  Observe([](Tracker& t) { t.AfterBackward(); });
+  return result;
 }
 
 }  // namespace
@@ -93,7 +101,7 @@ WHOHOLDS_HOOK("_ZN3c108free_cpuEPv", void, FreeCpu, (void* block)) {
 
 WHOHOLDS_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", void, ReportMemoryUsage,
               (void* block, int64_t change, size_t allocated, size_t reserved, Device device)) {
-  OnUsage(block, change, device);
+  OnUsage(block, change, allocated, reserved, device);
   Real<kReportSymbol, decltype(ReportMemoryUsage)>()(block, change, allocated, reserved, device);
 }
 
@@ -101,6 +109,25 @@ WHOHOLDS_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", void, Repor
               (int64_t size, size_t allocated, size_t reserved, Device device)) {
   OnRefusal(size, device);
   Real<kRefusalSymbol, decltype(ReportOutOfMemory)>()(size, allocated, reserved, device);
+}
+
+// Torch asks this as it turns an error of its own into Python's, when every frame is still there.
+WHOHOLDS_HOOK("_ZN5torch27get_cpp_stacktraces_enabledEv", bool, WantsStackTraces, ()) {
+  python::BeforeError();
+  return Real<kErrorSymbol, bool()>()();
+}
+
+WHOHOLDS_HOOK("_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator8allocateEm",
+              uint64_t*, PluggedAllocate, (uint64_t* result, void* allocator, size_t size)) {
+  Real<kPluggedAllocateSymbol, decltype(PluggedAllocate)>()(result, allocator, size);
+  OnPluggedTensor(result, size);
+  return result;
+}
+
+WHOHOLDS_HOOK("_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator10raw_deleteEPv", void,
+              PluggedFree, (void* allocator, void* block)) {
+  OnPluggedFree(block);
+  Real<kPluggedFreeSymbol, decltype(PluggedFree)>()(allocator, block);
 }
 
 WHOHOLDS_HOOK("_ZN2at6native5copy_ERNS_6TensorERKS1_b", Handle&, Copy,

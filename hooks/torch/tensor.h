@@ -4,10 +4,37 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "recording/format/format.h"
 
 namespace whoholds::hooks::torch {
+
+struct Device {
+  static constexpr int8_t kCuda = 1;
+
+  int8_t type;
+  int8_t index;
+};
+
+// The words of a c10::DataPtr: the address, a deleter and its context in either order, the device.
+class DataPointer {
+ public:
+  explicit DataPointer(const uint64_t* words) : words_(words) {}
+
+  uint64_t address() const { return words_[0]; }
+  std::span<const uint64_t> deleter_and_context() const { return {words_ + 1, 2}; }
+  Device device() const {
+    return {static_cast<int8_t>(words_[3]), static_cast<int8_t>(words_[3] >> 8)};
+  }
+  // Only a plain allocator's context is the address itself. Any other memory may be borrowed.
+  bool IsOwned() const {
+    return address() != 0 && (words_[1] == address() || words_[2] == address());
+  }
+
+ private:
+  const uint64_t* words_;
+};
 
 struct Tensor {
   const void* storage = nullptr;  // The StorageImpl.

@@ -12,6 +12,13 @@ void cuda::ExpectInjection() {
     NoteGap("cupti", "that back end is not available on Windows; use --cuda wrappers");
 }
 
+void cuda::FollowRunningDriver() {
+  NoteGap("cuda calls",
+          "the runtime was in use before watching began, so only torch's tensors were seen");
+}
+
+void cuda::LeaveRunningDriver() {}
+
 namespace native {
 
 bool WantsScan(tracker::Tracker& tracker) {

@@ -34,7 +34,7 @@ void FreeStorage(Original<void(void*)> real, void* block) {
 
 void ReportUsage(Original<void(void*, int64_t, size_t, size_t, Device)> real, void* block,
                  int64_t change, size_t allocated, size_t reserved, Device device) {
-  torch::OnUsage(block, change, device);
+  torch::OnUsage(block, change, allocated, reserved, device);
   real(block, change, allocated, reserved, device);
 }
 
@@ -60,7 +60,9 @@ void* Unpack(Original<void*(const Handle*, void*, void*)> real, const Handle* sa
 template <typename... Words>
 void* Backward(Original<void*(Words...)> real, Words... words) {
   Observe([](Tracker& t) { t.OnBackward(); });
-  return real(words...);
+  void* result = real(words...);
+  Observe([](Tracker& t) { t.AfterBackward(); });
+  return result;
 }
 
 // Newer versions have one more argument.

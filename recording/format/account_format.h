@@ -34,6 +34,11 @@ enum class Detail : uint8_t {
   kStacks,
   kInherited,  // Pages from before a fork, of which the child and its parent now have a copy each.
   kEarlier,    // It was there before watching began.
+  // Only rows of a GPU have these.
+  kGraphs,     // In the private pools of CUDA graphs.
+  kPluggable,  // In the segments of an allocator that was plugged into torch.
+  kDriver,     // The program took it from the driver itself.
+  kOthers,     // Other programs' memory is a part of it.
 };
 
 // One for each combination of the first fields and the tail, which is the path of a library or a
@@ -92,7 +97,7 @@ struct TalliesRecord {
 };
 
 // The course of the run: some of its tallies, in slots. A slot that says the least is used again,
-// so they are in no order. Updated in place.
+// so they are in no order. The tensors on each GPU have a course of their own. Updated in place.
 struct CourseRecord {
   static constexpr RecordType kType = RecordType::kFirstOfAccount + 2;
   static constexpr size_t kSlots = 48;
@@ -105,6 +110,7 @@ struct CourseRecord {
     uint64_t processor_time = 0;
   };
   std::array<Point, kSlots> points{};
+  uint64_t gpu = 0;  // See GpuNumberOf.
 };
 
 // One share in each of those slots. Imports have none, and freed memory has no stack. Updated in
@@ -114,7 +120,7 @@ struct ShareCourseRecord {
   Sort sort{};
   Memory memory{};
   Detail detail{};
-  uint8_t reserved = 0;
+  uint8_t gpu = 0;
   StackId stack{};
   std::array<uint32_t, CourseRecord::kSlots> kibibytes{};
 };

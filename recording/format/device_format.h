@@ -5,11 +5,15 @@
 #include <cstdint>
 
 #include "recording/format/format.h"
+#include "recording/format/history_format.h"
 
 namespace whoholds::recording {
 
 // In place of a device's ordinal, for pinned memory.
 inline constexpr int32_t kHost = -1;
+
+// For a field that older recordings lack: zero is the host, or no telling.
+constexpr uint8_t GpuNumberOf(int device) { return static_cast<uint8_t>(device + 1); }
 
 enum class DeviceKind : uint8_t {
   kPlain,
@@ -40,6 +44,21 @@ struct DeviceBytes {
   uint64_t torch_reserved = 0;
   uint64_t in_tensors = 0;
   uint64_t split_up = 0;
+
+  constexpr uint64_t Cached() const {
+    return torch_reserved > in_tensors ? torch_reserved - in_tensors : 0;
+  }
+};
+
+// What is needed to look back at one instant of a GPU.
+struct DeviceInstant {
+  StackId stack{};  // Of the request then.
+  uint32_t reserved = 0;
+  BlockId last_block{};
+  // Every piece that was there at some time in this period has a record. It ends at that instant,
+  // or at the last one that was as high.
+  ProgramTime pieces_since{};
+  ProgramTime pieces_until{};
 };
 
 struct DeviceSample {
@@ -62,6 +81,44 @@ struct DeviceRecord {
   uint64_t sample_count = 0;
   uint64_t sample_interval = 0;
   std::array<DeviceSample, 128> samples{};
+  DeviceInstant peak;
+};
+
+// The bytes in use on a GPU, which is without torch's cache, as `resident`.
+struct DeviceHighsRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfDevices + 6;
+  int32_t device = 0;
+  uint32_t reserved = 0;
+  HighsRecord highs;
+};
+
+// Where torch has its tensors.
+enum class Pool : uint8_t {
+  kNone,        // In no segment that is known.
+  kCache,       // Segments of a fixed size.
+  kExpandable,  // Pages that are mapped side by side.
+  kGraphs,      // The private pool of a CUDA graph.
+  kPluggable,   // Segments from an allocator that the program has plugged in.
+};
+
+// A slot for one block or segment on a GPU. It is used again once the piece has gone, unless a
+// DeviceInstant needs it.
+struct PieceRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfDevices + 7;
+  uint64_t address = 0;
+  uint64_t size = 0;  // Zero in an empty slot.
+  ProgramTime born{};
+  ProgramTime died{};
+  BlockId block{};  // Zero for a segment.
+  StackId stack{};
+  int16_t device = 0;
+  Pool pool{};
+  uint8_t reserved = 0;
+
+  constexpr bool IsSegment() const { return block == BlockId{}; }
+  constexpr bool WasThereIn(ProgramTime since, ProgramTime until) const {
+    return born <= until && (!died.IsSet() || died >= since);
+  }
 };
 
 struct Tally {
@@ -80,7 +137,14 @@ struct DeviceSiteRecord {
   Tally at_peak;  // Only if `peak_serial` is the device's. Otherwise `live` has not changed since.
   uint64_t peak_serial = 0;
   Tally at_failure;
-  Tally abandoned;  // Never freed, but ended with their context.
+  Tally abandoned;                // Never freed, but ended with their context.
+  uint64_t read_by_backward = 0;  // How many of its tensors a backward pass has read.
+};
+
+// What the driver says of a GPU. Both are zero if it did not answer.
+struct Room {
+  uint64_t free = 0;
+  uint64_t capacity = 0;
 };
 
 // The latest request that a device refused.
@@ -93,6 +157,8 @@ struct FailureRecord {
   uint64_t requested = 0;
   uint64_t in_use = 0;
   uint64_t cached = 0;
+  DeviceInstant instant;
+  Room room;
 };
 
 // The calls that changed the ledger, by the back end that saw them.

@@ -96,7 +96,8 @@ struct HeldBlock {
   uint32_t node = 0;
   Memory memory{};
   uint8_t fate = 0;
-  std::array<uint8_t, 6> reserved{};
+  uint8_t gpu = 0;  // See GpuNumberOf.
+  std::array<uint8_t, 5> reserved{};
 };
 static_assert(sizeof(HeldBlock) == 88);
 
@@ -107,7 +108,7 @@ struct SnapshotRecord {
   Moment moment{};
   uint8_t whole_heap = 0;  // Otherwise it covers what threads and the user's modules reach.
   uint8_t cut_short = 0;   // Some of those objects are missing. Their references are kNativeRoots.
-  uint8_t reserved = 0;
+  uint8_t at_refusal = 0;  // The first after a GPU refused a request.
   ProgramTime time{};
   uint64_t pause = 0;
   uint64_t objects_visited = 0;

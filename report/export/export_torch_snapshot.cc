@@ -1,5 +1,6 @@
-// Each stack becomes one segment for each kind of memory, at a made-up address. The trace allocates
-// the blocks in the order in which they were born, and so ends at the peak.
+// A GPU has its real segments, and the events that led up to its peak. On the host, each stack
+// becomes one segment for each kind of memory, at a made-up address, and the trace allocates the
+// blocks in the order in which they were born.
 
 #include <algorithm>
 #include <array>
@@ -92,130 +93,180 @@ class Pickler {
   absl::flat_hash_map<std::string, size_t> memo_;
 };
 
-struct Segment {
-  const Allocation* allocation = nullptr;  // Null for the unattributed bytes.
-  std::string root;                        // The outermost frame: "private memory".
-  uint64_t device = 0;
-  uint64_t address = 0;
-  uint64_t size = 0;
-  std::vector<Allocation::Piece> pieces;
+using analysis::DeviceTrace;
+using Action = DeviceTrace::Action;
+
+// For the bytes that have no stack.
+constexpr size_t kNoAllocation = SIZE_MAX;
+
+// One of the viewer's devices. Each segment's outermost frame names its memory.
+struct Shown {
+  DeviceTrace trace;
+  std::map<uint64_t, std::string> roots;  // By the address from which each holds.
 };
 
-// Host and device bytes are never added up: the host is the device after the GPU, if there is one.
-std::vector<Segment> LayOut(const analysis::Profile& profile) {
-  constexpr int kDevice = static_cast<int>(Memory::kDevice);
-  const bool has_gpu = std::ranges::any_of(
-      profile.allocations, [](const Allocation& each) { return each.at_peak[kDevice] > 0; });
-  const uint64_t host = has_gpu ? 1 : 0;
-  std::vector<Segment> segments;
-  if (profile.unattributed > 0) {
-    segments.push_back({.root = "unattributed",
-                        .device = host,
-                        .size = profile.unattributed,
-                        .pieces = {{.bytes = profile.unattributed}}});
-  }
-  for (const Allocation& allocation : profile.allocations) {
+// For the memory that has no trace of its own: the host's, or all GPUs' in an older recording.
+Shown MadeUp(const analysis::Profile& profile, bool is_of_gpus) {
+  Shown shown;
+  std::multimap<double, DeviceTrace::Event> events;  // Those of one time stay in order.
+  uint64_t next = kFirstAddress;
+  const auto add = [&](size_t allocation, const std::string& root, uint64_t size,
+                       const std::vector<Allocation::Piece>& pieces) {
+    DeviceTrace::Segment& segment = shown.trace.segments.emplace_back();
+    segment.whole = {Range::Of(next, size), allocation};
+    shown.roots[next] = root;
+    if (!pieces.empty()) {
+      const double first = std::ranges::min(pieces, {}, &Allocation::Piece::born).born;
+      events.emplace(first, DeviceTrace::Event{Action::kReserve, segment.whole, first});
+    }
+    uint64_t address = next;
+    for (const Allocation::Piece& piece : pieces) {
+      segment.blocks.push_back({Range::Of(address, piece.bytes), allocation});
+      events.emplace(piece.born,
+                     DeviceTrace::Event{Action::kAllocate, segment.blocks.back(), piece.born});
+      address += piece.bytes;
+    }
+    next += ((size / kSegmentAlignment) + 1) * kSegmentAlignment;
+  };
+  if (!is_of_gpus && profile.unattributed > 0)
+    add(kNoAllocation, "unattributed", profile.unattributed, {{.bytes = profile.unattributed}});
+  for (size_t index = 0; index < profile.allocations.size(); ++index) {
+    const Allocation& allocation = profile.allocations[index];
     for (int kind = 0; kind < recording::kMemoryKinds; ++kind) {
-      if (allocation.at_peak[kind] == 0) continue;
-      Segment& segment = segments.emplace_back(
-          Segment{.allocation = &allocation,
-                  .root = absl::StrCat(analysis::NameOf(static_cast<Memory>(kind)), " memory"),
-                  .device = kind == kDevice ? 0 : host,
-                  .size = allocation.at_peak[kind]});
-      std::ranges::copy_if(allocation.pieces, std::back_inserter(segment.pieces),
-                           [&](const Allocation::Piece& piece) { return piece.memory == kind; });
+      const auto memory = static_cast<Memory>(kind);
+      if (allocation.at_peak[kind] == 0 || (memory == Memory::kDevice) != is_of_gpus) continue;
+      std::vector<Allocation::Piece> pieces = allocation.pieces;
+      std::erase_if(pieces, [&](const Allocation::Piece& piece) { return piece.memory != kind; });
+      add(index, absl::StrCat(analysis::NameOf(memory), " memory"), allocation.at_peak[kind],
+          pieces);
     }
   }
-  uint64_t address = kFirstAddress;
-  for (Segment& segment : segments) {
-    segment.address = address;
-    address += ((segment.size / kSegmentAlignment) + 1) * kSegmentAlignment;
-  }
-  return segments;
+  for (const auto& [seconds, event] : events) shown.trace.events.push_back(event);
+  return shown;
 }
 
-void AddFrames(Pickler& out, const analysis::Profile& profile, const Segment& segment) {
-  const auto add_frame = [&](const std::string& name, const std::string& file, int line) {
-    out.Dict([&] { out.Field("name", name).Field("filename", file).Field("line", line); });
-  };
-  const auto add_all = [&] {
-    if (segment.allocation != nullptr) {
-      for (const uint32_t index : segment.allocation->frames) {
-        const analysis::Frame& frame = profile.frames[index].frame;
-        out.Shared(absl::StrCat("frame ", index), [&] {
-          add_frame(frame.function, frame.file.empty() ? frame.module : frame.file, frame.line);
-        });
+// Host and device bytes are never added up: the host is the device after the GPUs.
+std::vector<Shown> LayOut(const analysis::Profile& profile) {
+  std::vector<Shown> devices;
+  devices.reserve(profile.traces.size() + 2);
+  for (const DeviceTrace& trace : profile.traces)
+    devices.push_back({trace, {{0, "device memory"}}});
+  if (devices.empty()) {
+    Shown gpus = MadeUp(profile, true);
+    if (!gpus.trace.segments.empty()) devices.push_back(std::move(gpus));
+  }
+  devices.push_back(MadeUp(profile, false));
+  return devices;
+}
+
+class SnapshotWriter {
+ public:
+  SnapshotWriter(Pickler& out, const analysis::Profile& profile, const Shown& shown)
+      : out_(out), profile_(profile), shown_(shown) {}
+
+  void AddSegments(uint64_t device) {
+    for (const DeviceTrace::Segment& segment : shown_.trace.segments)
+      out_.Dict([&] { AddSegment(device, segment); });
+  }
+
+  void AddEvents() {
+    constexpr std::array kNames = {
+        "segment_alloc", "segment_free",   "segment_map", "segment_unmap",
+        "alloc",         "free_completed", "oom"};
+    for (const DeviceTrace::Event& event : shown_.trace.events) {
+      if (event.action == Action::kFree) AddEvent("free_requested", event);
+      AddEvent(kNames[static_cast<size_t>(event.action)], event);
+    }
+  }
+
+ private:
+  void AddFrames(const DeviceTrace::Piece& piece) {
+    const std::string& root = std::prev(shown_.roots.upper_bound(piece.addresses.begin))->second;
+    const auto add_frame = [&](const std::string& name, const std::string& file, int line) {
+      out_.Dict([&] { out_.Field("name", name).Field("filename", file).Field("line", line); });
+    };
+    const auto add_all = [&] {
+      if (piece.allocation != kNoAllocation) {
+        for (const uint32_t index : profile_.allocations[piece.allocation].frames) {
+          const analysis::Frame& frame = profile_.frames[index].frame;
+          out_.Shared(absl::StrCat("frame ", index), [&] {
+            add_frame(frame.function, frame.file.empty() ? frame.module : frame.file, frame.line);
+          });
+        }
       }
-    }
-    add_frame(segment.root, "whoholds", 0);
-  };
-  out.Text("frames").Shared(absl::StrCat("stack ", segment.address), [&] { out.List(add_all); });
-}
-
-void AddSegment(Pickler& out, const analysis::Profile& profile, const Segment& segment) {
-  out.Field("device", segment.device).Field("address", segment.address).Field("stream", 0);
-  out.Field("segment_type", "large").Text("segment_pool_id").Pair(0, 0);
-  for (const char* key : {"total_size", "allocated_size", "active_size", "requested_size"}) {
-    out.Field(key, segment.size);
+      add_frame(root, "whoholds", 0);
+    };
+    out_.Text("frames").Shared(absl::StrCat("stack ", piece.allocation, root),
+                               [&] { out_.List(add_all); });
   }
-  AddFrames(out, profile, segment);
-  out.Text("blocks").List([&] {
-    uint64_t address = segment.address;
-    for (const Allocation::Piece& piece : segment.pieces) {
-      out.Dict([&] {
-        out.Field("address", address).Field("state", "active_allocated");
-        out.Field("size", piece.bytes).Field("requested_size", piece.bytes);
-        AddFrames(out, profile, segment);
-      });
-      address += piece.bytes;
-    }
-  });
-}
 
-void AddTrace(Pickler& out, const analysis::Profile& profile, const std::vector<Segment>& segments,
-              uint64_t device) {
-  struct Event {
-    const char* action;
-    const Segment* segment;
-    uint64_t address;
-    uint64_t size;
-  };
-  std::multimap<double, Event> events;  // Those of one time stay in order.
-  for (const Segment& segment : segments) {
-    if (segment.device != device || segment.pieces.empty()) continue;
-    events.emplace(std::ranges::min(segment.pieces, {}, &Allocation::Piece::born).born,
-                   Event{"segment_alloc", &segment, segment.address, segment.size});
-    uint64_t address = segment.address;
-    for (const Allocation::Piece& piece : segment.pieces) {
-      events.emplace(piece.born, Event{"alloc", &segment, address, piece.bytes});
-      address += piece.bytes;
-    }
-  }
-  for (const auto& entry : events) {
-    const Event& event = entry.second;
-    out.Dict([&] {
-      out.Field("action", event.action).Field("addr", event.address).Field("size", event.size);
-      out.Field("stream", 0).Field("time_us", static_cast<uint64_t>(entry.first * 1e6));
-      AddFrames(out, profile, *event.segment);
+  // It is free if it has no `tenant`.
+  void AddBlock(Range addresses, const DeviceTrace::Piece* tenant) {
+    if (addresses.empty()) return;
+    out_.Dict([&] {
+      out_.Field("address", addresses.begin)
+          .Field("state", tenant != nullptr ? "active_allocated" : "inactive");
+      out_.Field("size", addresses.size())
+          .Field("requested_size", tenant != nullptr ? addresses.size() : 0);
+      if (tenant != nullptr) return AddFrames(*tenant);
+      out_.Text("frames").List([] {});
     });
   }
-}
+
+  void AddSegment(uint64_t device, const DeviceTrace::Segment& segment) {
+    const Range whole = segment.whole.addresses;
+    uint64_t used = 0;
+    for (const DeviceTrace::Piece& block : segment.blocks) used += block.addresses.size();
+    out_.Field("device", device).Field("address", whole.begin).Field("stream", 0);
+    out_.Field("segment_type", "large").Text("segment_pool_id").Pair(0, 0);
+    out_.Field("total_size", whole.size());
+    for (const char* key : {"allocated_size", "active_size", "requested_size"})
+      out_.Field(key, used);
+    AddFrames(segment.whole);
+    out_.Text("blocks").List([&] {
+      uint64_t address = whole.begin;
+      for (const DeviceTrace::Piece& block : segment.blocks) {
+        AddBlock({address, block.addresses.begin}, nullptr);
+        AddBlock(block.addresses, &block);
+        address = block.addresses.end;
+      }
+      AddBlock({address, whole.end}, nullptr);
+    });
+  }
+
+  void AddEvent(const char* action, const DeviceTrace::Event& event) {
+    const Range addresses = event.piece.addresses;
+    out_.Dict([&] {
+      out_.Field("action", action).Field("size", addresses.size());
+      // A refused request has no address. The viewer reads the GPU's free bytes in its place.
+      if (event.action == Action::kRefused) {
+        out_.Field("device_free", shown_.trace.free_at_refusal);
+      } else {
+        out_.Field("addr", addresses.begin);
+      }
+      out_.Field("stream", 0).Field("time_us", static_cast<uint64_t>(event.seconds * 1e6));
+      AddFrames(event.piece);
+    });
+  }
+
+  Pickler& out_;
+  const analysis::Profile& profile_;
+  const Shown& shown_;
+};
 
 }  // namespace
 
 std::string RenderTorchSnapshot(const analysis::Profile& profile) {
-  const std::vector<Segment> segments = LayOut(profile);
-  uint64_t last_device = 0;
-  for (const Segment& segment : segments) last_device = std::max(last_device, segment.device);
+  const std::vector<Shown> devices = LayOut(profile);
   Pickler out;
   out.Dict([&] {
     out.Text("segments").List([&] {
-      for (const Segment& segment : segments) out.Dict([&] { AddSegment(out, profile, segment); });
+      for (size_t i = 0; i < devices.size(); ++i)
+        SnapshotWriter(out, profile, devices[i]).AddSegments(i);
     });
     out.Text("device_traces").List([&] {
-      for (uint64_t device = 0; device <= last_device; ++device) {
-        out.List([&] { AddTrace(out, profile, segments, device); });
-      }
+      for (const Shown& shown : devices)
+        out.List([&] { SnapshotWriter(out, profile, shown).AddEvents(); });
     });
   });
   return out.Finish();

@@ -5,8 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/gpu/out_of_memory.h"
 #include "report/account_words.h"
 #include "report/finding_words.h"
+#include "report/gpu_words.h"
 #include "report/text/text.h"
 #include "report/web/embedded.h"
 #include "report/wording.h"
@@ -90,6 +92,7 @@ Json FindingJson(const analysis::Finding& finding) {
       {"saves", finding.saving.bytes},
       {"peak_before", finding.saving.peak_before},
       {"next_peak", finding.saving.next_peak ? SiteJson(*finding.saving.next_peak) : Json(nullptr)},
+      {"at_out_of_memory", finding.at_refusal},
       {"memory", NameOf(finding.memory)},
       {"count", finding.count},
       {"seconds", Real(finding.seconds)},
@@ -199,6 +202,47 @@ Json AccountJson(const std::vector<analysis::AccountRow>& account) {
   return list;
 }
 
+Json WholeAccountJson(const analysis::Report& report) {
+  Json list = AccountJson(report.account);
+  for (const analysis::Device& device : report.devices) {
+    for (Json& row : AccountJson(device.account)) {
+      row.update({{"device", Text(device.name)}, {"host", Text(device.host)}});
+      list.push_back(std::move(row));
+    }
+  }
+  return list;
+}
+
+Json PinJson(const analysis::Fragmentation::Pin& pin) {
+  return {{"keeps", pin.keeps},
+          {"segments", pin.segments},
+          {"bytes", pin.bytes},
+          {"holders", List(pin.holders, Text)},
+          {"site", SiteJson(pin.site)}};
+}
+
+Json StretchJson(const analysis::Fragmentation::Segment::Stretch& stretch) {
+  return {{"offset", stretch.offset}, {"bytes", stretch.bytes}, {"pin", OrNull(stretch.pin)}};
+}
+
+Json SegmentJson(const analysis::Fragmentation::Segment& segment) {
+  return {{"bytes", segment.bytes},
+          {"free", segment.free},
+          {"tensors", List(segment.tensors, StretchJson)}};
+}
+
+Json FragmentationJson(const std::optional<analysis::Fragmentation>& fragmentation) {
+  if (!fragmentation) return nullptr;
+  return {{"free", fragmentation->free},
+          {"largest_free", fragmentation->largest_free},
+          {"split_up", fragmentation->split_up},
+          {"expandable_saves", OrNull(fragmentation->expandable_saves)},
+          {"text", DescribeFragmentation(*fragmentation)},
+          {"pins", List(fragmentation->pins, PinJson)},
+          {"segment_count", fragmentation->segment_count},
+          {"segments", List(fragmentation->segments, SegmentJson)}};
+}
+
 Json FileJson(const analysis::FileUse& file) {
   return {{"path", Text(file.path)},
           {"format", Text(file.format)},
@@ -250,6 +294,7 @@ Json KindsJson(const analysis::BytesByKind& kinds) {
 
 Json PinnedJson(const analysis::Device& pinned) {
   return {{"peak", pinned.peak},
+          {"cached", pinned.cached},
           {"by_kind", KindsJson(pinned.by_kind)},
           {"final", pinned.last},
           {"final_by_kind", KindsJson(pinned.last_by_kind)}};
@@ -265,6 +310,7 @@ Json DeviceJson(const analysis::Device& device) {
           {"cached", device.cached},
           {"split_up", device.split_up},
           {"workspaces", device.workspaces},
+          {"fragmentation", FragmentationJson(device.fragmentation)},
           {"by_kind", KindsJson(device.by_kind)},
           {"final", device.last},
           {"final_by_kind", KindsJson(device.last_by_kind)},
@@ -278,14 +324,23 @@ Json GraphSiteJson(const analysis::GraphSite& graphs) {
           {"pool_bytes", graphs.pool_bytes}, {"static_bytes", graphs.static_bytes}};
 }
 
-Json OutOfMemoryJson(const analysis::OutOfMemory& failure) {
+Json OutOfMemoryJson(const analysis::Report& report) {
+  if (!report.out_of_memory) return nullptr;
+  const analysis::OutOfMemory& failure = *report.out_of_memory;
   return {{"device", Text(failure.device)},
           {"pid", failure.pid},
           {"seconds", Real(failure.seconds)},
           {"requested", failure.requested},
           {"in_use", failure.in_use},
           {"cached", failure.cached},
+          {"free", failure.room ? Json(failure.room->free) : Json(nullptr)},
+          {"capacity", failure.room ? Json(failure.room->capacity) : Json(nullptr)},
+          {"lacking", failure.lacking},
           {"count", failure.count},
+          {"advice", List(AdviceOnRefusal(report), Text)},
+          {"findings", analysis::FindingsThatMakeRoom(report)},
+          {"account", AccountJson(failure.account)},
+          {"fragmentation", FragmentationJson(failure.fragmentation)},
           {"site", SiteJson(failure.site)},
           {"holders", List(failure.holders, HolderJson)}};
 }
@@ -346,7 +401,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
       {"peak", PeakJson(report.peak)},
       {"peak_site", report.peak_site ? SiteJson(*report.peak_site) : Json(nullptr)},
-      {"account", AccountJson(report.account)},
+      {"account", WholeAccountJson(report)},
       {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
       {"processes", List(report.processes, ProcessJson)},
       {"findings", List(report.findings, FindingJson)},
@@ -367,8 +422,7 @@ std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
       {"devices", List(report.devices, DeviceJson)},
       {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
       {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
-      {"out_of_memory",
-       report.out_of_memory ? OutOfMemoryJson(*report.out_of_memory) : Json(nullptr)}};
+      {"out_of_memory", OutOfMemoryJson(report)}};
   return json.dump(1) + "\n";
 }
 

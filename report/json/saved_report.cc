@@ -173,6 +173,16 @@ absl::StatusOr<analysis::Report> ParseSavedReport(std::string_view text) try {
                           .coverage = ListOf(json, "coverage", CoverageOf),
                           .devices = ListOf(json, "devices", DeviceOf),
                           .blind_spots = ListOf(json, "blind_spots", BlindSpotOf)};
+  for (size_t i = 0; i < report.account.size(); ++i) {
+    const Json& row = json["account"][i];
+    for (analysis::Device& device : report.devices) {
+      if (row.value("device", "") == device.name && row.value("host", "") == device.host)
+        device.account.push_back(report.account[i]);
+    }
+  }
+  std::erase_if(report.account, [](const analysis::AccountRow& row) {
+    return row.memory == analysis::Memory::kDevice;
+  });
   Read(json, "command", report.command);
   Read(json.at("exit"), "code", report.exit.code);
   Read(json.at("exit"), "signal", report.exit.signal);

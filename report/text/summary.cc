@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -10,9 +11,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "analysis/policy.h"
 #include "analysis/tables/effort.h"
 #include "report/account_words.h"
 #include "report/finding_words.h"
+#include "report/gpu_words.h"
 #include "report/text/text.h"
 #include "report/wording.h"
 
@@ -26,6 +29,7 @@ constexpr size_t kMostProcesses = 5;
 constexpr size_t kMostGaps = 8;
 constexpr size_t kMostNames = 3;
 constexpr size_t kMostHolders = 4;
+constexpr size_t kMostPins = 2;
 constexpr size_t kMostAccountLines = 8;
 
 template <typename T>
@@ -119,13 +123,30 @@ void AddAccount(std::string& out, const analysis::Report& report) {
   if (report.account.empty()) return;
   out += "\n";
   AddLine(out, absl::StrFormat(
-                   "At the peak, after %.1f s%s:", report.peak_seconds,
+                   "At the peak%s, after %.1f s%s:", report.devices.empty() ? "" : " in RAM",
+                   report.peak_seconds,
                    report.peak_site ? ", reached in " + DescribePlace(*report.peak_site) : ""));
   for (const std::string& line : AccountLines(report.account, kMostAccountLines))
     AddLine(out, line);
 }
 
-void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
+void AddGpuAccount(std::string& out, const std::vector<analysis::AccountRow>& account,
+                   const std::optional<analysis::Fragmentation>& fragmentation,
+                   bool explains_cache) {
+  for (const std::string& line : AccountLines(account, kMostAccountLines)) AddLine(out, line);
+  if (!fragmentation || !explains_cache) return;
+  AddProse(out, Label("cache"), DescribeFragmentation(*fragmentation));
+  for (const analysis::Fragmentation::Pin& pin : First(fragmentation->pins, kMostPins)) {
+    if (pin.keeps < fragmentation->free / 8) break;
+    AddLine(out, absl::StrCat(Label("pinning"), DescribePlace(pin.site), "  ",
+                              Shorten(pin.site.source)));
+    AddLine(out, Label("") + DescribePin(pin));
+    for (const std::string& holder : First(pin.holders, 1)) AddLine(out, Label("held by") + holder);
+  }
+}
+
+void AddOutOfMemory(std::string& out, const analysis::Report& report,
+                    const analysis::OutOfMemory& failure) {
   AddLine(out,
           absl::StrCat(
               "whoholds: out of memory on ", failure.device, ": asked for ",
@@ -134,13 +155,14 @@ void AddOutOfMemory(std::string& out, const analysis::OutOfMemory& failure) {
               failure.count > 1 ? absl::StrCat(" (the last of ", failure.count, " times)") : ""));
   AddLine(out, absl::StrCat(Label("asked at"), DescribePlace(failure.site), "  ",
                             Shorten(failure.site.source)));
-  for (const analysis::Holder& row : First(failure.holders, kMostHolders)) {
-    AddLine(out, absl::StrCat(Label(FormatBytes(row.bytes)), DescribePlace(row.sites[0]), "  ",
-                              row.role == analysis::HolderRole::kNone ? Shorten(row.sites[0].source)
-                                                                      : NameOf(row.role)));
-    for (const std::string& holder : First(row.holders, 1))
-      AddLine(out, Label("") + "held by " + holder);
-  }
+  AddProse(out, Label("lacking"), DescribeLack(failure));
+  const char* label = "fix";
+  for (const std::string& advice : AdviceOnRefusal(report))
+    AddProse(out, Label(std::exchange(label, "or")), advice);
+  if (!failure.account.empty()) AddLine(out, "On " + failure.device + " at that moment:");
+  AddGpuAccount(
+      out, failure.account, failure.fragmentation,
+      failure.facts.expandable_fits || failure.cached >= analysis::policy::kLeastFragmentation);
   out += "\n";
 }
 
@@ -158,21 +180,38 @@ void AddCommit(std::string& out, const analysis::Commit& commit) {
   AddProse(out, "Commit charge: ", text + ".");
 }
 
-void AddDevices(std::string& out, const std::vector<analysis::Device>& devices) {
+// The fullest GPU gets its account, unless an error has shown it already.
+void AddDevices(std::string& out, const analysis::Report& report) {
   constexpr size_t kMostDevices = 8;
-  const bool has_hosts = !devices.empty() && devices.front().host != devices.back().host;
-  for (const analysis::Device& device : First(devices, kMostDevices)) {
+  const std::vector<analysis::Device>& devices = report.devices;
+  if (devices.empty()) return;
+  const bool has_hosts = devices.front().host != devices.back().host;
+  const auto add_line = [&](const analysis::Device& device, const char* ending) {
     std::string text = "peak " + FormatBytes(device.peak);
     if (device.in_tensors + device.cached > 0) {
       absl::StrAppend(&text, ", with ", FormatBytes(device.in_tensors), " in tensors and ",
-                      FormatBytes(device.cached), " cached (", FormatBytes(device.split_up),
-                      " of it split up)");
+                      FormatBytes(device.cached), " cached");
     }
     if (device.polled) {
       absl::StrAppend(&text, "; the driver counts ", FormatBytes(device.polled->remainder), " more",
                       device.polled->whole_device ? ", other processes included" : "");
     }
-    AddProse(out, device.name + (has_hosts ? " on " + device.host : "") + ": ", text + ".");
+    AddProse(out, device.name + (has_hosts ? " on " + device.host : "") + ": ", text + ending);
+  };
+  const analysis::Device& fullest = *std::ranges::max_element(devices, {}, &analysis::Device::peak);
+  const bool has_account = !fullest.account.empty() &&
+                           !(report.out_of_memory && report.out_of_memory->device == fullest.name);
+  out += "\n";
+  add_line(fullest, has_account ? ":" : ".");
+  if (has_account) {
+    AddGpuAccount(out, fullest.account, fullest.fragmentation,
+                  fullest.fragmentation &&
+                      fullest.fragmentation->free >=
+                          std::max(analysis::policy::kNotableFragmentation.Of(fullest.peak),
+                                   analysis::policy::kLeastFragmentation));
+  }
+  for (const analysis::Device& device : First(devices, kMostDevices)) {
+    if (&device != &fullest) add_line(device, ".");
   }
 }
 
@@ -300,7 +339,7 @@ std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page) {
   std::string out;
-  if (report.out_of_memory) AddOutOfMemory(out, *report.out_of_memory);
+  if (report.out_of_memory) AddOutOfMemory(out, report, *report.out_of_memory);
   // "No findings" would claim that something was examined.
   const bool recorded = !report.processes.empty();
   AddLine(out, recorded ? absl::StrCat("whoholds: peak ", DescribePeak(report.peak), "; ",
@@ -314,12 +353,12 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   AddUnfinished(out, report);
   const FileNames names(report.findings, report.files);
   AddFindings(out, report.findings, names);
+  AddDevices(out, report);
   AddAccount(out, report);
   AddFiles(out, report.files, names);
   AddProcesses(out, report);
   if (out.size() > headline) out += "\n";
   AddScopes(out, report.scopes);
-  AddDevices(out, report.devices);
   AddGaps(out, report);
   if (!page.empty()) AddLine(out, "Report: " + page);
   return out;

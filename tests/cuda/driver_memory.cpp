@@ -13,6 +13,9 @@
 
 struct CUmemPoolHandle_st {
   int device = 0;
+  bool keeps = false;  // Without a release threshold, it gives back at once.
+  size_t used = 0;
+  size_t reserved = 0;
 };
 
 namespace {
@@ -33,6 +36,7 @@ struct Live {
   int device = kNoDevice;
   Physical* physical = nullptr;
   int opens = 1;
+  CUmemoryPool pool = nullptr;
 };
 
 auto& reserved = *new std::map<CUdeviceptr, size_t>;
@@ -80,8 +84,22 @@ CUresult Plain(CUdeviceptr* address, size_t size) {
   return Allocate(address, size, current_context, current_context->device);
 }
 
-CUresult Pooled(CUdeviceptr* address, size_t size, int device, CUstream stream) {
-  if (!IsCapturing(stream)) return Allocate(address, size, nullptr, device);
+bool Resize(CUmemoryPool pool, size_t least) {
+  constexpr size_t kStep = size_t{32} << 20;
+  const size_t size = pool->keeps ? (least + kStep - 1) / kStep * kStep : least;
+  return Charge(pool->device, size - pool->reserved) && (pool->reserved = size, true);
+}
+
+CUresult FromPool(CUdeviceptr* address, size_t size, CUmemoryPool pool) {
+  if (size == 0) return kInvalid;
+  if (!Resize(pool, std::max(pool->reserved, pool->used + size))) return CUDA_ERROR_OUT_OF_MEMORY;
+  pool->used += size;
+  live[*address = Reserve(size)] = {.size = size, .pool = pool};
+  return kOk;
+}
+
+CUresult Pooled(CUdeviceptr* address, size_t size, CUmemoryPool pool, CUstream stream) {
+  if (!IsCapturing(stream)) return FromPool(address, size, pool);
   *address = Reserve(size);
   return Submit(stream, {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC, .address = *address, .size = size});
 }
@@ -202,6 +220,10 @@ CUresult Free(CUdeviceptr address) {
   if (found == live.end() || found->second.physical != nullptr) return kInvalid;
   if (--found->second.opens > 0) return kOk;
   Charge(found->second.device, -found->second.size);
+  if (CUmemoryPool pool = found->second.pool) {
+    pool->used -= found->second.size;
+    if (!pool->keeps) Resize(pool, pool->used);
+  }
   if (found->second.opens == 0) reserved.erase(address);
   live.erase(found);
   return kOk;
@@ -241,9 +263,18 @@ API(cuDeviceGetDefaultMemPool, { return *p.pool_out = &default_pools[p.dev], kOk
 API(cuDeviceGetMemPool, { return *p.pool = &default_pools[p.dev], kOk; })
 API(cuMemGetDefaultMemPool, { return *p.pool_out = &default_pools[p.location->id], kOk; })
 API(cuMemGetMemPool, { return *p.pool = &default_pools[p.location->id], kOk; })
-ASYNC(cuMemAllocAsync,
-      { return Pooled(p.dptr, p.bytesize, ContextOf(p.hStream)->device, p.hStream); })
-ASYNC(cuMemAllocFromPoolAsync, { return Pooled(p.dptr, p.bytesize, p.pool->device, p.hStream); })
+API(cuMemPoolSetAttribute,
+    { return p.pool->keeps |= p.attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, kOk; })
+API(cuMemPoolGetAttribute, {
+  const bool is_reserved =
+      p.attr == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT || p.attr == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH;
+  return *static_cast<cuuint64_t*>(p.value) = is_reserved ? p.pool->reserved : p.pool->used, kOk;
+})
+API(cuMemPoolTrimTo, { return Resize(p.pool, p.pool->used), kOk; })
+ASYNC(cuMemAllocAsync, {
+  return Pooled(p.dptr, p.bytesize, &default_pools[ContextOf(p.hStream)->device], p.hStream);
+})
+ASYNC(cuMemAllocFromPoolAsync, { return Pooled(p.dptr, p.bytesize, p.pool, p.hStream); })
 ASYNC(cuMemFreeAsync,
       { return Submit(p.hStream, {.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .address = p.dptr}); })
 

@@ -10,6 +10,8 @@
 #include <string>
 #include <utility>
 
+extern "C" [[gnu::weak]] void fake_after_runtime_call();  // CUPTI's, if that is loaded.
+
 namespace {
 
 void* Find(const char* name, unsigned version = CUDA_VERSION) {
@@ -46,6 +48,7 @@ void Enter() {
 }
 
 cudaError_t Remember(cudaError_t error) {
+  if (fake_after_runtime_call != nullptr) fake_after_runtime_call();
   return error == cudaSuccess ? error : last_error = error;
 }
 
@@ -60,6 +63,7 @@ cudaError_t Give(T* out, Value value) {
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 cudaError_t cudaPeekAtLastError() { return last_error; }
 cudaError_t cudaDriverGetVersion(int* version) { return Give(version, CUDA_VERSION); }
+cudaError_t cudaRuntimeGetVersion(int* version) { return Give(version, CUDART_VERSION); }
 cudaError_t cudaGetDeviceCount(int* count) { return RAW(cuInit, 0), RAW(cuDeviceGetCount, count); }
 cudaError_t cudaGetDevice(int* out) { return Give(out, device); }
 cudaError_t cudaSetDevice(int to) { return device = to, Enter(), cudaSuccess; }
@@ -76,6 +80,10 @@ cudaError_t cudaFree(void* address) { return DRIVER(cuMemFree, address); }
 cudaError_t cudaMallocAsync(void** out, size_t size, cudaStream_t stream) { return DRIVER(cuMemAllocAsync, out, size, stream); }
 cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) { return DRIVER(cuMemFreeAsync, address, stream); }
 cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int on) { return DRIVER(cuDeviceGetDefaultMemPool, pool, on); }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, void* value) { return DRIVER(cuMemPoolSetAttribute, pool, which, value); }
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, void* value) { return DRIVER(cuMemPoolGetAttribute, pool, which, value); }
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t least) { return DRIVER(cuMemPoolTrimTo, pool, least); }
+cudaError_t cudaDeviceGetGraphMemAttribute(int, cudaGraphMemAttributeType, void* value) { return Give(static_cast<size_t*>(value), 0); }
 cudaError_t cudaHostAlloc(void** out, size_t size, unsigned flags) { return DRIVER(cuMemHostAlloc, out, size, flags); }
 cudaError_t cudaFreeHost(void* address) { return DRIVER(cuMemFreeHost, address); }
 cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) { return DRIVER(cuMemcpy, to, from, size); }
@@ -179,10 +187,6 @@ ACCEPT(cudaEventQuery)
 ACCEPT(cudaEventSynchronize)
 ACCEPT(cudaEventDestroy)
 ACCEPT(cudaStreamQuery)
-ACCEPT(cudaMemPoolSetAttribute)
-ACCEPT(cudaMemPoolGetAttribute)
-ACCEPT(cudaMemPoolTrimTo)
-ACCEPT(cudaDeviceGetGraphMemAttribute)
 ACCEPT(cublasSetStream_v2)
 ACCEPT(cublasSetWorkspace_v2)
 ACCEPT(cublasSetMathMode)

@@ -1,5 +1,6 @@
 """Programs for run.py that need real kernels. Each but `train` and `decode` prints the least that the GPU held."""
 
+import faulthandler
 import os
 import sys
 import time
@@ -18,6 +19,11 @@ def profile():
         with torch.profiler.profile() as profiler:
             (x @ x).sum().item()
         assert any(event.device_type == torch.autograd.DeviceType.CUDA for event in profiler.events())
+        # Under TEARDOWN_CUPTI=1, the profiler finalises CUPTI at a later call of the runtime. If that
+        # call came in the next profile, that one would lose its events.
+        for _ in range(5):
+            time.sleep(0.1)
+            torch.cuda.synchronize()
     graph.replay()
     assert torch.equal(doubled, x * 2)
     return torch.empty(256 * MIB, dtype=torch.uint8, device="cuda").nbytes
@@ -168,4 +174,5 @@ def decode():
 
 
 if __name__ == "__main__":
+    faulthandler.enable()
     print(globals()[sys.argv[1]]())

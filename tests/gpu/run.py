@@ -21,6 +21,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 import cuda_checks as checks  # noqa: E402
+import gpu_answers  # noqa: E402
 
 MIB, PROGRAMS, CASES = checks.MIB, checks.PROGRAMS, HERE.parent / "cases"
 MOST_SECONDS = 470
@@ -41,6 +42,11 @@ class Runner:
         self.command, self.results, self.deadline = command, results, time.monotonic() + MOST_SECONDS
 
     def execute(self, argv, folder, env=()):
+        status, output, errors = self.try_to_execute(argv, folder, env)
+        assert status == 0, f"exit status {status}: {errors[-600:]}"
+        return output
+
+    def try_to_execute(self, argv, folder, env=()):
         left = min(self.deadline - time.monotonic(), 150)
         if left < 5:
             raise Skip("the eight minutes were over")
@@ -56,8 +62,7 @@ class Runner:
                 raise AssertionError("it hung") from None
         (folder / "stdout.txt").write_text(output)
         (folder / "stderr.txt").write_text(errors)
-        assert p.returncode == 0, f"exit status {p.returncode}: {errors[-600:]}"
-        return output
+        return p.returncode, output, errors
 
     def watch(self, name, *program, mode="auto", **env):
         folder = self.results / name.replace(" ", "-")
@@ -75,6 +80,29 @@ class Runner:
             verdict, detail = "FAILED", f"{type(error).__name__}: {error}"
         print(f"{verdict:8}{name}  {detail}"[:1000], flush=True)
         return {"name": name, "verdict": verdict, "detail": detail, "seconds": round(time.monotonic() - began, 1)}
+
+
+class RealMachine:
+    """What the checks of gpu_answers.py run on."""
+
+    def __init__(self, runner, name):
+        self.runner, self.command, self.python = runner, runner.command, sys.executable
+        self.folder = runner.results / name.replace(" ", "-")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.variables = {}
+
+    def watch(self, *program, succeeds=True, **variables):
+        argv = [self.command, "run", "-f", "-o", "out", "--", self.python, *program]
+        status, output, errors = self.runner.try_to_execute(argv, self.folder, variables)
+        assert (status == 0) == succeeds, f"exit status {status}: {errors[-600:]}"
+        return json.loads((self.folder / "out/report.json").read_text()), output
+
+    def alone(self, *program, **variables):
+        return self.runner.try_to_execute([self.python, *program], self.folder / "alone", variables)[:2]
+
+
+def answer(runner, name):
+    gpu_answers.CHECKS[name](RealMachine(runner, name))
 
 
 def need(*modules):
@@ -140,16 +168,15 @@ def out_of_memory(runner, name):
 
 
 def framework(runner, name, function, mode="auto", needs=(), **env):
-    """The program checks itself, and prints the least that must have been seen."""
+    """The program checks itself, and prints the least that must have been seen. It first runs unwatched."""
     need(*needs)
-    try:
-        report, output = runner.watch(name, HERE / "frameworks.py", function, mode=mode, **env)
-    except AssertionError:
-        try:
-            runner.execute([sys.executable, HERE / "frameworks.py", function], runner.results / f"{name} alone", env)
-        except AssertionError as error:
-            raise Skip(f"it fails unwatched too: {error}") from None
-        raise
+    program = [HERE / "frameworks.py", function]
+    status, _, errors = runner.try_to_execute(
+        [sys.executable, *program], runner.results / name.replace(" ", "-") / "alone", env
+    )
+    if status != 0:
+        raise Skip(f"it fails unwatched, with exit status {status}: {errors[-600:]}")
+    report, output = runner.watch(name, *program, mode=mode, **env)
     assert report["peak"]["device"] >= int(output.split()[-1]), report["devices"]
     assert not [f for f in report["findings"] if f["level"] == "confirmed"], report["findings"]
     return json.dumps([device["nvml"] for device in report["devices"]]) if function == "gibibyte" else ""
@@ -204,6 +231,7 @@ def plan():
                 framework, function="profile", mode=mode, TEARDOWN_CUPTI=teardown
             )
     together["workspace"] = workspace
+    together |= {name: answer for name in gpu_answers.CHECKS if not gpu_answers.fills_the_gpu(name)}
     together["cupy"] = partial(framework, function="cupy_first", mode="both", needs=["cupy"])
     together["jax"] = partial(framework, function="jax_pool", needs=["jax"], XLA_PYTHON_CLIENT_MEM_FRACTION="0.05")
     together["processes"] = partial(framework, function="processes")
@@ -218,6 +246,7 @@ def plan():
         if "CASE_DEVICE" in (CASES / f"{name}.py").read_text():
             together[f"case {name}"] = partial(case, source=CASES / f"{name}.py", expected=expected)
     alone = {"out of memory": out_of_memory, "nvml": partial(framework, function="gibibyte")}
+    alone |= {name: answer for name in gpu_answers.CHECKS if gpu_answers.fills_the_gpu(name)}
     return together, alone | {f"speed {each}": partial(speed, function=each) for each in ("train", "decode")}
 
 

@@ -24,7 +24,7 @@ def main():
     if "matmul" in sys.argv:
         return torch.empty(64, 64, device="cuda") @ torch.empty(64, 64, device="cuda")
     for step in range(600):
-        if tensors and dice.random() < 0.45:
+        if tensors and dice.random() < (0.45 if len(tensors) < 25 else 0.6):
             del tensors[dice.randrange(len(tensors))]
         else:
             size = dice.choice([4, 700, 40_000, MIB + 1, 3 * MIB, 11 * MIB])
@@ -32,7 +32,7 @@ def main():
         if step % 200 == 100:
             torch.cuda.empty_cache()
         if asynchronous:
-            now = (sum(map(len, tensors)),) * 2 + (0,)
+            now = (torch.cuda.memory_reserved(), torch.cuda.memory_allocated(), 0)
         else:
             split = torch.cuda.memory_stats()["inactive_split_bytes.all.current"]
             now = (torch.cuda.memory_reserved(), torch.cuda.memory_allocated(), split)

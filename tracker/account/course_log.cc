@@ -51,7 +51,7 @@ size_t CourseLog::ChooseSlot() const {
 }
 
 void CourseLog::Add(const Shares& shares) {
-  if (record_ == nullptr) record_ = context_.writer.Append(recording::CourseRecord{});
+  if (record_ == nullptr) record_ = context_.writer.Append(recording::CourseRecord{.gpu = gpu_});
   now_.time = context_.clock.Recent();
   now_.processor_time = context_.machine.ProcessorTime();
   const size_t slot = ChooseSlot();
@@ -68,8 +68,10 @@ void CourseLog::Add(const Shares& shares) {
     auto found = shares_.find(key);
     if (found == shares_.end()) {
       if (bytes < kLeastWithCourse) continue;
-      const recording::ShareCourseRecord first{key.sort, key.memory, key.detail, 0, key.stack};
-      found = shares_.emplace(key, context_.writer.Append(first, names_.PathOf(key.name))).first;
+      const recording::ShareCourseRecord first{key.sort, key.memory, key.detail, gpu_, key.stack};
+      const std::string_view path =
+          names_ != nullptr ? names_->PathOf(key.name) : std::string_view();
+      found = shares_.emplace(key, context_.writer.Append(first, path)).first;
     }
     found->second->kibibytes[slot] +=
         static_cast<uint32_t>(std::min<uint64_t>(bytes / kKiB, UINT32_MAX));

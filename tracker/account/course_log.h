@@ -15,7 +15,12 @@ namespace whoholds::tracker {
 class CourseLog {
  public:
   CourseLog(Context& context, const StackTable& stacks, const ShareLog& names)
-      : context_(context), stacks_(stacks), names_(names) {}
+      : context_(context), stacks_(stacks), names_(&names) {}
+  // Of one GPU's tensors.
+  CourseLog(Context& context, const StackTable& stacks, uint8_t gpu)
+      : context_(context), stacks_(stacks), gpu_(gpu) {}
+
+  uint64_t allocated() const { return now_.allocated; }
 
   // From the last stack that was captured.
   void OnAllocated(uint64_t bytes);
@@ -29,7 +34,8 @@ class CourseLog {
 
   Context& context_;
   const StackTable& stacks_;
-  const ShareLog& names_;
+  const ShareLog* names_ = nullptr;
+  uint8_t gpu_ = 0;
   recording::CourseRecord* record_ = nullptr;
   absl::flat_hash_map<ShareKey, recording::ShareCourseRecord*> shares_;
   std::array<uint64_t, kSlots> totals_{};

@@ -145,6 +145,7 @@ struct Block {
   bool unreadable = false;
   bool in_graph_pool = false;
   bool used_by_graph = false;
+  uint32_t piece = 0;                                  // Its slot in the piece log.
   recording::DeviceSiteRecord* device_site = nullptr;  // Of a tensor in torch's pool.
 
   // When the kernel was last asked.

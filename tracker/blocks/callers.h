@@ -12,6 +12,9 @@ namespace whoholds::tracker {
 // Of memory that the driver was asked for.
 recording::Owner OwnerOfCalls(std::span<const uint64_t> stack);
 
+// Whether torch's cache asks the driver itself, and not through an allocator that was plugged in.
+bool IsCachesOwnCall(std::span<const uint64_t> stack);
+
 // Whether it is the driver or the runtime that allocates, for its own ends.
 bool IsDriversOwn(std::span<const uint64_t> stack);
 

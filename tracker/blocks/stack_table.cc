@@ -2,9 +2,11 @@
 
 #include <xxhash.h>
 
+#include "platform/host_thread.h"
 #include "recording/format/api_format.h"
 #include "recording/format/privacy_format.h"
 #include "recording/known_libraries.h"
+#include "tracker/blocks/callers.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -36,15 +38,17 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     const bool safe = script_ != nullptr && !unwound.in_signal_handler;
     return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);
   };
-  const auto key = [&](std::span<const ScriptFrames::Frame> script) {
-    uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()), seed);
+  std::span script = walk();
+  const bool borrows = script.empty() && use == Use::kBlock && BorrowsScript();
+  const auto key = [&] {
+    uint64_t hash =
+        Hash(recording::BytesOf(native.data(), native.size()), borrows ? seed ^ lent_key_ : seed);
     for (const auto& frame : script) {
       hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
     }
     return hash;
   };
-  std::span script = walk();
-  if (const auto known = by_addresses_.find(key(script)); known != by_addresses_.end()) {
+  if (const auto known = by_addresses_.find(key()); known != by_addresses_.end()) {
     return Remember(known->second);
   }
 
@@ -61,9 +65,10 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   }
   if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
   if (grouped) script = script.first(std::min(script.size(), kShortStack));
+  std::vector<recording::PythonFrame> described = borrows ? lent_ : decltype(lent_)();
+  for (const auto& each : script) described.push_back(Describe(each));
   bool is_users = false;
-  for (const auto& each : script) {
-    const recording::PythonFrame frame = Describe(each);
+  for (const recording::PythonFrame& frame : described) {
     tail += recording::BytesOf(&frame, 1);
     traits.has_script = true;
     if (!is_users && users_functions_.contains(frame.code)) {
@@ -78,14 +83,30 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     traits_.push_back(traits);
     context_.writer.Append(
         recording::StackRecord{entry->second, static_cast<uint16_t>(native.size()),
-                               static_cast<uint16_t>(script.size())},
+                               static_cast<uint16_t>(described.size())},
         tail);
     if (!scopes.empty())
       context_.writer.Append(recording::StackScopesRecord{entry->second}, scopes);
   }
-  if (!grouped) by_addresses_[key(script)] = entry->second;
+  if (!grouped) by_addresses_[key()] = entry->second;
   if (!grouped && use == Use::kHint) ++hints_;
   return Remember(entry->second);
+}
+
+void StackTable::LendScript() {
+  const size_t depth = script_ != nullptr ? script_->Walk(frames_) : 0;
+  lent_.clear();
+  borrowers_.clear();
+  for (const auto& frame : std::span(frames_).first(depth)) lent_.push_back(Describe(frame));
+  lent_key_ = Hash(recording::BytesOf(lent_.data(), lent_.size()));
+}
+
+bool StackTable::BorrowsScript() {
+  if (lent_.empty()) return false;
+  const auto [entry, is_new] =
+      borrowers_.try_emplace(platform::HostThreadId(context_.writer.header().pid));
+  if (is_new) entry->second = IsTorchsThread(LastCalls());
+  return entry->second;
 }
 
 recording::StackId StackTable::Remember(recording::StackId stack) {

@@ -44,6 +44,11 @@ class StackTable {
   recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice,
                              Use use);
 
+  // A backward pass on a GPU runs on threads of torch's own. Between these two calls, their stacks
+  // get the script's frames of the thread that waits for them.
+  void LendScript();
+  void EndLoan() { lent_.clear(); }
+
   const Traits& TraitsOf(recording::StackId stack) const {
     return traits_[static_cast<size_t>(stack)];
   }
@@ -77,6 +82,7 @@ class StackTable {
     std::optional<Maker> maker;  // Empty for a runtime.
   };
 
+  bool BorrowsScript();
   recording::StackId Remember(recording::StackId stack);
   std::optional<Maker> MakerOf(const platform::Module& module, const std::string& path) const;
   recording::NativeFrame Describe(uint64_t pc, Notice notice);
@@ -95,6 +101,9 @@ class StackTable {
   absl::flat_hash_map<uint64_t, recording::CodeId> codes_;
   absl::flat_hash_set<uint64_t> stamped_files_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
+  std::vector<recording::PythonFrame> lent_;
+  uint64_t lent_key_ = 0;
+  absl::flat_hash_map<int64_t, bool> borrowers_;  // By thread.
   size_t hints_ = 0;
   recording::StackId last_{};
   recording::StackId last_with_script_{};

@@ -10,17 +10,6 @@
 namespace whoholds::tracker {
 namespace {
 
-Block DeviceBlock(Range addresses, StackId stack, int device, Allocator allocator) {
-  Block block{.address = addresses.begin,
-              .size = addresses.size(),
-              .stack = stack,
-              .memory = device == recording::kHost ? Memory::kPinned : Memory::kDevice,
-              .allocator = allocator};
-  block.device = static_cast<int8_t>(device);
-  block.resident.own = block.size;
-  return block;
-}
-
 bool TorchIsToldNotToCache() {
   const char* value = std::getenv(known::kTorchNoCacheVariable);
   return value != nullptr && std::string_view(value) == "1";
@@ -28,7 +17,7 @@ bool TorchIsToldNotToCache() {
 
 }  // namespace
 
-const DeviceLedger::Span* DeviceLedger::SpanAt(uint64_t address) const {
+DeviceLedger::Span* DeviceLedger::SpanAt(uint64_t address) {
   const auto it = spans_.upper_bound(address);
   return it != spans_.end() && it->second.range.Contains(address) ? &it->second : nullptr;
 }
@@ -68,13 +57,13 @@ std::shared_ptr<DeviceLedger::Allocation> DeviceLedger::Begin(const Request& req
   auto allocation = std::make_shared<Allocation>(Allocation{request, ++serial_, owner, stack});
   const auto size = static_cast<int64_t>(request.size);
   if (owner == Owner::kLibrary) meter_.OnLibrarySuccess(stack, request.size);
-  if (owner >= Owner::kTorchPool) meter_.Of(request.device).now.torch_reserved += size;
+  if (owner == Owner::kTensor && request.kind == DeviceKind::kPooled)
+    torchs_pools_.insert(request.device);
   if (owner != Owner::kTorchPool && !borrowed) {
     allocation->site = &meter_.SiteOf(stack, request.device, owner, request.kind);
-    meter_.Charge(*allocation->site, size);
+    meter_.Charge(*allocation->site, size, 1);
   }
-  meter_.Count(request.device, request.kind, size);
-  meter_.UpdatePeak(request.device);
+  meter_.Count(request.device, request.kind, size, owner);
   return allocation;
 }
 
@@ -82,23 +71,53 @@ void DeviceLedger::EndIfUnused(Allocation& allocation) {
   if (allocation.handles > 0 || allocation.spans > 0) return;
   const Request& request = allocation.request;
   const auto size = static_cast<int64_t>(request.size);
-  if (allocation.owner >= Owner::kTorchPool) meter_.Of(request.device).now.torch_reserved -= size;
-  if (allocation.site != nullptr) meter_.Charge(*allocation.site, -size);
-  meter_.Count(request.device, request.kind, -size);
+  if (allocation.site != nullptr) meter_.Charge(*allocation.site, -size, -1);
+  meter_.Count(request.device, request.kind, -size, allocation.owner);
+}
+
+Block DeviceLedger::BlockOf(Range addresses, StackId stack, int device, Allocator allocator) {
+  Block block{.address = addresses.begin,
+              .size = addresses.size(),
+              .stack = stack,
+              .memory = device == recording::kHost ? Memory::kPinned : Memory::kDevice,
+              .allocator = allocator};
+  block.device = static_cast<int8_t>(device);
+  block.resident.own = block.size;
+  return block;
+}
+
+Block& DeviceLedger::AddBlock(Block block, Pool pool) {
+  Block& added = core_.Add(std::move(block));
+  if (!added.IsOnDevice()) return added;
+  added.piece = meter_.PiecesOf(added.device)
+                    .Add({.address = added.address,
+                          .size = added.size,
+                          .born = added.born,
+                          .block = added.id,
+                          .stack = added.stack,
+                          .device = added.device,
+                          .pool = pool});
+  return added;
 }
 
 void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocation) {
   const Request request = allocation->request;
   const Owner owner = allocation->owner;
+  const StackId stack = allocation->stack;
   const bool is_alias = allocation->spans++ > 0;
-  Span span{.range = addresses, .serial = ++serial_};
+  Span span{.range = addresses, .serial = ++serial_, .allocation = std::move(allocation)};
   if (request.kind == DeviceKind::kRegistered) {
     SetPinned(addresses, true);
   } else if (owner == Owner::kTorchPool) {
-    graphs_.OnSegment(addresses, request.device, IsTorchsThread(core_.stacks.LastCalls()));
+    const std::span<const uint64_t> calls = core_.stacks.LastCalls();
+    BeginSegment(span, graphs_.OnSegment(addresses, request.device, IsTorchsThread(calls))
+                           ? Pool::kGraphs
+                       : !IsCachesOwnCall(calls)              ? Pool::kPluggable
+                       : request.kind == DeviceKind::kVirtual ? Pool::kExpandable
+                                                              : Pool::kCache);
   } else if (!is_alias && request.kind != DeviceKind::kImported) {
-    Block block = DeviceBlock(addresses, allocation->stack, request.device,
-                              owner == Owner::kTensor ? Allocator::kTorch : Allocator::kDriver);
+    Block block = BlockOf(addresses, stack, request.device,
+                          owner == Owner::kTensor ? Allocator::kTorch : Allocator::kDriver);
     // A library's pinned buffers are followed all the same, since uploads pass through them.
     block.pool = owner == Owner::kLibrary && request.device != recording::kHost;
     // Reading managed memory would move it, and a graph's is only valid while it runs.
@@ -106,17 +125,20 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
                        request.kind == DeviceKind::kGraph;
     core_.ClearWay(addresses, false);
     core_.Tick();
-    span.block = core_.Add(std::move(block)).id;
+    span.block = AddBlock(std::move(block), Pool::kNone).id;
     if (request.kind == DeviceKind::kVirtual) graphs_.OnMappedAgain(*core_.blocks.Find(span.block));
   }
-  span.allocation = std::move(allocation);
   spans_[addresses.end] = std::move(span);
+  if (owner == Owner::kTorchPool) SetMapped(addresses, true);
+  meter_.AfterRise(request.device, stack);
 }
 
 void DeviceLedger::RemoveSpan(uint64_t key) {
-  const Span span = std::move(spans_.extract(key).mapped());
+  if (spans_[key].in_tensors > 0) SetMapped(spans_[key].range, false);
+  Span span = std::move(spans_.extract(key).mapped());
   Allocation& allocation = *span.allocation;
-  meter_.Of(allocation.request.device).now.split_up -= span.SplitUp();
+  ForgetStorage(span);
+  if (span.piece != 0) meter_.PiecesOf(allocation.request.device).End(span.piece);
   if (allocation.request.kind == DeviceKind::kRegistered) SetPinned(span.range, false);
   if (allocation.owner == Owner::kTorchPool) graphs_.OnSegmentGone(span.range);
   if (Block* block = core_.blocks.Find(span.block)) {
@@ -155,12 +177,12 @@ void DeviceLedger::OnAllocate(uint64_t address, const Request& request) {
   AddSpan(addresses, Begin(request));
 }
 
-void DeviceLedger::OnRefused(const Request& request) {
+void DeviceLedger::OnRefused(const Request& request, recording::Room room) {
   const StackId stack = core_.CaptureStack();
   // Torch's caching allocator makes room and asks again, and says so itself when it gives up.
   if (request.device == recording::kHost || OwnerOf(stack, request.kind) == Owner::kTorchPool)
     return;
-  core_.logs->holders.schedule().Demand(meter_.OnFailure(stack, request.device, request.size));
+  meter_.OnFailure(stack, request.device, request.size, room);
 }
 
 Ticket DeviceLedger::Prepare(const std::vector<uint64_t>& keys) {
@@ -182,7 +204,9 @@ Ticket DeviceLedger::BeforeFree(Range addresses) { return Prepare(SpansIn(addres
 Ticket DeviceLedger::BeforeContextEnds(uint64_t context) { return Prepare(SpansOf(context)); }
 
 void DeviceLedger::OnFree(Range addresses, Ticket ticket) {
-  for (const uint64_t key : SpansIn(addresses)) {
+  const std::vector<uint64_t> keys = SpansIn(addresses);
+  if (keys.empty()) OnUnknownFreed(addresses.begin);
+  for (const uint64_t key : keys) {
     Span& span = spans_[key];
     if (Ticket{span.serial} <= ticket && --span.opens == 0) RemoveSpan(key);
   }
@@ -205,7 +229,9 @@ void DeviceLedger::OnCreate(uint64_t handle, const Request& request) {
     old.mapped()->handles = 0;
     EndIfUnused(*old.mapped());
   }
-  (by_handle_[handle] = Begin(request))->handles = 1;
+  const std::shared_ptr<Allocation> allocation = by_handle_[handle] = Begin(request);
+  allocation->handles = 1;
+  meter_.AfterRise(request.device, allocation->stack);
 }
 
 void DeviceLedger::OnRetain(uint64_t handle, uint64_t address) {
@@ -228,82 +254,14 @@ void DeviceLedger::OnMap(Range addresses, uint64_t handle) {
   Request& request = found->second->request;
   if (request.kind == DeviceKind::kImported && request.size == 0) {
     request.size = addresses.size();  // An imported handle shows its size only now.
-    meter_.Count(request.device, request.kind, static_cast<int64_t>(request.size));
-    meter_.UpdatePeak(request.device);
+    meter_.Count(request.device, request.kind, static_cast<int64_t>(request.size), Owner::kLibrary);
   }
   // A segment that was unmapped under its tensors, to lend the GPU out, has come back.
-  auto tensors = core_.blocks.HeapBlocksIn(addresses);
-  std::erase_if(tensors, [](const auto& part) { return part.value.block->device_site == nullptr; });
-  if (!tensors.empty()) GiveToTorch(*found->second);
+  const auto parts = core_.blocks.HeapBlocksIn(addresses);
+  if (std::ranges::any_of(
+          parts, [](const auto& part) { return part.value.block->device_site != nullptr; }))
+    GiveToTorch(*found->second);
   AddSpan(addresses, found->second);
-  for (const auto& [part, place] : tensors) {
-    place.block->unreadable = false;
-    if (place.block->device_site->kind != DeviceKind::kUnplaced) Occupy(part, request.device, true);
-  }
-}
-
-// For a segment whose stack did not show whose it is.
-void DeviceLedger::GiveToTorch(Allocation& segment) {
-  const Owner former = std::exchange(segment.owner, Owner::kTorchPool);
-  if (former == Owner::kTorchPool) return;
-  const auto size = static_cast<int64_t>(segment.request.size);
-  if (segment.site != nullptr) meter_.Charge(*std::exchange(segment.site, nullptr), -size);
-  if (former != Owner::kTensor) meter_.Of(segment.request.device).now.torch_reserved += size;
-}
-
-bool DeviceLedger::Occupy(Range addresses, int device, bool taken) {
-  recording::DeviceBytes& bytes = meter_.Of(device).now;
-  bool placed = false;
-  for (auto it = spans_.upper_bound(addresses.begin);
-       it != spans_.end() && it->second.range.begin < addresses.end; ++it) {
-    Span& span = it->second;
-    if (taken) GiveToTorch(*span.allocation);
-    const uint64_t part = span.range.Clip(addresses).size();
-    bytes.split_up -= span.SplitUp();
-    span.in_tensors = taken ? span.in_tensors + part : SaturatingSub(span.in_tensors, part);
-    bytes.split_up += span.SplitUp();
-    placed = true;
-  }
-  return placed;
-}
-
-void DeviceLedger::OnTensor(Range addresses, int device) {
-  // The asynchronous back end's tensors are the driver's allocations, and are known already.
-  const bool has_pooled =
-      meter_.Of(device).now.by_kind[static_cast<size_t>(DeviceKind::kPooled)] > 0;
-  const Span* span = has_pooled ? SpanAt(addresses.begin) : nullptr;
-  if (span != nullptr && span->allocation->owner == Owner::kTensor) return;
-  core_.ClearWay(addresses, false);
-  const bool placed = Occupy(addresses, device, true);
-  const auto size = static_cast<int64_t>(addresses.size());
-  Block& block = core_.Add(DeviceBlock(addresses, core_.CaptureStack(), device, Allocator::kTorch));
-  block.device_site = &meter_.SiteOf(block.stack, device, Owner::kTensor,
-                                     placed ? DeviceKind::kPlain : DeviceKind::kUnplaced);
-  meter_.Charge(*block.device_site, size);
-  if (!placed) {
-    meter_.Of(device).now.torch_reserved += size;
-    meter_.Count(device, DeviceKind::kUnplaced, size);
-  }
-  meter_.UpdatePeak(device);
-  graphs_.OnTensor(block);
-}
-
-void DeviceLedger::OnTensorFreed(uint64_t address) {
-  Block* block = core_.blocks.HeapBlockAt(address);
-  if (block != nullptr && block->device_site != nullptr)
-    core_.Release(*block, block->Whole(), Core::Exit::kSeen);
-}
-
-void DeviceLedger::OnBlockRemoved(const Block& block) {
-  if (block.device_site == nullptr) return;
-  const auto size = static_cast<int64_t>(block.size);
-  meter_.Charge(*block.device_site, -size);
-  if (block.device_site->kind == DeviceKind::kUnplaced) {
-    meter_.Of(block.device).now.torch_reserved -= size;
-    meter_.Count(block.device, DeviceKind::kUnplaced, -size);
-  } else {
-    Occupy(block.AddressesOf(block.Whole()), block.device, false);
-  }
 }
 
 }  // namespace whoholds::tracker

@@ -9,6 +9,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tracker/blocks/block.h"
 #include "tracker/device/device_meter.h"
 
@@ -21,6 +22,8 @@ enum class Ticket : uint64_t {};
 
 class DeviceLedger {
  public:
+  using Pool = recording::Pool;
+
   struct Request {
     DeviceKind kind = DeviceKind::kPlain;
     int device = 0;
@@ -32,7 +35,7 @@ class DeviceLedger {
       : core_(core), meter_(meter), graphs_(graphs) {}
 
   void OnAllocate(uint64_t address, const Request& request);
-  void OnRefused(const Request& request);
+  void OnRefused(const Request& request, recording::Room room);
   // These compare the copies that are about to lose a side. An empty range stands for the one
   // allocation that starts there.
   Ticket BeforeFree(Range addresses);
@@ -47,8 +50,23 @@ class DeviceLedger {
   void OnRelease(uint64_t handle, Ticket ticket);
   void OnMap(Range addresses, uint64_t handle);
 
-  void OnTensor(Range addresses, int device);
+  // device_tensors.cc has the rest.
+
+  // Whether the driver's own pool serves as torch's cache on that device.
+  bool IsPoolTorchs(int device) const { return torchs_pools_.contains(device); }
+  void OnPoolReserved(int device, uint64_t reserved);
+  // `is_plugged` if it comes from an allocator that has taken the place of torch's.
+  void OnTensor(Range addresses, int device, bool is_plugged = false);
   void OnTensorFreed(uint64_t address);
+  // What torch's allocator says of itself after each of those two. It fills in what no hook saw.
+  void OnTorchTotals(int device, uint64_t allocated, uint64_t reserved);
+  void OnUsedByBackward(const Block& block);
+
+  // Torch's pinned cache tells nobody of its tensors. One shows when it takes part in a copy, and
+  // has gone back when its storage object, a small block of the host's, is freed.
+  void OnPinnedTensor(uint64_t address, uint64_t storage, bool is_destination);
+  void OnStorageFreed(uint64_t storage);
+
   // For every device block, whatever removes it.
   void OnBlockRemoved(const Block& block);
 
@@ -71,11 +89,15 @@ class DeviceLedger {
     BlockId block{};
     uint64_t opens = 1;  // Imported memory is opened and closed by count.
     uint64_t in_tensors = 0;
+    Pool pool = Pool::kNone;  // These two are of a segment of torch's on a GPU.
+    uint32_t piece = 0;
+    uint64_t storage = 0;  // These two are of a buffer in its pinned cache.
+    bool was_returned = false;
 
     uint64_t SplitUp() const { return in_tensors > 0 ? range.size() - in_tensors : 0; }
   };
 
-  const Span* SpanAt(uint64_t address) const;
+  Span* SpanAt(uint64_t address);
   // The keys of the spans that a free of these addresses ends.
   std::vector<uint64_t> SpansIn(Range addresses) const;
   std::vector<uint64_t> SpansOf(uint64_t context) const;
@@ -86,10 +108,18 @@ class DeviceLedger {
   void EndIfUnused(Allocation& allocation);
   void AddSpan(Range addresses, std::shared_ptr<Allocation> allocation);
   void RemoveSpan(uint64_t key);
-  void GiveToTorch(Allocation& segment);
   void SetPinned(Range addresses, bool pinned);
-  // Returns whether any segment lies there.
-  bool Occupy(Range addresses, int device, bool taken);
+  static Block BlockOf(Range addresses, StackId stack, int device, Allocator allocator);
+  Block& AddBlock(Block block, Pool pool);
+
+  void GiveToTorch(Allocation& segment);
+  void BeginSegment(Span& span, Pool pool);
+  // Torch's tensors at those addresses lose their memory, or get it back.
+  void SetMapped(Range addresses, bool is_mapped);
+  // Returns how many of the bytes lie in segments.
+  uint64_t Occupy(Range addresses, int device, bool taken);
+  void OnUnknownFreed(uint64_t address);
+  void ForgetStorage(Span& span);
 
   Core& core_;
   DeviceMeter& meter_;
@@ -97,6 +127,9 @@ class DeviceLedger {
   absl::btree_map<uint64_t, Span> spans_;  // By the end of the range.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Allocation>> by_handle_;
   absl::flat_hash_map<StackId, Owner> owners_;
+  absl::flat_hash_map<uint64_t, uint64_t> pinned_by_storage_;
+  absl::flat_hash_set<int> torchs_pools_;
+  absl::flat_hash_set<int> partly_seen_;  // The devices that have had a tensor in no known segment.
   std::optional<bool> torch_lacks_cache_;
   uint64_t serial_ = 0;
 };

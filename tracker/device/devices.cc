@@ -6,7 +6,7 @@ namespace whoholds::tracker {
 
 Devices::Devices(Core& core)
     : core_(core),
-      meter_(core.context),
+      meter_(core),
       graphs_(core.context, core.blocks, core.logs->holders.schedule()) {}
 
 recording::WitnessRecord& Devices::witnesses() {
@@ -84,8 +84,14 @@ void Devices::OnGraphLaunched(uint64_t executable, int device) {
   }
 }
 
-void Devices::OnTorchRefused(int device, uint64_t size) {
-  core_.logs->holders.schedule().Demand(meter_.OnFailure(CaptureStack(), device, size));
+void Devices::OnTorchRefused(int device, uint64_t size, recording::Room room) {
+  meter_.OnFailure(CaptureStack(), device, size, room);
+}
+
+void Devices::OnEnd() {
+  graphs_.OnEnd();
+  // What is still on a GPU after an interpreter's teardown says nothing: torch leaves much there.
+  if (!core_.context.writer.header().teardown.IsSet()) meter_.AddToCourses();
 }
 
 bool Devices::ReadDevice(const Block& block, std::span<const Range> pieces, char* out) {

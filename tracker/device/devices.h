@@ -52,7 +52,8 @@ class Devices final : public DeviceReader {
   void ForgetArray(uint64_t handle, uint64_t address);
 
   void OnGraphLaunched(uint64_t executable, int device);
-  void OnTorchRefused(int device, uint64_t size);
+  void OnTorchRefused(int device, uint64_t size, recording::Room room);
+  void OnEnd();
 
   // Null once the driver has shut down or failed us.
   void SetReader(Read read) { read_ = read; }

@@ -142,14 +142,16 @@ void GraphLog::Unpin(Segment& segment) {
   site->record->pinning_output = segment.LargestTensor();
 }
 
-void GraphLog::OnSegment(Range addresses, int device, bool on_torchs_thread) {
+bool GraphLog::OnSegment(Range addresses, int device, bool on_torchs_thread) {
   Capture* capture = CaptureFor(device);
-  if (capture == nullptr || (capture->thread != platform::ThreadId() && !on_torchs_thread)) return;
+  if (capture == nullptr || (capture->thread != platform::ThreadId() && !on_torchs_thread))
+    return false;
   Join(*capture, addresses.end, segments_[addresses.end] = {.range = addresses});
   capture->pool_bytes += addresses.size();
   Site& site = *capture->site;
   site.pool_bytes += addresses.size();
   site.record->pool_bytes = std::max(site.record->pool_bytes, site.pool_bytes);
+  return true;
 }
 
 void GraphLog::OnSegmentGone(Range addresses) { segments_.erase(addresses.end); }

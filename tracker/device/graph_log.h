@@ -60,7 +60,8 @@ class GraphLog {
   void OnLaunched(uint64_t executable, StackSource stack);
   void OnDestroyed(uint64_t executable);
 
-  void OnSegment(Range addresses, int device, bool on_torchs_thread);
+  // Returns whether it is for a private pool.
+  bool OnSegment(Range addresses, int device, bool on_torchs_thread);
   void OnSegmentGone(Range addresses);
   void OnTensor(Block& block);
   void OnBlockRemoved(const Block& block, StackSource stack);

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "platform/exclusive.h"
 #include "platform/host_thread.h"
+#include "recording/format/device_format.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -54,7 +55,8 @@ void HolderLog::TakeSnapshot(const SnapshotRequest& request, WalkObjects walk) {
   SnapshotRequest last = request;
   HolderGraph graph = run(request);
   SnapshotSchedule::Walk summary = Summarise(graph, *task);
-  recording::SnapshotRecord record{.moment = request.moment, .whole_heap = request.whole_heap};
+  recording::SnapshotRecord record{
+      .moment = request.moment, .whole_heap = request.whole_heap, .at_refusal = request.at_refusal};
   if (const auto whole =
           request.whole_heap ? std::nullopt : schedule_.AfterUsersObjects(request, summary)) {
     last = *whole;
@@ -93,7 +95,8 @@ HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
           .stack = block.stack,
           .node = node,
           .memory = block.memory,
-          .fate = fate};
+          .fate = fate,
+          .gpu = recording::GpuNumberOf(block.IsOnDevice() ? block.device : recording::kHost)};
 }
 
 uint32_t HolderLog::Write(const HolderGraph& graph, recording::SnapshotRecord record) {

@@ -14,6 +14,7 @@ struct SnapshotRequest {
   std::optional<recording::Job> job;
   bool whole_heap = false;  // Whatever a walk of the user's objects would show.
   bool is_urgent = false;  // Not optional, but not the user's wish either, so its pause is limited.
+  bool at_refusal = false;  // A GPU has just refused a request.
 };
 
 }  // namespace whoholds::tracker

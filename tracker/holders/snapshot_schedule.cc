@@ -11,6 +11,8 @@ using recording::Moment;
 
 // A script sleeps a few times, and each may show something else. A server sleeps without end.
 constexpr uint32_t kUnspacedSleeps = 12;
+// A search for the largest batch that fits is refused several times, and the report is of the last.
+constexpr uint64_t kUnspacedRefusals = 16;
 // After a walk of this many objects, and for so many times its cost, any growth short of a doubling
 // counts as small.
 constexpr uint64_t kLargeHeap = 100'000;
@@ -47,6 +49,10 @@ void SnapshotSchedule::OnRemoved(StackId stack, uint64_t bytes, ProgramTime born
 
 void SnapshotSchedule::Demand(uint64_t occurrence) {
   is_demanded_ |= std::has_single_bit(occurrence);
+}
+
+void SnapshotSchedule::OnRefusal(uint64_t occurrence) {
+  was_refused_ |= occurrence <= kUnspacedRefusals || std::has_single_bit(occurrence);
 }
 
 bool SnapshotSchedule::HasRunGrownSince(ProgramTime then, ProgramTime now) const {
@@ -97,8 +103,9 @@ bool SnapshotSchedule::MayRun(Job job, ProgramTime now, ProgramTime& retry_at) {
 
 std::optional<SnapshotRequest> SnapshotSchedule::Due() {
   if (!context_.MayWalkObjects()) return std::nullopt;
-  const SnapshotRequest urgent{.moment = Moment::kGrowth, .is_urgent = true};
-  if (is_demanded_) return urgent;
+  const SnapshotRequest urgent{
+      .moment = Moment::kGrowth, .is_urgent = true, .at_refusal = was_refused_};
+  if (is_demanded_ || was_refused_) return urgent;
   if (!IsWorthWatching() || live_ == 0) return std::nullopt;
   if (IsNearLimit()) return urgent;
   const ProgramTime now = context_.clock.Recent();
@@ -172,7 +179,7 @@ std::optional<SnapshotRequest> SnapshotSchedule::AfterUsersObjects(const Snapsho
 
 void SnapshotSchedule::Taken(const SnapshotRequest& request, const Walk& walk) {
   last_ = context_.clock.Now();
-  is_demanded_ = false;
+  is_demanded_ = was_refused_ = false;
   // Other stacks than before may bring memory back to its old high, and then stay.
   const bool is_high_anew =
       live_ + (live_ / 8) > high_mark_ && growth_ >= context_.options.min_finding / 2;

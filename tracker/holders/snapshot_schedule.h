@@ -32,6 +32,8 @@ class SnapshotSchedule {
   // For one at the next chance, whatever it costs. A cause that keeps occurring is heeded ever more
   // rarely.
   void Demand(uint64_t occurrence);
+  // The same for a request that a GPU has refused.
+  void OnRefusal(uint64_t occurrence);
 
   // Snapshots has these four.
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }
@@ -73,6 +75,7 @@ class SnapshotSchedule {
   uint64_t high_mark_ = 0;     // The most that was alive at any snapshot.
   uint64_t beyond_reach_ = 0;  // Bytes that even the whole heap did not lead to.
   bool is_demanded_ = false;
+  bool was_refused_ = false;
   bool follow_up_ = false;
 
   // The last walk of each kind says what the next will cost.

@@ -76,11 +76,14 @@ Course CourseOfTallies(Run& run, const Recording& image, const CourseRecord& rec
   std::erase_if(slots, [&](size_t slot) { return !record.points[slot].time.IsSet(); });
   std::ranges::sort(slots, {}, [&](size_t slot) { return record.points[slot].time; });
   Course course;
+  if (record.gpu != 0) course.gpu = static_cast<int>(record.gpu - 1);
   for (const size_t slot : slots) course.points.push_back(record.points[slot]);
   std::map<std::tuple<Sort, Memory, Detail, std::string, LineKey, recording::StackId>, size_t>
       indices;
   for (const auto& [share, library] : image.All<recording::ShareCourseRecord>()) {
-    if (share.sort > Sort::kPool || share.memory >= Memory::kPinned) continue;
+    if (share.sort > Sort::kPool || share.gpu != record.gpu ||
+        (course.gpu ? share.memory != Memory::kDevice : share.memory >= Memory::kPinned))
+      continue;
     Series& series = SeriesFor(run, image, share, library, course, indices);
     series.stacks[share.stack] += std::ranges::max(share.kibibytes) * kKiB;
     for (size_t i = 0; i < slots.size(); ++i) series.bytes[i] += share.kibibytes[slots[i]] * kKiB;
@@ -88,18 +91,30 @@ Course CourseOfTallies(Run& run, const Recording& image, const CourseRecord& rec
   return course;
 }
 
-}  // namespace
-
-Course CourseOf(Run& run, const Recording& image) {
-  const auto records = image.All<CourseRecord>();
-  Course course = records.empty() ? CourseOfSnapshots(image)
-                                  : CourseOfTallies(run, image, records.front().record);
+Course WithItsEnd(const Recording& image, Course course) {
   course.running = std::ranges::upper_bound(course.points, EndOfProgram(image) + 1, {},
                                             &CourseRecord::Point::time) -
                    course.points.begin();
   // With no teardown, the last tally comes a moment after the last event.
   if (!image.header.teardown.IsSet()) course.running = course.points.size();
   return course;
+}
+
+}  // namespace
+
+Course CourseOfHost(Run& run, const Recording& image) {
+  for (const auto& [record, tail] : image.All<CourseRecord>()) {
+    if (record.gpu == 0) return WithItsEnd(image, CourseOfTallies(run, image, record));
+  }
+  return WithItsEnd(image, CourseOfSnapshots(image));
+}
+
+std::vector<Course> CoursesOf(Run& run, const Recording& image) {
+  std::vector<Course> courses = {CourseOfHost(run, image)};
+  for (const auto& [record, tail] : image.All<CourseRecord>()) {
+    if (record.gpu != 0) courses.push_back(WithItsEnd(image, CourseOfTallies(run, image, record)));
+  }
+  return courses;
 }
 
 std::optional<Rise> SteadyRiseOf(const Course& course, const std::vector<uint64_t>& bytes) {

@@ -26,9 +26,12 @@ struct Course {
   std::vector<recording::CourseRecord::Point> points;  // Oldest first.
   size_t running = 0;  // The points after so many are from the interpreter's teardown.
   std::vector<Series> series;
+  std::optional<int> gpu{};  // If it is of the tensors there.
 };
 
-Course CourseOf(Run& run, const Recording& image);
+// The host's comes first.
+std::vector<Course> CoursesOf(Run& run, const Recording& image);
+Course CourseOfHost(Run& run, const Recording& image);
 
 // Indices are those of a course's points.
 struct Rise {

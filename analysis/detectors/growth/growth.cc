@@ -12,6 +12,8 @@
 #include "analysis/detectors/shared/lifetimes.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_names.h"
+#include "analysis/run/device_sites.h"
 #include "analysis/words.h"
 #include "recording/format/job_format.h"
 #include "recording/known_libraries.h"
@@ -57,8 +59,8 @@ recording::StackId MainStackOf(const Series& series) {
 
 class GrowthJudge {
  public:
-  GrowthJudge(Inquiry& inquiry, const Recording& image)
-      : inquiry_(inquiry), run_(inquiry.run), image_(image), course_(CourseOf(run_, image)) {}
+  GrowthJudge(Inquiry& inquiry, const Recording& image, Course course)
+      : inquiry_(inquiry), run_(inquiry.run), image_(image), course_(std::move(course)) {}
 
   void AddFindings(std::vector<Finding>& findings) {
     for (Pile& pile : Piles()) {
@@ -179,9 +181,28 @@ class GrowthJudge {
     return SaturatingSub(At(to).processor_time, At(from).processor_time + paused);
   }
 
+  // It had no bound but the size of its GPU.
+  bool EndsInRefusal(const Rise& rise) const {
+    const auto failure = RefusalOf(image_);
+    if (!failure || failure->device != course_.gpu || failure->time < At(rise.late - 1).time)
+      return false;
+    size_t last = rise.late;
+    while (last + 1 < course_.running && At(last + 1).time <= failure->time) ++last;
+    return rise.kept[last] >= policy::kBulkOfGrowth.Of(rise.bytes) && !IsFollowedByWork(rise, last);
+  }
+
+  // A warm-up, a cache that has filled and a load are all followed by more work than they took.
+  bool IsFollowedByWork(const Rise& rise, size_t until) const {
+    return SaturatingSub(At(until).allocated, At(rise.late).allocated) >
+           policy::kMostWorkAfter.Of(WorkOf(rise));
+  }
+  uint64_t WorkOf(const Rise& rise) const {
+    return SaturatingSub(At(rise.late).allocated, At(rise.begin).allocated);
+  }
+
   bool IsStillGrowing(const Rise& rise) const {
-    return EndOfProgram(image_).Since(At(rise.top).time) <=
-           policy::kLongestPauseAtEnd.Of(PeriodOf(rise).length());
+    return EndsInRefusal(rise) || EndOfProgram(image_).Since(At(rise.top).time) <=
+                                      policy::kLongestPauseAtEnd.Of(PeriodOf(rise).length());
   }
 
   bool OutlivesTeardown(const Rise& rise) const {
@@ -225,14 +246,10 @@ class GrowthJudge {
       return false;
     // Threads that start and end in turn rise and fall alike, but nobody works their locals off.
     if (held != pile.end() && held->owner->can_be_queue && Drains(rise)) return true;
-    // A warm-up, a cache that has filled and a load are all followed by more work than they took.
-    const uint64_t work = SaturatingSub(At(rise.late).allocated, At(rise.begin).allocated);
-    const uint64_t work_after =
-        SaturatingSub(At(course_.running - 1).allocated, At(rise.late).allocated);
-    if (work_after > policy::kMostWorkAfter.Of(work)) return false;
+    if (IsFollowedByWork(rise, course_.running - 1) && !EndsInRefusal(rise)) return false;
     // A load keeps most of what it allocates. A leak is a by-product.
     const bool is_by_product =
-        work >= policy::kByProductOfWork * (rise.kept[rise.late] - rise.kept[rise.begin]);
+        WorkOf(rise) >= policy::kByProductOfWork * (rise.kept[rise.late] - rise.kept[rise.begin]);
     const Sort sort = pile.front().series->sort;
     if (held == pile.end()) {
       // What is free in a pool cannot be told from what is in use.
@@ -277,6 +294,7 @@ class GrowthJudge {
                     .bytes = rise.bytes,
                     .seconds = Seconds(length),
                     .pids = {image_.header.pid}};
+    if (course_.gpu) finding.device = DeviceName(run_, image_, *course_.gpu);
     Facts& facts = finding.facts;
     facts.bytes_per_second =
         static_cast<double>(rise.kept[rise.top] - rise.kept[rise.begin]) / Seconds(length + 1);
@@ -302,7 +320,7 @@ class GrowthJudge {
       facts.library.package = run_.user_code().PackageOf(native);
     Burden& burden = finding.burden;
     burden.spans = SpansOf(image_, course_, rise.kept);
-    const MachineTime peak = image_.OnMachineClock(image_.header.peak.time);
+    const MachineTime peak = image_.OnMachineClock(PeakTimeOf(image_, course_.gpu));
     finding.at_peak = std::ranges::any_of(burden.spans, [&](const HeldSpan& span) {
       return span.time.Contains(peak) && span.bytes >= policy::kBulkOfGrowth.Of(rise.bytes);
     });
@@ -341,7 +359,8 @@ std::vector<Finding> FindGrowth(Inquiry& inquiry) {
   std::vector<Finding> all;
   for (const Recording* image : inquiry.images) {
     std::vector<Finding> findings;
-    GrowthJudge(inquiry, *image).AddFindings(findings);
+    for (Course& course : CoursesOf(inquiry.run, *image))
+      GrowthJudge(inquiry, *image, std::move(course)).AddFindings(findings);
     for (Finding& finding : findings) AddOfWorker(std::move(finding), inquiry, all);
   }
   return all;

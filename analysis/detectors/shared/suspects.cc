@@ -10,6 +10,7 @@
 #include "analysis/heap/holder_paths.h"
 #include "analysis/merge.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_sites.h"
 #include "analysis/words.h"
 
 namespace whoholds::analysis {
@@ -129,7 +130,8 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const
     if (heap->record().moment == Moment::kCollection) continue;
     std::vector<Suspect> all = judge(image, *heap);
     DropUnproven(*heap, all);
-    const bool is_settled = Group{&image, &*heap, {}}.IsSettled();
+    // What takes room when a GPU has none counts however soon it goes.
+    const bool is_settled = Group{&image, &*heap, {}}.IsSettled() || heap->record().at_refusal != 0;
     // In the middle of a step, a block may be held oddly for a moment. It then counts only if it
     // lasts, or is one of a pile in which one lasts, and if the next snapshot does not clear it.
     std::map<recording::StackId, std::pair<size_t, bool>> piles;
@@ -238,6 +240,8 @@ Finding ToFinding(Run& run, const Group& group) {
   std::map<LineKey, std::pair<uint64_t, recording::StackId>> lines;
   const std::vector<const GraphEdge*> roots = RootsOf(*group.heap);
   std::set<std::string> named_roots = {group.heap->LabelOf(*roots[first.block->node])};
+  const ProgramTime peak = PeakTimeOf(
+      *group.image, first.block->gpu != 0 ? std::optional(first.block->gpu - 1) : std::nullopt);
   for (const Suspect& suspect : group.suspects) {
     const HeldBlock& block = *suspect.block;
     auto& [bytes, stack] =
@@ -246,8 +250,7 @@ Finding ToFinding(Run& run, const Group& group) {
     bytes += suspect.bytes;
     finding.seconds =
         std::max(finding.seconds, Seconds(EndOf(*group.image, block).Since(block.born)));
-    finding.at_peak |=
-        block.born <= header.peak.time && header.peak.time <= EndOf(*group.image, block);
+    finding.at_peak |= block.born <= peak && peak <= EndOf(*group.image, block);
     if (!named_roots.insert(group.heap->LabelOf(*roots[block.node])).second) continue;
     if (finding.holders.size() < kMostHolders) {
       AddOnce(finding.holders, PathText(*group.heap, group.heap->PathTo(block.node)), kMostHolders);

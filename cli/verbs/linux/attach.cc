@@ -15,6 +15,7 @@
 #include "cli/attach/linux/remote_call.h"
 #include "cli/launch/shim_library.h"
 #include "cli/messages.h"
+#include "cli/monitor/device_monitor.h"
 #include "cli/output/conclusion.h"
 #include "cli/output/output_folder.h"
 #include "cli/verbs/running_verbs.h"
@@ -147,7 +148,9 @@ int Watch(const Target& target, const RunRecord& run, const recording::Options& 
   if (!status.ok()) return Fail(status);
   if (!options.quiet)
     absl::FPrintF(stderr, "whoholds: watching %s; Ctrl-C detaches\n", target.Name());
+  DeviceMonitor devices(options, target.pid());
   Wait(target, interruptions);
+  devices.Finish();
 
   // After an exec, the shim is gone.
   if (target.HasShim()) status = AskShim(target, {.order = Order::kDetach}).status();

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "analysis/account/account.h"
+#include "analysis/gpu/devices.h"
 #include "analysis/tables/present.h"
 #include "cli/arguments.h"
 #include "cli/attach/linux/remote_call.h"
@@ -99,6 +100,11 @@ std::string Resident(const Target& target, const char* field) {
   return report::FormatBytes(std::strtoull(target.Status(field).c_str(), nullptr, 10) * kKiB);
 }
 
+void PrintAccount(const std::vector<analysis::AccountRow>& account) {
+  for (const std::string& line : report::AccountLines(account, kMostAccountLines))
+    absl::PrintF("%s\n", report::Printable(line));
+}
+
 void PrintRow(const analysis::Holder& row) {
   const std::string what =
       absl::StrCat(report::Count(row.count, "block"),
@@ -139,9 +145,11 @@ int SnapshotVerb(const std::vector<std::string>& words) {
                Resident(target, "VmRSS"), Resident(target, "RssAnon"), Resident(target, "RssFile"),
                Resident(target, "RssShmem"));
   analysis::Run run(evidence.recordings);
-  for (const std::string& line :
-       report::AccountLines(analysis::PresentAccount(run, *image), kMostAccountLines))
-    absl::PrintF("%s\n", report::Printable(line));
+  PrintAccount(analysis::PresentAccount(run, *image));
+  for (const analysis::Device& device : analysis::PresentDevices(run, *image)) {
+    absl::PrintF("\nOn %s it has %s:\n", device.name, report::FormatBytes(device.last));
+    PrintAccount(device.account);
+  }
   const std::vector<analysis::Holder> rows = analysis::PresentHolders(run, *image);
   absl::PrintF("%s", rows.empty() ? "\nIt holds no large block.\n" : "\nIts large blocks:\n");
   for (const analysis::Holder& row : rows) PrintRow(row);

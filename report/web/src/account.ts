@@ -1,6 +1,6 @@
 // The rows of the account. They add up to the peak, and each unfolds into its holders, parts and lines.
 
-import type { AccountRow, Report } from "./data";
+import type { AccountRow, Device, Report } from "./data";
 import { type Child, button, fill, h, set } from "./dom";
 import { bytes, capitalised, count, percent, place, processCount, seconds, sum } from "./format";
 import { memoryName, sortMeaning } from "./glossary";
@@ -14,10 +14,15 @@ export function hostRows(report: Report): AccountRow[] {
   return report.account.filter((row) => row.memory !== "device");
 }
 
+export function deviceRows(report: Report, { name, host }: Device): AccountRow[] {
+  return report.account.filter((row) => row.device === name && row.host === host);
+}
+
 function holdersView(report: Report, row: AccountRow): Child {
   const same = report.holders.find(({ holders, memory }) => holders[0] === row.holders[0] && memory === row.memory);
   const freed = row.what === "blocks" && same?.bytes === row.bytes ? same.freed_by_dropping : 0;
   const when = row.holders_seconds;
+  const moment = row.memory === "device" ? "that moment" : `the peak (${seconds(report.peak_seconds)})`;
   return (
     row.holders.length > 0 && [
       h("dt", "", "Held by"),
@@ -26,8 +31,7 @@ function holdersView(report: Report, row: AccountRow): Child {
         "",
         row.holders.map(pathView),
         freed > 0 && h("div", "hint", `Dropping that variable frees ${bytes(freed)}.`),
-        when !== null &&
-          h("div", "hint", `As seen at ${seconds(when)}, and not at the peak (${seconds(report.peak_seconds)}).`),
+        when !== null && h("div", "hint", `As seen at ${seconds(when)}, and not at ${moment}.`),
       ),
     ]
   );
@@ -45,7 +49,7 @@ function partsView(row: AccountRow): Child {
 
 function bodyView(report: Report, row: AccountRow): HTMLElement {
   const notes = [
-    `${sortMeaning(row.what)}.`,
+    row.memory !== "device" && `${sortMeaning(row.what)}.`,
     row.count > 0 && ` ${count(row.count, row.what === "objects" ? "object" : "block")}.`,
     row.imported && " Allocated during an import.",
     row.estimated && " The figures are estimates.",
@@ -75,7 +79,7 @@ function whereabouts(row: AccountRow): Child {
   return [path ?? (site?.source && h("code", "path", site.source)), site && h("code", "place hint", place(site))];
 }
 
-function rowView(report: Report, row: AccountRow): HTMLElement {
+function rowView(report: Report, row: AccountRow, total: number): HTMLElement {
   const tags = [
     processCount(report) > 1 && row.process,
     (row.memory === "shared" || row.memory === "pinned") && memoryName(row.memory).toLowerCase(),
@@ -85,7 +89,7 @@ function rowView(report: Report, row: AccountRow): HTMLElement {
     "summary",
     "",
     h("b", "amount", row.estimated && set(h("span", "hint", "≈ "), { title: "An estimate" }), bytes(row.bytes)),
-    h("span", "amount share hint", percent(row.bytes, report.peak.total)),
+    h("span", "amount share hint", percent(row.bytes, total)),
     h("i", `swatch sort-${row.what}`),
     h(
       "span",
@@ -98,15 +102,16 @@ function rowView(report: Report, row: AccountRow): HTMLElement {
   return h("details", "row", summary, bodyView(report, row));
 }
 
-function momentView(report: Report): Child {
+export function momentView(report: Report): Child {
   const site = report.peak_site;
   if (!site) return null;
   const link = button("link", place(site), () => showStack(report, site));
   return h("span", "hint", "when the peak was measured, in ", set(link, { title: "Show the stack" }));
 }
 
-export function accountView(report: Report): Child {
-  const rows = hostRows(report).map((row) => ({ size: row.bytes, element: rowView(report, row) }));
+export function accountView(report: Report, account: AccountRow[], moment?: Child): Child {
+  const whole = sum(account.map((row) => row.bytes));
+  const rows = account.map((row) => ({ size: row.bytes, element: rowView(report, row, whole) }));
   const footer = h("p", "rest hint");
   // Folding one row away would save no room.
   let most = rows.length > ROWS_AT_FIRST + 1 ? ROWS_AT_FIRST : Infinity;
@@ -134,13 +139,7 @@ export function accountView(report: Report): Child {
     h(
       "div",
       "account",
-      h(
-        "div",
-        "controls",
-        h("h4", "", "Where it was"),
-        momentView(report),
-        rows.length > most && searchBox("Search rows", show),
-      ),
+      h("div", "controls", h("h4", "", "Where it was"), moment, rows.length > most && searchBox("Search rows", show)),
       rows.map((row) => row.element),
       footer,
     )

@@ -153,6 +153,18 @@ export interface AccountRow {
   holders_seconds: number | null;
   parts: { name: string; bytes: number }[];
   sites: Site[];
+  /** These two say which GPU a row is of. */
+  device?: string;
+  host?: string;
+}
+
+export interface Fragmentation {
+  free: number;
+  text: string;
+  pins: { keeps: number; segments: number; bytes: number; holders: string[]; site: Site }[];
+  segment_count: number;
+  /** Those with the most free bytes. `pin` is an index into `pins`. */
+  segments: { bytes: number; free: number; tensors: { offset: number; bytes: number; pin: number | null }[] }[];
 }
 
 export interface FileUse {
@@ -200,6 +212,7 @@ export interface Device {
   cached: number;
   split_up: number;
   workspaces: number;
+  fragmentation: Fragmentation | null;
   by_kind: Record<string, number>;
   final: number;
   nvml: {
@@ -232,9 +245,15 @@ export interface OutOfMemory {
   requested: number;
   in_use: number;
   cached: number;
+  free: number | null;
+  capacity: number | null;
   count: number;
+  advice: string[];
+  /** Indices of the findings that would have made room. */
+  findings: number[];
+  account: AccountRow[];
+  fragmentation: Fragmentation | null;
   site: Site;
-  holders: Holder[];
 }
 
 export interface RankPeak {

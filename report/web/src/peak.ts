@@ -1,9 +1,10 @@
 // The peak: a bar of the account's sorts above its rows, and a bar for each GPU.
 
-import { accountView, hostRows } from "./account";
+import { accountView, deviceRows, hostRows, momentView } from "./account";
 import { type Commit, type Device, HOST_KINDS, type Report, type Resident, SORTS, type Sort } from "./data";
 import { type Child, h, set } from "./dom";
 import { bytes, count, percent, processCount, seconds, sum } from "./format";
+import { fragmentationView } from "./fragmentation";
 import { memoryMeaning, memoryName, sortName } from "./glossary";
 
 const MOST_DEVICES = 2;
@@ -56,15 +57,35 @@ export function deviceName(report: Report, device: Device): string {
   return report.devices.some((other) => other.host !== device.host) ? `${device.name} on ${device.host}` : device.name;
 }
 
-function deviceBreakdown(report: Report, device: Device): HTMLElement {
-  const { in_tensors, cached, workspaces, peak, nvml } = device;
+const GPU_SORTS: [Sort, string][] = [
+  ["blocks", "In use"],
+  ["freed", "Free in torch's pools"],
+  ["pool", "Libraries' pools"],
+  ["runtime", "Context"],
+  ["unknown", "Unknown"],
+];
+
+function deviceView(report: Report, device: Device): Child {
+  const { peak, nvml } = device;
+  const rows = deviceRows(report, device);
   const share = nvml?.capacity ? `${percent(peak, nvml.capacity)} of ${bytes(nvml.capacity)}` : "";
-  return breakdown(`Peak on ${deviceName(report, device)}`, peak, [device.model, share].filter(Boolean).join(", "), [
-    { fill: "device", name: "Tensors", meaning: "In use", size: in_tensors },
-    { fill: "cached", name: "Cached", meaning: "Free in torch's pool", size: cached },
-    { fill: "workspace", name: "Workspaces", meaning: "Of libraries", size: workspaces },
-    { fill: "other", name: "Other", meaning: "Outside torch's pool", size: peak - in_tensors - cached - workspaces },
-  ]);
+  const context = nvml?.remainder ? `${bytes(nvml.remainder)} more as the driver counts it` : "";
+  const parts = GPU_SORTS.map(([sort, name]) => ({
+    fill: `sort-${sort}`,
+    name,
+    meaning: "",
+    size: sum(rows.map((row) => (row.what === sort ? row.bytes : 0))),
+  }));
+  return [
+    breakdown(
+      `Peak on ${deviceName(report, device)}`,
+      peak,
+      [device.model, share, context].filter(Boolean).join(", "),
+      parts,
+    ),
+    accountView(report, rows),
+    fragmentationView(report, device.fragmentation),
+  ];
 }
 
 function commitBreakdown({ peak, copy_on_write, from_system, seconds: time }: Commit): HTMLElement {
@@ -114,9 +135,9 @@ export function peakView(report: Report): Child {
     "div",
     "card peak",
     hostBreakdown(report),
-    accountView(report),
+    accountView(report, hostRows(report), momentView(report)),
     report.commit && commitBreakdown(report.commit),
-    largest.map((device) => device.peak > 0 && deviceBreakdown(report, device)),
+    largest.map((device) => device.peak > 0 && deviceView(report, device)),
     others > 0 && h("p", "hint", `and ${count(others, "more GPU")}, in the table of GPUs`),
     peak.device > 0 && devices.length !== 1 && breakdown("Peak on all GPUs", peak.device, "", [whole]),
   );

@@ -1,32 +1,27 @@
 // The page of one run. It opens on the answer, and the background follows.
 
+import { accountView } from "./account";
 import { coverageView } from "./coverage";
 import type { OutOfMemory, Report } from "./data";
 import { type Child, h, set } from "./dom";
 import { findingView } from "./finding";
 import { flameView } from "./flame";
 import { bytes, count, seconds } from "./format";
+import { fragmentationView } from "./fragmentation";
 import { killView, ranksView, segmentsView } from "./job";
 import { peakView } from "./peak";
 import { heading, showPage } from "./shell";
 import { siteView } from "./site";
-import {
-  commitView,
-  cudaGraphsView,
-  deviceHoldersView,
-  devicesView,
-  filesView,
-  holdersTable,
-  processesView,
-  scopesView,
-  teardownView,
-} from "./tables";
+import { commitView, cudaGraphsView, devicesView, filesView, processesView, scopesView, teardownView } from "./tables";
 import { timelineView } from "./timeline";
 
 function outOfMemoryView(report: Report, failure: OutOfMemory): Child {
   const text =
     `At ${seconds(failure.seconds)}, process ${failure.pid} asked for ${bytes(failure.requested)} while ` +
     `${bytes(failure.in_use)} was in use${failure.cached > 0 ? ` and ${bytes(failure.cached)} was cached` : ""}.` +
+    (failure.free !== null && failure.capacity !== null
+      ? ` The GPU had ${bytes(failure.free)} free of ${bytes(failure.capacity)}.`
+      : "") +
     (failure.count > 1 ? ` This is the last of ${count(failure.count, "failed request")}.` : "");
   return set(
     h(
@@ -35,10 +30,10 @@ function outOfMemoryView(report: Report, failure: OutOfMemory): Child {
       h("h2", "", `Out of memory on ${failure.device}`),
       h("p", "", text),
       siteView(report, failure.site),
-      failure.holders.length > 0 && [
-        h("h4", "", "Who held the memory then"),
-        holdersTable(report, "holders at the error", failure.holders),
-      ],
+      failure.advice.map((advice, i) => h("p", "remedy", h("b", "", i === 0 ? "Fix: " : "Or: "), advice)),
+      failure.findings.map((i) => set(h("a", "badge bad", `Finding ${i + 1} ↓`), { href: `#finding-${i + 1}` })),
+      accountView(report, failure.account),
+      fragmentationView(report, failure.fragmentation),
     ),
     { role: "alert" },
   );
@@ -80,7 +75,6 @@ export function showReport(report: Report): void {
       { id: "findings", name: "Findings", content: findingsView(report) },
       { id: "timeline", name: "Timeline", content: timelineView(report) },
       { id: "flames", name: "Flame graph", content: flameView(report) },
-      { id: "holders", name: "GPU holders", content: deviceHoldersView(report) },
       { id: "end", name: "At the end", content: teardownView(report) },
       { id: "commit", name: "Commit", content: commitView(report) },
       { id: "files", name: "Files", content: filesView(report) },

@@ -42,17 +42,6 @@ export function holdersTable(report: Report, name: string, holders: Holder[], at
   return tableView(name, columns, holders, atFirst);
 }
 
-/** The account has those in RAM. */
-export function deviceHoldersView(report: Report): Child {
-  const holders = report.holders.filter((row) => row.memory === "device");
-  return (
-    holders.length > 0 && [
-      heading("GPU holders", "The largest at the peak, at fault or not."),
-      holdersTable(report, "GPU holders", holders),
-    ]
-  );
-}
-
 export function teardownView(report: Report): Child {
   return (
     report.teardown_holders.length > 0 && [

@@ -59,7 +59,7 @@ EXCUSES = {
     "edits a node that moves no memory": r"GraphExec(BatchMemOp|Event\w+|ExternalSemaphores\w+|Host)NodeSet\w+",
     "keeps a capture open": r"StreamUpdateCaptureDependencies|ThreadExchangeStreamCaptureMode",
     "changes what the driver keeps, which NVML shows": (
-        r"MemPool(TrimTo|Destroy|SetAttribute)|DeviceGraphMemTrim|DeviceSetGraphMemAttribute|GraphUpload"
+        r"MemPool(Destroy|SetAttribute)|DeviceGraphMemTrim|DeviceSetGraphMemAttribute|GraphUpload"
     ),
     "chooses among the pools of one place": r"(Device|Mem)SetMemPool",
     "handles addresses or rights": r"MemAddress(Reserve|Free)|Mem(Pool)?SetAccess|(Tex|Surf)RefSet\w+",

@@ -77,11 +77,11 @@ gc.disable()
 ring = [torch.empty(64 << 20, dtype=torch.uint8, device="cuda")]
 ring.append(ring)
 weights = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
+del ring
 try:
     torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
 except RuntimeError:
-    del ring
-gc.collect()
+    gc.collect()
 """
     environment = {**rig.torch_environment, "PYTORCH_NO_CUDA_MEMORY_CACHING": 1}
     report = whoholds.watch(python, "-c", script, options=["--minor"], env=environment)

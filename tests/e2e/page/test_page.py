@@ -171,6 +171,19 @@ def test_a_flow_to_the_gpu_and_its_stacks(browser, whoholds, python):
         expect(page.locator("#flames")).to_contain_text("# the upload")
 
 
+def test_a_gpus_segments_are_drawn_with_the_line_that_pins_them(browser, whoholds, python):
+    whoholds.run(python, FAULTS.with_name("cuda_full.py"), "fragmented", env=make_rig().torch_environment)
+    with opened(browser, whoholds.out / "report.html") as page:
+        error = page.locator("#out-of-memory")
+        expect(error.locator(".remedy").first).to_contain_text("expandable_segments:True")
+        expect(error.locator(".account")).to_contain_text("Free in torch's cache")
+        expect(error.locator(".pins")).to_contain_text("summaries.append")
+        assert texts(error.locator(".segments .hint")) == ["108 MiB free of 120 MiB"] * 8
+        segment, tensor = (error.locator(each).first.bounding_box() for each in (".segment", ".segment .pin-0"))
+        assert tensor["width"] / segment["width"] == pytest.approx(0.1, abs=0.01)
+        expect(page.locator("#peak")).to_contain_text("Blocks from the driver")
+
+
 def on_a_gpu(data):
     """The page's data with made-up figures in every field that a GPU can fill."""
     site = data["holders"][0]["sites"][0]
@@ -185,7 +198,8 @@ def on_a_gpu(data):
     graphs = {"site": site, "device": "cuda:0", "live": 3, "most_live": 3, "replays": 7, "static_bytes": MIB}
     data["cuda_graphs"] = [graphs | {"captures": count, "pool_bytes": count * MIB} for count in (3, 12)]
     failure = {"device": "cuda:0", "pid": 7, "seconds": 0.5, "requested": 256 * MIB, "in_use": 700 * MIB}
-    data["out_of_memory"] = failure | {"cached": 200 * MIB, "count": 1, "site": site, "holders": data["holders"]}
+    failure |= {"free": None, "capacity": None, "advice": [], "findings": [], "account": [], "fragmentation": None}
+    data["out_of_memory"] = failure | {"cached": 200 * MIB, "count": 1, "site": site}
     data["peak"]["device"] = 900 * MIB
     for index, sample in enumerate(data["timeline"], 1):
         sample["device"] = 900 * MIB * index // len(data["timeline"])

@@ -1,14 +1,15 @@
-#include "analysis/tables/devices.h"
+#include "analysis/gpu/devices.h"
 
 #include <algorithm>
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/gpu/device_rows.h"
+#include "analysis/gpu/device_timeline.h"
+#include "analysis/gpu/fragmentation.h"
+#include "analysis/gpu/out_of_memory.h"
 #include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
-#include "analysis/tables/device_timeline.h"
-#include "analysis/tables/holders.h"
-#include "analysis/tables/out_of_memory.h"
 #include "analysis/tables/peak.h"
 #include "analysis/tables/scopes.h"
 #include "analysis/words.h"
@@ -30,14 +31,24 @@ void AddKinds(const recording::DeviceBytes& bytes, BytesByKind& kinds) {
   }
 }
 
-uint64_t WorkspaceBytes(Run& run, const DeviceUse& use) {
-  uint64_t bytes = 0;
-  std::vector<recording::StackId> stacks;
-  for (const Holder& row :
-       RowsByLine(run, *use.image, &DeviceSiteRecord::at_peak, use.record.device, stacks)) {
-    if (row.role == HolderRole::kWorkspace) bytes += row.bytes;
+// Each process has the rows of its own peak, in the size that it had at the peak of them all.
+void AddRows(Run& run, const std::vector<DeviceUse>& uses, Device& device) {
+  const std::vector<uint64_t> shares = SharesOfMost(run, uses);
+  Drafts all;
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (shares[i] == 0) continue;
+    const DeviceMoment moment = DeviceMoment::AtPeak(*uses[i].image, uses[i].record);
+    for (auto& [key, draft] : RowsOfDevice(run, moment, shares[i])) {
+      if (draft.row.role == HolderRole::kWorkspace) device.workspaces += draft.row.bytes;
+      const auto [same, is_new] = all.try_emplace(key, draft);
+      if (is_new) continue;
+      same->second.Merge(draft);
+      same->second.row.pid = std::nullopt;
+    }
   }
-  return bytes;
+  device.account = AccountOfDevice(run, std::move(all), device.peak);
+  const DeviceUse& largest = uses[std::ranges::max_element(shares) - shares.begin()];
+  device.fragmentation = FragmentationAtPeak(run, *largest.image, largest.record);
 }
 
 // Where several processes share a GPU, the parts are each one's at its own peak.
@@ -51,13 +62,13 @@ Device Describe(Run& run, const std::vector<DeviceUse>& uses) {
   for (const DeviceUse& use : uses) {
     const recording::DeviceBytes& bytes = use.record.at_peak;
     device.in_tensors += bytes.in_tensors;
-    device.cached += SaturatingSub(bytes.torch_reserved, bytes.in_tensors);
+    device.cached += bytes.Cached();
     device.split_up += bytes.split_up;
-    device.workspaces += WorkspaceBytes(run, use);
     device.last += use.record.now.total;
     AddKinds(bytes, device.by_kind);
     AddKinds(use.record.now, device.last_by_kind);
   }
+  if (first.device != recording::kHost) AddRows(run, uses, device);
   return device;
 }
 
@@ -65,22 +76,11 @@ void AddHolders(Run& run, Report& report) {
   const Recording* image =
       std::ranges::max(run.images(), {}, [](const Recording* each) { return DevicePeak(*each); });
   std::vector<Holder>& rows = report.holders;
-  TallyByLine shown;
-  for (Holder& row : DriversHoldersNearPeak(run, *image, shown))
-    AddNames(rows.emplace_back(std::move(row)));
-  // What those rows lack of the peak gets a row for each line.
-  std::vector<recording::StackId> stacks;
-  std::vector<Holder> lines =
-      RowsByLine(run, *image, &DeviceSiteRecord::at_peak, std::nullopt, stacks);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    Holder& row = lines[i];
-    const recording::Tally seen = shown[{run.LineOf({image, stacks[i]}).Key(), row.memory}];
-    if (row.role != HolderRole::kWorkspace && seen.bytes > 0) {
-      if (row.bytes < seen.bytes + image->header.min_size) continue;
-      row.bytes -= seen.bytes;
-      row.count = std::max<uint64_t>(SaturatingSub(row.count, seen.count), 1);
-    }
-    rows.push_back(std::move(row));
+  for (const auto& [record, tail] : image->All<DeviceRecord>()) {
+    const DeviceMoment peak = DeviceMoment::AtPeak(*image, record);
+    for (Holder& row :
+         HoldersAmong(run, RowsOfDevice(run, peak, peak.total), 1, kMostDeviceHolders))
+      AddNames(rows.emplace_back(std::move(row)));
   }
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   rows.resize(std::min(rows.size(), kMostDeviceHolders));
@@ -118,7 +118,7 @@ void AddDeviceCoverage(const Run& run, std::vector<Coverage>& coverage) {
               seen.both + record.both, seen.alone + record.alone};
     }
     for (const DeviceSiteRecord& site : DeviceSites(*image)) {
-      has_pools |= site.owner == recording::Owner::kLibrary &&
+      has_pools |= site.owner == recording::Owner::kLibrary && site.device != recording::kHost &&
                    site.at_peak.bytes >= image->header.min_finding;
       has_unplaced |= site.kind == recording::DeviceKind::kUnplaced;
     }
@@ -138,12 +138,13 @@ void AddDeviceCoverage(const Run& run, std::vector<Coverage>& coverage) {
   }
   if (has_pools) {
     coverage.push_back({"device pools", false,
-                        "a library such as CuPy or JAX, or torch's pinned cache, keeps a pool: its "
+                        "a library such as CuPy or JAX keeps a pool: its "
                         "size is known, but not when the arrays in it are freed"});
   }
   if (has_unplaced) {
     coverage.push_back({"device segments", false,
-                        "torch's tensors were seen, but not the driver calls that reserved them"});
+                        "some of torch's tensors lay in segments whose allocation was not seen, so "
+                        "their fragmentation is unknown"});
   }
   if (has_unchecked) {
     coverage.push_back(
@@ -153,6 +154,19 @@ void AddDeviceCoverage(const Run& run, std::vector<Coverage>& coverage) {
 }
 
 }  // namespace
+
+std::vector<Device> PresentDevices(Run& run, const Recording& image) {
+  std::vector<Device> devices;
+  for (const auto& [record, tail] : image.All<DeviceRecord>()) {
+    const DeviceMoment now = DeviceMoment::AtEnd(image, record);
+    if (record.device == recording::kHost || now.total == 0) continue;
+    devices.push_back(
+        {.name = DeviceName(run, image, record.device),
+         .last = now.total,
+         .account = AccountOfDevice(run, RowsOfDevice(run, now, now.total), now.total)});
+  }
+  return devices;
+}
 
 void DescribeDevices(Run& run, Report& report) {
   std::map<std::pair<std::string, std::string>, std::vector<DeviceUse>> by_device;

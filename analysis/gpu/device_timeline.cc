@@ -1,4 +1,4 @@
-#include "analysis/tables/device_timeline.h"
+#include "analysis/gpu/device_timeline.h"
 
 #include <algorithm>
 #include <map>
@@ -10,6 +10,7 @@ namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kMostLevels = 512;
+constexpr double kLongestPinning = 1;  // Seconds.
 
 // The level from each time on.
 using Levels = std::map<double, uint64_t>;
@@ -52,8 +53,13 @@ uint64_t Most(const Levels& levels) {
   return most;
 }
 
-// The kernel has counted pinned pages already, as whichever kind the driver mapped them.
-void MoveToPinned(uint64_t bytes, Peak& peak) {
+// The kernel has counted pinned pages already, as whichever kind the driver mapped them. The driver
+// brings them in, most often as shared ones, during a call that is counted only when it returns.
+void MoveToPinned(const Levels& pinned, double seconds, Peak& peak) {
+  uint64_t bytes = LevelAt(pinned, seconds);
+  const auto next = pinned.upper_bound(seconds);
+  if (next != pinned.end() && next->first < seconds + kLongestPinning)
+    bytes = std::max(bytes, std::min(next->second, peak.shared));
   for (uint64_t* kind : {&peak.shared, &peak.private_bytes, &peak.file}) {
     const uint64_t part = std::min(*kind, bytes - peak.pinned);
     *kind -= part;
@@ -79,7 +85,7 @@ Levels ThinnedLevels(const Levels& levels) {
 void Add(const Levels& devices, const Levels& pinned, std::vector<Sample>& timeline, Peak& peak) {
   if (!timeline.empty()) {
     const auto total = [](const Sample& sample) { return sample.bytes.HostTotal(); };
-    MoveToPinned(LevelAt(pinned, std::ranges::max(timeline, {}, total).seconds), peak);
+    MoveToPinned(pinned, std::ranges::max(timeline, {}, total).seconds, peak);
   }
   peak.device = Most(devices);
   std::map<double, Peak> samples;
@@ -91,7 +97,7 @@ void Add(const Levels& devices, const Levels& pinned, std::vector<Sample>& timel
   timeline.clear();
   for (auto [seconds, bytes] : samples) {
     bytes.device = LevelAt(devices, seconds);
-    MoveToPinned(LevelAt(pinned, seconds), bytes);
+    MoveToPinned(pinned, seconds, bytes);
     timeline.push_back({seconds, bytes});
   }
 }
@@ -107,6 +113,15 @@ std::vector<DeviceUse> UsesBy(const Recording* image, std::span<const DeviceUse>
 
 uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses) {
   return Most(LevelsOf(run, uses));
+}
+
+std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> uses) {
+  const Levels all = LevelsOf(run, uses);
+  const auto top = std::ranges::max_element(all, {}, &Levels::value_type::second);
+  std::vector<uint64_t> shares;
+  for (const DeviceUse& use : uses)
+    shares.push_back(top != all.end() ? LevelAt(LevelsOf(run, {&use, 1}), top->first) : 0);
+  return shares;
 }
 
 void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,

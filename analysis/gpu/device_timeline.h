@@ -15,6 +15,8 @@ struct DeviceUse {
 };
 
 uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses);
+// What each had of that.
+std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> uses);
 
 // To the samples and the peak of the run and of each process.
 void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,
