@@ -216,6 +216,9 @@ inline constexpr Share kReplaysAfterWarmUp{1, 2};
 // A finding that was held when a GPU refused a request counts whatever it saves at the peak, if it
 // is this share of the request.
 inline constexpr Share kNotableAtRefusal{1, 4};
+// A driver refuses requests that are a little smaller than what it calls free: public logs show 1
+// to 72 MiB. Only with more room than this was it a limit that refused.
+inline constexpr uint64_t kKeptBackByDriver = 128 * kMiB;
 // The summary explains a cache's free bytes if they are this share of the GPU's peak, and more than
 // a few of its segments.
 inline constexpr Share kNotableFragmentation{1, 8};

@@ -333,6 +333,7 @@ inline constexpr auto kTorchHookTables = ListOf(
 // Frames that tell what a training loop is doing.
 inline constexpr std::string_view kTorchFunctions = "/torch/nn/functional.py";
 inline constexpr PythonFunction kTorchModuleCall = {"/torch/nn/modules/module.py", "_call_impl"};
+inline constexpr std::string_view kTorchForward = "forward";
 inline constexpr PythonFunction kTorchLoadsState = {"/torch/nn/modules/module.py",
                                                     "_load_from_state_dict"};
 inline constexpr PythonFunction kTorchBackwardCall = {"/torch/autograd/graph.py",

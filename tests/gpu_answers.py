@@ -8,11 +8,13 @@ Each takes a machine, which has:
 The expected values are model-labelled. Where it can, a check takes them from torch's own figures or from a rerun.
 """
 
+import contextlib
 import json
 import os
 import pickle
 import signal
 import subprocess
+import types
 
 from cuda_checks import MIB, PROGRAMS, line_of
 
@@ -125,6 +127,20 @@ def finding_and_its_saving(machine, name):
     mended, _ = machine.watch(ACCOUNT, name, "fixed")
     assert on_gpu(mended) == []
     assert_near(finding["saves"], report["peak"]["device"] - mended["peak"]["device"])
+
+
+@check()
+def attention_may_keep_its_keys_and_values(machine):
+    assert on_gpu(machine.watch(ACCOUNT, "decoding")[0]) == []
+    (finding,) = on_gpu(machine.watch(ACCOUNT, "hooks_that_concatenate")[0])
+    assert finding["kind"] == "retained" and "seen" in finding["holders"][0], finding
+
+
+@check()
+def line_of_a_backward_pass_with_another_inside(machine):
+    report, _ = machine.watch(ACCOUNT, "checkpointed")
+    made = [row for row in gpu_rows(report) if lines(row) == [line_of(ACCOUNT, "# the outer pass")]]
+    assert total(made) >= 128 * MIB, gpu_rows(report)
 
 
 # The first advice must say this, and `fixed` does what it says.
@@ -247,11 +263,12 @@ def timeline_for_torchs_viewer(machine):
     assert "16.0MiB" in machine.alone("-c", f"{viewer}; v.trace_plot(s), v.trace(s); print(v.segsum(s))", path)[1]
 
 
-@check()
-def attach_while_the_runtime_is_in_use(machine):
+@contextlib.contextmanager
+def attached(machine, name):
+    """Attaches once the program is ready, and detaches when it has obeyed one line and the body has run."""
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     variables = {**os.environ, **machine.variables}
-    with subprocess.Popen([machine.python, ACCOUNT, "serving"], env=variables, **streams) as host:
+    with subprocess.Popen([machine.python, ACCOUNT, name], env=variables, **streams) as host:
         assert host.stdout.readline() == "ready\n"
         attach = [machine.command, "attach", "-f", "-o", machine.folder / "out", str(host.pid)]
         with subprocess.Popen(
@@ -260,12 +277,32 @@ def attach_while_the_runtime_is_in_use(machine):
             assert "Ctrl-C detaches" in command.stderr.readline()
             print("grow", file=host.stdin, flush=True)
             assert host.stdout.readline() == "done\n"
-            present = subprocess.run([machine.command, "snapshot", str(host.pid)], capture_output=True, text=True)
-            command.send_signal(signal.SIGINT)
-            summary = command.stderr.read()
-        assert command.returncode == 0, summary
-        assert torch_says(host.communicate("grow\n")[0])["reserved"] == (96 + 64 + 128 + 128) * MIB
-    report = json.loads((machine.folder / "out/report.json").read_text())
+            watch = types.SimpleNamespace(pid=host.pid)
+            try:
+                yield watch
+            finally:
+                command.send_signal(signal.SIGINT)
+            watch.summary = command.stderr.read()
+        assert command.returncode == 0, watch.summary
+        watch.output = host.communicate("grow\n")[0]
+    watch.report = json.loads((machine.folder / "out/report.json").read_text())
+
+
+@check()
+def attach_and_the_cache_from_before(machine):
+    """Before it gives up, torch frees one old segment and keeps the other."""
+    with attached(machine, "serving_too_much") as watch:
+        pass
+    failure = watch.report["out_of_memory"]
+    assert (failure["in_use"], failure["cached"]) == (16 * MIB, 48 * MIB), watch.summary
+
+
+@check()
+def attach_while_the_runtime_is_in_use(machine):
+    with attached(machine, "serving") as watch:
+        present = subprocess.run([machine.command, "snapshot", str(watch.pid)], capture_output=True, text=True)
+    assert torch_says(watch.output)["reserved"] == (96 + 64 + 128 + 128) * MIB
+    report, summary = watch.report, watch.summary
     rows = {row["bytes"] // MIB: row for row in gpu_rows(report) if row["what"] != "runtime"}
     assert sorted(rows) == [48, 64, 96, 128], summary
     assert "local weights" in rows[96]["holders"][0] and rows[64]["what"] == "freed" and rows[48]["detail"] == "driver"

@@ -213,7 +213,7 @@ void Tracker::OnSmallReads(int descriptor, uint64_t bytes) {
 
 void Tracker::OnBackward() {
   core_->logs->holders.OnBackward();
-  if (core_->logs->devices) core_->stacks.LendScript();
+  if (core_->logs->devices) core_->stacks.LendScript(core_->caller);
 }
 
 void Tracker::AfterBackward() { core_->stacks.EndLoan(); }

@@ -19,9 +19,10 @@ namespace {
 constexpr size_t kMostFormerLines = 2;
 
 // Those whose blocks were there, the largest first.
-std::vector<StackRef> FormerStacks(Run& run, const Recording& image, const Series& freed) {
+std::vector<StackRef> FormerStacks(const Recording& image, const Tallied& peak,
+                                   const Series& freed) {
   std::multimap<uint64_t, StackRef, std::greater<>> former;
-  for (const Share& share : TallyAtPeak(run, image).shares) {
+  for (const Share& share : peak.shares) {
     if (share.sort == Sort::kFreed && share.detail == freed.detail &&
         share.stack != recording::StackId{})
       former.emplace(share.bytes, StackRef{&image, share.stack});
@@ -110,11 +111,12 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
       .pids = {image.header.pid},
       .burden = {.spans = SpansOf(image, course, freed.bytes), .counts_regardless = true}};
   finding.facts.library.package = known::FileNameOf(freed.library);
-  const std::vector<StackRef> former = FormerStacks(inquiry.run, image, freed);
+  const Tallied tally = TallyAtPeak(inquiry.run, image);
+  const std::vector<StackRef> former = FormerStacks(image, tally, freed);
   if (IsOfAnotherFinding(inquiry, image, course, former, policy::kBulkOfUnreleased.Of(least)))
     return std::nullopt;
   AddLines(inquiry.run, former, SiteRole::kFreed, kMostFormerLines, finding);
-  const recording::TallyState peak = TallyAtPeak(inquiry.run, image).state;
+  const recording::TallyState& peak = tally.state;
   if (former.empty() && peak.stack != recording::StackId{})
     inquiry.run.AddSite(finding.sites, {&image, peak.stack}, SiteRole::kPeak);
   AddPinningSite(inquiry.run, image, course, freed, finding);

@@ -40,10 +40,11 @@ class ExpandableRange {
       range.end = next->second;
       RemoveGap({next->first, next->second});
     }
-    if (auto before = gaps_.lower_bound(range.begin);
-        before != gaps_.begin() && (--before)->second == range.begin) {
-      range.begin = before->first;
-      RemoveGap({before->first, before->second});
+    if (const auto after = gaps_.lower_bound(range.begin);
+        after != gaps_.begin() && std::prev(after)->second == range.begin) {
+      const Range before{std::prev(after)->first, range.begin};
+      RemoveGap(before);
+      range.begin = before.begin;
     }
     if (range.end == end_) {
       end_ = range.begin;

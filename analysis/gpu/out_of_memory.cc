@@ -7,6 +7,7 @@
 #include "analysis/gpu/device_rows.h"
 #include "analysis/gpu/expandable.h"
 #include "analysis/gpu/fragmentation.h"
+#include "analysis/policy.h"
 #include "analysis/run/device_names.h"
 #include "analysis/run/device_sites.h"
 #include "analysis/run/run_clock.h"
@@ -25,17 +26,16 @@ uint64_t AskedOfDriver(const Recording& image, const FailureRecord& failure) {
   return has_cache ? known::TorchSegmentFor(failure.requested) : failure.requested;
 }
 
-bool HitLimit(const Recording& image, const FailureRecord& failure) {
-  return failure.room.free >= AskedOfDriver(image, failure);
-}
-
-// What the driver had left, as far as torch was allowed to take it.
-uint64_t UsableRoom(const Recording& image, const FailureRecord& failure) {
-  return HitLimit(image, failure) ? 0 : failure.room.free;
+// What the driver had left, as far as the program could have taken it.
+uint64_t UsableRoom(const FailureRecord& failure, uint64_t asked) {
+  const uint64_t free = failure.room.free;
+  if (free < asked) return free;
+  const uint64_t given = SaturatingSub(free, policy::kKeptBackByDriver);
+  return given < asked ? given : 0;
 }
 
 void AddFragmentation(Run& run, const DeviceMoment& moment, const FailureRecord& failure,
-                      OutOfMemory& out) {
+                      uint64_t usable, OutOfMemory& out) {
   out.fragmentation = FragmentationAt(run, moment);
   const uint64_t fixed = FixedSegmentBytes(moment);
   if (!out.fragmentation || fixed == 0) return;
@@ -44,7 +44,7 @@ void AddFragmentation(Run& run, const DeviceMoment& moment, const FailureRecord&
   if (!pages) return;
   // Before it gives up, torch unmaps every page that no tensor touches.
   out.fragmentation->expandable_saves = SaturatingSub(fixed, pages->in_use);
-  out.facts.expandable_fits = pages->with_request <= fixed + UsableRoom(*moment.image, failure);
+  out.facts.expandable_fits = pages->with_request <= fixed + usable;
 }
 
 void AddFactsOfStep(Run& run, const Recording& image, const FailureRecord& failure,
@@ -84,6 +84,8 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
   if (image == nullptr) return std::nullopt;
   const FailureRecord last = RefusalOf(*image).value_or(FailureRecord{});
   const DeviceMoment moment = DeviceMoment::AtRefusal(*image, last);
+  const uint64_t asked = AskedOfDriver(*image, last);
+  const uint64_t usable = UsableRoom(last, asked);
   std::vector<recording::StackId> stacks;
   OutOfMemory out{
       .device = DeviceName(run, *image, last.device),
@@ -94,9 +96,9 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
       .cached = last.cached,
       .site = run.SiteOf({image, last.stack}, SiteRole::kAllocated),
       .holders = RowsByLine(run, moment, stacks),
-      .lacking = AskedOfDriver(*image, last) - UsableRoom(*image, last),
+      .lacking = asked - usable,
       .account = AccountOfDevice(run, RowsOfDevice(run, moment, moment.total), moment.total),
-      .facts = {.hit_limit = HitLimit(*image, last)}};
+      .facts = {.hit_limit = last.room.free >= asked + policy::kKeptBackByDriver}};
   for (const Recording* each : run.images())
     out.count += RefusalOf(*each).value_or(FailureRecord{}).count;
   for (size_t i = 0; i < stacks.size(); ++i)
@@ -108,7 +110,7 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
                   .bytes = SaturatingSub(last.room.capacity, last.room.free + moment.total)},
                  out.account);
   }
-  AddFragmentation(run, moment, last, out);
+  AddFragmentation(run, moment, last, usable, out);
   AddFactsOfStep(run, *image, last, out);
   return out;
 }

@@ -59,6 +59,15 @@ void ReadTorchsPool(Call& call, int device) {
   });
 }
 
+// From a callback the question goes to the helper, which is too slow to ask for every tensor.
+bool IsTimeToAskHelper() {
+  static constinit std::atomic<platform::Nanoseconds> next{0};
+  const platform::Nanoseconds now = platform::Now();
+  if (now < next) return false;
+  next = now + (5 * platform::kMillisecond);
+  return true;
+}
+
 // `describe` may change the request, which starts as one on the current context's device.
 void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devices&)> describe) {
   if (!IsSettled(call)) return;
@@ -74,7 +83,7 @@ void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devi
              "memory was allocated in a type of location that this whoholds does not know, and was "
              "not counted");
     } else if (call.result != 0) {
-      devices.ledger().OnRefused(request, room);
+      devices.ledger().OnRefused(request, request.device == call.device ? room : recording::Room{});
     } else if (call.Has('m')) {
       devices.ledger().OnCreate(call.At<uint64_t>('r'), request);
     } else {
@@ -83,7 +92,8 @@ void Allocate(Call& call, DeviceKind kind, absl::FunctionRef<void(Request&, Devi
           kind == DeviceKind::kPooled && devices.ledger().IsPoolTorchs(call.device);
     }
   });
-  if (is_from_torchs_pool) ReadTorchsPool(call, call.device);
+  if (is_from_torchs_pool && (!call.in_callback || IsTimeToAskHelper()))
+    ReadTorchsPool(call, call.device);
 }
 
 void AsItIs(Request& /*request*/, Devices& /*devices*/) {}

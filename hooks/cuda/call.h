@@ -38,6 +38,7 @@ struct Call {
   bool in_callback = false;    // CUPTI's, from which the driver must not be called.
   bool seen_by_cupti = false;  // As well as by a wrapper.
   bool counted = false;
+  uint32_t subscription = 0;  // In a callback: `ended_subscriptions` when it began.
   uint64_t context = 0;
   int device = 0;
   tracker::Ticket ticket{};
@@ -67,6 +68,14 @@ extern const std::array<EntryPoint, kEntryCount> kEntryPoints;
 // Runs the handler. The shim's own calls, and the driver's calls of itself, are not handled.
 void Handle(Call& call);
 inline thread_local Call* current_call = nullptr;
+
+// CUPTI tells nobody of the return of a call that was under way when a subscription ended.
+inline constinit std::atomic<uint32_t> ended_subscriptions{0};
+inline void ForgetAbandonedCall() {
+  if (current_call != nullptr && current_call->in_callback &&
+      current_call->subscription != ended_subscriptions)
+    current_call = nullptr;
+}
 
 recording::CudaMode Mode();
 // Which back ends are telling the tracker.

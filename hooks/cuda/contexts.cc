@@ -117,7 +117,9 @@ void Locate(Call& call) {
 }
 
 bool NameGpusInUse() {
-  ++era;  // An earlier watch had a tracker of its own.
+  // An earlier watch had a tracker of its own.
+  ++era;
+  open_captures = 0;
   int count = 0;
   bool is_off = true;
   tracker::Observe([&](Tracker& t) { is_off = t.options().cuda == recording::CudaMode::kOff; });

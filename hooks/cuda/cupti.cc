@@ -48,17 +48,29 @@ void Lose(std::string_view how) {
   NoteGap("cuda calls", ", so later calls of the driver were not seen", how);
 }
 
+void Unsubscribe() {
+  void* handle = subscriber.exchange(nullptr);
+  if (handle == nullptr) return;
+  // CUPTI is of no use in a forked child, and may wait there for a thread of its parent's.
+  if (subscribed_in == platform::ProcessId()) unsubscribe(handle);
+  ++ended_subscriptions;
+}
+
 void Callback(void* /*unused*/, int domain, uint32_t id, const abi::CallbackData* data) {
   if (domain == abi::kStateDomain && id == abi::kFatalError) {
     subscriber = nullptr;
     Lose("CUPTI failed");
   }
   if (domain != abi::kDriverDomain) return;
+  ForgetAbandonedCall();
   Call& call = callback_call;
   if (current_call == nullptr && data->is_exit == 0) {
     const auto* entry = std::ranges::find(kEntryPoints, id, &EntryPoint::id);
     if (entry == kEntryPoints.end()) return;
-    current_call = &(call = {.entry = entry, .in_callback = true, .context = data->context});
+    current_call = &(call = {.entry = entry,
+                             .in_callback = true,
+                             .subscription = ended_subscriptions,
+                             .context = data->context});
     Unpack(data->parameters, call);
     Handle(call);
   } else if (current_call == &call && data->is_exit != 0 && call.entry->id == id) {
@@ -185,9 +197,7 @@ void FollowRunningDriver() {
 
 void LeaveRunningDriver() {
   cupti_is_running = false;
-  void* handle = subscriber.exchange(nullptr);
-  // CUPTI is of no use in a forked child, and may wait there for a thread of its parent's.
-  if (handle != nullptr && subscribed_in == platform::ProcessId()) unsubscribe(handle);
+  Unsubscribe();
 }
 
 bool IsSubscription(const char* symbol) {
@@ -197,7 +207,7 @@ bool IsSubscription(const char* symbol) {
 
 void YieldCupti() {
   yielded = true;
-  if (void* handle = subscriber.exchange(nullptr)) unsubscribe(handle);
+  Unsubscribe();
   Lose("a profiler was given CUPTI's one slot");
 }
 

@@ -36,6 +36,7 @@ int Invoke(void* function, const Call& call, std::index_sequence<kIndex...> /*wo
   if (real == nullptr) return abi::kStubLibrary;
   if (slot / kRoutes == kIndexOf_cuInit) ExpectInjection();
   const auto invoke = [&] { return Invoke(real, call, std::make_index_sequence<kMostWords>()); };
+  ForgetAbandonedCall();
   if (current_call != nullptr || !AreWrappersOn()) return invoke();
 
   if (!wrappers_were_used.load(std::memory_order_relaxed)) wrappers_were_used = true;

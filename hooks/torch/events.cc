@@ -108,11 +108,13 @@ void OnPluggedFree(void* block) {
   });
 }
 
-void OnRefusal(int64_t size, Device device) {
+void OnRefusal(int64_t size, uint64_t allocated, uint64_t reserved, Device device) {
   if (device.type != Device::kCuda || !tracker::IsWatching()) return;
   const recording::Room room = cuda::AskForRoom();
-  ObserveDevice(
-      device, [&](tracker::Devices& devices) { devices.OnTorchRefused(device.index, size, room); });
+  ObserveDevice(device, [&](tracker::Devices& devices) {
+    devices.ledger().OnTorchTotals(device.index, allocated, reserved);
+    devices.OnTorchRefused(device.index, size, room);
+  });
 }
 
 void AfterCopy(const Handle& destination, const Handle& source) {

@@ -107,7 +107,7 @@ WHOHOLDS_HOOK("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", void, Rep
 
 WHOHOLDS_HOOK("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", void, ReportOutOfMemory,
               (int64_t size, size_t allocated, size_t reserved, Device device)) {
-  OnRefusal(size, device);
+  OnRefusal(size, allocated, reserved, device);
   Real<kRefusalSymbol, decltype(ReportOutOfMemory)>()(size, allocated, reserved, device);
 }
 

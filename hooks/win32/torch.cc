@@ -40,7 +40,7 @@ void ReportUsage(Original<void(void*, int64_t, size_t, size_t, Device)> real, vo
 
 void ReportRefusal(Original<void(int64_t, size_t, size_t, Device)> real, int64_t size,
                    size_t allocated, size_t reserved, Device device) {
-  torch::OnRefusal(size, device);
+  torch::OnRefusal(size, allocated, reserved, device);
   real(size, allocated, reserved, device);
 }
 

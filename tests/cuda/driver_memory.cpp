@@ -46,10 +46,12 @@ auto& imports = *new std::map<CUdeviceptr, CUdeviceptr>;
 size_t used[kDevices];
 CUmemPoolHandle_st default_pools[kDevices] = {{0}, {1}};
 
-size_t Capacity() {
-  const char* text = std::getenv("FAKE_CAPACITY_MIB");
-  return size_t(text != nullptr ? std::atoi(text) : 4096) << 20;
+size_t Setting(const char* name, int mib) {
+  const char* text = std::getenv(name);
+  return size_t(text != nullptr ? std::atoi(text) : mib) << 20;
 }
+
+size_t Capacity() { return Setting("FAKE_CAPACITY_MIB", 4096); }
 
 // The real driver reserves its addresses like this too.
 CUdeviceptr Arena() {
@@ -60,7 +62,9 @@ CUdeviceptr Arena() {
 // For the fake of NVML, which lives in another process.
 bool Charge(int device, int64_t change) {
   if (device == kNoDevice) return true;
-  if (change > 0 && used[device] + change > Capacity()) return false;
+  // The real driver does not give out the last of what it calls free.
+  if (change > 0 && used[device] + change + Setting("FAKE_KEPT_BACK_MIB", 0) > Capacity())
+    return false;
   used[device] += change;
   if (const char* folder = std::getenv("FAKE_STATE")) {
     const std::string path = std::string(folder) + "/" + std::to_string(getpid());

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kept.runs import KEPT, unpack
 from recordings import COMMIT, STACK, extended, header_size, record, records_of
+from replay.pins import RUNS
 
 # Inputs that once failed, as TARGET-WHAT.xz.
 FOUND = Path(__file__).resolve().parent / "found"
@@ -102,7 +103,7 @@ def seeds_of(target, command, scratch):
     if target == "checkpoint":
         yield from checkpoints()
     elif target == "recording":
-        yield from map(bundle, runs)
+        yield from map(bundle, runs + unpack(RUNS / "out_of_memory.tar.xz", scratch / "gpu"))
         yield with_commit_charge(runs[0])
     elif target == "small_files":
         yield (runs[0] / "whoholds-run.json").read_bytes()

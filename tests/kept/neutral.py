@@ -21,6 +21,7 @@ SYSTEM_PYTHON = f"/usr/bin/python{sysconfig.get_python_version()}"
 # The packages of the interpreter that runs this script are mounted here.
 PACKAGES = HOME / "lib/python3/site-packages"
 OWN_PACKAGE = HOME / "lib/python3/dist-packages"
+FAKES_FOR_TORCH = ["libcudart-fake.so", "libcupti-fake.so"]
 WITH_DRIVER = [f"-I{INCLUDE}", "-Llib", "-l:libcuda.so.1"]
 
 
@@ -35,7 +36,7 @@ def furnished(build, sources):
         shutil.copy(build / "lib/libwhoholds.so", HOME / "lib")
         shutil.copytree(CHECKOUT / "python", OWN_PACKAGE)
         shutil.copy(SYSTEM_PYTHON, HOME / "bin/python3")
-        for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        for name in ("libcuda.so.1", "libnvidia-ml.so.1", *FAKES_FOR_TORCH):
             shutil.copy(make_rig().folder / name, HOME / "lib")
         for source in sources:
             shutil.copy(source, HOME)
@@ -49,14 +50,18 @@ def compile_here(name, *flags):
     subprocess.run([compiler, "-O1", "-g", "-pthread", name, *flags, "-o", Path(name).stem], check=True, cwd=HOME)
 
 
-def record(name, words, with_driver=False):
+def record(name, words, with_driver=False, with_runtime=False, status=0):
     """`words` are the options and the program, as `whoholds run` takes them."""
     environment = {"PATH": "/usr/bin:/bin", "PYTHONHOME": "/usr", "PYTHONPATH": f"{OWN_PACKAGE}:{PACKAGES}"}
-    if with_driver:
+    if with_runtime:
+        environment.update(LD_PRELOAD=":".join(str(HOME / "lib" / each) for each in FAKES_FOR_TORCH))
+    if with_driver or with_runtime:
         environment.update(LD_LIBRARY_PATH=HOME / "lib", FAKE_STATE=HOME / "gpu")
     neutral = f'hostname kept && mount -t tmpfs none /dev/shm && mount --bind "$0" {PACKAGES} && "$@"'
     apart = ["unshare", "--map-root-user", "--uts", "--mount", "sh", "-c", neutral, sysconfig.get_path("purelib")]
-    subprocess.run([*apart, "bin/whoholds", "run", "-o", f"runs/{name}", *words], check=True, cwd=HOME, env=environment)
+    done = subprocess.run([*apart, "bin/whoholds", "run", "-o", f"runs/{name}", *words], cwd=HOME, env=environment)
+    if done.returncode != status:
+        sys.exit(f"{name} ended with exit status {done.returncode}")
 
 
 def pack():

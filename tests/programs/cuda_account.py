@@ -4,6 +4,7 @@ Usage: cuda_account.py NAME [fixed]. The last line of output has torch's own fig
 """
 
 import collections
+import contextlib
 import ctypes
 import functools
 import gc
@@ -12,6 +13,7 @@ import os
 import sys
 
 import torch
+import torch.utils.checkpoint
 
 MIB = 1 << 20
 FIXED = "fixed" in sys.argv
@@ -83,6 +85,37 @@ def last_round():
         outputs = predict()
         total += len(outputs[0])
     return total
+
+
+class Attention(torch.nn.Module):
+    def forward(self, new, past):
+        return torch.cat([past, new])
+
+
+def decoding():
+    """The keys and values of each layer grow with the sequence, as they must."""
+    layers, past = [Attention() for _ in range(8)], [rows(1, MIB // 8)] * 8
+    for _ in range(200):
+        for index, layer in enumerate(layers):
+            past[index] = layer(rows(1, MIB // 8), past[index])
+    return past
+
+
+def hooks_that_concatenate():
+    layers, seen = [torch.nn.Identity() for _ in range(8)], collections.defaultdict(lambda: rows(1, MIB // 8))
+    for layer in layers:
+        layer.register_forward_hook(lambda layer, _, new: seen.update({layer: torch.cat([seen[layer], new])}))
+    for _ in range(200):
+        for layer in layers:
+            layer(rows(1, MIB // 8))
+    return seen
+
+
+def checkpointed():
+    """The backward pass runs another inside it, and reaches its peak after that."""
+    weight = torch.empty(16 * MIB, device="cuda", requires_grad=True)
+    loss = torch.utils.checkpoint.checkpoint(torch.tanh, weight.tanh()[:MIB], use_reentrant=True).sum()
+    loss.backward()  # the outer pass
 
 
 def graph_pool():
@@ -157,6 +190,17 @@ def serving():
             )
         print("done", flush=True)
     return weights
+
+
+def serving_too_much():
+    rows(64, MIB), rows(128, MIB)
+    kept = rows(16, MIB)
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            rows(MIB, MIB)
+        print("done", flush=True)
+    return kept
 
 
 result = globals()[sys.argv[1]]()

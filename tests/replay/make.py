@@ -75,6 +75,11 @@ def device():
         record(f"native_{ending}", ["-q", "--", "./cuda_native", ending], with_driver=True)
 
 
+def out_of_memory():
+    for name in ("kept_results", "fragmented"):
+        record(name, ["-q", "--", *PYTHON, "cuda_full.py", name], with_runtime=True, status=1)
+
+
 def native():
     compile_here("native_holders.cpp", "-O2")
     record_each(
@@ -85,7 +90,7 @@ def native():
     )
 
 
-GROUPS = [holders, native, device, growth, workers, cases]
+GROUPS = [holders, native, device, out_of_memory, growth, workers, cases]
 
 
 def main():

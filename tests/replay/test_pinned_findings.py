@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import SCHEMA
+from harness import MIB, SCHEMA
 from kept.runs import expected_of, unpack
 from replay.pins import RUNS, pinned
 
@@ -26,6 +26,15 @@ def test_stored_run_gives_its_findings(whoholds, stored, archive, name):
     done = whoholds("report", "--quiet", folder)
     assert done.returncode == 0, done.stderr
     assert pinned(json.loads((folder / "report.json").read_text(encoding="utf-8"))) == EXPECTED[archive][name]
+
+
+def test_stored_refusal_gives_its_segments_and_advice(whoholds, stored):
+    folder = stored / "out_of_memory.tar.xz/fragmented"
+    assert whoholds("report", "--quiet", folder).returncode == 0
+    failure = json.loads((folder / "report.json").read_text(encoding="utf-8"))["out_of_memory"]
+    (pin,) = failure["fragmentation"]["pins"]
+    assert (pin["keeps"], pin["segments"], failure["lacking"]) == (864 * MIB, 8, 336 * MIB)
+    assert "expandable_segments:True" in failure["advice"][0]
 
 
 def test_every_kind_of_finding_is_pinned():

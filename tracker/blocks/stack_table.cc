@@ -39,7 +39,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);
   };
   std::span script = walk();
-  const bool borrows = script.empty() && use == Use::kBlock && BorrowsScript();
+  const bool borrows = use == Use::kBlock && !lent_.empty() && BorrowsScript();
   const auto key = [&] {
     uint64_t hash =
         Hash(recording::BytesOf(native.data(), native.size()), borrows ? seed ^ lent_key_ : seed);
@@ -64,9 +64,12 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
     if (maker && traits.library == recording::ModuleId{}) traits = {frame.module, *maker};
   }
   if (script.empty()) script = walk();  // Those frames may have shown where the interpreter is.
-  if (grouped) script = script.first(std::min(script.size(), kShortStack));
-  std::vector<recording::PythonFrame> described = borrows ? lent_ : decltype(lent_)();
-  for (const auto& each : script) described.push_back(Describe(each));
+  const size_t most = grouped ? kShortStack : frames_.size();
+  std::vector<recording::PythonFrame> described;
+  for (const auto& each : script.first(std::min(script.size(), most)))
+    described.push_back(Describe(each));
+  if (borrows) described.insert(described.end(), lent_.begin(), lent_.end());
+  described.resize(std::min(described.size(), most));
   bool is_users = false;
   for (const recording::PythonFrame& frame : described) {
     tail += recording::BytesOf(&frame, 1);
@@ -93,20 +96,29 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   return Remember(entry->second);
 }
 
-void StackTable::LendScript() {
+void StackTable::LendScript(platform::Registers caller) {
+  if (!lent_.empty()) {
+    depth_ = unwinder_.Unwind(caller, native_).depth;
+    if (BorrowsScript()) return;
+  }
   const size_t depth = script_ != nullptr ? script_->Walk(frames_) : 0;
   lent_.clear();
-  borrowers_.clear();
   for (const auto& frame : std::span(frames_).first(depth)) lent_.push_back(Describe(frame));
   lent_key_ = Hash(recording::BytesOf(lent_.data(), lent_.size()));
+  lender_ = platform::HostThreadId(context_.writer.header().pid);
+  borrowers_ = {{lender_, false}};
+}
+
+void StackTable::EndLoan() {
+  if (lender_ == platform::HostThreadId(context_.writer.header().pid)) lent_.clear();
 }
 
 bool StackTable::BorrowsScript() {
-  if (lent_.empty()) return false;
-  const auto [entry, is_new] =
-      borrowers_.try_emplace(platform::HostThreadId(context_.writer.header().pid));
-  if (is_new) entry->second = IsTorchsThread(LastCalls());
-  return entry->second;
+  const uint32_t thread = platform::HostThreadId(context_.writer.header().pid);
+  if (const auto known = borrowers_.find(thread); known != borrowers_.end()) return known->second;
+  // Only a whole stack shows who started the thread.
+  if (depth_ == native_.size()) return false;
+  return borrowers_[thread] = IsTorchsThread(LastCalls());
 }
 
 recording::StackId StackTable::Remember(recording::StackId stack) {

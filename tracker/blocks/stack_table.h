@@ -45,9 +45,10 @@ class StackTable {
                              Use use);
 
   // A backward pass on a GPU runs on threads of torch's own. Between these two calls, their stacks
-  // get the script's frames of the thread that waits for them.
-  void LendScript();
-  void EndLoan() { lent_.clear(); }
+  // get the script's frames of the thread that waits for them. A pass that one of them
+  // starts within the first changes nothing.
+  void LendScript(platform::Registers caller);
+  void EndLoan();
 
   const Traits& TraitsOf(recording::StackId stack) const {
     return traits_[static_cast<size_t>(stack)];
@@ -103,7 +104,8 @@ class StackTable {
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
   std::vector<recording::PythonFrame> lent_;
   uint64_t lent_key_ = 0;
-  absl::flat_hash_map<int64_t, bool> borrowers_;  // By thread.
+  uint32_t lender_ = 0;
+  absl::flat_hash_map<uint32_t, bool> borrowers_;  // By thread.
   size_t hints_ = 0;
   recording::StackId last_{};
   recording::StackId last_with_script_{};

@@ -58,7 +58,8 @@ class DeviceLedger {
   // `is_plugged` if it comes from an allocator that has taken the place of torch's.
   void OnTensor(Range addresses, int device, bool is_plugged = false);
   void OnTensorFreed(uint64_t address);
-  // What torch's allocator says of itself after each of those two. It fills in what no hook saw.
+  // What torch's allocator says of itself after each of those two, and when it refuses. It fills in
+  // what no hook saw.
   void OnTorchTotals(int device, uint64_t allocated, uint64_t reserved);
   void OnUsedByBackward(const Block& block);
 

@@ -194,6 +194,7 @@ void DeviceMeter::OnLibrarySuccess(recording::StackId stack, uint64_t size) {
   if (failures > 0 && (failure_->stack == stack || failure_->requested == size) &&
       context_.clock.Now() < failure_->time + kSecond) {
     failure_->count -= failures;
+    core_.logs->holders.schedule().ForgetRefusal();
   }
 }
 

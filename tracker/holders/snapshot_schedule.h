@@ -34,6 +34,7 @@ class SnapshotSchedule {
   void Demand(uint64_t occurrence);
   // The same for a request that a GPU has refused.
   void OnRefusal(uint64_t occurrence);
+  void ForgetRefusal() { was_refused_ = false; }
 
   // Snapshots has these four.
   bool IsWorthWatching() const { return live_ >= context_.options.min_finding; }

@@ -40,6 +40,20 @@ ProgramTime LateIn(ProgramPeriod growth) {
   return growth.end - policy::kEdgeOfGrowth.Of(growth.length());
 }
 
+// Each layer's forward pass replaces its buffer by a longer one, as attention does with its keys
+// and values. A pile has old blocks too, and a hook runs outside `forward`.
+bool IsStateOfLayers(Run& run, StackRef stack, const std::vector<const HeldBlock*>& blocks,
+                     ProgramPeriod growth) {
+  const auto is_old = [&](const HeldBlock* block) { return block->born < LateIn(growth); };
+  if (blocks.size() <= policy::kMostBlocksOfOneBuffer || std::ranges::any_of(blocks, is_old))
+    return false;
+  for (const Frame& frame : run.PythonFramesOf(stack)) {
+    if (frame.file.ends_with(known::kTorchModuleCall.file)) return false;
+    if (frame.function == known::kTorchForward) return true;
+  }
+  return false;
+}
+
 std::string Resettable(const Heap& heap, const Path& path) {
   for (size_t i = path.size(); i-- > 0;) {
     if ((heap.node(path[i]->to).methods & recording::kReset) != 0 &&
@@ -109,7 +123,8 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
   owner.is_rightful =
       std::ranges::any_of(
           path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
-      (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path));
+      (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path)) ||
+      IsStateOfLayers(run, {&image, stack}, blocks, {growth.begin, best->record().time});
   owner.is_rightful |= was_looked_for && !was_seen_early && path[0]->kind == EdgeKind::kUserRoot;
   return owner;
 }

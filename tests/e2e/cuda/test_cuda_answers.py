@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import needs
 import pytest
 from cuda_checks import PROGRAMS
-from gpu_answers import ACCOUNT, CHECKS, gpu_rows, total
+from gpu_answers import ACCOUNT, CHECKS, FULL, gpu_rows, total
 from harness import MIB, Whoholds, compile_program, execute, gaps, read_report
 from tiers import slow_except
 
@@ -55,6 +55,13 @@ def test_answer(fakes, name):
     if name.startswith("attach"):
         needs.ptrace()
     CHECKS[name](fakes)
+
+
+@pytest.mark.slow
+def test_what_the_driver_keeps_back_is_no_limit(fakes):
+    failure = fakes.watch(FULL, "kept_results", succeeds=False, FAKE_KEPT_BACK_MIB="70")[0]["out_of_memory"]
+    assert failure["free"] > failure["requested"] == failure["lacking"]
+    assert [advice.split()[:2] for advice in failure["advice"]] == [["Finding", "1"]]
 
 
 def test_libraries_and_the_context_have_rows(whoholds, python, rig, tmp_path):

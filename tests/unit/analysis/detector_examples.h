@@ -24,6 +24,9 @@ std::vector<Example> DeviceExamples();
 recording::CopySiteRecord& AddCopy(ProcessBuilder& process);
 void AddLoad(ProcessBuilder& process, StackId stack, bool from_file, uint64_t whole_hash = 1);
 void AddPile(ProcessBuilder& process, const std::vector<Step>& container);
+// It fills for half of the run, and empties in the other.
+void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variables,
+                uint64_t bytes = kLarge);
 // They stay resident, where the blocks of that stack were.
 void AddFreedPages(ProcessBuilder& process, StackId stack, Detail allocator, uint64_t bytes);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "analysis/detect.h"
 #include "analysis/merge.h"
 #include "analysis/tables/scopes.h"
@@ -107,6 +108,34 @@ TEST(DetectorsTest, OnlyAFaultOfTheirSizeExplainsFreedPages) {
   EXPECT_EQ(run.Findings().size(), 2);
   process.collected[0].bytes = 10 * kLarge;
   EXPECT_EQ(DetailsOf(run.Findings()), "1 block;");
+}
+
+TEST(DetectorsTest, ABacklogExplainsThePagesThatItLeaves) {
+  for (const bool is_a_finding : {false, true}) {
+    RunBuilder run;
+    ProcessBuilder& process = run.AddProcess();
+    AddBacklog(process, {is_a_finding ? "global jobs" : "thread 'reader' main() local jobs"},
+               10 * kLarge);
+    recording::ShareCourseRecord freed{.sort = Sort::kFreed, .detail = Detail::kGlibc};
+    std::fill(freed.kibibytes.begin() + 1, freed.kibibytes.end(), 10 * kLarge / kKiB);
+    process.Add(freed);
+    const std::vector<Finding> findings = run.Findings();
+    ASSERT_EQ(findings.size(), 1) << DetailsOf(findings);
+    EXPECT_EQ(findings[0].cause, is_a_finding ? Cause::kGrowingContainer : Cause::kFreedInHeap);
+  }
+}
+
+TEST(DetectorsTest, FreedPagesInManyThreadsArenasHaveTheirOwnCure) {
+  for (const uint32_t arenas : {0, 8}) {
+    RunBuilder run;
+    ProcessBuilder& process = run.AddProcess();
+    process.Add(recording::TalliesRecord{.at_peak = {.serial = 1, .thread_arenas = arenas}});
+    AddFreedPages(process, process.Line(7), Detail::kGlibc, 10 * kLarge);
+    const std::vector<Finding> findings = run.Findings();
+    ASSERT_EQ(findings.size(), 1);
+    EXPECT_EQ(absl::StrContains(report::WordsOf(findings[0]).advice, "MALLOC_ARENA_MAX=1"),
+              arenas > 0);
+  }
 }
 
 TEST(DetectorsTest, ACutSnapshotProvesNothingAboutAMappingsOwners) {

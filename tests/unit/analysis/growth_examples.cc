@@ -116,9 +116,10 @@ void AddArena(RunBuilder& run, const Arena& arena) {
              stack, arena.results);
 }
 
-// It fills for half of the run, and empties in the other.
-void AddBacklog(RunBuilder& run, const std::vector<std::string>& variables) {
-  ProcessBuilder& process = run.AddProcess();
+}  // namespace
+
+void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variables,
+                uint64_t bytes) {
   const StackId stack = process.Line(7);
   SnapshotBuilder heap = process.Snapshot(kEnd / 4);
   std::vector<uint32_t> queues;
@@ -128,15 +129,13 @@ void AddBacklog(RunBuilder& run, const std::vector<std::string>& variables) {
   recording::CourseRecord course;
   recording::ShareCourseRecord share{.sort = Sort::kBlocks, .stack = stack};
   for (uint64_t step = 0; step <= kSteps; ++step) {
-    heap.Block(heap.Path({{"[0]", "bytes"}}, queues[step % queues.size()]), stack, kLarge / kSteps);
-    course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), kLarge * step};
-    share.kibibytes[step] = kLarge / kKiB * std::min(step, kSteps - step) / (kSteps / 2);
+    heap.Block(heap.Path({{"[0]", "bytes"}}, queues[step % queues.size()]), stack, bytes / kSteps);
+    course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), bytes * step};
+    share.kibibytes[step] = bytes / kKiB * std::min(step, kSteps - step) / (kSteps / 2);
   }
   process.Add(course);
   process.Add(share);
 }
-
-}  // namespace
 
 void AddFreedPages(ProcessBuilder& process, StackId stack, Detail allocator, uint64_t bytes) {
   AddCourse(process, {}, {.sort = Sort::kFreed, .full_at = 1, .bytes = bytes, .detail = allocator});
@@ -194,13 +193,25 @@ std::vector<Example> GrowthExamples() {
        8 * kLarge},
       {"AnotherThreadCanWorkItOff", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
-         AddBacklog(run, {faulty ? "main() local jobs" : "thread 'reader' main() local jobs"});
+         AddBacklog(run.AddProcess(),
+                    {faulty ? "main() local jobs" : "thread 'reader' main() local jobs"});
        }},
       {"BacklogIsInOnePlace", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
          std::vector<std::string> variables = {"global a", "global b", "global c"};
          variables.resize(faulty ? 1 : 3);
-         AddBacklog(run, variables);
+         AddBacklog(run.AddProcess(), variables);
+       }},
+      {"NoForwardPassRenewsThem", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         const StackId stack =
+             process.Line(7, {{faulty ? "hook" : "forward", "/app/model.py"},
+                              {"_call_impl", "/env/site-packages/torch/nn/modules/module.py"},
+                              {"forward", "/app/model.py"}});
+         AddCourse(process, AddBlocks(process, {Local("past", "list")}, stack), {});
+         for (HeldBlock& block : process.snapshots.back().blocks)
+           block.born = process.snapshots.back().record.time;
        }},
       {"LoopWentOnWhileItGrew", kGrowingUnheld, kSuspected,
        [](RunBuilder& run, bool faulty) {
