@@ -433,7 +433,9 @@ struct OutOfMemory {
     bool expandable_fits = false;
     bool is_in_step = false;  // In a forward or backward pass.
     bool is_in_optimizer = false;
-    bool has_trained = false;  // The process has run a backward pass.
+    bool is_in_foreach = false;  // The optimizer was working on all parameters at once.
+    bool has_trained = false;    // The process has run a backward pass,
+    bool is_training = false;    // also over what this call makes.
     uint64_t activations = 0;
     uint64_t by_batch = 0;  // All that grows with the batch, the request included.
   } facts{};

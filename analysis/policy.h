@@ -134,6 +134,8 @@ inline constexpr Share kRightfulOfPile{1, 2};
 // It is even if between these shares of it were there when half of the work was done.
 inline constexpr Share kLeastAtHalfway{1, 6};
 inline constexpr Share kMostAtHalfway{4, 5};
+// After its top, a smaller rise may be an error of sampling.
+inline constexpr Share kLeastRebound{1, 6};
 // It had a bound if the work after it was more than this share of the work during it.
 inline constexpr Share kMostWorkAfter{2, 3};
 // It is a by-product if the program allocated this many times what it kept.

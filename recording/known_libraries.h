@@ -338,6 +338,7 @@ inline constexpr PythonFunction kTorchLoadsState = {"/torch/nn/modules/module.py
                                                     "_load_from_state_dict"};
 inline constexpr PythonFunction kTorchBackwardCall = {"/torch/autograd/graph.py",
                                                       "_engine_run_backward"};
+inline constexpr std::string_view kTorchForeachStep = "_multi_tensor_";
 inline constexpr auto kTorchOptimizerFolders = ListOf("/torch/optim/");
 inline constexpr auto kTorchLoaderFolders = ListOf("/torch/utils/data/");
 

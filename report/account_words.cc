@@ -142,12 +142,21 @@ std::string Identity(const AccountRow& row) {
                              : std::string(absl::StripAsciiWhitespace(site.source));
 }
 
-std::vector<Line> JoinRows(std::span<const AccountRow> account) {
+// That of a row with a role, if the row goes by it and not by its line. The path to one tensor of
+// many says no more than its start.
+std::string RootOfRole(const AccountRow& row) {
+  if (IsLibraries(row) || row.holders.empty() || row.role == HolderRole::kNone ||
+      row.role == HolderRole::kSavedForBackward || row.role == HolderRole::kGradients)
+    return "";
+  return row.holders[0].substr(0, row.holders[0].find(" -> "));
+}
+
+std::vector<Line> JoinRows(std::span<const AccountRow> account, bool by_variable) {
   std::map<std::pair<std::string, std::string>, Line> by_title;
   for (const AccountRow& row : account) {
     const std::string title =
         IsLibraries(row) ? "libraries' code and imports" : TitleOf(row, account);
-    Line& line = by_title[{title, Identity(row)}];
+    Line& line = by_title[{title, Identity(row) + (by_variable ? RootOfRole(row) : "")}];
     if (line.largest == nullptr) line = {title, &row, 0, {}};
     line.bytes += row.bytes;
     line.is_of_one_process &= row.process == line.largest->process;
@@ -180,16 +189,12 @@ std::string PartsText(const Line& line, size_t room) {
 // Who holds it, or else the line that made it.
 std::string Whereabouts(const AccountRow& row) {
   if (IsLibraries(row)) return "";
-  const bool is_by_line =
-      row.role == HolderRole::kSavedForBackward || row.role == HolderRole::kGradients;
-  if (!row.holders.empty() && !is_by_line) {
-    // For a role, the path to one tensor of many says no more than its start.
-    const std::string& path = row.holders[0];
+  const std::string path =
+      row.role == HolderRole::kNone && !row.holders.empty() ? row.holders[0] : RootOfRole(row);
+  if (!path.empty()) {
     const std::string when =
         row.holders_seconds ? absl::StrFormat(" (seen at %.1f s)", *row.holders_seconds) : "";
-    return Abridged("held by " +
-                        (row.role == HolderRole::kNone ? path : path.substr(0, path.find(" -> "))),
-                    kLongestDetail - std::min(when.size(), kLongestDetail / 4),
+    return Abridged("held by " + path, kLongestDetail - std::min(when.size(), kLongestDetail / 4),
                     kLongestDetail / 4) +
            when;
   }
@@ -239,7 +244,7 @@ std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_
   };
   uint64_t rest = total;
   size_t shown = 0;
-  for (const Line& line : JoinRows(account)) {
+  for (const Line& line : JoinRows(account, true)) {
     const bool is_unknown = line.largest->what == Sort::kUnknown;
     if (line.bytes <= total / 100 || (shown + 1 >= most && !is_unknown)) continue;
     const std::string& process = line.largest->process;
@@ -263,7 +268,7 @@ std::vector<AccountChange> CompareAccounts(const analysis::Report& before,
   std::map<std::string, AccountChange> by_title;
   const auto add = [&](std::span<const AccountRow> account, const std::string& place,
                        uint64_t AccountChange::* side) {
-    for (const Line& line : JoinRows(account)) {
+    for (const Line& line : JoinRows(account, false)) {
       const std::string identity = Identity(*line.largest);
       by_title[absl::StrCat(place, line.title, identity.empty() ? "" : ": ",
                             Abridged(identity, kLongestDetail, 0))].*

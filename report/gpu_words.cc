@@ -1,6 +1,7 @@
 #include "report/gpu_words.h"
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -41,8 +42,9 @@ std::string AdviceOnBatch(const OutOfMemory& failure) {
   const uint64_t parts = std::max<uint64_t>(2, (100 / std::max<uint64_t>(percent, 1)) + 1);
   return absl::StrCat(
       "Make the batch or its sequences smaller: ", FormatBytes(by_batch),
-      " grows with them, this request included. It fits at ", percent,
-      "% of the size, but the step was not over, so start with 1/", parts, ".",
+      " grows with them, this request included. The rest of the step needs room too, so start with "
+      "1/",
+      parts, " of the size.",
       failure.facts.activations >= failure.lacking
           ? " To keep the batch, accumulate gradients or use torch.utils.checkpoint."
           : "");
@@ -59,19 +61,23 @@ void AddRemediesOfStep(const analysis::Report& report, const OutOfMemory& failur
   }
   if (facts.is_in_step && facts.by_batch > failure.lacking)
     remedies.push_back({facts.by_batch / 2, AdviceOnBatch(failure)});
-  if (!facts.has_trained && facts.activations >= failure.lacking) {
-    remedies.push_back({0, absl::StrCat(FormatBytes(facts.activations),
-                                        " is saved for a backward pass, and none has run yet. If "
-                                        "this code does not train, run it "
-                                        "under torch.no_grad().")});
-  }
-  if (facts.is_in_optimizer) {
+  if (!facts.is_training && facts.activations >= failure.lacking) {
+    // A program's first step of training looks the same.
     remedies.push_back(
-        {0,
-         "The optimizer's state and working copies do not fit beside the model. Pass it fused=True "
-         "or foreach=False, which need no copy of all parameters at once; or choose one with less "
-         "state, or shard it over several GPUs."});
+        {facts.has_trained ? facts.by_batch : 0,
+         absl::StrCat(FormatBytes(facts.activations),
+                      " is saved for a backward pass, and none has followed this call yet. If it "
+                      "does not train, run it under torch.no_grad().")});
   }
+  if (!facts.is_in_optimizer) return;
+  if (facts.is_in_foreach) {
+    remedies.push_back({1,
+                        "The optimizer makes working copies of all parameters at once. Pass it "
+                        "fused=True or foreach=False."});
+  }
+  remedies.push_back({0,
+                      "The optimizer does not fit beside the model and its gradients. Choose one "
+                      "with less state, train fewer parameters, or shard it over several GPUs."});
 }
 
 // When nothing was held wrongly, the program asks for too much.
@@ -104,6 +110,17 @@ std::string DescribeFragmentation(const analysis::Fragmentation& fragmentation) 
 std::string DescribePin(const analysis::Fragmentation::Pin& pin) {
   return absl::StrCat(FormatBytes(pin.bytes), " of tensors keep ", FormatBytes(pin.keeps),
                       " free in ", Count(pin.segments, "segment"));
+}
+
+std::string DescribeCallers(const analysis::Site& site) {
+  constexpr size_t kMostCallers = 3;
+  std::vector<std::string> callers;
+  for (const analysis::Frame& frame : site.stack) {
+    if (frame.user && frame.python && (frame.file != site.file || frame.line != site.line))
+      callers.push_back(DescribePlace({.file = frame.file, .line = frame.line}));
+  }
+  // The outermost tell training from evaluation.
+  return absl::StrJoin(std::span(callers).last(std::min(callers.size(), kMostCallers)), ", ");
 }
 
 std::string DescribeLack(const OutOfMemory& failure) {

@@ -137,6 +137,11 @@ def attention_may_keep_its_keys_and_values(machine):
 
 
 @check()
+def inputs_may_get_longer(machine):
+    assert "retained" not in [finding["kind"] for finding in on_gpu(machine.watch(ACCOUNT, "sorted_by_length")[0])]
+
+
+@check()
 def line_of_a_backward_pass_with_another_inside(machine):
     report, _ = machine.watch(ACCOUNT, "checkpointed")
     made = [row for row in gpu_rows(report) if lines(row) == [line_of(ACCOUNT, "# the outer pass")]]
@@ -152,6 +157,9 @@ ADVICE = {
     "fragmented": "expandable_segments:True",
     "large_batch": "start with 1/2",
     "inference": "torch.no_grad()",
+    "evaluation_after_training": "torch.no_grad()",
+    "working_copies": "fused=True",
+    "optimizer_state": "train fewer parameters",
     "in_backward": "start with 1/2",
     "limited": "set_per_process_memory_fraction",
     "in_a_comprehension": "before this line runs",
@@ -192,6 +200,16 @@ def pins_at_out_of_memory(machine):
     (pin,) = fragmentation["pins"]
     assert (pin["keeps"], pin["segments"], fragmentation["largest_free"]) == (864 * MIB, 8, 108 * MIB)
     assert pin["site"]["line"] == line_of(FULL, "summaries.append") and "local summaries" in pin["holders"][0]
+
+
+@check()
+def two_models_at_out_of_memory(machine):
+    report, _ = machine.watch(FULL, "second_model", succeeds=False)
+    (finding,) = on_gpu(report)
+    assert finding["bytes"] == finding["at_out_of_memory"] == 640 * MIB
+    summary = subprocess.run([machine.command, "report", machine.folder / "out"], capture_output=True, text=True)
+    rows = [line.split() for line in (summary.stdout + summary.stderr).splitlines() if "weights: held by" in line]
+    assert [(row[0], row[-1]) for row in rows] == [("640", "first"), ("320", "second")], summary
 
 
 @check()

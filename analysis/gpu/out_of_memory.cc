@@ -60,10 +60,18 @@ void AddFactsOfStep(Run& run, const Recording& image, const FailureRecord& failu
   const Phase phase = PhaseOf(run, {&image, failure.stack});
   facts.is_in_optimizer = phase == Phase::kOptimizer;
   facts.is_in_step = !facts.is_in_optimizer && (phase != Phase::kNone || facts.activations > 0);
-  facts.has_trained =
-      phase == Phase::kBackward || std::ranges::any_of(DeviceSites(image), [](const auto& site) {
-        return site.read_by_backward > 0;
+  facts.is_in_foreach =
+      std::ranges::any_of(run.PythonFramesOf({&image, failure.stack}), [](const Frame& frame) {
+        return !frame.user && frame.function.starts_with(known::kTorchForeachStep);
       });
+  uint64_t read = 0;
+  uint64_t unread = 0;
+  for (const recording::DeviceSiteRecord& site : DeviceSites(image)) {
+    facts.has_trained |= site.read_by_backward > 0;
+    if (site.at_failure.bytes > 0 && PhaseOf(run, {&image, site.stack}) == Phase::kForward)
+      (site.read_by_backward > 0 ? read : unread) += site.at_failure.bytes;
+  }
+  facts.is_training = phase == Phase::kBackward || (facts.has_trained && read >= unread);
 }
 
 }  // namespace

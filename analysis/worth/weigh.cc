@@ -126,6 +126,8 @@ void WeighAgainstRefusal(Run& run, Finding& finding) {
         span.time.end >= image->OnMachineClock(failure.time))
       held += span.bytes;
   }
+  // An unused variable's spans have only as much as dropping it could save.
+  if (finding.kind == Kind::kUnused && held > 0) held = finding.bytes;
   finding.at_refusal = std::min(held, finding.bytes);
   finding.burden.counts_regardless |=
       finding.at_refusal > policy::kNotableAtRefusal.Of(failure.requested);

@@ -243,7 +243,7 @@ static_assert(sizeof(BlockRecord) == 56);
 struct AllocationSiteRecord {
   static constexpr RecordType kType = RecordType::kAllocationSite;
   StackId stack{};
-  uint32_t reserved = 0;
+  uint32_t live_blocks = 0;
   uint64_t total_blocks = 0;
   uint64_t total_bytes = 0;
   uint64_t attribution_serial = 0;  // `at_peak` holds only if this is the header's.
@@ -251,6 +251,8 @@ struct AllocationSiteRecord {
   uint64_t most_at_once = 0;  // In blocks that no backward pass read.
   ProgramTime first_born{};
   ProgramTime last_freed{};
+  uint64_t fresh_starts = 0;  // Blocks that were born while it had none.
+  ProgramTime last_fresh_start{};
 };
 
 // How a copy stands to its original.

@@ -155,6 +155,9 @@ void AddOutOfMemory(std::string& out, const analysis::Report& report,
               failure.count > 1 ? absl::StrCat(" (the last of ", failure.count, " times)") : ""));
   AddLine(out, absl::StrCat(Label("asked at"), DescribePlace(failure.site), "  ",
                             Shorten(failure.site.source)));
+  AddProse(out, Label("called by"), DescribeCallers(failure.site));
+  if (report.exit.code == 0)
+    AddLine(out, Label("then") + "the program went on, and ended with exit status 0");
   AddProse(out, Label("lacking"), DescribeLack(failure));
   const char* label = "fix";
   for (const std::string& advice : AdviceOnRefusal(report))

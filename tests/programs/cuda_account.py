@@ -101,6 +101,14 @@ def decoding():
     return past
 
 
+def sorted_by_length():
+    model, sizes = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Tanh()), []
+    for length in range(4, 64):
+        outputs = model(torch.empty(length, MIB, device="cuda") * 2)
+        sizes.append(len(outputs) * len(outputs * 2))
+    return sizes
+
+
 def hooks_that_concatenate():
     layers, seen = [torch.nn.Identity() for _ in range(8)], collections.defaultdict(lambda: rows(1, MIB // 8))
     for layer in layers:

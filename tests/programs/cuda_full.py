@@ -86,6 +86,34 @@ def inference():
         return layers(24)(weight)  # refused in inference
 
 
+def evaluation_after_training():
+    model, weight = layers(24), torch.rand(16 * MIB).cuda().requires_grad_()
+    model(weight[:MIB]).sum().backward()
+    with torch.set_grad_enabled(not FIXED):
+        return model(weight)  # refused in evaluation_after_training
+
+
+def step_of_adam(count, **settings):
+    weights = [torch.empty(4 * MIB, device="cuda", requires_grad=True) for _ in range(count)]
+    for weight in weights:
+        weight.grad = torch.empty_like(weight)
+    return torch.optim.Adam(weights, **settings).step
+
+
+def working_copies():
+    step_of_adam(14, fused=FIXED or None)()  # refused in working_copies
+
+
+def optimizer_state():
+    step_of_adam(10 if FIXED else 20, fused=True)()  # refused in optimizer_state
+
+
+def second_model():
+    first = torch.nn.Embedding(640, MIB // 4, _weight=torch.empty(640, MIB // 4, device="cuda"))
+    second = torch.nn.Embedding(len(first.weight) // 2, MIB // 4, _weight=torch.empty(320, MIB // 4, device="cuda"))
+    return second, rows(100, MIB)
+
+
 def in_backward():
     weight = torch.empty((50 if FIXED else 100) * MIB, device="cuda", requires_grad=True)
     loss = weight.tanh().sum()

@@ -24,7 +24,7 @@ def main():
     if "matmul" in sys.argv:
         return torch.empty(64, 64, device="cuda") @ torch.empty(64, 64, device="cuda")
     for step in range(600):
-        if tensors and dice.random() < (0.45 if len(tensors) < 25 else 0.6):
+        if len(tensors) > 20 and dice.random() < (0.45 if len(tensors) < 25 else 0.6):
             del tensors[dice.randrange(len(tensors))]
         else:
             size = dice.choice([4, 700, 40_000, MIB + 1, 3 * MIB, 11 * MIB])

@@ -27,6 +27,10 @@ Block& BlockTable::Add(Block block) {
   recording::AllocationSiteRecord& site = SiteOf(added.stack);
   if (site.total_blocks++ == 0) site.first_born = added.born;
   site.total_bytes += added.size;
+  if (site.live_blocks++ == 0) {
+    ++site.fresh_starts;
+    site.last_fresh_start = added.born;
+  }
   ++context_.writer.header().blocks_seen;
   return added;
 }
@@ -36,7 +40,9 @@ void BlockTable::Remove(Block& block) {
   if (block.record != nullptr) {
     block.record->size = 0;
     free_slots_.push_back(block.record);
-    SiteOf(block.stack).last_freed = context_.clock.Recent();
+    recording::AllocationSiteRecord& site = SiteOf(block.stack);
+    site.last_freed = context_.clock.Recent();
+    site.live_blocks -= site.live_blocks > 0 ? 1 : 0;
   }
   // Most blocks die young.
   const auto newest = std::prev(blocks_.end());

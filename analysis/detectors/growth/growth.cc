@@ -87,12 +87,15 @@ class GrowthJudge {
            inquiry_.claimed_stacks.contains({&image_, MainStackOf(series)});
   }
 
-  // Its pages come in bit by bit, but its size was chosen before.
-  bool IsBeingFilled(const Series& series) const {
+  // Either its pages come in bit by bit, but its size was chosen before. Or each step's blocks are
+  // gone before the next makes larger ones, as when the inputs are sorted by length.
+  bool OnlySeemsToGrow(const Series& series, const Rise& rise) const {
     const auto site = std::ranges::find(image_.allocation_sites, MainStackOf(series),
                                         &recording::AllocationSiteRecord::stack);
-    return series.sort == Sort::kBlocks && site != image_.allocation_sites.end() &&
-           site->total_blocks < policy::kFewestSteps;
+    if (series.sort != Sort::kBlocks || site == image_.allocation_sites.end()) return false;
+    return site->total_blocks < policy::kFewestSteps ||
+           (site->fresh_starts >= policy::kFewestSteps &&
+            site->last_fresh_start > At((rise.begin + rise.top) / 2).time);
   }
 
   std::vector<Pile> Piles() {
@@ -101,7 +104,7 @@ class GrowthJudge {
       std::optional<Rise> rise =
           series.sort != Sort::kFreed ? SteadyRiseOf(course_, series.bytes) : std::nullopt;
       if (!rise || rise->bytes < policy::kSmallestPart.Of(inquiry_.min_finding) ||
-          IsClaimed(series) || IsBeingFilled(series) ||
+          IsClaimed(series) || OnlySeemsToGrow(series, *rise) ||
           run_.LineOf({&image_, MainStackOf(series)}).importing)
         continue;
       std::optional<Owner> owner = OwnerOf(series, *rise);
@@ -232,6 +235,16 @@ class GrowthJudge {
     return steps >= policy::kFewestSteps && after.back() <= policy::kBulkOfGrowth.Of(rise.bytes);
   }
 
+  // A bounded pool goes up and down, and has its highest point by chance.
+  bool Rebounds(const Rise& rise) const {
+    uint64_t lowest = UINT64_MAX;
+    for (const uint64_t bytes : std::span(rise.kept).first(course_.running).subspan(rise.top)) {
+      lowest = std::min(lowest, bytes);
+      if (bytes - lowest >= policy::kLeastRebound.Of(rise.bytes)) return !IsStillGrowing(rise);
+    }
+    return false;
+  }
+
   bool IsFault(const Pile& pile, const Rise& rise) const {
     uint64_t rightful = 0;
     for (const GrowingPart& part : pile) {
@@ -242,7 +255,7 @@ class GrowthJudge {
     const auto held = std::ranges::find_if(
         pile, [](const GrowingPart& part) { return part.owner && !part.is_taken_along; });
     if (rightful > policy::kRightfulOfPile.Of(BytesOf(pile)) ||
-        (held != pile.end() && held->owner->is_rightful))
+        (held != pile.end() && held->owner->is_rightful) || Rebounds(rise))
       return false;
     // Threads that start and end in turn rise and fall alike, but nobody works their locals off.
     if (held != pile.end() && held->owner->can_be_queue && Drains(rise)) return true;

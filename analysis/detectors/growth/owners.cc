@@ -40,12 +40,11 @@ ProgramTime LateIn(ProgramPeriod growth) {
   return growth.end - policy::kEdgeOfGrowth.Of(growth.length());
 }
 
-// Each layer's forward pass replaces its buffer by a longer one, as attention does with its keys
-// and values. A pile has old blocks too, and a hook runs outside `forward`.
-bool IsStateOfLayers(Run& run, StackRef stack, const std::vector<const HeldBlock*>& blocks,
-                     ProgramPeriod growth) {
-  const auto is_old = [&](const HeldBlock* block) { return block->born < LateIn(growth); };
-  if (blocks.size() <= policy::kMostBlocksOfOneBuffer || std::ranges::any_of(blocks, is_old))
+// Its size follows that of the input. A pile has old blocks too, and a hook runs outside `forward`.
+bool IsRenewedByForward(Run& run, StackRef stack, const std::vector<const HeldBlock*>& blocks,
+                        ProgramPeriod growth) {
+  if (std::ranges::any_of(blocks,
+                          [&](const HeldBlock* block) { return block->born < LateIn(growth); }))
     return false;
   for (const Frame& frame : run.PythonFramesOf(stack)) {
     if (frame.file.ends_with(known::kTorchModuleCall.file)) return false;
@@ -120,11 +119,15 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
                      site != image.allocation_sites.end() &&
                      site->total_blocks > policy::kFewestSteps &&
                      site->total_bytes >= policy::kRebuiltIfAllocated * site->most_at_once;
+  // A model's output, or attention's keys and values. One buffer in a module may well be a leak.
+  const bool is_output_or_of_layers = blocks.size() > policy::kMostBlocksOfOneBuffer ||
+                                      owner.path == owner.Variable() + " -> " + owner.items;
   owner.is_rightful =
       std::ranges::any_of(
           path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
       (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path)) ||
-      IsStateOfLayers(run, {&image, stack}, blocks, {growth.begin, best->record().time});
+      (is_output_or_of_layers &&
+       IsRenewedByForward(run, {&image, stack}, blocks, {growth.begin, best->record().time}));
   owner.is_rightful |= was_looked_for && !was_seen_early && path[0]->kind == EdgeKind::kUserRoot;
   return owner;
 }

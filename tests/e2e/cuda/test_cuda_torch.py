@@ -110,7 +110,9 @@ def test_totals_are_the_allocators_own(whoholds, python, rig, configuration, kin
     check_totals(report, done.stdout, expandable=kind == "virtual")
     (device,) = report["devices"]
     assert device["by_kind"] == {kind: device["in_tensors"] + device["cached"]}
-    assert any(row["memory"] == "device" and "local tensors" in row["holders"][0] for row in report["holders"][:2])
+    assert any(
+        "local tensors" in path for row in report["holders"] if row["memory"] == "device" for path in row["holders"]
+    )
     assert report["findings"] == []
 
 

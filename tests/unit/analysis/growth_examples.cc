@@ -13,6 +13,7 @@ struct Growth {
   uint64_t loops_until = kSteps;
   uint64_t busy_until = 0;  // The step.
   uint64_t bytes = kLarge;
+  uint64_t dips_at = 0;  // The step in which it has a quarter less.
   bool outlives_teardown = false;
   Detail detail = Detail::kNone;
 };
@@ -26,6 +27,7 @@ void AddCourse(ProcessBuilder& process, StackId stack, const Growth& growth) {
                            policy::kSecond * std::min(step, growth.busy_until)};
     share.kibibytes[step] = growth.bytes / kKiB * std::min(step, growth.full_at) / growth.full_at;
   }
+  share.kibibytes[growth.dips_at] -= share.kibibytes[growth.dips_at] / 4;
   if (!growth.outlives_teardown) share.kibibytes[kSteps + 1] = 0;
   process.header.teardown = ProgramTime(kEnd);
   process.Add(course);
@@ -154,6 +156,10 @@ std::vector<Example> GrowthExamples() {
   return {
       {"NoBoundIsReached", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) { AddList(run, {.full_at = faulty ? 12U : 8U}); }},
+      {"ItDoesNotWander", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddList(run, {.full_at = 11, .dips_at = faulty ? 0U : 13U});
+       }},
       {"ItIsAByProduct", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddObjects(run, {.sort = Sort::kObjects, .full_at = 11, .work = faulty ? kLarge : 1});
@@ -184,6 +190,16 @@ std::vector<Example> GrowthExamples() {
          ProcessBuilder& process = run.AddProcess();
          const StackId stack = AddBlocks(process, {Local("log", "list")}, process.Line(7));
          process.allocation_sites = {{.stack = stack, .total_blocks = faulty ? kSteps : 1}};
+         AddCourse(process, stack, {});
+       }},
+      {"ItWasNeverAllGone", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         const StackId stack = AddBlocks(process, {Local("log", "list")}, process.Line(7));
+         process.allocation_sites = {{.stack = stack,
+                                      .total_blocks = 2 * kSteps,
+                                      .fresh_starts = kSteps,
+                                      .last_fresh_start = ProgramTime(faulty ? 1 : kEnd - 1)}};
          AddCourse(process, stack, {});
        }},
       {"ItHeldTheGrowthUntilTheLastCount", kGrowingContainer, kSuspected,
