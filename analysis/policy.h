@@ -144,6 +144,8 @@ inline constexpr uint64_t kByProductOfWork = 2;
 // on for no more than this share of its length.
 inline constexpr uint64_t kSlowerThanLoad = 2 * kSecond;
 inline constexpr Share kLongestPauseAtEnd{1, 3};
+// That leaves out the time in which the interpreter frees a pile: about 50 ns for each object.
+inline constexpr uint64_t kTimeToFreeMiBOfObjects = kSecond / 2000;
 // The user's code is in a loop if it has gone from one line to another this often, and half as
 // often during the later half of the growth.
 inline constexpr uint64_t kFewestTurns = 8;

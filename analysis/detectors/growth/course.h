@@ -39,6 +39,7 @@ struct Rise {
   size_t late = 0;   // the first with nine tenths,
   size_t top = 0;    // and the first with all of it.
   uint64_t bytes = 0;
+  uint64_t time_to_free = 0;   // What letting it go may have taken of the time after its top.
   std::vector<uint64_t> kept;  // At each point, without what was there before or came and went.
 };
 

@@ -69,7 +69,9 @@ class GrowthJudge {
       std::vector<uint64_t> bytes(course_.points.size());
       for (const GrowingPart& part : pile)
         std::ranges::transform(bytes, part.rise.kept, bytes.begin(), std::plus());
-      const std::optional<Rise> rise = SteadyRiseOf(course_, bytes);
+      std::optional<Rise> rise = SteadyRiseOf(course_, bytes);
+      if (rise && pile.front().series->sort == Sort::kObjects)
+        rise->time_to_free = rise->bytes / kMiB * policy::kTimeToFreeMiBOfObjects;
       if (rise && inquiry_.IsLargeEnough(rise->bytes) && IsFault(pile, *rise))
         findings.push_back(ToFinding(pile, *rise));
     }
@@ -204,8 +206,9 @@ class GrowthJudge {
   }
 
   bool IsStillGrowing(const Rise& rise) const {
-    return EndsInRefusal(rise) || EndOfProgram(image_).Since(At(rise.top).time) <=
-                                      policy::kLongestPauseAtEnd.Of(PeriodOf(rise).length());
+    return EndsInRefusal(rise) ||
+           EndOfProgram(image_).Since(At(rise.top).time) <=
+               rise.time_to_free + policy::kLongestPauseAtEnd.Of(PeriodOf(rise).length());
   }
 
   bool OutlivesTeardown(const Rise& rise) const {
@@ -273,8 +276,9 @@ class GrowthJudge {
       if ((!IsInLoop(rise) && !is_lost) || (shows_its_work && !is_by_product)) return false;
     }
     // The interpreter reuses its small objects unseen, so only time tells that it went on working.
-    if (sort == Sort::kObjects && BusyTime(rise.top, course_.running - 1) >
-                                      policy::kLongestPauseAtEnd.Of(BusyTime(rise.begin, rise.top)))
+    if (sort == Sort::kObjects &&
+        BusyTime(rise.top, course_.running - 1) >
+            rise.time_to_free + policy::kLongestPauseAtEnd.Of(BusyTime(rise.begin, rise.top)))
       return false;
     return is_by_product || IsStillGrowing(rise) ||
            (sort != Sort::kObjects && PeriodOf(rise).length() >= policy::kSlowerThanLoad);

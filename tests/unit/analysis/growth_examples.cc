@@ -252,6 +252,27 @@ std::vector<Example> GrowthExamples() {
          AddObjects(run,
                     {.sort = Sort::kObjects, .full_at = 11, .busy_until = faulty ? 11 : kSteps});
        }},
+      {"OnlyFreeingFollowsTheObjects", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         // It grows for as long as it then takes to free, or half as long as what follows.
+         constexpr uint64_t kLength = kLarge / kMiB * policy::kTimeToFreeMiBOfObjects;
+         recording::CourseRecord course;
+         recording::ShareCourseRecord share{.sort = Sort::kObjects, .stack = process.Line(7)};
+         for (uint64_t step = 0; step <= kSteps; ++step) {
+           const uint64_t time = 1 + (kLength * step / kSteps);
+           course.points[step] = {ProgramTime(time), kLarge / kSteps * step, 0, time};
+           share.kibibytes[step] = kLarge / kKiB * step / kSteps;
+         }
+         const uint64_t end = (faulty ? 2 : 3) * kLength;
+         course.points[kSteps + 1] = {process.header.teardown = ProgramTime(end), kLarge, 0, end};
+         process.Add(course);
+         process.Add(share);
+         process.Add(
+             recording::CountedGroupRecord{
+                 {.time = MachineTime(kLength / 2), .objects = 1000, .bytes = kLarge / 2}},
+             "global log -> list");
+       }},
       {"ItOutlivesTheTeardown", kGrowingLoss, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddUnheld(run, {.sort = Sort::kSmallBlocks, .turns = 0, .outlives_teardown = faulty});
