@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from kept.runs import KEPT, unpack
-from recordings import COMMIT, STACK, extended, header_size, record, records_of
+from recordings import COMMIT, DEVICE, PROCESS, STACK, extended, header_size, record, records_of
 from replay.pins import RUNS
 
 # Inputs that once failed, as TARGET-WHAT.xz.
@@ -53,10 +53,12 @@ def checkpoints():
     yield b"PK\3\4" + bytes(22) + struct.pack("<HH", 10, 0) + b"a/data.pkl"
 
 
-def shortened(content):
+def shortened(content, is_kept=lambda kind: True):
     """A recording with few frames in each stack, since those would take most of the time."""
     body = b""
     for kind, fixed, tail in records_of(content):
+        if not is_kept(kind):
+            continue
         if kind == STACK:
             number, native, python = struct.unpack_from("<IHH", fixed)
             fixed = struct.pack("<IHH", number, min(native, 2), min(python, 2))
@@ -73,6 +75,11 @@ def shortened(content):
 def bundle(folder):
     """As recording_bundle.h has it."""
     return b"".join(shortened(path.read_bytes()) for path in sorted(folder.glob("*.whoholds*")))
+
+
+def only_of_devices(folder):
+    """With the records of torch's import, it would be longer than the fuzzer's longest input."""
+    return shortened(min(folder.glob("*.whoholds")).read_bytes(), lambda kind: kind == PROCESS or kind // DEVICE == 1)
 
 
 def with_commit_charge(folder):
@@ -103,7 +110,8 @@ def seeds_of(target, command, scratch):
     if target == "checkpoint":
         yield from checkpoints()
     elif target == "recording":
-        yield from map(bundle, runs + unpack(RUNS / "out_of_memory.tar.xz", scratch / "gpu"))
+        yield from map(bundle, runs)
+        yield from map(only_of_devices, unpack(RUNS / "out_of_memory.tar.xz", scratch / "gpu"))
         yield with_commit_charge(runs[0])
     elif target == "small_files":
         yield (runs[0] / "whoholds-run.json").read_bytes()
