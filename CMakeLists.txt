@@ -34,7 +34,8 @@ if(WIN32)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
 else()
   set(WHOHOLDS_OS linux)
-  add_compile_options(-ffunction-sections -fdata-sections)
+  # char is unsigned on aarch64, and all of this is tested with a signed one.
+  add_compile_options(-ffunction-sections -fdata-sections -fsigned-char)
 endif()
 
 # The command looks for the library in ../lib, so the build tree has the shape of an installed one.

@@ -17,6 +17,7 @@ if(WIN32)
   return()
 endif()
 
+target_link_libraries(whoholds_allocators PRIVATE pthread)
 target_link_options(whoholds_allocators PRIVATE
   -static-libstdc++ -static-libgcc
   LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,defs,-z,nodelete)

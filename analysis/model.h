@@ -78,6 +78,7 @@ struct Facts {
     recording::DType destination_type{};
     bool is_tensor = false;
     bool touches_device = false;
+    bool shares_ram = false;  // That device takes its memory from the host's.
     bool was_compared = false;
     bool open = false;               // The process never reached the end of it.
     bool loads_state = false;        // torch's load_state_dict made it.
@@ -398,6 +399,8 @@ struct Device {
   std::optional<Polled> polled;
   std::vector<AccountRow> account{};  // Adds up to `peak`, and the driver's remainder.
   std::optional<Fragmentation> fragmentation{};
+  // Only if it takes its memory from the host's RAM: the most that both had there at one time.
+  std::optional<uint64_t> peak_with_host{};
 };
 
 // The CUDA graphs that one line captured.
@@ -431,6 +434,7 @@ struct OutOfMemory {
   struct Facts {
     bool hit_limit = false;  // The GPU had room, but torch was set to leave it.
     bool expandable_fits = false;
+    bool shares_ram = false;
     bool is_in_step = false;  // In a forward or backward pass.
     bool is_in_optimizer = false;
     bool is_in_foreach = false;  // The optimizer was working on all parameters at once.

@@ -3,8 +3,6 @@
 # Provides WHOHOLDS_MIMALLOC_SOURCE_DIR, whoholds::abseil, nlohmann_json::nlohmann_json, whoholds::cli11,
 # whoholds::spdlog, whoholds::xxhash, whoholds::zlib and, on Linux, whoholds::libdw.
 
-include(FetchContent)
-
 if(NOT "$ENV{WHOHOLDS_DEPS_DIR}" STREQUAL "")
   set(default_deps_dir "$ENV{WHOHOLDS_DEPS_DIR}")
 elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
@@ -27,21 +25,22 @@ function(whoholds_fetch_debian kind folder)
   endif()
 endfunction()
 
-# Sets `variable` to a source tree: the one it names, else the distribution's, else upstream's.
+# Sets `variable` to a source tree: the one it names, else the sdist's, else the distribution's, else
+# upstream's.
 function(whoholds_find_source variable package repository tag)
   if(${variable})
     return()
   endif()
-  set(folder "${WHOHOLDS_DEPS_DIR}/${package}")
+  set(folder "${PROJECT_SOURCE_DIR}/bundled/${package}")
+  if(NOT EXISTS "${folder}")
+    set(folder "${WHOHOLDS_DEPS_DIR}/${package}")
+  endif()
   whoholds_fetch_debian(source "${folder}" ${package})
   if(NOT EXISTS "${folder}")
     message(STATUS "apt gave no source of ${package}, so ${tag} is cloned from upstream. "
                    "To use a tree of your own, set ${variable}.")
-    # SOURCE_SUBDIR names no folder, so that the tree is fetched but not added to the build.
-    FetchContent_Declare(${package}
-      GIT_REPOSITORY "${repository}" GIT_TAG ${tag} GIT_SHALLOW ON SOURCE_SUBDIR none)
-    FetchContent_MakeAvailable(${package})
-    set(folder "${${package}_SOURCE_DIR}")
+    execute_process(COMMAND bash "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/fetch_git.sh" "${folder}"
+                            "${repository}" ${tag} COMMAND_ERROR_IS_FATAL ANY)
   endif()
   set(${variable} "${folder}" PARENT_SCOPE)
 endfunction()
@@ -52,6 +51,9 @@ whoholds_find_source(WHOHOLDS_MIMALLOC_SOURCE_DIR mimalloc
                      https://github.com/microsoft/mimalloc.git v2.0.9)
 whoholds_find_source(WHOHOLDS_ABSEIL_SOURCE_DIR abseil
                      https://github.com/abseil/abseil-cpp.git 20220623.1)
+# For scripts/wheel, which puts them into the sdist.
+file(CONFIGURE OUTPUT source_trees.txt
+     CONTENT "${WHOHOLDS_MIMALLOC_SOURCE_DIR}\n${WHOHOLDS_ABSEIL_SOURCE_DIR}\n")
 
 include("${CMAKE_CURRENT_LIST_DIR}/abseil.cmake")
 
@@ -60,7 +62,7 @@ set(dev_packages libcli11-dev nlohmann-json3-dev libspdlog-dev libfmt-dev libxxh
                  libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev)
 set(dev_headers CLI/CLI.hpp nlohmann/json.hpp spdlog/spdlog.h fmt/format.h xxhash.h)
 if(NOT WIN32)
-  list(APPEND dev_headers elfutils/libdwfl.h libelf.h)
+  list(APPEND dev_headers elfutils/libdwfl.h libelf.h gelf.h dwarf.h zlib.h zconf.h)
   set(dev_archives dw elf z lzma bz2)
 endif()
 
@@ -74,8 +76,8 @@ function(whoholds_find_dev_files)
   foreach(header IN LISTS dev_headers)
     unset(found)
     find_path(found ${header} PATHS /usr/include NO_CACHE)
-    if(found AND WIN32 AND CMAKE_CROSSCOMPILING)
-      # These headers suit any system, but those beside them are the build machine's C library.
+    if(found AND CMAKE_CROSSCOMPILING)
+      # These headers suit any system, but those beside them may be the build machine's C library.
       string(REGEX MATCH "^[^/]+" top ${header})
       file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/headers")
       file(CREATE_LINK "${found}/${top}" "${PROJECT_BINARY_DIR}/headers/${top}" SYMBOLIC)
@@ -115,8 +117,9 @@ endif()
 if(dev_missing)
   list(JOIN dev_missing ", " dev_missing)
   list(JOIN dev_packages " " dev_packages)
-  message(FATAL_ERROR "Not found: ${dev_missing}. Install these, or your distribution's "
-                      "equivalents:\n  sudo apt-get install ${dev_packages}")
+  message(FATAL_ERROR "Not found: ${dev_missing}. Without apt or root, build with scripts/wheel, "
+                      "which takes them from conda-forge. Or install Debian's:\n"
+                      "  sudo apt-get install ${dev_packages}")
 endif()
 
 foreach(target nlohmann_json::nlohmann_json whoholds::cli11 whoholds::spdlog whoholds::xxhash

@@ -3,8 +3,9 @@
 #
 #   fetch_debian.sh source FOLDER PACKAGE       the source tree, with Debian's patches
 #   fetch_debian.sh binary FOLDER PACKAGE...    the packages' files, as under /
+#   fetch_debian.sh system FOLDER PACKAGE...    the same, with all that they depend on
 #
-# FOLDER appears only when it is complete.
+# DEBIAN_ARCHITECTURE names another than this machine's. FOLDER appears only when it is complete.
 set -euo pipefail
 kind=$1 folder=$2
 shift 2
@@ -12,7 +13,7 @@ shift 2
 mkdir -p "$(dirname "$folder")"
 work=$(mktemp -d "$folder.XXXXXX")
 trap 'rm -rf "$work"' EXIT
-mkdir -p "$work"/{parts,lists/partial,cache/archives/partial,download}
+mkdir -p "$work"/{parts,lists/partial,cache/archives/partial,download/partial}
 
 # Only the distribution's own entries: a third party's repository may be unreachable or lack sources.
 type=deb
@@ -32,6 +33,11 @@ apt=(apt-get -qq
   -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/parts"
   -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache"
   -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::Retries=3)
+if [[ -n ${DEBIAN_ARCHITECTURE:-} ]]; then
+  touch "$work/status"
+  apt+=(-o "APT::Architecture=$DEBIAN_ARCHITECTURE" -o "APT::Architectures=$DEBIAN_ARCHITECTURE"
+    -o "Dir::State::Status=$work/status")
+fi
 "${apt[@]}" update
 
 cd "$work/download"
@@ -46,7 +52,12 @@ if [[ $kind == source ]]; then
     mv "$work"/unpacked/* "$work/tree"
   fi
 else
-  "${apt[@]}" download "$@"
+  if [[ $kind == system ]]; then
+    "${apt[@]}" -o Dir::Cache::Archives="$PWD" -o Debug::NoLocking=1 install --download-only \
+      --no-install-recommends "$@"
+  else
+    "${apt[@]}" download "$@"
+  fi
   for package in ./*.deb; do dpkg -x "$package" "$work/tree"; done
 fi
 # Another build may have fetched the same folder meanwhile.

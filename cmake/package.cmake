@@ -29,6 +29,12 @@ install(TARGETS whoholds ${libraries}
 install(DIRECTORY include/whoholds DESTINATION "${prefix}include")
 install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/cmake" DESTINATION "${prefix}lib")
 
+if(SKBUILD AND WHOHOLDS_LICENCES_DIR)
+  install(DIRECTORY "${WHOHOLDS_LICENCES_DIR}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
+  install(FILES "${PROJECT_BINARY_DIR}/report/page-libraries.txt"
+          DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
+endif()
+
 if(WIN32)
   configure_file(cmake/whoholdsConfig.windows.cmake "${package_dir}/whoholdsConfig.cmake" @ONLY)
   set_target_properties(${libraries} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")

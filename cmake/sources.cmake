@@ -4,7 +4,7 @@
 option(WHOHOLDS_QUICK_BUILD "Precompile headers, and compile each folder as one unit" ON)
 
 # whoholds_add_sources(TARGET [EXCEPT REGEX]) gives a target the *.cc files below the current folder,
-# without those in another system's folder.
+# without those in the folder of another system or processor.
 #
 # The files of one subfolder form a unit, and so do all that belong to the system. Two files of one
 # unit may not use the same name for different things, even in unnamed namespaces.
@@ -15,6 +15,10 @@ function(whoholds_add_sources target)
     list(FILTER sources EXCLUDE REGEX "(^|/)linux/")
   else()
     list(FILTER sources EXCLUDE REGEX "(^|/)windows/")
+    set(other_processors x86_64 aarch64)
+    list(REMOVE_ITEM other_processors ${CMAKE_SYSTEM_PROCESSOR})
+    list(JOIN other_processors "|" other_processors)
+    list(FILTER sources EXCLUDE REGEX "/(${other_processors})/")
   endif()
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX "${arg_EXCEPT}")

@@ -17,7 +17,7 @@
 
 // Exports a hook under a second symbol.
 #define WHOHOLDS_ALIAS(symbol, original) \
-  __asm__(".globl " symbol "\n.type " symbol ", @function\n.set " symbol ", " original)
+  __asm__(".globl " symbol "\n.type " symbol ", %function\n.set " symbol ", " original)
 
 namespace whoholds::hooks {
 

@@ -18,4 +18,7 @@ if(WIN32)
     target_sources(whoholds_platform PRIVATE windows/gnu/assembly.cc)
     target_sources(whoholds_private_heap PRIVATE windows/gnu/thread_locals.cc)
   endif()
+else()
+  # Before glibc 2.34 these are libraries of their own.
+  target_link_libraries(whoholds_platform PUBLIC dl pthread)
 endif()

@@ -12,6 +12,7 @@ struct Registers {
   uint64_t pc = 0;
   uint64_t sp = 0;
   uint64_t fp = 0;
+  uint64_t link = 0;  // The return address, where a function may keep that in a register.
 };
 
 struct Entry {

@@ -35,6 +35,8 @@ std::string PathOf(int descriptor);
 std::optional<uint64_t> PositionOf(int descriptor);
 // Returns the count read, and leaves the position alone.
 size_t ReadAt(int descriptor, uint64_t offset, std::span<char> out);
+// Its first few KiB, or "". Call inside RunExclusive.
+std::string ReadStartOf(const std::string& path);
 // Whether the path names memory that processes share, and not storage.
 bool IsSharedMemoryPath(const std::string& path);
 

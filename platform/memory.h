@@ -70,7 +70,7 @@ class Residency {
   // Private memory that is known to be resident.
   explicit Residency(Range range)
       : range_(range),
-        pages_(range.WholePages().size() / kPageSize, kPrivate),
+        pages_(range.WholePages().size() / PageSize(), kPrivate),
         resident_pages_(pages_.size()),
         known_(true) {}
 
@@ -81,25 +81,25 @@ class Residency {
     part = part.Clip(range_);
     if (resident_pages_ == pages_.size()) return part.size();
     uint64_t bytes = 0;
-    for (uint64_t page = part.begin / kPageSize; page * kPageSize < part.end; ++page) {
-      if (pages_[page - (range_.begin / kPageSize)] != kAbsent)
-        bytes += part.Clip(Range::Of(page * kPageSize, kPageSize)).size();
+    for (uint64_t page = part.begin / PageSize(); page * PageSize() < part.end; ++page) {
+      if (pages_[page - (range_.begin / PageSize())] != kAbsent)
+        bytes += part.Clip(Range::Of(page * PageSize(), PageSize())).size();
     }
     return bytes;
   }
-  uint64_t Bytes() const { return std::min(resident_pages_ * kPageSize, range_.size()); }
+  uint64_t Bytes() const { return std::min(resident_pages_ * PageSize(), range_.size()); }
   double Share() const {
     return pages_.empty() ? 0 : static_cast<double>(resident_pages_) / pages_.size();
   }
-  uint64_t PrivateBytes() const { return SaturatingSub(resident_pages_, file_pages_) * kPageSize; }
+  uint64_t PrivateBytes() const { return SaturatingSub(resident_pages_, file_pages_) * PageSize(); }
 
   // Calls `visit(Range)` for each run of resident pages that belong to a file or shared memory.
   template <typename Visit>
   void ForEachFileRun(Visit visit) const {
-    const uint64_t base = RoundDown(range_.begin, kPageSize);
+    const uint64_t base = RoundDown(range_.begin, PageSize());
     for (auto it = pages_.begin(); (it = std::find(it, pages_.end(), kFile)) != pages_.end();) {
       const auto end = std::find_if(it, pages_.end(), [](uint8_t page) { return page != kFile; });
-      visit(Range::Of(base + ((it - pages_.begin()) * kPageSize), (end - it) * kPageSize));
+      visit(Range::Of(base + ((it - pages_.begin()) * PageSize()), (end - it) * PageSize()));
       it = end;
     }
   }

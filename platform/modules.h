@@ -15,6 +15,7 @@ struct Module {
   uint64_t bias = 0;           // Subtract it from an address to get the one in the file.
   const char* name = nullptr;  // As the loader has it; valid while the module is loaded.
   const void* dynamic = nullptr;
+  uint64_t frame_index = 0;  // On Linux, where its .eh_frame_hdr is.
 };
 
 // These take no lock and leave dlerror alone.
@@ -30,6 +31,9 @@ bool ShimPrecedesLibc();
 // The first definition, other than the shim's, among the modules up to libc. Those are in every
 // module's scope and are never unloaded.
 void* FindHostExport(const char* symbol);
+// FindNextExport for the time in which the shim is being loaded, when no other thread can change
+// the list. It calls nothing that the host could have taken over.
+void* FindNextExportAtLoad(const char* symbol);
 
 // These take the loader's list lock, so never call them inside RunExclusive.
 

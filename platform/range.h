@@ -4,12 +4,16 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "platform/page_size.h"
+
 namespace whoholds {
 
-inline constexpr uint64_t kPageSize = 4096;
 inline constexpr uint64_t kKiB = uint64_t{1} << 10;
 inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
+
+// Linux maps nothing above this unless it is asked to. On x86-64 it stops at half of it.
+inline constexpr uint64_t kEndOfUsualAddresses = uint64_t{1} << 48;
 
 constexpr uint64_t RoundDown(uint64_t value, uint64_t unit) { return value - (value % unit); }
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
@@ -41,9 +45,7 @@ struct Range {
   constexpr Range Rebase(uint64_t from, uint64_t to) const {
     return {begin - from + to, end - from + to};
   }
-  constexpr Range WholePages() const {
-    return {RoundDown(begin, kPageSize), RoundUp(end, kPageSize)};
-  }
+  Range WholePages() const { return {RoundDown(begin, PageSize()), RoundUp(end, PageSize())}; }
 
   friend constexpr bool operator==(Range, Range) = default;
 };

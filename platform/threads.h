@@ -14,8 +14,8 @@ struct ThreadState {
   int64_t id = 0;
   Registers at;
   uint64_t stack_from = 0;     // The lowest address of the stack that may be in use.
-  uint64_t control_block = 0;  // Its thread-locals lie just below.
-  std::array<uint64_t, 48> registers{};
+  uint64_t control_block = 0;  // Its thread pointer, beside which its thread-locals lie.
+  std::array<uint64_t, 96> registers{};
 };
 
 // The calling thread as it was when it entered the shim, or, with `at_exit`, libc's exit. What

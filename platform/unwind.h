@@ -33,7 +33,9 @@ class Unwinder {
     Kind kind = kLast;
     bool ours = false;
     int32_t frame_size = 0;
-    int32_t saved_fp = 0;  // From the frame's top; zero if it is left in its register.
+    // From the frame's top; zero for one that is left in its register.
+    int32_t saved_fp = 0;
+    int32_t saved_pc = 0;
     uint64_t pc = 0;
     Rule* caller = nullptr;  // The last time, which spares most frames a look-up.
   };

@@ -22,6 +22,8 @@ target_link_options(whoholds_shim PRIVATE
 foreach(symbol malloc calloc realloc free
                _Znwm _Znam _ZnwmRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm
                # These go to linux/no_streams.cc.
-               _ZNSt8ios_base4InitC1Ev _ZNSt8ios_base4InitD1Ev __cxa_atexit)
+               _ZNSt8ios_base4InitC1Ev _ZNSt8ios_base4InitD1Ev __cxa_atexit
+               # And this to platform/linux/loader/frame_index.cc.
+               _Unwind_Find_FDE)
   target_link_options(whoholds_shim PRIVATE "LINKER:--wrap=${symbol}")
 endforeach()

@@ -14,6 +14,7 @@ namespace {
 void NoticeModule(tracker::Tracker& tracker, const platform::Module& module) {
   hooks::python::NoticeModule(tracker, module);
   hooks::torch::NoticeModule(tracker, module);
+  hooks::torch::NoticeVersion(tracker, module);
 }
 
 thread_local bool has_wish = false;

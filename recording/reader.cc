@@ -239,7 +239,7 @@ absl::StatusOr<Recording> Parse(Source next) {
     return absl::InvalidArgumentError("it is not a whoholds recording, or its start is damaged");
   }
   const size_t header_size = Take<Header>(bytes).size;
-  if (header_size <= kPageSize) bytes += next(SaturatingSub(header_size, kReleasedHeaderSize));
+  if (header_size <= kSmallestPage) bytes += next(SaturatingSub(header_size, kReleasedHeaderSize));
   if (bytes.size() < kReleasedHeaderSize) {
     out.damage = absl::StrCat("it is cut at byte ", bytes.size(), ", inside its header");
     return out;

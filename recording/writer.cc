@@ -22,10 +22,11 @@ int Writer::Open(const std::string& folder, const std::string& stem, const Heade
   int error = EEXIST;
   for (int image = 0; error == EEXIST && image < kMostNames; ++image) {
     name_ = stem + "-" + std::to_string(image) + std::string(kRecordingSuffix);
-    error = file_.Create(folder + "/" + name_, kFirstSize);
+    error = file_.Create(folder + "/" + name_, RoundUp(kFirstSize, PageSize()));
   }
   if (error != 0) return error;
   this->header() = header;
+  this->header().page_size = PageSize();
   this->header().committed = committed_ = sizeof header;
   return 0;
 }

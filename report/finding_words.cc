@@ -33,7 +33,9 @@ std::string CountInOne(const Finding& finding, const std::string& noun) {
 std::string CopyDetail(const Finding& finding) {
   const Facts::Copy& copy = finding.facts.copy;
   std::string detail = CountInOne(finding, copy.is_tensor ? "tensor" : "buffer");
-  if (finding.cause == Cause::kKeptAfterUpload) detail += ", kept on the host after the upload";
+  if (finding.cause == Cause::kKeptAfterUpload)
+    detail += copy.shares_ram ? ", kept after the upload, in the same RAM"
+                              : ", kept on the host after the upload";
   if (copy.Is(recording::kCast)) {
     absl::StrAppend(&detail, ", cast from ", std::string(Describe(copy.source_type).name), " to ",
                     std::string(Describe(copy.destination_type).name));
@@ -196,8 +198,12 @@ Words WordsOfCause(const Finding& finding) {
                     "Drop what was loaded once it is copied, or use it in place, through a view or "
                     "a mapping of the file.");
     case Cause::kKeptAfterUpload:
-      return OfCopy(finding,
-                    "Drop the host copy once it is uploaded, or load straight to the device.");
+      return OfCopy(
+          finding,
+          finding.facts.copy.shares_ram
+              ? "This GPU has no memory of its own, so an upload is a second copy in the "
+                "same RAM. Drop the host copy once it is uploaded, or load straight to the device."
+              : "Drop the host copy once it is uploaded, or load straight to the device.");
 
     case Cause::kOutlivedScope:
       return OfOutlived(

@@ -90,7 +90,9 @@ std::string AdviceOnSize(const OutOfMemory& failure) {
     return "Freeing all that this process holds would not have been enough" +
            (fits > 0 ? ": " + smaller : ".");
   return absl::StrCat("Drop ", FormatBytes(failure.lacking),
-                      " of what was there before this line runs, or move it to the host",
+                      " of what was there before this line runs",
+                      failure.facts.shares_ram ? ", on the GPU or on the host, which share one RAM"
+                                               : ", or move it to the host",
                       fits > 0 ? "; or " + smaller : ".");
 }
 

@@ -78,6 +78,18 @@ install_python_packages() {
   "${install[@]}" --compile-bytecode "$@"
 }
 
+# install_conda_packages FOLDER SPEC...: from conda-forge, without root. A folder that was made from
+# the same specs is left as it is.
+install_conda_packages() {
+  [[ $(cat "$1/specs" 2>/dev/null) == "${*:2}" ]] && return
+  command -v micromamba >/dev/null || die "put micromamba on PATH, to install: ${*:2}"
+  step "Installing ${*:2} into $1"
+  rm -rf "$1"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >&2 ||
+    die "micromamba cannot install: ${*:2}"
+  echo "${*:2}" >"$1/specs"
+}
+
 install_test_environment() {
   install_python_packages "$venv" -r "$checkout/tests/requirements.txt" &&
     install_python_packages "$cache/cuda-toolkit" -r "$checkout/tests/cuda/requirements.txt"

@@ -1,4 +1,4 @@
-if(WIN32)
+if(WIN32 OR CMAKE_CROSSCOMPILING)
   find_path(WHOHOLDS_GTEST_SOURCE_DIR googlemock/CMakeLists.txt PATHS /usr/src/googletest
             DOC "GoogleTest's source tree; fetched if there is none")
   whoholds_find_source(WHOHOLDS_GTEST_SOURCE_DIR googletest
@@ -23,6 +23,6 @@ endif()
 add_library(whoholds_test_main OBJECT gtest_main.cc)
 target_link_libraries(whoholds_test_main PUBLIC GTest::gtest)
 add_subdirectory(unit)
-if(NOT WIN32)
+if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(fuzz)
 endif()

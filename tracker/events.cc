@@ -107,7 +107,7 @@ BlockId Tracker::BeforeRemap(Range addresses, bool stays_mapped) {
   if (block == nullptr || !block->IsMapping()) return {};
   const bool whole = offset == 0 && block->links().pieces.size() == 1 &&
                      block->links().pieces[0] == block->Whole() &&
-                     RoundUp(block->size, kPageSize) == addresses.WholePages().size();
+                     RoundUp(block->size, PageSize()) == addresses.WholePages().size();
   if (whole && !stays_mapped) {
     core_->blocks.Lift(*block);
     return block->id;

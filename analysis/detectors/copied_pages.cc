@@ -46,6 +46,7 @@ std::vector<CopiedPart> PartsOf(Run& run, const Trees& trees, const Recording& c
   if (groups.empty()) return {};
   Lifespan lifetime{child.header.started, trees.EndOf(child)};
   const recording::CopiedSamples seen = SeenByOthers(run, trees, child, lifetime.end);
+  const uint64_t page_size = std::max(child.header.page_size, kSmallestPage);
   std::vector<CopiedPart> parts;
   for (size_t i = 0; i < std::min(groups.size(), seen.size()); ++i) {
     const auto& [record, tail] = groups[i];
@@ -54,8 +55,8 @@ std::vector<CopiedPart> PartsOf(Run& run, const Trees& trees, const Recording& c
     if (copied < policy::kFewestCopiedSamples || copied > samples || tail.size() < 8 * samples)
       continue;
     const uint64_t whole =
-        std::min(record.group.pages * kPageSize, policy::kMostPagesPerByte * record.group.bytes);
-    const uint64_t bytes = RoundDown(whole / samples * copied, kPageSize);
+        std::min(record.group.pages * page_size, policy::kMostPagesPerByte * record.group.bytes);
+    const uint64_t bytes = RoundDown(whole / samples * copied, page_size);
     if (bytes < policy::kSmallestPart.Of(min_finding) ||
         IsFromImport(run, child, record.group.lines))
       continue;

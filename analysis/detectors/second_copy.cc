@@ -13,6 +13,7 @@
 #include "analysis/heap/holder_paths.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
+#include "analysis/run/device_sites.h"
 #include "analysis/tables/files.h"
 #include "analysis/tables/peak.h"
 #include "analysis/words.h"
@@ -162,6 +163,7 @@ Facts FactsOf(Run& run, const Part& part) {
                                 site.destination_allocator == recording::Allocator::kTorchMmap,
                    .touches_device =
                        std::max(site.source_memory, site.destination_memory) == Memory::kDevice,
+                   .shares_ram = HasIntegratedGpu(*part.image),
                    .was_compared = part.was_compared,
                    .open = part.open,
                    .loads_state = loads_state,

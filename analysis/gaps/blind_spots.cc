@@ -43,6 +43,9 @@ constexpr auto kSubjects = std::to_array<Subject>({
     {"cupti", {}},
     {"cuda details", {}},
     {"cuda graph nodes", {}},
+    // What then fails has a note of its own.
+    {recording::kNewerPython, {}},
+    {recording::kNewerTorch, {}},
     {"huge pages", {}},
     {"peak", {}},
     {"pages", {}},

@@ -124,6 +124,21 @@ std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> us
   return shares;
 }
 
+uint64_t MostWithHost(const Run& run, std::span<const DeviceUse> uses, const Report& report) {
+  // Managed memory is mapped in the host too, and the kernel counts it there.
+  uint64_t managed = 0;
+  for (const DeviceUse& use : uses)
+    managed += use.record.at_peak.by_kind[static_cast<size_t>(recording::DeviceKind::kManaged)];
+  const Levels levels = LevelsOf(run, uses);
+  uint64_t most = Most(levels);
+  for (const Sample& sample : report.timeline) {
+    const uint64_t host = sample.bytes.HostTotal();
+    const uint64_t device = LevelAt(levels, sample.seconds);
+    most = std::max(most, host + device - std::min({managed, host, device}));
+  }
+  return most;
+}
+
 void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,
                     std::span<const DeviceUse> pinned, Report& report) {
   Add(LevelsOf(run, devices), LevelsOf(run, pinned), report.timeline, report.peak);

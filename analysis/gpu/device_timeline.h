@@ -18,6 +18,9 @@ uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses);
 // What each had of that.
 std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> uses);
 
+// With the host's memory, for a GPU that shares it. Call it after AddToTimelines.
+uint64_t MostWithHost(const Run& run, std::span<const DeviceUse> uses, const Report& report);
+
 // To the samples and the peak of the run and of each process.
 void AddToTimelines(const Run& run, std::span<const DeviceUse> devices,
                     std::span<const DeviceUse> pinned, Report& report);

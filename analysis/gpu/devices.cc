@@ -183,9 +183,12 @@ void DescribeDevices(Run& run, Report& report) {
     }
   }
   if (!used_driver && on_devices.empty()) return;
-  for (const auto& [key, uses] : by_device) report.devices.push_back(Describe(run, uses));
-  if (!pinned.empty()) report.pinned = Describe(run, pinned);
   AddToTimelines(run, on_devices, pinned, report);
+  for (const auto& [key, uses] : by_device) {
+    Device& device = report.devices.emplace_back(Describe(run, uses));
+    if (uses[0].record.is_integrated != 0) device.peak_with_host = MostWithHost(run, uses, report);
+  }
+  if (!pinned.empty()) report.pinned = Describe(run, pinned);
   AddHolders(run, report);
   AddGraphs(run, report);
   report.out_of_memory = FindOutOfMemory(run);

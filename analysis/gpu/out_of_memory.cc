@@ -106,7 +106,8 @@ std::optional<OutOfMemory> FindOutOfMemory(Run& run) {
       .holders = RowsByLine(run, moment, stacks),
       .lacking = asked - usable,
       .account = AccountOfDevice(run, RowsOfDevice(run, moment, moment.total), moment.total),
-      .facts = {.hit_limit = last.room.free >= asked + policy::kKeptBackByDriver}};
+      .facts = {.hit_limit = last.room.free >= asked + policy::kKeptBackByDriver,
+                .shares_ram = HasIntegratedGpu(*image)}};
   for (const Recording* each : run.images())
     out.count += RefusalOf(*each).value_or(FailureRecord{}).count;
   for (size_t i = 0; i < stacks.size(); ++i)

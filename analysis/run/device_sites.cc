@@ -153,4 +153,9 @@ std::vector<Holder> RowsByLine(Run& run, const DeviceMoment& at,
   return rows;
 }
 
+bool HasIntegratedGpu(const Recording& image) {
+  return std::ranges::any_of(image.All<recording::DeviceRecord>(),
+                             [](const auto& each) { return each.record.is_integrated != 0; });
+}
+
 }  // namespace whoholds::analysis

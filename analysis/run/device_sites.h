@@ -48,4 +48,7 @@ std::string WorkspaceOf(Run& run, StackRef stack, uint64_t bytes = UINT64_MAX);
 std::vector<Holder> RowsByLine(Run& run, const DeviceMoment& moment,
                                std::vector<recording::StackId>& stacks);
 
+// Whether its GPU takes memory from the host's RAM, as those of Jetson and DGX Spark do.
+bool HasIntegratedGpu(const Recording& image);
+
 }  // namespace whoholds::analysis

@@ -11,6 +11,8 @@
 namespace whoholds::analysis {
 namespace {
 
+constexpr uint32_t kMostOnHost = 1U << 16;
+
 struct Role {
   std::string name;
   bool numbered = false;
@@ -58,12 +60,16 @@ Role RoleOf(Run& run, const Member* member, const Recording& image) {
 
 std::map<const Recording*, int64_t> RanksOf(const Run& run) {
   std::map<const Recording*, recording::Rank> found;
-  uint32_t innermost = UINT32_MAX;
+  const auto depth = [](recording::Rank rank) { return std::pair(rank.size == 1, rank.source); };
+  std::pair innermost(true, UINT32_MAX);
+  int64_t ranks_per_host = 0;
   for (const Recording* image : run.images()) {
     const auto records = image->All<recording::RankRecord>();
     if (records.empty() || records[0].record.rank.source == 0) continue;
     found[image] = records[0].record.rank;
-    innermost = std::min(innermost, found[image].source);
+    innermost = std::min(innermost, depth(found[image]));
+    if (found[image].source == recording::kLocalRanks)
+      ranks_per_host = std::max(ranks_per_host, int64_t{found[image].number % kMostOnHost} + 1);
   }
   // Kubeflow gives torchrun itself a RANK, which is the node's.
   std::map<std::pair<std::string, int64_t>, recording::Rank> by_process;
@@ -83,7 +89,7 @@ std::map<const Recording*, int64_t> RanksOf(const Run& run) {
   // Under srun, torchrun has a rank of Slurm's, and only its children are the job's ranks.
   std::map<const Recording*, int64_t> ranks;
   for (const auto& [image, rank] : found) {
-    if (rank.source == innermost) ranks[image] = rank.number;
+    if (depth(rank) == innermost) ranks[image] = (rank.node * ranks_per_host) + rank.number;
   }
   // A child that was killed young, or that was given another environment, is its parent's.
   std::map<std::pair<std::string, int64_t>, int64_t> by_pid;

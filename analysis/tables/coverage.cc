@@ -180,8 +180,8 @@ std::vector<Coverage> ListCoverage(const Run& run, std::span<const Unwatched> un
                                                    : "no watched interpreter made a large block");
   rows.AddIfSilent("holders", false,
                    recording::IsWindowsPath(largest->directory)
-                       ? "on Windows they are found only in CPython 3.10 to 3.14 with the GIL"
-                       : "outside CPython 3.10 to 3.14 with the GIL, they need --native-holders");
+                       ? "on Windows they are found only in CPython 3.10 to 3.15 with the GIL"
+                       : "outside CPython 3.10 to 3.15 with the GIL, they need --native-holders");
   rows.AddMootIfSilent("torch", "no torch made a large tensor");
   rows.AddMootIfSilent("cuda", "no CUDA driver was used, or --cuda was off");
   return rows.Take();

@@ -85,7 +85,8 @@ void Merge(const Json& json, analysis::Device& device) {
                 .remainder = 0,
                 .mean_utilisation = json.at("mean_utilisation"),
                 .peak_utilisation = json.at("peak_utilisation")};
-  if (device.polled && polled.whole_device) return;
+  // The whole of an integrated GPU's memory is the host's too, which is counted already.
+  if (polled.whole_device && (device.polled || device.peak_with_host)) return;
   if (device.polled && !device.polled->whole_device) {
     polled.peak += device.polled->peak;
     polled.last += device.polled->last;

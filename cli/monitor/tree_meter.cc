@@ -173,7 +173,7 @@ void TreeMeter::Carry(Member& member, const ProcessStat& stat, const Residency& 
   shares.uss = std::min(SaturatingSub(shares.uss + Sum(shares.pss), before), Sum(shares.pss));
   if (living_.size() > 1) {
     change.doubt +=
-        shrunk + SaturatingSub(SaturatingSub(stat.faults, member.stat.faults) * kPageSize, grown);
+        shrunk + SaturatingSub(SaturatingSub(stat.faults, member.stat.faults) * PageSize(), grown);
   }
   member.stat = stat;
   member.residency = now;
@@ -201,7 +201,7 @@ bool TreeMeter::WantsSweep(MachineTime now, bool calm) const {
 recording::Work TreeMeter::WorkOfSweep() const {
   // The kernel goes through each page's own record, which costs more than asking if it is there.
   recording::Work work{.calls = kCallsToSweepOne * living_.size()};
-  for (const auto& [pid, member] : living_) work.items += Sum(member.residency.rss) / kPageSize;
+  for (const auto& [pid, member] : living_) work.items += Sum(member.residency.rss) / PageSize();
   return work;
 }
 

@@ -27,7 +27,9 @@ std::string RankPlace::FolderName() const {
 
 std::optional<RankPlace> OwnRankPlace() {
   const recording::Rank rank = recording::FindRank(Variable);
-  if (rank.source == 0 || rank.size == 1) return std::nullopt;
+  // A number within one host cannot name a folder that all hosts share.
+  if (rank.source == 0 || rank.source == recording::kLocalRanks || rank.size == 1)
+    return std::nullopt;
   const auto count = [](std::string_view name) {
     return recording::WholeNumber(Variable(name)).value_or(0);
   };

@@ -80,7 +80,7 @@ void CheckPython(Checklist& list, const std::string& named) {
   }
   const std::string bytes = absl::StrCat(kProbeBytes);
   CheckProbe(list, "python", *version, {python, "-c", kPythonProbe, bytes},
-             "use CPython 3.10 to 3.14, in a build with the GIL");
+             "use CPython 3.10 to 3.15, in a build with the GIL");
 
   const absl::StatusOr<std::string> torch =
       Ask({python, "-W", "ignore", "-c", "import torch; print('torch', torch.__version__)"});

@@ -16,8 +16,9 @@ inline constexpr int kCaptureWrongThread = 908;
 inline constexpr uint64_t kPerThreadStream = 2;
 inline constexpr uint64_t kPerThreadLookup = 2;
 inline constexpr uint64_t kLastSpecialStream = 2;
-inline constexpr int kManaged = 2;      // An allocation's type.
-inline constexpr int kReservedNow = 5;  // An attribute of a pool.
+inline constexpr int kManaged = 2;        // An allocation's type.
+inline constexpr int kReservedNow = 5;    // An attribute of a pool.
+inline constexpr int kIsIntegrated = 18;  // An attribute of a device.
 inline constexpr uint32_t kLayeredArray = 0x01 | 0x04;
 inline constexpr uint32_t kUnbackedArray = 0x40 | 0x80;
 

@@ -15,6 +15,7 @@ constinit DriverFunction get_device{"cuCtxGetDevice"};
 constinit DriverFunction get_count{"cuDeviceGetCount"};
 constinit DriverFunction get_primarys_state{"cuDevicePrimaryCtxGetState"};
 constinit DriverFunction get_uuid{"cuDeviceGetUuid_v2"};
+constinit DriverFunction get_attribute{"cuDeviceGetAttribute"};
 constinit DriverFunction get_name{"cuDeviceGetName"};
 
 // Rises when a context ends, since another may then get its handle.
@@ -31,12 +32,14 @@ struct Identity {
   int device = 0;
   std::array<uint8_t, 16> uuid{};
   std::array<char, 64> model{};
+  int is_integrated = 0;
 };
 
 Identity IdentityOf(int device) {
   Identity identity{device};
   get_uuid(identity.uuid.data(), device);
   get_name(identity.model.data(), static_cast<int>(identity.model.size() - 1), device);
+  get_attribute(&identity.is_integrated, abi::kIsIntegrated, device);
   return identity;
 }
 
@@ -52,6 +55,7 @@ void Introduce(int device, const Identity& identity) {
     recording::DeviceRecord& record = t.devices().meter().Of(device);
     record.uuid = identity.uuid;
     record.model = identity.model;
+    record.is_integrated = identity.is_integrated;
     verifies = t.options().verify_device;
   });
   if (verifies) StartReading();

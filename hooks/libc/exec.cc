@@ -24,7 +24,7 @@
 #include "hooks/libc/unwatched_note.h"
 #include "platform/linux/executable.h"
 #include "platform/linux/keeper.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/modules.h"
 #include "platform/process.h"
 #include "recording/options/options.h"
@@ -110,16 +110,17 @@ platform::Executable Examine(const Program& program, const char* search_path) {
 
 // The loader complains aloud about a library that it cannot open or map, as after a chroot.
 bool FindLibrary(Plan& plan) {
-  const int64_t error = -platform::Syscall(SYS_access, inheritance->library.c_str(), R_OK);
+  const int64_t error =
+      -platform::Syscall(SYS_faccessat, AT_FDCWD, inheritance->library.c_str(), R_OK);
   if (error != EACCES) return error == 0;
   plan.copy = platform::AskForLibrary(inheritance->place.folder);
-  return platform::Syscall(SYS_access, plan.copy.library.data(), R_OK | X_OK) == 0;
+  return platform::Syscall(SYS_faccessat, AT_FDCWD, plan.copy.library.data(), R_OK | X_OK) == 0;
 }
 
 [[gnu::noinline]] Plan PlanFor(const Program& program, char* const* environment) {
   Plan plan;
   if (inheritance == nullptr || has_stopped || platform::MayBeConfined() ||
-      platform::Syscall(SYS_access, program.path, F_OK) == -EFAULT ||
+      platform::Syscall(SYS_faccessat, AT_FDCWD, program.path, F_OK) == -EFAULT ||
       SurveyEnvironment(environment).has_handoff) {
     return plan;
   }
@@ -312,8 +313,12 @@ WHOHOLDS_HOOK("fexecve", int, Fexecve, (int fd, char* const* argv, char* const* 
 
 WHOHOLDS_HOOK("execveat", int, Execveat,
               (int fd, const char* path, char* const* argv, char* const* envp, int flags)) {
-  return Replace({.path = path, .folder = fd}, envp,
-                 [&](char* const* given) { return real::execveat(fd, path, argv, given, flags); });
+  return Replace({.path = path, .folder = fd}, envp, [&](char* const* given) {
+    // glibc has had the function only since 2.34, but a program may find ours by dlsym.
+    return real::execveat.address != nullptr
+               ? real::execveat(fd, path, argv, given, flags)
+               : static_cast<int>(real::syscall(SYS_execveat, fd, path, argv, given, flags));
+  });
 }
 
 #define WHOHOLDS_SPAWN_HOOK(name, searches)                                                    \

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::hooks {
 namespace {

@@ -3,37 +3,23 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <atomic>
 #include <string_view>
 
 #include "hooks/cuda/cupti.h"
 #include "hooks/cuda/wrappers.h"
 #include "hooks/hook.h"
 #include "hooks/libc/real.h"
+#include "platform/linux/processor.h"
 #include "platform/modules.h"
 
 namespace whoholds::hooks {
 namespace {
 
-using Lookup = void*(void*, const char*);
-using GetVariable = char*(const char*);
+using real::Lookup;
 
-constinit std::atomic<Lookup*> next_lookup{nullptr};
-constinit std::atomic<GetVariable*> next_getenv{nullptr};
-constinit std::atomic<GetVariable*> next_secure_getenv{nullptr};
-
-// It may run before anything else, a sanitizer's start-up included, so it calls only the loader.
 Lookup* NextLookup() {
-  if (Lookup* known = next_lookup.load(std::memory_order_acquire)) return known;
-  auto* libc = reinterpret_cast<Lookup*>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
-  if (libc == nullptr)
-    libc = reinterpret_cast<Lookup*>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
-  // Another preloaded library may hook these too. None follows a shim that was loaded after libc.
-  void* next = libc(RTLD_NEXT, "dlsym");
-  void* where = next != nullptr ? RTLD_NEXT : RTLD_DEFAULT;
-  next_getenv = reinterpret_cast<GetVariable*>(libc(where, "getenv"));
-  next_secure_getenv = reinterpret_cast<GetVariable*>(libc(where, "secure_getenv"));
-  return next_lookup = next != nullptr ? reinterpret_cast<Lookup*>(next) : libc;
+  if (real::dlsym.address == nullptr) real::FindAll();
+  return real::dlsym.address;
 }
 
 // Whether a look-up there would find the real library, going by a symbol that we do not export.
@@ -102,37 +88,14 @@ extern "C" [[gnu::used]] Lookup* whoholds_choose_lookup(void* library, const cha
 }
 
 // The loader takes the caller from the return address, so this must end in a jump.
-asm(R"(
-  .pushsection .text
-  .globl dlsym
-  .type dlsym, @function
-dlsym:
-  .cfi_startproc
-  endbr64
-  sub $24, %rsp
-  .cfi_adjust_cfa_offset 24
-  mov %rdi, (%rsp)
-  mov %rsi, 8(%rsp)
-  mov 24(%rsp), %rdx
-  call whoholds_choose_lookup
-  mov (%rsp), %rdi
-  mov 8(%rsp), %rsi
-  add $24, %rsp
-  .cfi_adjust_cfa_offset -24
-  jmp *%rax
-  .cfi_endproc
-  .size dlsym, . - dlsym
-  .popsection
-)");
+WHOHOLDS_ROUTED_ENTRY(".globl", "dlsym", "whoholds_choose_lookup");
 
 WHOHOLDS_HOOK("getenv", char*, Getenv, (const char* name)) {
-  NextLookup();
-  return OrInjection(next_getenv.load()(name), name, __builtin_return_address(0));
+  return OrInjection(real::getenv(name), name, __builtin_return_address(0));
 }
 
 WHOHOLDS_HOOK("secure_getenv", char*, SecureGetenv, (const char* name)) {
-  NextLookup();
-  return OrInjection(next_secure_getenv.load()(name), name, __builtin_return_address(0));
+  return OrInjection(real::secure_getenv(name), name, __builtin_return_address(0));
 }
 
 }  // namespace whoholds::hooks

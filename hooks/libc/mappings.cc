@@ -14,11 +14,15 @@ using tracker::IsLarge;
 using tracker::Observe;
 using tracker::Tracker;
 
+// MREMAP_DONTUNMAP and MADV_PAGEOUT, which came after Linux 4.18 and its headers.
+constexpr int kDontUnmap = 4;
+constexpr int kPageOut = 21;
+
 // The kernel refuses anything else, and then nothing is released.
 bool IsValid(const void* address, size_t length) {
   constexpr uint64_t kEndOfAddresses = uint64_t{1} << 57;
   const Range range = Range::At(address, length);
-  return range.begin % kPageSize == 0 && !range.empty() && range.end <= kEndOfAddresses;
+  return range.begin % PageSize() == 0 && !range.empty() && range.end <= kEndOfAddresses;
 }
 
 void Unmapping(void* address, size_t length) {
@@ -56,11 +60,11 @@ WHOHOLDS_HOOK("mremap", void*, Mremap,
               (void* address, size_t length, size_t new_length, int flags, ...)) {
   va_list rest;
   va_start(rest, flags);
-  void* target = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(rest, void*) : nullptr;
+  void* target = (flags & (MREMAP_FIXED | kDontUnmap)) != 0 ? va_arg(rest, void*) : nullptr;
   va_end(rest);
   // A length of zero asks for a second view of shared memory.
   const Range old = Range::At(address, length != 0 ? length : new_length);
-  const bool stays = length == 0 || (flags & MREMAP_DONTUNMAP) != 0;
+  const bool stays = length == 0 || (flags & kDontUnmap) != 0;
   recording::BlockId id{};
   if ((flags & MREMAP_FIXED) != 0) Unmapping(target, new_length);
   if (IsValid(address, old.size())) Observe([&](Tracker& t) { id = t.BeforeRemap(old, stays); });
@@ -74,7 +78,7 @@ WHOHOLDS_HOOK("mremap", void*, Mremap,
 
 WHOHOLDS_HOOK("madvise", int, Madvise, (void* address, size_t length, int advice)) {
   const bool discards = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
-                        advice == MADV_PAGEOUT;
+                        advice == kPageOut;
   if (discards && IsLarge(length) && IsValid(address, length)) {
     Observe([&](Tracker& t) { t.OnDiscard(Range::At(address, length)); });
   }

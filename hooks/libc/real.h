@@ -68,6 +68,9 @@
   X(prctl, int(int, ...)) \
   X(syscall, long(long, ...)) \
   X(dlclose, int(void*)) \
+  X(dlsym, Lookup) \
+  X(getenv, char*(const char*)) \
+  X(secure_getenv, char*(const char*)) \
   X(nanosleep, int(const timespec*, timespec*)) \
   X(clock_nanosleep, int(clockid_t, int, const timespec*, timespec*)) \
   X(usleep, int(useconds_t)) \
@@ -77,16 +80,17 @@
 
 namespace whoholds::hooks::real {
 
+using Lookup = void*(void*, const char*);
 using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*,
                   char* const*, char* const*);
 
-// Looks all of them up. The shim does it first thing, since a later dlsym would erase an error that
-// the host has yet to read.
+// Looks all of them up. Not by dlsym, which before glibc 2.34 calls calloc, and which erases an
+// error that the host has yet to read.
 void FindAll();
 
 template <typename Signature>
 struct Function {
-  // Only the loader's own calls come before FindAll.
+  // Only the loader's calls, and those of libraries that start earlier, come before FindAll.
   template <typename... Arguments>
   [[gnu::noinline, gnu::cold]] auto CallEarly(Arguments... arguments) const {
     FindAll();

@@ -18,7 +18,7 @@ namespace {
 using platform::FilterEffect;
 
 bool CanRead(Range range) {
-  for (uint64_t at = RoundDown(range.begin, kPageSize); at < range.end; at += kPageSize) {
+  for (uint64_t at = RoundDown(range.begin, kSmallestPage); at < range.end; at += kSmallestPage) {
     if (!platform::IsReadable(at)) return false;
   }
   return !range.empty();
@@ -85,7 +85,7 @@ int64_t Control(int option, uint64_t a, uint64_t b, Call call) {
 
 }  // namespace
 
-// Both are variadic, and on x86-64 they find their arguments where these do.
+// Both are variadic, and on x86-64 and aarch64 they find their arguments where these do.
 
 WHOHOLDS_HOOK("prctl", int, Prctl, (int option, uint64_t a, uint64_t b, uint64_t c, uint64_t d)) {
   return static_cast<int>(Control(option, a, b, [&] { return real::prctl(option, a, b, c, d); }));

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "platform/linux/keeper.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/range.h"
 #include "recording/writer.h"
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "hooks/torch/rtti.h"
+#include "platform/linux/processor.h"
 #include "platform/regions.h"
 #include "recording/known_libraries.h"
 
@@ -33,13 +34,15 @@ bool IsScanned(const Region& region) {
          !region.name.starts_with("[v");
 }
 
-// libc keeps the stacks of ended threads. Each has a control block at its top that points to
-// itself.
-std::optional<uint64_t> ControlBlockAtTopOf(Range stack) {
-  const auto words = torch::Words<kPageSize / 8>(stack.end - kPageSize);
-  for (size_t i = 0; i < words.size(); i += 8) {
-    const uint64_t address = stack.end - kPageSize + (i * 8);
-    if (words[i] == address && words[i + 2] == address) return address;
+// libc keeps the stacks of ended threads. Each has the thread's record near its top.
+std::optional<uint64_t> ThreadRecordAtTopOf(Range stack) {
+  constexpr uint64_t kSearched = 4 * kKiB;
+  const auto words = torch::Words<kSearched / 8>(stack.end - kSearched);
+  for (size_t i = 0; i + 3 <= words.size(); ++i) {
+    if (const auto record = platform::processor::ThreadRecordShownBy(
+            stack.end - kSearched + (i * 8), std::span(words).subspan(i).first<3>())) {
+      return record;
+    }
   }
   return std::nullopt;
 }
@@ -55,14 +58,15 @@ void PaintStacks(Range region, bool is_stack, std::span<const ThreadState> threa
   if (is_stack && lowest != region.end) {
     canvas.Erase({region.begin, RoundDown(lowest, 8)});
   } else if (is_stack && has_all_threads && !in_use) {
-    if (const auto top = ControlBlockAtTopOf(region)) canvas.Erase({region.begin, *top});
+    if (const auto top = ThreadRecordAtTopOf(region)) canvas.Erase({region.begin, *top});
   }
   for (const ThreadState& thread : threads) {
     if (region.Contains(thread.at.sp)) {
       canvas.Assign(region.Clip({RoundDown(thread.stack_from, 8), region.end}),
                     {Area::kStack, &thread});
     } else if (region.Contains(thread.control_block)) {
-      canvas.Assign(region.Clip({thread.control_block - kUsualThreadLocals, thread.control_block}),
+      canvas.Assign(region.Clip(platform::processor::ThreadLocalsAt(thread.control_block,
+                                                                    kUsualThreadLocals)),
                     {Area::kThreadLocals, &thread});
     }
   }

@@ -142,8 +142,8 @@ void PointerGraph::ReadWritten(Range range,
         continue;
       }
       // Some of its pages are protected.
-      for (uint64_t page = RoundDown(at, kPageSize); page < piece.end; page += kPageSize) {
-        const Range part = piece.Clip(Range::Of(page, kPageSize));
+      for (uint64_t page = RoundDown(at, kSmallestPage); page < piece.end; page += kSmallestPage) {
+        const Range part = piece.Clip(Range::Of(page, kSmallestPage));
         if (platform::ReadMemory(part, buffer_.data()))
           visit(part.begin, std::span(buffer_).first(part.size() / 8));
       }
@@ -189,7 +189,7 @@ void PointerGraph::ScanNodes() {
     Range batch = nodes_[index].range;
     uint32_t end = index;
     for (; end < nodes_.size() && nodes_[end].block == nullptr &&
-           nodes_[end].range.begin < batch.end + kPageSize &&
+           nodes_[end].range.begin < batch.end + kSmallestPage &&
            nodes_[end].range.end <= batch.begin + kBatch;
          ++end) {
       batch.end = nodes_[end].range.end;

@@ -142,10 +142,10 @@ class Census {
         ((total_bytes_ + bytes) / kBytesPerType) - (total_bytes_ / kBytesPerType);
     if (steps > 0) open_types_.emplace_back(TypeOf(object), steps * kBytesPerType);
     total_bytes_ += bytes;
-    const uint64_t page = RoundDown(AddressOf(object), kPageSize);
+    const uint64_t page = RoundDown(AddressOf(object), PageSize());
     // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
-    if (page != last_page_ && pages_.Get(page / (kPageSize / 16)) == kUnseen) {
-      pages_.Set(page / (kPageSize / 16), kSeen);
+    if (page != last_page_ && pages_.Get(page / (PageSize() / 16)) == kUnseen) {
+      pages_.Set(page / (PageSize() / 16), kSeen);
       open_.pages.push_back(page);
     }
     last_page_ = page;

@@ -130,7 +130,7 @@ std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, con
   if (MayReachOtherwise(code, text, is_global, false) || MayBeGuard(value)) return std::nullopt;
   const auto line_at = [&](uint32_t at) {
     return static_cast<uint32_t>(
-        std::max(0, TheInterpreter()->line_at(code, static_cast<int>(size_of::kInstruction * at))));
+        TheInterpreter()->LineAt(code, static_cast<int>(size_of::kInstruction * at)));
   };
   const std::optional<Bytecode::Use> use = bytecode->LastUse(variable, *offset);
   if (!use) return std::nullopt;

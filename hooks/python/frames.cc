@@ -16,6 +16,26 @@ const Object* NameOf(const Object* code, const Layout& layout) {
   return Field<const Object*>(code, layout.code_name);
 }
 
+std::string_view LineTableOf(const Object* code, const Layout& layout) {
+  const Object* lines = AsUsual(Field<const Object*>(code, layout.code_lines), layout);
+  return {reinterpret_cast<const char*>(lines) + offset::kBytesData, LengthOf(lines)};
+}
+
+// In bytes from the function's first instruction.
+uint64_t PositionOf(const void* frame, const Object* code, const Layout& layout) {
+  if (layout.position_is_index)
+    return size_of::kInstruction * Field<int32_t>(frame, layout.frame_position);
+  uint64_t first = reinterpret_cast<uint64_t>(code) + *layout.code_instructions;
+  if (layout.code_copies) {
+    const auto copy = Field<uint32_t>(frame, *layout.frame_copy_index);
+    if (copy != 0) {
+      first = Field<uint64_t>(Field<const void*>(code, *layout.code_copies),
+                              offset::kCopiesItems + (sizeof first * copy));
+    }
+  }
+  return Field<uint64_t>(frame, layout.frame_position) - first;
+}
+
 // "Block" for "build.<locals>.Block.forward".
 std::string OwnerOf(const Object* code, const Layout& layout) {
   if (!layout.code_qualified_name) return "";
@@ -27,12 +47,10 @@ std::string OwnerOf(const Object* code, const Layout& layout) {
 
 // By content, since a code object's address is reused as soon as it is freed.
 [[gnu::noinline]] uint64_t HashOf(const Object* code, const Layout& layout) {
-  const auto* lines = Field<const char*>(code, layout.code_lines);
-  const auto size = Field<size_t>(lines, offset::kObjectLength);
-  uint64_t key = Field<uint32_t>(code, layout.code_first_line) | (size << 32);
-  for (const std::string_view part :
-       {RawText(FileOf(code, layout)).first, RawText(NameOf(code, layout)).first,
-        std::string_view(lines + offset::kBytesData, std::min<size_t>(size, 240))}) {
+  const std::string_view lines = LineTableOf(code, layout);
+  uint64_t key = Field<uint32_t>(code, layout.code_first_line) | (lines.size() << 32);
+  for (const std::string_view part : {RawText(FileOf(code, layout)).first,
+                                      RawText(NameOf(code, layout)).first, lines.substr(0, 240)}) {
     key = XXH3_64bits_withSeed(part.data(), std::min<size_t>(part.size(), 4096), key);
   }
   return key;
@@ -46,13 +64,13 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
     uint64_t key;
   };
   static constinit std::array<Known, 256> known{};
-  const auto* lines = Field<const char*>(code, layout.code_lines);
+  const std::string_view lines = LineTableOf(code, layout);
   const std::string_view file = RawText(FileOf(code, layout), layout).first;
-  std::array<uint64_t, 6> marks = {reinterpret_cast<uint64_t>(lines),
-                                   reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
-                                   reinterpret_cast<uint64_t>(NameOf(code, layout)),
-                                   Field<uint32_t>(code, layout.code_first_line) |
-                                       (Field<uint64_t>(lines, offset::kObjectLength) << 32)};
+  std::array<uint64_t, 6> marks = {
+      reinterpret_cast<uint64_t>(lines.data()),
+      reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
+      reinterpret_cast<uint64_t>(NameOf(code, layout)),
+      Field<uint32_t>(code, layout.code_first_line) | (lines.size() << 32)};
   if (file.size() < 16) return HashOf(code, layout);
   __builtin_memcpy(&marks[4], file.data() + file.size() - 16, 16);
   Known& slot = known[(reinterpret_cast<uint64_t>(code) * 0x9e3779b97f4a7c15U) >> 56];
@@ -79,18 +97,13 @@ class PythonFrames final : public tracker::ScriptFrames {
         continue;
       }
       const Object* code = CodeOfFrame(frame, layout);
-      if (code == nullptr || TypeOf(code) != python->code_type) break;
+      if (code == nullptr || TypeOf(AsUsual(code, layout)) != python->code_type) break;
       // The frame that the interpreter puts around __init__ has one str as its name and its file.
       if (layout.has_init_frames && FileOf(code, layout) == NameOf(code, layout)) continue;
-      const uint64_t position =
-          layout.position_is_index
-              ? size_of::kInstruction * Field<int32_t>(frame, layout.frame_position)
-              : Field<uint64_t>(frame, layout.frame_position) - reinterpret_cast<uint64_t>(code) -
-                    *layout.code_instructions;
       out[depth++] = {
           .code = code,
           .code_key = KeyOf(code, layout),
-          .position = static_cast<uint32_t>(position),
+          .position = static_cast<uint32_t>(PositionOf(frame, code, layout)),
           .entry = layout.frames_are_objects ||
                    (layout.frame_is_entry && Field<bool>(frame, *layout.frame_is_entry))};
     }
@@ -104,8 +117,8 @@ class PythonFrames final : public tracker::ScriptFrames {
   }
 
   uint32_t LineOf(const Frame& frame) override {
-    return std::max(0, TheInterpreter()->line_at(static_cast<const Object*>(frame.code),
-                                                 static_cast<int>(frame.position)));
+    return TheInterpreter()->LineAt(static_cast<const Object*>(frame.code),
+                                    static_cast<int>(frame.position));
   }
 };
 

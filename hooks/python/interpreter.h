@@ -31,7 +31,11 @@ struct Interpreter {
   const Object* code_type;
   int (*is_initialized)();
   void* (*this_thread_state)();
-  int (*line_at)(const Object* code, int offset);
+  int (*address_to_line)(const Object* code, int offset);
+  int (*address_to_location)(const Object* code, int offset, int*, int*, int*, int*);
+
+  // Of the instruction at so many bytes. Zero if it has none.
+  uint32_t LineAt(const Object* code, int offset) const;
 };
 
 // Null until a supported one was noticed.
@@ -44,6 +48,12 @@ inline const Object* TypeOf(const Object* object) {
 }
 inline uint64_t LengthOf(const Object* object) {
   return Field<uint64_t>(object, offset::kObjectLength);
+}
+
+// For the readers of stacks: the object as if its header had the usual length.
+inline const Object* AsUsual(const Object* object, const Layout& layout) {
+  return reinterpret_cast<const Object*>(reinterpret_cast<const char*>(object) +
+                                         layout.longer_header);
 }
 
 // Null if the thread runs no Python code.
@@ -68,8 +78,9 @@ inline const Object* CodeOfFrame(const void* frame, const Layout& layout) {
 std::pair<std::string_view, int> RawText(const Object* text);
 // The same, inline: a stack walk needs it for every frame.
 inline std::pair<std::string_view, int> RawText(const Object* text, const Layout& layout) {
-  const size_t length = LengthOf(text);
-  const auto state = Field<uint32_t>(text, offset::kTextState);
+  const size_t length = LengthOf(AsUsual(text, layout));
+  const auto state =
+      Field<uint32_t>(AsUsual(text, layout), offset::kTextState) >> layout.text_flags_shift;
   const int width = static_cast<int>((state & kTextWidthBits) >> std::countr_zero(kTextWidthBits));
   const bool compact = (state & kTextIsCompact) != 0;
   const bool ascii = (state & kTextIsAscii) != 0;

@@ -37,7 +37,8 @@ const void* FrameIn(const Object* object) {
       type == py.PyGen_Type || type == py.PyCoro_Type || type == py.PyAsyncGen_Type;
   if (!is_generator || !layout.generator_frame) return nullptr;
   // A finished generator's frame still has its old pointers, but nothing refers through them.
-  if (Field<int8_t>(object, *layout.generator_state) >= kFirstFinishedState) return nullptr;
+  if (Field<int8_t>(object, *layout.generator_state) >= *layout.first_finished_state)
+    return nullptr;
   return reinterpret_cast<const char*>(object) + *layout.generator_frame;
 }
 

@@ -210,7 +210,8 @@ int PendingCall(void* /*unused*/) {
 
 bool WantsCall(Tracker& tracker) {
   const Interpreter* interpreter = TheInterpreter();
-  if (interpreter == nullptr || state == State::kDone) return false;
+  if (interpreter == nullptr || interpreter->layout.is_free_threaded || state == State::kDone)
+    return false;
   if (state == State::kNoInterpreter) {
     state = State::kReady;
     if (!LoadApi(*interpreter)) GiveUp(tracker, "this interpreter does not export what is needed");

@@ -1,5 +1,6 @@
 // LibTorch's storages and copies, through the symbols that every version from 2.3 on exports.
 
+#include <array>
 #include <atomic>
 
 #include "hooks/hook.h"
@@ -9,6 +10,18 @@
 #include "platform/modules.h"
 
 namespace whoholds::hooks::torch {
+
+// Stands for a class that is returned through memory. The address of that is an extra first
+// argument on x86-64, but has a register of its own on aarch64. The constructor has no definition,
+// so a hook cannot copy one by mistake.
+struct Returned {
+  Returned(const Returned&);
+  Returned& operator=(const Returned&) = delete;
+  ~Returned() = default;
+
+  std::array<uint64_t, 4> words;
+};
+
 namespace {
 
 using tracker::Observe;
@@ -49,17 +62,17 @@ Signature* Real() {
   return reinterpret_cast<Signature*>(known);
 }
 
-// The result is returned through `result`, and `node` is passed by address.
+// `node` is passed by address.
 template <const char* kSymbol>
-void* Unpack(void* result, const Handle* saved, void* node) {
+Returned Unpack(const Handle* saved, void* node) {
   OnUnpack(*saved);
-  return Real<kSymbol, decltype(Unpack<kSymbol>)>()(result, saved, node);
+  return Real<kSymbol, decltype(Unpack<kSymbol>)>()(saved, node);
 }
 
 template <const char* kSymbol, typename... Words>
-void* Backward(Words... words) {
+Returned Backward(Words... words) {
   Observe([](Tracker& t) { t.OnBackward(); });
-  void* result = Real<kSymbol, void*(Words...)>()(words...);
+  Returned result = Real<kSymbol, Returned(Words...)>()(words...);
   Observe([](Tracker& t) { t.AfterBackward(); });
   return result;
 }
@@ -117,10 +130,10 @@ WHOHOLDS_HOOK("_ZN5torch27get_cpp_stacktraces_enabledEv", bool, WantsStackTraces
   return Real<kErrorSymbol, bool()>()();
 }
 
-WHOHOLDS_HOOK("_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator8allocateEm",
-              uint64_t*, PluggedAllocate, (uint64_t* result, void* allocator, size_t size)) {
-  Real<kPluggedAllocateSymbol, decltype(PluggedAllocate)>()(result, allocator, size);
-  OnPluggedTensor(result, size);
+WHOHOLDS_HOOK("_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator8allocateEm", Returned,
+              PluggedAllocate, (void* allocator, size_t size)) {
+  Returned result = Real<kPluggedAllocateSymbol, decltype(PluggedAllocate)>()(allocator, size);
+  OnPluggedTensor(result.words.data(), size);
   return result;
 }
 
@@ -137,36 +150,35 @@ WHOHOLDS_HOOK("_ZN2at6native5copy_ERNS_6TensorERKS1_b", Handle&, Copy,
   return result;
 }
 
-WHOHOLDS_HOOK("_ZNK5torch8autograd13SavedVariable6unpackESt10shared_ptrINS0_4NodeEE", void*,
-              UnpackShared, (void* result, const Handle* saved, void* node)) {
-  return Unpack<kUnpackSymbol>(result, saved, node);
+WHOHOLDS_HOOK("_ZNK5torch8autograd13SavedVariable6unpackESt10shared_ptrINS0_4NodeEE", Returned,
+              UnpackShared, (const Handle* saved, void* node)) {
+  return Unpack<kUnpackSymbol>(saved, node);
 }
 
 WHOHOLDS_HOOK(
     "_ZNK5torch8autograd13SavedVariable6unpackEN3c1013intrusive_ptrINS0_4NodeENS2_"
     "6detail34intrusive_target_default_null_typeIS4_EEEE",
-    void*, UnpackIntrusive, (void* result, const Handle* saved, void* node)) {
-  return Unpack<kIntrusiveUnpackSymbol>(result, saved, node);
+    Returned, UnpackIntrusive, (const Handle* saved, void* node)) {
+  return Unpack<kIntrusiveUnpackSymbol>(saved, node);
 }
 
 WHOHOLDS_HOOK(
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
     "EEbbbS7_",
-    void*, Execute,
-    (void* result, void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
+    Returned, Execute,
+    (void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
      void* outputs)) {
-  return Backward<kBackwardSymbol>(result, engine, roots, inputs, keep, create, accumulate,
-                                   outputs);
+  return Backward<kBackwardSymbol>(engine, roots, inputs, keep, create, accumulate, outputs);
 }
 
 WHOHOLDS_HOOK(
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_"
     "EEbbbS7_b",
-    void*, NewerExecute,
-    (void* result, void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
+    Returned, NewerExecute,
+    (void* engine, void* roots, void* inputs, bool keep, bool create, bool accumulate,
      void* outputs, bool more)) {
-  return Backward<kNewerBackwardSymbol>(result, engine, roots, inputs, keep, create, accumulate,
-                                        outputs, more);
+  return Backward<kNewerBackwardSymbol>(engine, roots, inputs, keep, create, accumulate, outputs,
+                                        more);
 }
 
 }  // namespace whoholds::hooks::torch

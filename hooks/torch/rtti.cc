@@ -16,10 +16,10 @@ PageCopies::~PageCopies() { page_copies = nullptr; }
 
 const uint64_t* PageCopies::Get(uint64_t page) {
   copies_.resize(kCount);
-  std::unique_ptr<Copy>& copy = copies_[page / kPageSize % kCount];
+  std::unique_ptr<Copy>& copy = copies_[page / kSmallestPage % kCount];
   if (!copy) copy = std::make_unique_for_overwrite<Copy>();
   if (std::exchange(copy->page, page) != page) {
-    copy->readable = platform::ReadMemory(Range::Of(page, kPageSize), copy->words.data());
+    copy->readable = platform::ReadMemory(Range::Of(page, kSmallestPage), copy->words.data());
   }
   return copy->readable ? copy->words.data() : nullptr;
 }
@@ -27,10 +27,10 @@ const uint64_t* PageCopies::Get(uint64_t page) {
 void ReadWords(uint64_t address, std::span<uint64_t> out) {
   std::ranges::fill(out, 0);
   while (!out.empty() && LooksLikePointer(address)) {
-    const uint64_t* page = page_copies->Get(RoundDown(address, kPageSize));
+    const uint64_t* page = page_copies->Get(RoundDown(address, kSmallestPage));
     if (page == nullptr) return;
-    const size_t count = std::min(out.size(), (kPageSize - (address % kPageSize)) / 8);
-    std::copy_n(page + (address % kPageSize / 8), count, out.begin());
+    const size_t count = std::min(out.size(), (kSmallestPage - (address % kSmallestPage)) / 8);
+    std::copy_n(page + (address % kSmallestPage / 8), count, out.begin());
     out = out.subspan(count);
     address += count * 8;
   }

@@ -11,11 +11,12 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "platform/range.h"
 
 namespace whoholds::hooks::torch {
 
 inline bool LooksLikePointer(uint64_t word) {
-  return word >= 0x10000 && word < uint64_t{1} << 47 && word % 8 == 0;
+  return word >= 0x10000 && word < kEndOfUsualAddresses && word % 8 == 0;
 }
 
 // While one exists, each page is copied once: a system call for every word would take too long.
@@ -33,7 +34,7 @@ class PageCopies {
   struct Copy {
     uint64_t page = 0;
     bool readable = false;
-    std::array<uint64_t, 512> words;
+    std::array<uint64_t, kSmallestPage / 8> words;
   };
   static constexpr size_t kCount = 251;
 

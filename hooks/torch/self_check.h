@@ -17,6 +17,9 @@ void SetNodePointerKind(NodePointer kind);
 // Checks that a library of torch's calls the hooked functions in a way that reaches the hooks.
 void NoticeModule(tracker::Tracker& tracker, const platform::Module& module);
 
+// Says so if the module is a part of a torch that is newer than any that we know.
+void NoticeVersion(tracker::Tracker& tracker, const platform::Module& module);
+
 void ReportSuccess(tracker::Tracker& tracker);
 void ReportProblem(tracker::Tracker& tracker, std::string_view problem);
 

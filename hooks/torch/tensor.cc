@@ -27,11 +27,15 @@ std::atomic<Calibration> state{Calibration::kPending};
 DType TypeOf(uint64_t scalar_type) {
   using enum DType;
   // c10::ScalarType, whose numbers are part of torch's file formats.
-  constexpr std::array kTypes = {kU8,      kI8,      kI16,     kI32,     kI64,     kF16,
-                                 kF32,     kF64,     kUnknown, kC64,     kC128,    kBool,
-                                 kUnknown, kUnknown, kUnknown, kBF16,    kUnknown, kUnknown,
-                                 kUnknown, kUnknown, kUnknown, kUnknown, kUnknown, kF8E5M2,
-                                 kF8E4M3,  kUnknown, kUnknown, kU16,     kU32,     kU64};
+  // Its integers of 1 to 7 bits take a byte each.
+  // clang-format off
+  constexpr std::array kTypes = {
+      kU8, kI8, kI16, kI32, kI64, kF16, kF32, kF64, kC32, kC64, kC128, kBool,
+      kQI8, kQU8, kQI32, kBF16, kQU4x2, kQU2x4, kBits8, kBits8, kBits8, kBits8, kBits16,
+      kF8E5M2, kF8E4M3, kF8E5M2Fnuz, kF8E4M3Fnuz, kU16, kU32, kU64,
+      kU8, kU8, kU8, kU8, kU8, kU8, kU8, kI8, kI8, kI8, kI8, kI8, kI8, kI8,
+      kF8E8M0, kF4x2, kBC32, kF8E5M3};
+  // clang-format on
   return scalar_type < kTypes.size() ? kTypes[scalar_type] : kUnknown;
 }
 
@@ -59,6 +63,16 @@ std::optional<Tensor> Interpret(const uint64_t* shape, const uint64_t* storage) 
     elements *= tensor.sizes[i];
     last += (tensor.sizes[i] - 1) * tensor.strides[i];
   }
+  // These two count values, of which several share a byte.
+  if (tensor.type == DType::kQU4x2 || tensor.type == DType::kQU2x4) {
+    if (elements != tensor.elements || tensor.storage_size == 0) return std::nullopt;
+    return Tensor{.storage_address = tensor.storage_address,
+                  .storage_size = tensor.storage_size,
+                  .address = tensor.storage_address,
+                  .elements = tensor.storage_size,
+                  .type = tensor.type,
+                  .on_host = tensor.on_host};
+  }
   if (elements != tensor.elements || last >= tensor.storage_size / SizeOf(tensor.type)) {
     return std::nullopt;
   }
@@ -71,7 +85,7 @@ template <size_t kCount>
 std::array<uint64_t, kCount> WordsAt(uint64_t address) {
   std::array<uint64_t, kCount> words{};
   for (size_t i = 0; i < kCount && address % 8 == 0; ++i, address += 8) {
-    if ((i == 0 || address % kPageSize == 0) && !platform::IsReadable(address)) break;
+    if ((i == 0 || address % kSmallestPage == 0) && !platform::IsReadable(address)) break;
     words[i] = *reinterpret_cast<const uint64_t*>(address);
   }
   return words;

@@ -39,7 +39,7 @@ uint8_t* PageNear(uint64_t address) {
   const uint64_t lowest = std::max(SaturatingSub(address, kGiB), kGranule);
   for (uint64_t at = RoundDown(address + kGiB, kGranule); at >= lowest; at -= kGranule) {
     void* page = reinterpret_cast<void*>(at);
-    size_t size = kPageSize;
+    size_t size = PageSize();
     if (nt::Succeeded(nt::NtAllocateVirtualMemory(nt::Self(), &page, 0, &size,
                                                   MEM_RESERVE | MEM_COMMIT, PAGE_EXECUTE_READ))) {
       return static_cast<uint8_t*>(page);

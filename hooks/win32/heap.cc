@@ -20,7 +20,7 @@ void AddBlock(Tracker& tracker, HANDLE heap, Range addresses) {
   // An allocator that pads the block for alignment is about to report it under its own name.
   const size_t outer = std::exchange(outer_allocator.size, 0);
   StackId stack{};
-  if (outer != 0 && addresses.size() - outer <= kPageSize) {
+  if (outer != 0 && addresses.size() - outer <= PageSize()) {
     stack = tracker.CaptureStack();
   } else {
     tracker.OnAllocate(addresses, recording::Allocator::kMalloc);

@@ -23,10 +23,20 @@ void* LookUp(Original<void*(HMODULE, const char*)> real, HMODULE library, const 
   void* function = real(library, symbol);
   if (function == nullptr || IS_INTRESOURCE(symbol) || platform::IsUnobserved()) return function;
   const nt::LastErrorKept kept;
+  platform::RedirectNewlyBound();
   return Redirect(nullptr, symbol, function);
 }
 
-constexpr std::array kOwnHooks = {Hook{"GetProcAddress", Reach::kImports, kRoutesOf<LookUp>}};
+// Every form of LoadLibrary ends here.
+nt::Status Load(Original<nt::Status(const void*, const void*, const void*, void*)> real,
+                const void* folders, const void* flags, const void* name, void* library) {
+  const nt::Status status = real(folders, flags, name, library);
+  if (!platform::IsUnobserved()) platform::RedirectNewlyBound();
+  return status;
+}
+
+constexpr std::array kOwnHooks = {Hook{"GetProcAddress", Reach::kImports, kRoutesOf<LookUp>},
+                                  Hook{"LdrLoadDll", Reach::kAll, kRoutesOf<Load>}};
 
 std::array<std::span<const Hook>, 7> AllHooks() {
   return {CopyHooks(), HeapHooks(),  LifetimeHooks(), PageHooks(),

@@ -50,7 +50,7 @@ Status AllocateAndTell(HANDLE process, void** address, size_t* size, ULONG type,
     return call();
   const Range asked = Range::At(*address, *size);
   if ((type & MEM_RESET) != 0 && IsLarge(asked.size())) {
-    const Range whole{RoundUp(asked.begin, kPageSize), RoundDown(asked.end, kPageSize)};
+    const Range whole{RoundUp(asked.begin, PageSize()), RoundDown(asked.end, PageSize())};
     Observe([&](Tracker& t) { t.OnDiscard(whole); });
   }
   const Status status = call();
@@ -80,7 +80,7 @@ Status AllocatePagesEx(Original<Status(HANDLE, void**, size_t*, ULONG, ULONG, vo
 
 void RemovePages(Tracker& tracker, Range asked, ULONG type) {
   CommitLedger& ledger = CommitLedger::Of(tracker);
-  const uint64_t page = RoundDown(asked.begin, kPageSize);
+  const uint64_t page = RoundDown(asked.begin, PageSize());
   const auto known = ledger.ReservationAt(page);
   const Range whole = known ? known->range : AllocationAt(page, MEM_PRIVATE);
   // The system refuses anything else, and then nothing is released.

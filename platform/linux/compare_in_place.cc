@@ -11,7 +11,7 @@
 #include <cstring>
 #include <memory>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 namespace {
@@ -29,10 +29,9 @@ struct Job {
 void End(int /*signal*/) { Syscall(SYS_exit, 0); }
 
 int Run(void* argument) {
-  constexpr uint64_t kHasRestorer = 0x04000000;  // The kernel wants one, though End never returns.
   const struct {
     void (*handler)(int) = End;
-    uint64_t flags = kHasRestorer;
+    uint64_t flags = processor::kHasRestorer;  // Although End never returns.
     void (*restorer)(int) = End;
     uint64_t mask = ~uint64_t{0};
   } action;

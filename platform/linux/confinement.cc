@@ -10,8 +10,8 @@
 #include "platform/exclusive.h"
 #include "platform/linux/proc_files.h"
 #include "platform/linux/seccomp_filter.h"
+#include "platform/linux/syscall.h"
 #include "platform/linux/vetted_filters.h"
-#include "platform/linux/x86_64/syscall.h"
 #include "platform/memory_limit.h"
 #include "platform/process.h"
 
@@ -96,7 +96,7 @@ bool HasGainedFilter() {
   WithOwnDescriptors([&] {
     const ThreadStatus status;
     count = CountFilters(status).least;
-    counted_until += status.file_size() / kPageSize * kTimePerCount;
+    counted_until += status.file_size() / kSmallestPage * kTimePerCount;
   });
   return count > vetted_filters;
 }

@@ -1,6 +1,5 @@
 #include "platform/exclusive.h"
 
-#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -19,36 +18,10 @@
 #include "platform/linux/entered_thread.h"
 #include "platform/linux/own_pages.h"
 #include "platform/linux/signal_safety.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/stack_switch.h"
+#include "platform/linux/syscall.h"
 #include "platform/memory.h"
 #include "platform/process.h"
-
-// Calls function(argument) on another stack. Storing the old stack pointer in `*way_out` lets
-// whoholds_leave_stack return from it early, with 1 in place of 0.
-extern "C" int whoholds_call_on_stack(void* argument, void (*function)(void*), void* top,
-                                      void** way_out);
-extern "C" [[noreturn]] void whoholds_leave_stack(void* way_out);
-asm(R"(
-  .pushsection .text
-  .hidden whoholds_call_on_stack, whoholds_leave_stack
-  .type whoholds_call_on_stack, @function
-whoholds_call_on_stack:
-  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
-  mov %rsp, (%rcx)
-  mov %rsp, %rbx
-  mov %rdx, %rsp
-  call *%rsi
-  mov %rbx, %rsp
-  xor %eax, %eax
-1:
-  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
-  ret
-whoholds_leave_stack:
-  mov %rdi, %rsp
-  mov $1, %eax
-  jmp 1b
-  .popsection
-)");
 
 namespace whoholds::platform {
 namespace {
@@ -88,7 +61,7 @@ bool Lock(absl::FunctionRef<void()> before_waiting) {
   for (int spin = 0; spin < 100; ++spin) {
     uint32_t free = 0;
     if (process->lock.compare_exchange_weak(free, 1, std::memory_order_acquire)) return true;
-    __builtin_ia32_pause();
+    processor::Pause();
   }
   before_waiting();
   for (int seconds = 0; process->lock.exchange(2, std::memory_order_acquire) != 0;) {
@@ -206,7 +179,7 @@ bool SetUp() {
   if (pages == nullptr) return false;
   process = reinterpret_cast<PerProcess*>(pages);
   process->entered = true;
-  kernel_wipes = Syscall(SYS_madvise, pages, kPageSize, MADV_WIPEONFORK) == 0;
+  kernel_wipes = Syscall(SYS_madvise, pages, PageSize(), MADV_WIPEONFORK) == 0;
   work_stack = pages + (2 * kStackSize);
   task_stack = pages + (3 * kStackSize);
   return pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild) == 0;
@@ -227,8 +200,9 @@ bool InitExclusive() {
   if (failure.load() != Outcome::kDone) return failure.load();
   // Asking for the frame's address makes this function keep a frame pointer.
   const auto* frame = static_cast<const uint64_t*>(__builtin_frame_address(0));
-  Entry entry{
-      .caller = {.pc = frame[1], .sp = reinterpret_cast<uint64_t>(frame + 2), .fp = *frame}};
+  Entry entry{.caller = {.pc = reinterpret_cast<uint64_t>(__builtin_return_address(0)),
+                         .sp = reinterpret_cast<uint64_t>(__builtin_dwarf_cfa()),
+                         .fp = *frame}};
 
   std::optional<SignalsHeld> held;
   const auto hold = [&] {
@@ -297,12 +271,13 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
     job.ran = true;
   } else if (task_stack != nullptr) {
     const auto run = [](void* argument) {
-      if (has_close_range && Syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
+      constexpr int kUnshareFirst = 2;
+      if (has_close_range && Syscall(SYS_close_range, 0, ~0U, kUnshareFirst) != 0) {
         has_close_range = false;
         return 0;
       }
       Job& job = *static_cast<Job*>(argument);
-      job.abandoned = !CallOnStack(job.work, task_stack - kPageSize);
+      job.abandoned = !CallOnStack(job.work, task_stack - (4 * kKiB));
       job.ran = true;
       return 0;
     };

@@ -13,7 +13,7 @@
 #include <charconv>
 #include <climits>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/range.h"
 
 namespace whoholds::platform {
@@ -33,7 +33,7 @@ void SetShortPath(ShortPath& out, std::string_view path) {
 
 bool IsRunnable(const char* path, struct stat& status) {
   return Syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-         Syscall(SYS_access, path, X_OK) == 0;
+         Syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
 }
 
 // The loader then ignores LD_PRELOAD.
@@ -63,6 +63,23 @@ int OldestGoodGlibc() {
   return std::min(__GLIBC_MINOR__, LeadingNumber(gnu_get_libc_version() + sizeof "2." - 1));
 }
 
+// Up to 2.33, glibc's loader is a link to a file such as ld-2.28.so.
+std::optional<int> GlibcInNameOf(const Descriptor& loader, std::span<char> buffer) {
+  constexpr std::string_view kName = "/ld-2.";
+  std::array<char, 48> link{"/proc/thread-self/fd/"};
+  std::to_chars(std::ranges::find(link, '\0'), &link.back(), loader.get());
+  const int64_t length =
+      Syscall(SYS_readlinkat, AT_FDCWD, link.data(), buffer.data(), buffer.size());
+  const std::string_view path(buffer.data(), std::max<int64_t>(length, 0));
+  const size_t name = path.rfind(kName);
+  if (name == std::string_view::npos || name != path.rfind('/')) return std::nullopt;
+  return LeadingNumber(path.substr(name + kName.size()));
+}
+
+Obstacle ObstacleOfGlibc(int minor) {
+  return minor >= OldestGoodGlibc() ? Obstacle::kNone : Obstacle::kOlderGlibc;
+}
+
 // A loader works only with the C library that it came with, so it stands for that too. Since 2.33,
 // glibc's holds the text that `ld.so --version` prints.
 [[gnu::noinline]] Obstacle ObstacleOfLoader(const char* path,
@@ -75,11 +92,11 @@ int OldestGoodGlibc() {
   if (good_loader && IdentifyFile(file.get()) == good_loader) return Obstacle::kNone;
   Obstacle obstacle = Obstacle::kOtherLibc;
   std::array<char, 1024> buffer{};
+  if (const auto minor = GlibcInNameOf(file, buffer)) return ObstacleOfGlibc(*minor);
   for (uint64_t at = 0; at < 8 * kMiB; at += buffer.size() - kOverlap) {
     const std::string_view text(buffer.data(), ReadAt(file.get(), at, buffer));
     if (const size_t found = text.find(kBanner); found < buffer.size() - kOverlap) {
-      const int minor = LeadingNumber(text.substr(found + kBanner.size()));
-      return minor >= OldestGoodGlibc() ? Obstacle::kNone : Obstacle::kOlderGlibc;
+      return ObstacleOfGlibc(LeadingNumber(text.substr(found + kBanner.size())));
     }
     if (text.find("musl libc") != std::string_view::npos) return Obstacle::kMusl;
     if (text.find("GLIBC_2.") != std::string_view::npos) obstacle = Obstacle::kOlderGlibc;
@@ -102,7 +119,7 @@ Obstacle ObstacleOfElf(const char* path, const Descriptor& file,
   Elf64_Ehdr header{};
   if (!ReadWhole(file, 0, header) || header.e_ident[EI_CLASS] != ELFCLASS64)
     return Obstacle::k32Bit;
-  if (header.e_machine != EM_X86_64) return Obstacle::kOtherProcessor;
+  if (header.e_machine != processor::kElfMachine) return Obstacle::kOtherProcessor;
   Elf64_Phdr segment{};
   Elf64_Phdr dynamic{};
   for (size_t i = 0; i < header.e_phnum; ++i) {

@@ -13,10 +13,12 @@
 #include <utility>
 
 #include "platform/exclusive.h"
+#include "platform/kernel_files.h"
 #include "platform/linux/keeper.h"
 #include "platform/linux/own_pages.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/process.h"
+#include "platform/system_text.h"
 
 namespace whoholds::platform {
 namespace {
@@ -48,7 +50,7 @@ int Reserve(int descriptor, Range part) {
   if (part.end > limit.rlim_cur) return EFBIG;
   const int64_t result = Syscall(SYS_fallocate, descriptor, 0, part.begin, part.size());
   if (result != -EOPNOTSUPP && result != -ENOSYS) return static_cast<int>(-result);
-  const std::array<char, kPageSize> zeros{};
+  const std::array<char, kSmallestPage> zeros{};
   for (uint64_t at = part.begin; at < part.end; at += zeros.size()) {
     const int64_t written = Syscall(SYS_pwrite64, descriptor, zeros.data(), zeros.size(), at);
     if (written != zeros.size()) return written < 0 ? static_cast<int>(-written) : ENOSPC;
@@ -104,7 +106,8 @@ bool PathExists(const std::string& path) {
 std::string PathOf(int descriptor) {
   const std::string link = "/proc/thread-self/fd/" + std::to_string(descriptor);
   std::array<char, PATH_MAX> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const int64_t length = Syscall(SYS_readlink, link.c_str(), buffer.data(), buffer.size());
+  const int64_t length =
+      Syscall(SYS_readlinkat, AT_FDCWD, link.c_str(), buffer.data(), buffer.size());
   if (length <= 0) return "(unnamed file)";
   std::string_view path(buffer.data(), length);
   constexpr std::string_view kDeleted = " (deleted)";
@@ -119,6 +122,10 @@ std::optional<uint64_t> PositionOf(int descriptor) {
 
 size_t ReadAt(int descriptor, uint64_t offset, std::span<char> out) {
   return std::max<int64_t>(Syscall(SYS_pread64, descriptor, out.data(), out.size(), offset), 0);
+}
+
+std::string ReadStartOf(const std::string& path) {
+  return IdentifyFile(path) ? ReadKernelFile(path) : "";
 }
 
 bool IsSharedMemoryPath(const std::string& path) {
@@ -172,9 +179,6 @@ void GrowingFile::Unmap() {
   if (data_ != nullptr) Syscall(SYS_munmap, std::exchange(data_, nullptr), size_);
 }
 
-std::string DescribeError(int error) {
-  const char* text = strerrordesc_np(error);
-  return text != nullptr ? text : "error " + std::to_string(error);
-}
+std::string DescribeError(int error) { return ErrorText(error); }
 
 }  // namespace whoholds::platform

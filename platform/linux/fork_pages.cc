@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/range.h"
 
 namespace whoholds::platform {
@@ -16,7 +16,7 @@ uint32_t CountCopiedPages(int64_t child, int64_t parent, std::span<const uint64_
   if (own.error() != 0 || other.error() != 0) return 0;
   const auto has = [](const Descriptor& map, uint64_t address, uint64_t bits) {
     uint64_t entry = 0;
-    Syscall(SYS_pread64, map.get(), &entry, sizeof entry, address / kPageSize * sizeof entry);
+    Syscall(SYS_pread64, map.get(), &entry, sizeof entry, address / PageSize() * sizeof entry);
     return (entry & bits) == bits;
   };
   uint32_t count = 0;

@@ -7,7 +7,7 @@
 #include <climits>
 #include <csignal>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 namespace {
@@ -62,10 +62,13 @@ bool StartHelperThread() {
   sigfillset(&all);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setsigmask_np(&attributes, &all);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread = 0;
+  // The thread inherits the mask.
+  sigset_t previous;
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
   const bool started = pthread_create(&thread, &attributes, Serve, nullptr) == 0;
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   pthread_attr_destroy(&attributes);
   if (!started) owner = -1;
   return started;

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 namespace {

@@ -7,7 +7,7 @@
 #include <climits>
 
 #include "platform/exclusive.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/memory.h"
 
 namespace whoholds::platform {
@@ -16,7 +16,7 @@ namespace {
 // Less, if the next page cannot be read.
 size_t ReadUpTo(uint64_t address, size_t size, void* out) {
   if (ReadMemory(Range::Of(address, size), out)) return size;
-  size = std::min(size, kPageSize - (address % kPageSize));
+  size = std::min(size, kSmallestPage - (address % kSmallestPage));
   return ReadMemory(Range::Of(address, size), out) ? size : 0;
 }
 

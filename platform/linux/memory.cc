@@ -16,7 +16,7 @@
 #include "platform/linux/entered_thread.h"
 #include "platform/linux/proc_files.h"
 #include "platform/linux/signal_safety.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 namespace {
@@ -74,7 +74,7 @@ std::optional<ProcessMemory> ReadProcessMemory() {
   WithOwnDescriptors([&] {
     const ThreadStatus status;
     if (!status.Field("\nVmRSS:")) return;
-    extra_calls += status.file_size() / kPageSize * kCallsPerPage;
+    extra_calls += status.file_size() / kSmallestPage * kCallsPerPage;
     CheckCaughtSignals(status.Field("\nSigCgt:", 16).value_or(UINT64_MAX));
     const auto bytes = [&](std::string_view name) { return status.Field(name).value_or(0) * kKiB; };
     memory = !status.Field("\nRssAnon:") ? SplitByMapping(bytes("\nVmRSS:"))
@@ -110,7 +110,7 @@ uint64_t TimesShared() { return times_shared.load(std::memory_order_relaxed); }
 
 bool ReadMemory(std::span<const Range> pieces, void* out) {
   if (TimesShared() > 0 && !pieces.empty() &&
-      pieces.size() + (pieces[0].size() / kPageSize) > kFewPages) {
+      pieces.size() + (pieces[0].size() / PageSize()) > kFewPages) {
     if (const auto is_read = ReadThroughFile(pieces, static_cast<char*>(out))) return *is_read;
   }
   return ReadUnsharedMemory(pieces, out);
@@ -143,12 +143,12 @@ bool CanReadMemory() {
 
 bool IsReadable(uint64_t address) {
   // The kernel loads the mask before it looks at the invalid first argument.
-  return address >= kPageSize &&
+  return address >= kSmallestPage &&
          Syscall(SYS_rt_sigprocmask, ~0, RoundDown(address, 8), nullptr, 8) != -EFAULT;
 }
 
 Residency::Residency(Range range, Probe probe)
-    : range_(range), pages_(range.WholePages().size() / kPageSize, kAbsent) {
+    : range_(range), pages_(range.WholePages().size() / PageSize(), kAbsent) {
   if (!CanTellPages()) {
     known_ = AskMappings();
     return;
@@ -183,7 +183,7 @@ bool Residency::AskPageMap(Probe probe) {
     while (done < pages_.size()) {
       const size_t count = std::min(entries.size(), pages_.size() - done);
       const auto read = [&](const Descriptor& map, uint64_t* out) {
-        const uint64_t offset = ((range_.begin / kPageSize) + done) * 8;
+        const uint64_t offset = ((range_.begin / PageSize()) + done) * 8;
         return Syscall(SYS_pread64, map.get(), out, count * 8, offset) ==
                static_cast<int64_t>(count * 8);
       };
@@ -212,14 +212,14 @@ bool Residency::AskMappings() {
     if (part.empty()) continue;
     mapped += part.size();
     const bool is_private = mapping.backing == MappingCounts::Backing::kNone;
-    uint64_t count = part.size() / kPageSize;
+    uint64_t count = part.size() / PageSize();
     // Reading a mapping that lacks this little can bring in no more.
     const uint64_t size = mapping.range.size();
     if (mapping.resident + (size / 16) >= size) {
-      std::fill_n(&pages_[(part.begin - whole.begin) / kPageSize], count,
+      std::fill_n(&pages_[(part.begin - whole.begin) / PageSize()], count,
                   is_private ? kPrivate : kFile);
     } else {
-      count = count * (mapping.resident / kPageSize) / (size / kPageSize);
+      count = count * (mapping.resident / PageSize()) / (size / PageSize());
     }
     resident_pages_ += count;
     if (!is_private) file_pages_ += count;
@@ -230,8 +230,8 @@ bool Residency::AskMappings() {
 bool Residency::Covers(Range part) const {
   if (!range_.Contains(part)) return false;
   if (resident_pages_ == pages_.size()) return true;
-  const uint64_t base = range_.begin / kPageSize;
-  for (uint64_t page = part.begin / kPageSize; page * kPageSize < part.end; ++page) {
+  const uint64_t base = range_.begin / PageSize();
+  for (uint64_t page = part.begin / PageSize(); page * PageSize() < part.end; ++page) {
     if (pages_[page - base] == kAbsent) return false;
   }
   return true;

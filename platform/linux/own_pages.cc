@@ -7,7 +7,7 @@
 #include <span>
 
 #include "platform/confinement.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/memory.h"
 
 namespace whoholds::platform {
@@ -24,7 +24,7 @@ std::atomic<uint64_t> next_file{kFilesBase};
 }  // namespace
 
 void* MapOwnPages(size_t size) {
-  const uint64_t hint = next_pages.fetch_add(RoundUp(size + kPageSize, kAlignment));
+  const uint64_t hint = next_pages.fetch_add(RoundUp(size + PageSize(), kAlignment));
   const int64_t address = Syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address < 0) return nullptr;
@@ -46,15 +46,15 @@ uint64_t ShimResidentBytes() {
   constexpr uint64_t kSmallestStep = 256 * kKiB;
   const Range range = {kPagesBase, next_pages.load()};
   uint64_t pages = 0;
-  std::array<uint8_t, kAlignment / kPageSize> flags{};
+  std::array<uint8_t, kAlignment / kSmallestPage> flags{};
   for (uint64_t base = range.begin; base < range.end; base += kAlignment) {
     uint64_t done = 0;
     for (uint64_t step = kAlignment; step >= kSmallestStep && done < kAlignment; step /= 2) {
-      if (Syscall(SYS_mincore, base + done, step, &flags[done / kPageSize]) == 0) done += step;
+      if (Syscall(SYS_mincore, base + done, step, &flags[done / PageSize()]) == 0) done += step;
     }
-    for (const uint8_t flag : std::span(flags).first(done / kPageSize)) pages += flag & 1;
+    for (const uint8_t flag : std::span(flags).first(done / PageSize())) pages += flag & 1;
   }
-  return pages * kPageSize;
+  return pages * PageSize();
 }
 
 }  // namespace whoholds::platform

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "platform/exclusive.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 
 ThreadStatus::ThreadStatus() {  // NOLINT(cppcoreguidelines-pro-type-member-init)
   constexpr size_t kLongestLine = 48;
   const Descriptor file("/proc/thread-self/status", O_RDONLY);
-  std::array<char, kPageSize> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, kSmallestPage> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   size_t line_start = 0;
   for (int64_t size = piece.size(); size == piece.size(); file_size_ += size) {
     size = std::max<int64_t>(Syscall(SYS_read, file.get(), piece.data(), piece.size()), 0);
@@ -44,7 +44,7 @@ std::string ReadWhole(const char* path) {
   std::string text;
   WithOwnDescriptors([&] {
     const Descriptor file(path, O_RDONLY);
-    std::array<char, 4 * kPageSize> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<char, 4 * kSmallestPage> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     for (int64_t size = 0; (size = Syscall(SYS_read, file.get(), piece.data(), piece.size())) > 0;)
       text.append(piece.data(), size);
   });

@@ -23,7 +23,7 @@ class ThreadStatus {
   std::optional<uint64_t> Field(std::string_view name, int base = 10) const;
 
  private:
-  std::array<char, kPageSize> text_;
+  std::array<char, kSmallestPage> text_;
   size_t length_ = 0;
   uint64_t file_size_ = 0;
 };

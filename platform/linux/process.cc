@@ -10,7 +10,8 @@
 #include <ctime>
 
 #include "platform/kernel_files.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
+#include "platform/page_size.h"
 
 namespace whoholds::platform {
 namespace {
@@ -50,6 +51,8 @@ std::array<uint64_t, 2> RandomSeed() {
   std::memcpy(seed.data(), reinterpret_cast<const void*>(getauxval(AT_RANDOM)), sizeof seed);
   return seed;
 }
+
+uint64_t AskPageSize() { return getauxval(AT_PAGESZ); }
 
 int64_t ProcessId() { return Syscall(SYS_getpid); }
 int64_t ParentProcessId() { return Syscall(SYS_getppid); }

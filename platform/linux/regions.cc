@@ -10,7 +10,7 @@
 #include "platform/files.h"
 #include "platform/linux/own_pages.h"
 #include "platform/linux/proc_files.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 #include "platform/modules.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc's name.
@@ -78,19 +78,19 @@ void ForEachWrittenRun(Range range, absl::FunctionRef<void(Range)> visit) {
       runs.push_back(run);
     }
   };
-  uint64_t at = RoundDown(range.begin, kPageSize);
+  uint64_t at = RoundDown(range.begin, PageSize());
   WithOwnDescriptors([&] {
     const Descriptor file("/proc/thread-self/pagemap", O_RDONLY);
     std::array<uint64_t, 2048> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     while (at < range.end) {
-      const uint64_t count = std::min(entries.size(), (range.WholePages().end - at) / kPageSize);
-      if (Syscall(SYS_pread64, file.get(), entries.data(), count * 8, at / kPageSize * 8) !=
+      const uint64_t count = std::min(entries.size(), (range.WholePages().end - at) / PageSize());
+      if (Syscall(SYS_pread64, file.get(), entries.data(), count * 8, at / PageSize() * 8) !=
           static_cast<int64_t>(count * 8)) {
         return;
       }
-      for (uint64_t i = 0; i < count; ++i, at += kPageSize) {
+      for (uint64_t i = 0; i < count; ++i, at += PageSize()) {
         if ((entries[i] & kPresentOrSwapped) != 0 && (entries[i] & kFileBit) == 0)
-          add(Range::Of(at, kPageSize));
+          add(Range::Of(at, PageSize()));
       }
     }
   });
@@ -119,11 +119,11 @@ void* MapFamilyPage() {
   // Always the same hint: only one is mapped at a time.
   static uint64_t hint = 0;
   if (hint == 0) hint = NextFileAddress();
-  const int64_t address =
-      Syscall(SYS_mmap, hint, kPageSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const int64_t address = Syscall(SYS_mmap, hint, PageSize(), PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   return address < 0 ? nullptr : reinterpret_cast<void*>(address);
 }
 
-void UnmapFamilyPage(void* page) { Syscall(SYS_munmap, page, kPageSize); }
+void UnmapFamilyPage(void* page) { Syscall(SYS_munmap, page, PageSize()); }
 
 }  // namespace whoholds::platform

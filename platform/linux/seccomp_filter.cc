@@ -1,12 +1,12 @@
 #include "platform/linux/seccomp_filter.h"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <cstddef>
 #include <optional>
+
+#include "platform/linux/syscall.h"
 
 namespace whoholds::platform {
 namespace {
@@ -16,10 +16,10 @@ constexpr std::array kOwnCalls = {
     SYS_clone, SYS_close, SYS_close_range, SYS_fallocate, SYS_futex, SYS_getpid, SYS_getrlimit,
     SYS_getrusage, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mincore, SYS_mmap,
     SYS_newfstatat, SYS_openat, SYS_prctl, SYS_pread64, SYS_process_vm_readv, SYS_read,
-    SYS_readlink, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_sched_yield,
+    SYS_readlinkat, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_sched_yield,
     SYS_tgkill, SYS_wait4,
     // Before an exec.
-    SYS_access, SYS_getegid, SYS_geteuid, SYS_getgid, SYS_getuid, SYS_getxattr, SYS_statfs,
+    SYS_faccessat, SYS_getegid, SYS_geteuid, SYS_getgid, SYS_getuid, SYS_getxattr, SYS_statfs,
     SYS_unlinkat, SYS_write,
     // For the recording of a forked child.
     SYS_fchmod, SYS_getcwd, SYS_getppid, SYS_mkdirat, SYS_munmap, SYS_pwrite64, SYS_uname};
@@ -43,7 +43,7 @@ std::optional<uint32_t> ActionFor(std::span<const sock_filter> filter, uint32_t 
     if (code == (BPF_RET | BPF_K)) return constant & SECCOMP_RET_ACTION_FULL;
     if (code == (BPF_LD | BPF_W | BPF_ABS)) {
       value = constant == offsetof(seccomp_data, nr) ? call : 0;
-      if (constant == offsetof(seccomp_data, arch)) value = AUDIT_ARCH_X86_64;
+      if (constant == offsetof(seccomp_data, arch)) value = processor::kSeccompArchitecture;
     } else if (code == (BPF_JMP | BPF_JA)) {
       at += constant;
     } else if (BPF_CLASS(code) == BPF_JMP) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstring>
 
 #include "platform/process.h"
@@ -12,8 +13,13 @@ std::string AbsolutePath(const std::string& path) {
   return path.starts_with('/') ? path : WorkingDirectory() + "/" + path;
 }
 
+// strerror translates, which takes the host's locks and its malloc.
 const char* ErrorText(int error) {
+#if __GLIBC_PREREQ(2, 32)
   const char* text = strerrordesc_np(error);
+#else
+  const char* text = error >= 0 && error < _sys_nerr ? _sys_errlist[error] : nullptr;
+#endif
   return text != nullptr ? text : "an unknown error";
 }
 

@@ -16,15 +16,14 @@
 #include <string>
 #include <vector>
 
-#include "platform/linux/x86_64/restart.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
+#include "platform/linux/traced_thread.h"
 #include "platform/modules.h"
 #include "platform/process.h"
 
 namespace whoholds::platform {
 namespace {
 
-constexpr uint64_t kRedZone = 128;
 constexpr Nanoseconds kLongestStopping = 5 * kSecond;
 
 enum Phase : uint32_t { kCreated, kStopping, kHolding, kFailed, kReleasing };
@@ -58,25 +57,16 @@ struct StoppedThreads::Tracer {
     if (threads.size() == threads.capacity()) return false;
     if (const int64_t error = Syscall(SYS_ptrace, PTRACE_SEIZE, thread, 0, 0); error != 0)
       return error == -ESRCH || Syscall(SYS_tgkill, process, thread, 0) == -ESRCH;
-    Syscall(SYS_ptrace, PTRACE_INTERRUPT, thread, 0, 0);
+    const BlockedCall before = InterruptThread(thread);
     int status = 0;
     if (Syscall(SYS_wait4, thread, &status, __WALL, nullptr) != thread) return false;
-    user_regs_struct r{};
-    if (!WIFSTOPPED(status) || Syscall(SYS_ptrace, PTRACE_GETREGS, thread, 0, &r) != 0) return true;
-    if (RestartInterruptedCall(r)) Syscall(SYS_ptrace, PTRACE_SETREGS, thread, 0, &r);
-    signals.push_back(status >> 16 == 0 ? WSTOPSIG(status) : 0);
-    threads.push_back({.id = thread,
-                       .at = {.pc = r.rip, .sp = r.rsp, .fp = r.rbp},
-                       .stack_from = r.rsp - kRedZone,
-                       .control_block = r.fs_base,
-                       .registers = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
-                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}});
-    // No vector register outlives a call, so there they hold only leftovers.
-    user_fpregs_struct vectors{};
-    if (static_cast<int64_t>(r.orig_rax) < 0 &&
-        Syscall(SYS_ptrace, PTRACE_GETFPREGS, thread, 0, &vectors) == 0) {
-      std::memcpy(&threads.back().registers[16], vectors.xmm_space, sizeof vectors.xmm_space);
-    }
+    if (!WIFSTOPPED(status)) return true;
+    // A call that a signal has interrupted is to fail.
+    const int signal = status >> 16 == 0 ? WSTOPSIG(status) : 0;
+    const auto stop = ExamineStop(thread, signal == 0 ? before : BlockedCall{});
+    if (!stop) return true;
+    signals.push_back(signal);
+    threads.push_back(StateOf(thread, *stop));
     return true;
   }
 
@@ -86,7 +76,7 @@ struct StoppedThreads::Tracer {
       known = threads.size();
       const Descriptor tasks(folder.c_str(), O_RDONLY | O_DIRECTORY);
       if (tasks.error() != 0) return false;
-      alignas(dirent64) std::array<char, kPageSize> entries{};
+      alignas(dirent64) std::array<char, kSmallestPage> entries{};
       for (int64_t size = 0;
            (size = Syscall(SYS_getdents64, tasks.get(), entries.data(), entries.size())) > 0;) {
         for (int64_t at = 0; at < size;) {
@@ -163,14 +153,13 @@ ThreadState CallingThread(bool at_exit) {
       at_exit,
       {.id = ThreadId(), .control_block = reinterpret_cast<uint64_t>(__builtin_thread_pointer())}};
   const _Unwind_Trace_Fn visit = [](_Unwind_Context* frame, void* argument) {
-    constexpr int kFramePointer = 6;
-    constexpr std::array kKeptByCalls = {3, kFramePointer, 12, 13, 14, 15};
     Search& search = *static_cast<Search*>(argument);
     ThreadState& state = search.state;
     if (_Unwind_GetIP(frame) == 0) return _URC_END_OF_STACK;
-    state.at = {_Unwind_GetIP(frame), _Unwind_GetCFA(frame), _Unwind_GetGR(frame, kFramePointer)};
+    state.at = {_Unwind_GetIP(frame), _Unwind_GetCFA(frame),
+                _Unwind_GetGR(frame, processor::kFpRegister)};
     state.stack_from = state.at.sp;
-    std::ranges::transform(kKeptByCalls, state.registers.begin(),
+    std::ranges::transform(processor::kKeptByCalls, state.registers.begin(),
                            [&](int number) { return _Unwind_GetGR(frame, number); });
     const auto module = ModuleAt(state.at.pc - 1);
     const bool is_skipped =

@@ -232,6 +232,18 @@ std::optional<uint64_t> PositionOf(int descriptor) {
   return position ? std::optional((*position)[0]) : std::nullopt;
 }
 
+std::string ReadStartOf(const std::string& path) {
+  nt::Handle file;
+  std::string text(8 * kKiB, '\0');
+  nt::IoResult result;
+  const bool is_read =
+      Succeeded(Open(file, {}, ToNtPath(path), GENERIC_READ, kOpen)) && IsOnDisk(file.get()) &&
+      Succeeded(nt::NtReadFile(file.get(), nullptr, nullptr, nullptr, &result, text.data(),
+                               static_cast<ULONG>(text.size()), nullptr, nullptr));
+  text.resize(is_read ? result.bytes : 0);
+  return text;
+}
+
 size_t ReadAt(int descriptor, uint64_t offset, std::span<char> out) {
   // Even a read at an offset moves the position, so it takes a handle with a position of its own.
   nt::Handle own;

@@ -22,6 +22,8 @@ void SetRedirection(Redirection redirection);
 
 // For a module that has just been loaded. It does nothing unless imports are redirected.
 void RedirectImportsOf(const Module& module);
+// For those that the loader had yet to bind then. Call it whenever the loader may have finished.
+void RedirectNewlyBound();
 
 // Runs `write` while the bytes are writable. False if they could not be made so.
 bool Overwrite(void* address, size_t size, absl::FunctionRef<void()> write);

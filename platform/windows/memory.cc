@@ -131,7 +131,7 @@ uint64_t TakeExtraCalls() { return 0; }
 bool IsReadable(uint64_t address) { return !ReadableFrom(address).empty(); }
 
 Residency::Residency(Range range, Probe probe)
-    : range_(range), pages_(range.WholePages().size() / kPageSize, kAbsent) {
+    : range_(range), pages_(range.WholePages().size() / PageSize(), kAbsent) {
   known_ = AskPageMap(probe);
   if (!known_) std::ranges::fill(pages_, kAbsent);
   resident_pages_ = pages_.size() - std::ranges::count(pages_, kAbsent);
@@ -154,7 +154,7 @@ bool Residency::AskPageMap(Probe probe) {
   for (size_t done = 0; done < pages_.size();) {
     const size_t count = std::min(asked.size(), pages_.size() - done);
     for (size_t i = 0; i < count; ++i)
-      asked[i] = {RoundDown(range_.begin, kPageSize) + ((done + i) * kPageSize), 0};
+      asked[i] = {RoundDown(range_.begin, PageSize()) + ((done + i) * PageSize()), 0};
     if (!nt::Succeeded(nt::NtQueryVirtualMemory(nt::Self(), nullptr, nt::kWorkingSet, asked.data(),
                                                 count * sizeof(Page), nullptr))) {
       return false;
@@ -171,8 +171,8 @@ bool Residency::AskPageMap(Probe probe) {
 bool Residency::Covers(Range part) const {
   if (!range_.Contains(part)) return false;
   if (resident_pages_ == pages_.size()) return true;
-  const Range whole = part.WholePages().Rebase(RoundDown(range_.begin, kPageSize), 0);
-  const auto pages = std::span(pages_).subspan(whole.begin / kPageSize, whole.size() / kPageSize);
+  const Range whole = part.WholePages().Rebase(RoundDown(range_.begin, PageSize()), 0);
+  const auto pages = std::span(pages_).subspan(whole.begin / PageSize(), whole.size() / PageSize());
   return std::ranges::find(pages, kAbsent) == pages.end();
 }
 

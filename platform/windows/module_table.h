@@ -11,7 +11,8 @@
 namespace whoholds::platform {
 
 struct ModuleListener {
-  // The module's imports are bound, and none of its code has run.
+  // None of the module's code has run. Wine has bound its imports by then, but Microsoft documents
+  // that Windows has not.
   void (*loaded)(const Module&) = nullptr;
   // Its last code has run, and it is still mapped.
   void (*unloaded)(const Module&) = nullptr;

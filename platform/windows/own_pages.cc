@@ -26,7 +26,7 @@ void* Allocate(uint64_t at, size_t size, ULONG type) {
 }  // namespace
 
 void* MapOwnPages(size_t size, uint32_t type) {
-  void* pages = Allocate(next_pages.fetch_add(RoundUp(size + kPageSize, kAlignment)), size, type);
+  void* pages = Allocate(next_pages.fetch_add(RoundUp(size + PageSize(), kAlignment)), size, type);
   return pages != nullptr ? pages : Allocate(0, size, type | MEM_TOP_DOWN);
 }
 
@@ -62,7 +62,7 @@ void ZeroOwnMemory(void* pages, size_t size) {
   Allocate(reinterpret_cast<uint64_t>(pages), size, MEM_COMMIT);
 }
 
-void* MapFamilyPage() { return ReserveOwnMemory(kPageSize); }
+void* MapFamilyPage() { return ReserveOwnMemory(PageSize()); }
 void UnmapFamilyPage(void* page) { UnmapOwnPages(page); }
 
 }  // namespace whoholds::platform

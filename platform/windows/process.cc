@@ -5,6 +5,7 @@
 
 #include "platform/file_stamp.h"
 #include "platform/fork_pages.h"
+#include "platform/page_size.h"
 #include "platform/windows/nt.h"
 #include "platform/windows/paths.h"
 
@@ -42,6 +43,8 @@ Nanoseconds TimeOfDayAtStart() {
 
 // Only a launcher's processes have others to compare with, and it brings a key.
 std::array<uint64_t, 2> RandomSeed() { return {}; }
+
+uint64_t AskPageSize() { return kSmallestPage; }
 
 int64_t ProcessId() { return GetCurrentProcessId(); }
 int64_t ThreadId() { return GetCurrentThreadId(); }

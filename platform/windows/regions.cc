@@ -17,7 +17,7 @@ std::vector<std::string> VariablesUpTo(size_t length) {
   size_t end = std::wstring::npos;
   for (auto at = nt::FieldAt<uint64_t>(nt::ProcessParameters(), 0x80);
        end == std::wstring::npos && block.size() < kMostLetters;) {
-    const Range piece{at, RoundUp(at + 1, kPageSize)};
+    const Range piece{at, RoundUp(at + 1, PageSize())};
     const size_t before = block.size();
     block.resize(before + (piece.size() / sizeof(wchar_t)));
     if (!ReadMemory(piece, &block[before])) break;

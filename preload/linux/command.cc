@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "hooks/libc/real.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/syscall.h"
 
 namespace whoholds::preload {
 

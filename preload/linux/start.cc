@@ -1,5 +1,7 @@
 // Starts a preloaded shim, before any other library's constructor, and ends it.
 
+#include <unistd.h>
+
 #include <string>
 #include <vector>
 
@@ -62,8 +64,10 @@ bool IsPreloaded(char** environment) {
 }
 
 // libc has not started yet, so `environ` is unset and the host's malloc must not be called: an
-// allocator that started now would miss its own variables.
-[[gnu::constructor]] void Start(int argc, char** argv, char** environment) {
+// allocator that started now would miss its own variables. Before glibc 2.34, libpthread takes the
+// first place, and other libraries have started and may have set variables.
+[[gnu::constructor]] void Start(int argc, char** argv, char** first_environment) {
+  char** const environment = environ != nullptr ? environ : first_environment;
   hooks::real::FindAll();
   StartLinkedSanitizer();
   hooks::real::FindOperators();

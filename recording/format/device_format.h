@@ -71,7 +71,7 @@ struct DeviceSample {
 struct DeviceRecord {
   static constexpr RecordType kType = RecordType::kFirstOfDevices;
   int32_t device = 0;
-  uint32_t reserved = 0;
+  uint32_t is_integrated = 0;  // It has no memory of its own, and takes the host's.
   std::array<uint8_t, 16> uuid{};
   std::array<char, 64> model{};
   DeviceBytes now;

@@ -49,6 +49,8 @@ enum class StopCause : uint32_t { kNone, kCannotGrow, kOutOfMemory, kStuck };
 enum class DType : uint8_t {
   kUnknown, kBool, kU8, kI8, kI16, kI32, kI64, kU16, kU32, kU64,
   kF16, kBF16, kF32, kF64, kF8E4M3, kF8E5M2, kC64, kC128,
+  kF8E4M3Fnuz, kF8E5M2Fnuz, kF8E8M0, kF8E5M3, kF4x2, kC32, kBC32,
+  kQI8, kQU8, kQI32, kQU4x2, kQU2x4, kBits8, kBits16,
 };
 // clang-format on
 
@@ -89,8 +91,9 @@ struct Header {
   MachineTime scratch_until{};
   uint64_t scratch_high_water = 0;
   ProgramTime teardown{};  // The program's own code had run, and the interpreter began to end.
+  uint64_t page_size = 0;  // Where it is missing, pages had 4 KiB.
 };
-static_assert(sizeof(Header) == 264);
+static_assert(sizeof(Header) == 272);
 
 enum class RecordType : uint32_t {
   kProcess = 1,
@@ -154,6 +157,9 @@ struct NoteRecord {
   static constexpr RecordType kType = RecordType::kNote;
   uint64_t observed = 0;
 };
+// The subjects of the notes that say that something is newer than this whoholds knows.
+inline constexpr const char* kNewerPython = "python version";
+inline constexpr const char* kNewerTorch = "torch version";
 
 // Tail: path.
 struct ModuleRecord {

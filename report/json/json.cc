@@ -306,6 +306,7 @@ Json DeviceJson(const analysis::Device& device) {
           {"model", Text(device.model)},
           {"uuid", Text(device.uuid)},
           {"peak", device.peak},
+          {"peak_with_host", device.peak_with_host ? Json(*device.peak_with_host) : Json(nullptr)},
           {"in_tensors", device.in_tensors},
           {"cached", device.cached},
           {"split_up", device.split_up},

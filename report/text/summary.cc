@@ -218,6 +218,26 @@ void AddDevices(std::string& out, const analysis::Report& report) {
   }
 }
 
+void AddSharedRam(std::string& out, const std::vector<analysis::Device>& devices) {
+  if (devices.empty()) return;
+  const analysis::Device& most =
+      *std::ranges::max_element(devices, {}, &analysis::Device::peak_with_host);
+  if (!most.peak_with_host) return;
+  AddLine(out, absl::StrCat(most.name, " shares the host's RAM, where the two together peak at ",
+                            FormatBytes(*most.peak_with_host), "."));
+}
+
+bool IsAboutNewerVersion(const analysis::Coverage& row) {
+  return row.what == recording::kNewerPython || row.what == recording::kNewerTorch;
+}
+
+// All that follows may lack something, so this comes first.
+void AddNewerVersions(std::string& out, const std::vector<analysis::Coverage>& coverage) {
+  for (const analysis::Coverage& row : coverage) {
+    if (IsAboutNewerVersion(row)) AddProse(out, "whoholds: ", row.why + ".");
+  }
+}
+
 void AddFiles(std::string& out, const std::vector<analysis::FileUse>& files,
               const FileNames& names) {
   if (files.empty()) return;
@@ -312,7 +332,8 @@ void AddGaps(std::string& out, const analysis::Report& report) {
           return each.state != analysis::ProcessState::kKilled;
         }))
       continue;
-    if (row.observed || row.is_moot || analysis::IsRefusal(row, recording::Refusal::kRoutine))
+    if (row.observed || row.is_moot || IsAboutNewerVersion(row) ||
+        analysis::IsRefusal(row, recording::Refusal::kRoutine))
       continue;
     if (analysis::IsRefusal(row, recording::Refusal::kNotable)) {
       skipped.push_back(row.what);
@@ -342,6 +363,7 @@ std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
                           const std::string& page) {
   std::string out;
+  AddNewerVersions(out, report.coverage);
   if (report.out_of_memory) AddOutOfMemory(out, report, *report.out_of_memory);
   // "No findings" would claim that something was examined.
   const bool recorded = !report.processes.empty();
@@ -352,6 +374,7 @@ std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,
   if (report.exit.signal || report.exit.code.value_or(0) != 0) {
     AddLine(out, absl::StrCat("The program ended with ", DescribeExit(report.exit), "."));
   }
+  AddSharedRam(out, report.devices);
   const size_t headline = out.size();
   AddUnfinished(out, report);
   const FileNames names(report.findings, report.files);

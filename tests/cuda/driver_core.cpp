@@ -150,7 +150,9 @@ API(cuDeviceGetName, { return std::snprintf(p.name, p.len, "Fake"), kOk; })
 API(cuDeviceGetUuid_v2,
     { return std::memset(p.uuid, 0xa0 + FirstVisible() + p.dev, sizeof *p.uuid), kOk; })
 API(cuDeviceGetAttribute, {
-  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
+  *p.pi = p.attrib == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
+          (p.attrib == CU_DEVICE_ATTRIBUTE_INTEGRATED &&
+           std::getenv("FAKE_CUDA_INTEGRATED") != nullptr);
   return kOk;
 })
 

@@ -82,7 +82,7 @@ static void Frames(void) {
   EMPTY(generator_state);
   EMPTY(generator_frame);
   UNUSED(kOwnedByGenerator);
-  UNUSED(kFirstFinishedState);
+  EMPTY(first_finished_state);
 #else
   OFFSET(frame_previous, Frame, previous);
   OFFSET(frame_variables, Frame, localsplus);
@@ -95,7 +95,11 @@ static void Frames(void) {
   SAME_OFFSET(PyGenObject, gi_iframe, PyCoroObject, cr_iframe);
   SAME_OFFSET(PyGenObject, gi_iframe, PyAsyncGenObject, ag_iframe);
   VALUE(kOwnedByGenerator, FRAME_OWNED_BY_GENERATOR);
-  VALUE(kFirstFinishedState, FRAME_COMPLETED);
+#if PY_MINOR_VERSION <= 14
+  VALUE(first_finished_state, FRAME_COMPLETED);
+#else
+  VALUE(first_finished_state, FRAME_CLEARED);
+#endif
 #endif
 #if PY_MINOR_VERSION == 11
   OFFSET(frame_function, Frame, f_func);
@@ -332,6 +336,12 @@ static void Collector(void) {
 
 int main(void) {
   VALUE(minor, PY_MINOR_VERSION);
+  VALUE(is_free_threaded, 0);
+  VALUE(longer_header, 0);
+  VALUE(text_flags_shift, 0);
+  EMPTY(code_copies);
+  UNUSED(kCopiesItems);
+  EMPTY(frame_copy_index);
   Threads();
   Frames();
   Functions();

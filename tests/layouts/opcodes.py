@@ -39,7 +39,7 @@ def effect_of(name):
 
 def caches_of(name):
     entries = getattr(opcode, "_inline_cache_entries", {})
-    if isinstance(entries, dict):
+    if not isinstance(entries, list):
         return entries.get(name, 0)
     return entries[dis.opmap[name]] if name in dis.opmap else 0
 

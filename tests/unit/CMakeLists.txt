@@ -5,7 +5,7 @@ target_link_libraries(whoholds_unit_tests PRIVATE
   nlohmann_json::nlohmann_json GTest::gmock whoholds_test_main)
 if(NOT WIN32)
   # The unwinder uses a function that only the static libgcc has.
-  target_link_options(whoholds_unit_tests PRIVATE -static-libgcc)
+  target_link_options(whoholds_unit_tests PRIVATE -static-libgcc -static-libstdc++)
 endif()
 # GoogleTest's macros take long to optimise, and the code under test is compiled elsewhere.
 target_compile_options(whoholds_unit_tests PRIVATE -O0 -g0)

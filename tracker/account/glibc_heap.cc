@@ -34,7 +34,7 @@ std::optional<HeapHeader> ReadHeapHeader(MemoryReader& reader, uint64_t address)
       address % kThreadHeapSize == 0 ? ReadIfResident<HeapHeader>(reader, address) : std::nullopt;
   const bool fits = header &&
                     Range{sizeof(HeapHeader), 128}.Contains(header->arena % kThreadHeapSize) &&
-                    header->previous % kThreadHeapSize == 0 && header->size % kPageSize == 0 &&
+                    header->previous % kThreadHeapSize == 0 && header->size % PageSize() == 0 &&
                     header->size > 0 && header->size <= header->writable_size &&
                     header->writable_size <= kThreadHeapSize;
   return fits ? header : std::nullopt;
@@ -54,7 +54,7 @@ class ChunkReader {
       const Range most = heap_.Clip(Range::Of(word.begin, reads_ahead ? words_.size() * 8 : 256));
       window_ = {word.begin, word.begin};
       while (window_.end < most.end && pages_.Covers(Range::Of(window_.end, 8)))
-        window_.end = std::min(RoundUp(window_.end + 1, kPageSize), most.end);
+        window_.end = std::min(RoundUp(window_.end + 1, PageSize()), most.end);
       if (window_.empty() || !reader_.Read({&window_, 1}, words_.data())) {
         window_ = {};
         return std::nullopt;
@@ -100,7 +100,7 @@ std::optional<uint64_t> ArenaOfThreadHeap(MemoryReader& reader, uint64_t address
 
 uint64_t MappedChunkAt(MemoryReader& reader, uint64_t address) {
   const auto words = ReadIfResident<std::array<uint64_t, 2>>(reader, address);
-  const bool fits = words && (*words)[0] == 0 && (*words)[1] % kPageSize == kIsMapped;
+  const bool fits = words && (*words)[0] == 0 && (*words)[1] % PageSize() == kIsMapped;
   return fits ? (*words)[1] - kIsMapped : 0;
 }
 
@@ -113,7 +113,7 @@ std::optional<uint64_t> SumOfUsedChunks(MemoryReader& reader, Range heap,
   if (after_header != header->arena) return chunks.Sum(after_header, count);
   // The arena's own state comes first, and its size depends on the version. It is mostly pointers,
   // and none of its words starts a chain that ends where the heap does.
-  for (uint64_t at = after_header; at < heap.begin + kPageSize; at += 16) {
+  for (uint64_t at = after_header; at < heap.begin + kSmallestPage; at += 16) {
     if (const auto sum = chunks.Sum(at, count)) return sum;
   }
   return std::nullopt;

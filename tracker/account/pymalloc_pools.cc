@@ -62,7 +62,7 @@ void ForSampledPools(MemoryReader& reader, std::span<const Area> areas, Visit vi
 Use EstimateUse(MemoryReader& reader, std::span<const Area> areas) {
   Use use;
   ForSampledPools(reader, areas, [&](uint64_t, const PoolHeader& header, uint64_t pools) {
-    use.written += pools * RoundUp(header.next_offset, kPageSize);
+    use.written += pools * std::min(RoundUp(header.next_offset, PageSize()), kPoolSize);
     use.freed += pools * SaturatingSub(header.next_offset,
                                        sizeof(PoolHeader) + (header.objects * header.ObjectSize()));
   });

@@ -148,7 +148,7 @@ class Measurer {
 
   uint64_t ResidentOfSample(Range block) {
     // The allocator has written beside one that is smaller than a page.
-    if (block.size() <= kPageSize) return block.size();
+    if (block.size() <= PageSize()) return block.size();
     const auto after = std::ranges::upper_bound(heaps_, block.begin, {}, &Range::begin);
     if (after == heaps_.begin() || !std::prev(after)->Contains(block)) return PrivateBytes(block);
     return heap_pages_[after - heaps_.begin() - 1].BytesIn(block);

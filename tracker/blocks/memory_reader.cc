@@ -23,9 +23,9 @@ std::optional<platform::ProcessMemory> MemoryReader::ReadProcessMemory() {
 platform::Residency MemoryReader::ResidencyOf(Range addresses, Probe probe) {
   work_.calls += probe == Probe::kAnonymous ? 1 : kCallsToOpen;
   // mincore is much quicker than the page map.
-  work_.pages += addresses.size() / kPageSize / (probe == Probe::kAnonymous ? 3 : 1);
+  work_.pages += addresses.size() / PageSize() / (probe == Probe::kAnonymous ? 3 : 1);
   if (probe == Probe::kNotParents)
-    work_ += {.calls = kCallsToOpen, .pages = addresses.size() / kPageSize};
+    work_ += {.calls = kCallsToOpen, .pages = addresses.size() / PageSize()};
   platform::Residency pages = machine_.ResidencyOf(addresses, probe);
   work_.calls += platform::TakeExtraCalls();
   return pages;

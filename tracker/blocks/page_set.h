@@ -12,7 +12,7 @@ namespace whoholds::tracker {
 
 class PageSet {
  public:
-  uint64_t Bytes() const { return count_ * kPageSize; }
+  uint64_t Bytes() const { return count_ * PageSize(); }
 
   // Both take every page that the range of offsets touches.
   void Add(Range range) {
@@ -39,8 +39,8 @@ class PageSet {
   template <typename Visit>
   static void ForEachWord(Range range, Visit visit) {
     if (range.empty()) return;
-    const uint64_t end = range.WholePages().end / kPageSize;
-    for (uint64_t page = range.begin / kPageSize; page < end;) {
+    const uint64_t end = range.WholePages().end / PageSize();
+    for (uint64_t page = range.begin / PageSize(); page < end;) {
       const uint64_t word = page / 64;
       const uint64_t count = std::min(end, (word + 1) * 64) - page;
       visit(word, (~uint64_t{0} >> (64 - count)) << (page % 64));

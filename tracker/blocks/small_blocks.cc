@@ -14,7 +14,6 @@ using Bits = std::atomic<uint64_t>;
 constexpr uint64_t kWord = 8;
 constexpr uint64_t kLine = 64 * kWord;  // The heap that one set of bits describes.
 constexpr uint64_t kChunkSize = 256 * kMiB;
-constexpr uint64_t kEndOfAddresses = uint64_t{1} << 47;
 constexpr uint64_t kLinesPerGroup = 256;
 
 struct Line {
@@ -30,8 +29,8 @@ struct Chunk {
 };
 
 struct Directory {
-  std::array<std::atomic<Chunk*>, kEndOfAddresses / kChunkSize> chunks;
-  std::array<Bits, kEndOfAddresses / kChunkSize / 64> in_use;
+  std::array<std::atomic<Chunk*>, kEndOfUsualAddresses / kChunkSize> chunks;
+  std::array<Bits, kEndOfUsualAddresses / kChunkSize / 64> in_use;
 };
 
 Directory* directory = nullptr;
@@ -43,14 +42,14 @@ uint64_t LineOf(uint64_t address) { return address % kChunkSize / kLine; }
 uint64_t BitOf(uint64_t address) { return uint64_t{1} << (address / kWord % 64); }
 
 Chunk* Find(uint64_t address) {
-  return address < kEndOfAddresses ? directory->chunks[address / kChunkSize].load() : nullptr;
+  return address < kEndOfUsualAddresses ? directory->chunks[address / kChunkSize].load() : nullptr;
 }
 
 Chunk* FindOrMake(uint64_t address) {
   Chunk* chunk = Find(address);
   if (chunk != nullptr) return chunk;
   const uint64_t index = address / kChunkSize;
-  auto* made = static_cast<Chunk*>(address < kEndOfAddresses && !incomplete
+  auto* made = static_cast<Chunk*>(address < kEndOfUsualAddresses && !incomplete
                                        ? platform::ReserveOwnMemory(sizeof(Chunk))
                                        : nullptr);
   if (made == nullptr) {

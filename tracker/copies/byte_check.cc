@@ -174,7 +174,7 @@ class Comparer {
     passed_sample_ = !different_;
     if (depth == Depth::kInPlace && !IsOver() && CompareInPlace()) return;
     for (uint64_t at = 0; depth != Depth::kSample && at < whole.end && !IsOver(); at += kChunk) {
-      for (uint64_t page = at; page < at + kChunk; page += kPageSize) want(page, kPageSize);
+      for (uint64_t page = at; page < at + kChunk; page += kSmallestPage) want(page, kSmallestPage);
       CompareWanted();
     }
   }

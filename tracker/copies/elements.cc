@@ -16,12 +16,19 @@ using recording::DType;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
+// Which bits stand for no number.
+enum class Nan : uint8_t {
+  kLargestExponent,  // That exponent also has the infinities.
+  kAllOnes,
+  kNegativeZero,
+};
+
 struct FloatFormat {
   int exponent_bits;
   int fraction_bits;
-  bool has_infinity = true;
+  Nan nan = Nan::kLargestExponent;
 
-  int Bias() const { return (1 << (exponent_bits - 1)) - 1; }
+  int Bias() const { return (1 << (exponent_bits - 1)) - (nan == Nan::kNegativeZero ? 0 : 1); }
 };
 
 std::optional<FloatFormat> FormatOf(DType type) {
@@ -33,7 +40,16 @@ std::optional<FloatFormat> FormatOf(DType type) {
     case DType::kF32:
       return FloatFormat{8, 23};
     case DType::kF8E4M3:
-      return FloatFormat{4, 3, false};
+      return FloatFormat{4, 3, Nan::kAllOnes};
+    case DType::kF8E4M3Fnuz:
+      return FloatFormat{4, 3, Nan::kNegativeZero};
+    case DType::kF8E5M2Fnuz:
+      return FloatFormat{5, 2, Nan::kNegativeZero};
+    // These two have no bit left for a sign.
+    case DType::kF8E8M0:
+      return FloatFormat{8, 0, Nan::kAllOnes};
+    case DType::kF8E5M3:
+      return FloatFormat{5, 3, Nan::kAllOnes};
     case DType::kF8E5M2:
       return FloatFormat{5, 2};
     default:
@@ -59,8 +75,10 @@ double DecodeFloat(uint32_t bits, FloatFormat format) {
   const uint32_t fraction = bits & fraction_mask;
   const auto exponent = static_cast<int>((bits >> format.fraction_bits) & exponent_mask);
   const double sign = (bits >> (format.fraction_bits + format.exponent_bits)) != 0 ? -1 : 1;
-  if (exponent == static_cast<int>(exponent_mask)) {
-    if (format.has_infinity) return fraction == 0 ? sign * kInfinity : kNan;
+  if (format.nan == Nan::kNegativeZero) {
+    if (sign < 0 && exponent == 0 && fraction == 0) return kNan;
+  } else if (exponent == static_cast<int>(exponent_mask)) {
+    if (format.nan == Nan::kLargestExponent) return fraction == 0 ? sign * kInfinity : kNan;
     if (fraction == fraction_mask) return kNan;
   }
   return sign * (exponent == 0 ? fraction : fraction + fraction_mask + 1) *
@@ -218,8 +236,9 @@ bool IsCastOf(DType from_type, const char* from, DType to_type, const char* to) 
   if (*before == *after || (std::isnan(*before) && std::isnan(*after))) return true;
   const auto format = FormatOf(to_type);
   if (!format) return false;
-  if (std::isnan(*after) && format->has_infinity) return false;
-  if (!std::isfinite(*after)) return std::abs(*before) > PowerOfTwo(format->Bias());
+  if (std::isnan(*after) && format->nan == Nan::kLargestExponent) return false;
+  if (!std::isfinite(*after))
+    return std::abs(*before) > PowerOfTwo((1 << (format->exponent_bits - 1)) - 1);
   // Half a step of the narrower type, with a little more for casts that round twice.
   const double magnitude = std::max(std::abs(*before), PowerOfTwo(1 - format->Bias()));
   return std::isfinite(*before) &&

@@ -56,7 +56,8 @@ std::optional<Devices::Pool> Devices::PoolOf(uint64_t handle) const {
 }
 
 void Devices::OnArray(uint64_t handle, Array array, const DeviceLedger::Request& request) {
-  array.address = std::exchange(next_array_, next_array_ + RoundUp(request.size + 1, kPageSize));
+  array.address =
+      std::exchange(next_array_, next_array_ + RoundUp(request.size + 1, kSmallestPage));
   arrays_[handle] = array;
   ledger_.OnAllocate(array.address, request);
 }

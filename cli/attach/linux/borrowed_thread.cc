@@ -1,18 +1,17 @@
 #include "cli/attach/linux/borrowed_thread.h"
 
+#include <elf.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "cli/attach/linux/round_trip.h"
 #include "cli/messages.h"
-#include "platform/linux/x86_64/restart.h"
 
 namespace whoholds::cli {
 namespace {
@@ -69,7 +68,7 @@ BorrowedThread::~BorrowedThread() {
 absl::Status BorrowedThread::Stop() {
   if (!Trace(PTRACE_SEIZE, thread_, 0UL, uint64_t{PTRACE_O_TRACESYSGOOD}))
     return errno == ESRCH ? absl::NotFoundError("") : absl::PermissionDeniedError("");
-  Trace(PTRACE_INTERRUPT, thread_);
+  const platform::BlockedCall before = platform::InterruptThread(thread_);
   int stop = 0;
   for (const absl::Time deadline = absl::Now() + absl::Seconds(10); !IsEvent(stop);) {
     stop = AwaitStop(thread_, WNOHANG);
@@ -86,40 +85,43 @@ absl::Status BorrowedThread::Stop() {
       AwaitNewsOfChildren();
     }
   }
-  is_stopped_ = Trace(PTRACE_GETREGS, thread_, 0UL, &saved_);
-  if (!is_stopped_) return absl::NotFoundError("");
+  is_stopped_ = true;
   if ((stop & 0xff) != SIGTRAP) {
     return absl::FailedPreconditionError(absl::StrCat(
         target_.Name(), " is stopped; let it go on first, with kill -CONT ", target_.pid()));
   }
-  if (platform::RestartInterruptedCall(saved_)) Trace(PTRACE_SETREGS, thread_, 0UL, &saved_);
+  const auto examined = platform::ExamineStop(thread_, before);
+  if (!examined) return absl::NotFoundError("");
+  stop_ = *examined;
   return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> BorrowedThread::PrepareCalls(uint64_t spare_code,
                                                       uint64_t errno_location) {
-  code_ = spare_code;
-  const std::string_view code = TheRoundTrip().code;
+  trip_.start = spare_code;
+  const std::string_view code = RoundTrip::Code();
   bool is_ready = Trace(PTRACE_GETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_);
   // A kernel may refuse to write code through /proc.
   for (size_t at = 0; is_ready && at < code.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
     code.copy(reinterpret_cast<char*>(&word), sizeof word, at);
-    is_ready = Trace(PTRACE_POKETEXT, thread_, code_ + at, word);
+    is_ready = Trace(PTRACE_POKETEXT, thread_, trip_.start + at, word);
   }
-  const user_regs_struct departure = Departure(saved_, code_, errno_location);
-  const WayBack way_back = WayBackTo(saved_, saved_mask_);
+  auto plan = PlanTrip(trip_, thread_, stop_, saved_mask_, errno_location);
   // In this order, the thread has a way back after each step.
-  is_changed_ = is_ready && memory_.Write(departure.rsp, &way_back, sizeof way_back) &&
-                Trace(PTRACE_SETREGS, thread_, 0UL, &departure);
-  if (!is_changed_) return SystemError(errno, "cannot prepare a call into " + target_.Name());
+  if (!is_ready || !plan ||
+      !memory_.Write(plan->way_back_at, plan->way_back.data(), plan->way_back.size()) ||
+      !platform::WriteRegisters(thread_, plan->departure)) {
+    return SystemError(errno, "cannot prepare a call into " + target_.Name());
+  }
+  plan_ = std::move(plan);
   Trace(PTRACE_SETSIGMASK, thread_, sizeof kHeldSignals, &kHeldSignals);
   const absl::StatusOr<user_regs_struct> reached = RunOn();
   if (!reached.ok()) return reached.status();
-  if (reached->rip != code_ + TheRoundTrip().half_way)
+  if (platform::PlaceOf(*reached).pc != trip_.half_way())
     return SystemError(ENOMEM, "cannot map memory in " + target_.Name());
   half_way_ = *reached;
-  return reached->r12 + RoundTrip::kDataOffset;
+  return RoomOf(*reached) + RoundTrip::kDataOffset;
 }
 
 int BorrowedThread::Resume(int request, int signal) {
@@ -130,7 +132,6 @@ int BorrowedThread::Resume(int request, int signal) {
 }
 
 absl::StatusOr<user_regs_struct> BorrowedThread::RunOn() {
-  const RoundTrip trip = TheRoundTrip();
   for (int stop = 0, signal = 0; (stop = Resume(PTRACE_SYSCALL, signal)) >= 0;) {
     signal = IsEvent(stop) || stop == kSystemCallStop ? 0 : stop;
     if (IsFault(signal)) {
@@ -142,45 +143,43 @@ absl::StatusOr<user_regs_struct> BorrowedThread::RunOn() {
       signal = 0;
     }
     user_regs_struct r{};
-    if (stop != kSystemCallStop || !Trace(PTRACE_GETREGS, thread_, 0UL, &r) ||
-        (r.rip != code_ + trip.half_way && r.rip != code_ + trip.nearly_back)) {
-      continue;
-    }
+    if (stop != kSystemCallStop || !platform::ReadRegisters(thread_, r)) continue;
+    const uint64_t pc = platform::PlaceOf(r).pc;
+    if (pc != trip_.half_way() && pc != trip_.nearly_back()) continue;
     // That was the system call's start, and this is its end.
     if (Resume(PTRACE_SYSCALL) < 0) break;
-    r.orig_rax = -1;
-    return r;
+    return Resumable(r);
   }
   return absl::NotFoundError(target_.Name() + " has ended");
 }
 
-absl::StatusOr<uint64_t> BorrowedThread::Call(uint64_t function, std::vector<uint64_t> arguments) {
-  arguments.resize(6);
-  user_regs_struct r = half_way_.value_or(user_regs_struct{});
-  r.rip = code_ + TheRoundTrip().call;
-  r.r15 = function;
-  std::tie(r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9) = std::tuple(
-      arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
-  if (!is_stopped_ || !half_way_ || !Trace(PTRACE_SETREGS, thread_, 0UL, &r))
+absl::StatusOr<uint64_t> BorrowedThread::Call(uint64_t function,
+                                              const std::array<uint64_t, 6>& arguments) {
+  if (!is_stopped_ || !half_way_ ||
+      !platform::WriteRegisters(thread_, ReadyToCall(trip_, *half_way_, function, arguments)))
     return absl::UnavailableError("cannot call into " + target_.Name());
   const absl::StatusOr<user_regs_struct> reached = RunOn();
   if (!reached.ok()) return reached.status();
-  return reached->r15;
+  return ResultOf(*reached);
 }
 
 // The last steps are left to the kernel, which alone can restart a call and miss no signal.
 void BorrowedThread::Restore() {
-  if (half_way_ && Trace(PTRACE_SETREGS, thread_, 0UL, &*half_way_)) RunOn().IgnoreError();
-  // Only from this kind of stop does it restart the call that the thread was in.
-  for (int stop = 0; is_changed_ && stop >= 0 && !IsEvent(stop);) {
+  if (half_way_ && platform::WriteRegisters(thread_, *half_way_)) RunOn().IgnoreError();
+  if (plan_) SendHome(*plan_);
+  Trace(PTRACE_DETACH, thread_);
+}
+
+void BorrowedThread::SendHome(Itinerary& plan) {
+  // Only from this kind of stop does the kernel restart the call that the thread was in.
+  for (int stop = 0; stop >= 0 && !IsEvent(stop);) {
     Trace(PTRACE_INTERRUPT, thread_);
     stop = Resume(PTRACE_CONT);
   }
-  if (is_changed_) {
-    Trace(PTRACE_SETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_);
-    Trace(PTRACE_SETREGS, thread_, 0UL, &saved_);
-  }
-  Trace(PTRACE_DETACH, thread_);
+  const iovec vectors{plan.vectors.data(), plan.vectors.size()};
+  if (!plan.vectors.empty()) Trace(PTRACE_SETREGSET, thread_, uint64_t{NT_PRFPREG}, &vectors);
+  if (!plan.has_more_to_do) Trace(PTRACE_SETSIGMASK, thread_, sizeof saved_mask_, &saved_mask_);
+  platform::WriteRegisters(thread_, plan.homecoming);
 }
 
 }  // namespace whoholds::cli

@@ -4,12 +4,13 @@
 
 #include <sys/user.h>
 
+#include <array>
 #include <csignal>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "cli/attach/linux/round_trip.h"
 #include "cli/attach/linux/target_memory.h"
 
 namespace whoholds::cli {
@@ -25,12 +26,12 @@ class BorrowedThread {
 
   // NotFound if the thread has ended, PermissionDenied if it may not be traced.
   absl::Status Stop();
-  const user_regs_struct& registers() const { return saved_; }
+  const platform::ThreadStop& stop() const { return stop_; }
 
-  // `spare_code` has room for RoundTrip::code, and `errno_location` is libc's function. Returns the
-  // address of memory for the calls' data.
+  // `spare_code` has room for RoundTrip::Code(), and `errno_location` is libc's function. Returns
+  // the address of memory for the calls' data.
   absl::StatusOr<uint64_t> PrepareCalls(uint64_t spare_code, uint64_t errno_location);
-  absl::StatusOr<uint64_t> Call(uint64_t function, std::vector<uint64_t> arguments);
+  absl::StatusOr<uint64_t> Call(uint64_t function, const std::array<uint64_t, 6>& arguments);
 
  private:
   // Resumes the thread, and returns why it next stopped; -1 if it has ended.
@@ -38,17 +39,18 @@ class BorrowedThread {
   // Lets it run until it is half way or nearly back, and returns its registers there.
   absl::StatusOr<user_regs_struct> RunOn();
   void Restore();
+  void SendHome(Itinerary& plan);
 
   const Target& target_;
   const TargetMemory& memory_;
   pid_t thread_;
   sigset_t own_mask_{};
   bool is_stopped_ = false;
-  bool is_changed_ = false;
   bool owes_stop_ = false;
-  user_regs_struct saved_{};
+  platform::ThreadStop stop_;
   uint64_t saved_mask_ = 0;
-  uint64_t code_ = 0;
+  RoundTrip trip_;
+  std::optional<Itinerary> plan_;  // Once the thread has set out.
   std::optional<user_regs_struct> half_way_;
 };
 

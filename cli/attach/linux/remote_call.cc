@@ -45,13 +45,23 @@ class Modules {
 
   // Unused bytes after a module's code. libc and the loader come first, as they are never unloaded.
   uint64_t SpareCode(uint64_t size) const {
-    for (const char* name : {"/libc.so", "/ld-", "/"}) {
+    for (const char* name : {"/libc.so", "/libc-2.", "/ld-", "/"}) {
       for (const Mapping& each : mappings_) {
         if (!each.executable || !absl::StrContains(each.path, name)) continue;
         const Range spare = each.range.Clip(memory_.FindSpareCode(StartOf(each)));
         if (!spare.empty() && spare.size() >= RoundUp(size, 8))
           return RoundDown(spare.end - size, 8);
       }
+    }
+    return 0;
+  }
+
+  // libc has had dlopen and dlerror only since 2.34. Before, they were in libdl.
+  uint64_t LoaderFunction(const std::string& symbol) const {
+    const Mapping* libc = LibcCode();
+    for (const Mapping& each : mappings_) {
+      if (!each.executable || (&each != libc && !absl::StrContains(each.path, "/libdl"))) continue;
+      if (const uint64_t address = Export(each, symbol); address != 0) return address;
     }
     return 0;
   }
@@ -92,22 +102,41 @@ class Modules {
 };
 
 // dlopen and pthread_create call malloc and take libc's locks, so the thread must be in neither.
-bool IsAtSafePoint(const user_regs_struct& registers, const Modules& modules) {
+bool IsAtSafePoint(const platform::ThreadStop& stop, const Modules& modules) {
   constexpr int64_t kClone3 = 435;
   constexpr auto kCalledUnderLocks = std::to_array<int64_t>(
       {SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk, SYS_clone, kClone3,
-       SYS_fork, SYS_vfork, SYS_execve, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_getrandom});
-  const Mapping* code = modules.At(registers.rip);
+       SYS_execve, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_getrandom,
+#ifdef SYS_fork
+       SYS_fork, SYS_vfork
+#endif
+      });
+  const Mapping* code = modules.At(platform::PlaceOf(stop.registers).pc);
   if (code == nullptr || IsShim(*code) || code->path == "[vdso]" ||
       (absl::StrContains(code->path, "/ld-") && modules.IsLoader(*code))) {
     return false;
   }
-  const auto call = static_cast<int64_t>(registers.orig_rax);
-  if (call < 0) return modules.Export(*code, "malloc") == 0;
+  if (stop.call < 0) return modules.Export(*code, "malloc") == 0;
   // A wake-up that has just been sent is the end of a lock, and perhaps not of the only one.
-  const bool was_blocked = static_cast<int64_t>(registers.rax) <= -512;
-  return was_blocked || (call != SYS_futex &&
-                         std::ranges::find(kCalledUnderLocks, call) == kCalledUnderLocks.end());
+  return stop.was_blocked ||
+         (stop.call != SYS_futex && std::ranges::count(kCalledUnderLocks, stop.call) == 0);
+}
+
+absl::Status Load(const Target& target, const TargetMemory& memory, BorrowedThread& thread,
+                  const Modules& modules, uint64_t scratch, const fs::path& library) {
+  // An older process that has no libdl gets the function by which its libc loads plug-ins.
+  constexpr uint64_t kAsDlopen = 0x80000000;
+  const uint64_t open = modules.LoaderFunction("dlopen");
+  memory.Write(scratch, library.c_str(), library.native().size() + 1);
+  const absl::StatusOr<uint64_t> handle =
+      open != 0 ? thread.Call(open, {scratch, RTLD_NOW})
+                : thread.Call(modules.LoaderFunction("__libc_dlopen_mode"),
+                              {scratch, RTLD_NOW | kAsDlopen});
+  if (!handle.ok() || *handle != 0) return handle.status();
+  return absl::FailedPreconditionError(absl::StrCat(
+      target.Name(), " could not load the library: ",
+      open != 0 ? memory.TextAt(thread.Call(modules.LoaderFunction("dlerror"), {}).value_or(0))
+                : "it cannot read " + library.string() + ", or its glibc is too old for that"));
 }
 
 // Returns what the shim's entry returned.
@@ -115,9 +144,7 @@ absl::StatusOr<uint64_t> HandOver(const Target& target, const TargetMemory& memo
                                   BorrowedThread& thread, const Modules& modules,
                                   const recording::Request& request, const fs::path& library) {
   const auto libc = [&](const char* name) { return modules.Export(*modules.LibcCode(), name); };
-  if (libc("dlopen") == 0)
-    return absl::FailedPreconditionError(target.Name() + " has a glibc older than 2.35");
-  const uint64_t spare_code = modules.SpareCode(TheRoundTrip().code.size());
+  const uint64_t spare_code = modules.SpareCode(RoundTrip::Code().size());
   if (spare_code == 0)
     return absl::FailedPreconditionError(target.Name() + " has no room for the code of a call");
   absl::StatusOr<uint64_t> scratch = thread.PrepareCalls(spare_code, libc("__errno_location"));
@@ -125,14 +152,9 @@ absl::StatusOr<uint64_t> HandOver(const Target& target, const TargetMemory& memo
 
   uint64_t entry = modules.ShimEntry();
   if (entry == 0 && !library.empty()) {
-    memory.Write(*scratch, library.c_str(), library.native().size() + 1);
-    absl::StatusOr<uint64_t> handle = thread.Call(libc("dlopen"), {*scratch, RTLD_NOW});
-    if (!handle.ok()) return handle;
-    if (*handle == 0) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(target.Name(), " could not load the library: ",
-                       memory.TextAt(thread.Call(libc("dlerror"), {}).value_or(0))));
-    }
+    if (absl::Status loaded = Load(target, memory, thread, modules, *scratch, library);
+        !loaded.ok())
+      return loaded;
     entry = Modules(memory, target.Mappings().value_or(std::vector<Mapping>())).ShimEntry();
   }
   if (entry == 0) return static_cast<uint64_t>(-EPROTO);
@@ -176,7 +198,7 @@ absl::StatusOr<uint64_t> Deliver(const Target& target, const TargetMemory& memor
     if (!stopped.ok()) return absl::IsPermissionDenied(stopped) ? target.ExplainRefusal() : stopped;
     absl::StatusOr<std::vector<Mapping>> mappings = target.Mappings();
     if (!mappings.ok()) return mappings.status();
-    if (uint64_t word = 0; !memory.Read(thread.registers().rip, &word, 1))
+    if (uint64_t word = 0; !memory.Read(platform::PlaceOf(thread.stop().registers).pc, &word, 1))
       return absl::NotFoundError(target.Name() + " has just started another program; try again");
     const Modules modules(memory, *std::move(mappings));
     if (!modules.HasLoader()) {
@@ -185,7 +207,7 @@ absl::StatusOr<uint64_t> Deliver(const Target& target, const TargetMemory& memor
           " is statically linked, 32-bit or not built on glibc, so it cannot load " +
           "the library");
     }
-    if (modules.LibcCode() == nullptr || !IsAtSafePoint(thread.registers(), modules)) continue;
+    if (modules.LibcCode() == nullptr || !IsAtSafePoint(thread.stop(), modules)) continue;
     absl::StatusOr<uint64_t> result = HandOver(target, memory, thread, modules, request, library);
     if (!result.ok() || static_cast<int64_t>(*result) != -EBUSY) return result;
     if (absl::Now() + absl::Seconds(1) >= deadline)

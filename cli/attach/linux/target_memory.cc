@@ -50,7 +50,7 @@ Range TargetMemory::FindSpareCode(uint64_t module) const {
     if (segment.p_type != PT_LOAD) continue;
     if (segment.p_vaddr < spare.end) spare = {};
     const uint64_t end = segment.p_vaddr + segment.p_memsz;
-    if ((segment.p_flags & PF_X) != 0) spare = {end, RoundUp(end, kPageSize)};
+    if ((segment.p_flags & PF_X) != 0) spare = {end, RoundUp(end, PageSize())};
   }
   return spare;
 }

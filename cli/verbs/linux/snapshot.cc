@@ -93,7 +93,7 @@ absl::StatusOr<std::string> Ask(const Target& target) {
   }
   if (*error == EINVAL) return NotWatched(target);
   if (*error == EBUSY) return stale + "it is in the middle of a garbage collection.";
-  return *error == 0 ? "" : "Outside CPython 3.10 to 3.14, paths need --native-holders.";
+  return *error == 0 ? "" : "Outside CPython 3.10 to 3.15, paths need --native-holders.";
 }
 
 std::string Resident(const Target& target, const char* field) {

@@ -47,6 +47,8 @@ inline constexpr size_t kKeysCount = 24;
 inline constexpr size_t kKeysIndex = 32;  // The entries follow the index.
 inline constexpr size_t kKeyEntryName = 0;
 
+inline constexpr size_t kCopiesItems = 8;  // Of a _PyCodeArray.
+
 inline constexpr size_t kFunctionCode = 48;
 inline constexpr size_t kFunctionDefaults = 56;
 inline constexpr size_t kFunctionKeywordDefaults = 64;
@@ -118,8 +120,7 @@ inline constexpr uint64_t kReferenceTagBits = 3;
 inline constexpr uint64_t kBorrowedTag = 1;
 inline constexpr uint64_t kIntegerTag = 3;
 
-inline constexpr uint8_t kOwnedByGenerator = 1;   // A frame's owner.
-inline constexpr int8_t kFirstFinishedState = 1;  // A generator's state.
+inline constexpr uint8_t kOwnedByGenerator = 1;  // A frame's owner.
 inline constexpr uint64_t kLinkFlagBits = 3;
 inline constexpr size_t kGenerations = 3;
 

@@ -32,6 +32,7 @@ inline constexpr Layout kCPython311 = {
     .frame_object_frame = 24,
     .generator_state = 75,
     .generator_frame = 80,
+    .first_finished_state = 1,
 
     .code_first_line = 72,
     .code_variable_names = 96,

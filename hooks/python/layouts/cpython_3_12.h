@@ -32,6 +32,7 @@ inline constexpr Layout kCPython312 = {
     .frame_object_frame = 24,
     .generator_state = 67,
     .generator_frame = 72,
+    .first_finished_state = 1,
 
     .code_first_line = 68,
     .code_variable_names = 96,

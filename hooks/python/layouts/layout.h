@@ -30,6 +30,11 @@ struct Layout {
   // A build with Py_TRACE_REFS has a longer object header, and so other offsets.
   bool tracing_moves_fields = false;
 
+  // Without the GIL there is no moment at which objects stand still, so only stacks are read.
+  bool is_free_threaded = false;
+  Offset longer_header = 0;      // By so much the fields of common.h come later in an object.
+  uint8_t text_flags_shift = 0;  // And by so many bits those of a str's state.
+
   // PyThreadState
   Offset thread_frame;               // The current frame, or the _PyCFrame that points to it.
   OptionalOffset cframe_frame = {};  // The current frame, in that _PyCFrame.
@@ -54,6 +59,7 @@ struct Layout {
   OptionalOffset frame_is_entry = {};   // Whether C called this frame.
   OptionalOffset frame_owner = {};
   Offset frame_variables;
+  OptionalOffset frame_copy_index = {};  // Which of `code_copies` it runs.
   // A frame with this owner or a higher one runs no code. It marks where C called the next frame.
   std::optional<uint8_t> first_marker_owner = {};
 
@@ -64,6 +70,7 @@ struct Layout {
   // PyGenObject, PyCoroObject and PyAsyncGenObject, where the frame is a part of them.
   OptionalOffset generator_state = {};
   OptionalOffset generator_frame = {};
+  std::optional<int8_t> first_finished_state = {};
 
   // PyCodeObject
   Offset code_first_line;
@@ -79,6 +86,7 @@ struct Layout {
   OptionalOffset code_handlers = {};  // The table of exceptions.
   OptionalOffset code_bytes = {};     // A bytes object, where the instructions are no part of it.
   OptionalOffset code_instructions = {};
+  OptionalOffset code_copies = {};  // Of the instructions, where each thread runs its own.
 
   // Where the characters begin in a compact str.
   Offset ascii_text;

@@ -87,6 +87,15 @@ inline constexpr auto kOpcodes = std::to_array<Opcodes>({
      R"(aaaaaabaaaabaaaajaaaaaaaaaaaeaaabaaabbbbaabaaaeaaaaaaaabaaaaaaaa)"
      R"(affffffffffffffdddddddddddddddddddddddbbbbbbbbbbbjjjjjjjjjjjjjaa)"
      R"(eebbabeeebbddddddbbbaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa)"},
+    {15,
+     R"(?................?...........P...R.PP........................S.s)"
+     R"(...Ef.....BBF......LLL2L2..Gn......ffffRRf...PPSMTPs....????????)"
+     R"(..............................................fffff..BB.........)"
+     R"(....GG....fffPPPPP.........????????????????????????????????????.)",
+     R"(aaafbaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaabdaaaafaaaaaaadaadbbaaaaaaaa)"
+     R"(aaaababaaabaaaajaaaaaaaaaaaeaaabaaabbbbaabaaaeaaaaaaaabaaaaaaaaa)"
+     R"(bfffffffffffffffdddddddbbddddddddddddddddbbbbbbbbbbbbbbjjjjjjjjj)"
+     R"(jjjjeebbbbbbbeeebbddddddbbbaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa)"},
 });
 // clang-format on
 

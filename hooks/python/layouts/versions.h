@@ -8,18 +8,21 @@
 #include "hooks/python/layouts/cpython_3_12.h"
 #include "hooks/python/layouts/cpython_3_13.h"
 #include "hooks/python/layouts/cpython_3_14.h"
+#include "hooks/python/layouts/cpython_3_15.h"
+#include "hooks/python/layouts/free_threaded.h"
 
 namespace whoholds::hooks::python {
 
-// Oldest first.
+// Oldest first, and then those without the GIL.
 inline constexpr std::array kLayouts = {
-    kCPython310, kCPython311, kCPython312, kCPython313, kCPython314,
+    kCPython310, kCPython311,      kCPython312,      kCPython313,      kCPython314,
+    kCPython315, FreeThreaded(13), FreeThreaded(14), FreeThreaded(15),
 };
 
 // Null for a version that is not listed.
-constexpr const Layout* LayoutOf(int minor) {
+constexpr const Layout* LayoutOf(int minor, bool is_free_threaded = false) {
   for (const Layout& layout : kLayouts) {
-    if (layout.minor == minor) return &layout;
+    if (layout.minor == minor && layout.is_free_threaded == is_free_threaded) return &layout;
   }
   return nullptr;
 }

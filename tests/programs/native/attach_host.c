@@ -79,12 +79,18 @@ static void Serve(void) {
   release(old);
 }
 
+#ifdef __aarch64__
+#define IN_VECTOR_REGISTER "+w"
+#else
+#define IN_VECTOR_REGISTER "+x"
+#endif
+
 static void Compute(void) {
   while (!HasInput()) {
     errno = EDOM;
     double sum = 0;
     for (int i = 1; i <= 1 << 22; ++i) sum += i;
-    __asm__ volatile("" : "+x"(sum) : : "memory");
+    __asm__ volatile("" : IN_VECTOR_REGISTER(sum) : : "memory");
     Check(sum == (double)(1 << 21) * ((1 << 22) + 1) && errno == EDOM, "a sum");
   }
 }

@@ -14,51 +14,16 @@
 #include <time.h>
 #include <unistd.h>
 
-struct State {
-  uint64_t general[15];  // rax, rdi, rsi, rdx, r10, r8, rcx, r11, and the others
-  uint64_t flags;
-  uint64_t red_zone[16];
-  uint64_t vectors[16][2];
-};
+// Each has a struct State with `general`, `flags`, `red_zone` and `vectors`, and the function Hold.
+// That loads `before`, counts down `turns` or else makes a system call, and stores `after`.
+#ifdef __aarch64__
+#include "borrowed_aarch64.h"
+#else
+#include "borrowed_x86_64.h"
+#endif
 struct State before, after;
 uint64_t turns;
-
-// Loads `before`, counts down `turns` or else makes a system call, and stores `after`.
 void Hold(void);
-__asm__(
-    ".macro each_general action\n"
-    "  .set at, 0\n"
-    "  .irp r, rax, rdi, rsi, rdx, r10, r8, rcx, r11, r9, rbx, rbp, r12, r13, r14, r15\n"
-    "    \\action \\r\n"
-    "    .set at, at + 8\n"
-    "  .endr\n"
-    ".endm\n"
-    ".macro load r; mov before + at(%rip), %\\r; .endm\n"
-    ".macro store r; mov %\\r, after + at(%rip); .endm\n"
-    ".text\n"
-    "Hold:\n"
-    "  push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
-    "  .irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-    "    mov before + 128 + 8 * \\i(%rip), %rax; mov %rax, -128 + 8 * \\i(%rsp)\n"
-    "    movups before + 256 + 16 * \\i(%rip), %xmm\\i\n"
-    "  .endr\n"
-    "  each_general load\n"
-    "  cmpq $0, turns(%rip)\n"
-    "  stc; std\n"
-    "  jnz 1f\n"
-    "  syscall\n"
-    "  jmp 2f\n"
-    "1:decq turns(%rip)\n"
-    "  jnz 1b\n"
-    "2:each_general store\n"
-    "  .irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-    "    mov -128 + 8 * \\i(%rsp), %rax; mov %rax, after + 128 + 8 * \\i(%rip)\n"
-    "    movups %xmm\\i, after + 256 + 16 * \\i(%rip)\n"
-    "  .endr\n"
-    "  pushfq; pop after + 120(%rip)\n"
-    "  cld\n"
-    "  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx\n"
-    "  ret\n");
 
 static void Check(int ok, const char* what) {
   if (ok) return;
@@ -82,14 +47,14 @@ static long Checked(const long* call) {
   Hold();
   Check(errno == EDOM, "errno");
   Check(Mask() == mask, "the signal mask");
-  for (int i = 0; i < 15; ++i) {
-    const int is_calls = call != NULL && (i == 0 || i == 6 || i == 7);
+  for (size_t i = 0; i < sizeof before.general / 8; ++i) {
+    const int is_calls = call != NULL && IsChangedByCall(i);
     Check(is_calls || before.general[i] == after.general[i], "a register");
   }
-  Check((after.flags & 0x401) == 0x401, "a flag");
+  Check((after.flags & kFlags) == kFlags, "a flag");
   Check(memcmp(before.red_zone, after.red_zone, sizeof after.red_zone) == 0, "the red zone");
   Check(memcmp(before.vectors, after.vectors, sizeof after.vectors) == 0, "a vector register");
-  return (long)after.general[0];
+  return (long)after.general[kResult];
 }
 
 static double Now(void) {
@@ -122,7 +87,7 @@ int main(int argc, char** argv) {
     struct epoll_event event = {.events = EPOLLIN};
     const int poller = epoll_create1(0);
     epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
-    result = Checked((long[6]){SYS_epoll_wait, poller, (long)&event, 1, -1});
+    result = Checked((long[6]){SYS_epoll_pwait, poller, (long)&event, 1, -1});
   } else if (strcmp(argv[1], "sleep") == 0) {
     while (poll(&input, 1, 0) == 0) {
       const double began = Now();

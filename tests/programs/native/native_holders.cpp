@@ -220,12 +220,18 @@ SCENARIO(clean_odd_pointers) {
   static_cast<void>(tagged);
 }
 
+#ifdef __aarch64__
+#define KEPT_BY_CALLS "x28"
+#else
+#define KEPT_BY_CALLS "r15"
+#endif
+
 // Each block's only pointer is in a register of a thread that never ends.
 SCENARIO(clean_held_in_registers) {
   static std::atomic<int> ready;
   for (const bool spins : {false, true}) {
     std::thread([spins] {
-      register uintptr_t block asm("r15") =
+      register uintptr_t block asm(KEPT_BY_CALLS) =
           ~reinterpret_cast<uintptr_t>(Use(std::malloc(9 * kMiB), 9 * kMiB));
       asm volatile("" : "+r"(block));
       const int poller = epoll_create1(0);

@@ -119,9 +119,21 @@ std::vector<Example> CopyExamples() {
          ProcessBuilder& child = run.AddProcess();
          const recording::ObjectGroup group{.objects = 100'000,
                                             .bytes = 2 * kLarge,
-                                            .pages = 2 * kLarge / kPageSize,
+                                            .pages = 2 * kLarge / kSmallestPage,
                                             .lines = {.container = child.Line(7)}};
          child.Add(recording::InheritedGroupRecord{group, kSamples, faulty ? 8U : 7U},
+                   std::string(kSamples * sizeof(uint64_t), '\0') + "global rows -> list");
+       }},
+      {"CopiedPagesHaveTheRecordingsSize", kCopiedPages, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         constexpr uint32_t kSamples = 16;
+         ProcessBuilder& child = run.AddProcess();
+         child.header.page_size = (faulty ? 64 : 4) * kKiB;
+         const recording::ObjectGroup group{.objects = 100'000,
+                                            .bytes = kLarge,
+                                            .pages = kLarge / (64 * kKiB),
+                                            .lines = {.container = child.Line(7)}};
+         child.Add(recording::InheritedGroupRecord{group, kSamples, kSamples},
                    std::string(kSamples * sizeof(uint64_t), '\0') + "global rows -> list");
        }},
       {"TwoProcessesHoldAFileAtOnce", kRepeatedLoad, kConfirmed,

@@ -113,8 +113,8 @@ TEST(SamplesTest, AreSpacedMoreWidelyWhileTheBudgetIsSpent) {
     Samples samples(tables.context, tables.filter);
     const uint64_t usual = samples.interval();
     const auto take = [&] {
-      samples.Add(kPageSize, {.bytes = samples.interval()});
-      samples.Remove(kPageSize);
+      samples.Add(kSmallestPage, {.bytes = samples.interval()});
+      samples.Remove(kSmallestPage);
       return samples.interval();
     };
     EXPECT_EQ(take(), usual);

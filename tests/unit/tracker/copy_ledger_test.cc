@@ -11,7 +11,7 @@
 namespace whoholds::tracker {
 namespace {
 
-constexpr uint64_t kSize = 4 * kPageSize;
+constexpr uint64_t kSize = 4 * kSmallestPage;
 
 // One line that copies a buffer, round after round.
 class Rounds {

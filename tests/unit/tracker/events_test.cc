@@ -14,7 +14,7 @@ namespace {
 struct Watched {
   Watched(const std::string& folder, recording::PauseBudget budget)
       : tracker({.output = folder,
-                 .min_size = kPageSize,
+                 .min_size = PageSize(),
                  .min_finding = 16 * kKiB,
                  .snapshot_budget = budget},
                 {"program"}, filter, {}, machine) {}
@@ -28,11 +28,11 @@ struct Watched {
 
   // Pages of the memory that stands for the program's.
   Range Pages(uint64_t first, uint64_t count) const {
-    return Range::Of(Range::At(memory.data(), 0).WholePages().end + (first * kPageSize),
-                     count * kPageSize);
+    return Range::Of(Range::At(memory.data(), 0).WholePages().end + (first * PageSize()),
+                     count * PageSize());
   }
 
-  std::vector<char> memory = std::vector<char>(160 * kPageSize, 'x');
+  std::vector<char> memory = std::vector<char>(160 * PageSize(), 'x');
   ScriptedMachine machine;
   PointerFilter filter;
   Tracker tracker;
@@ -75,11 +75,11 @@ TEST(TrackerTest, AnyEventsLeaveItsTablesInStep) {
           case 6:
             return t.AfterMove(t.BeforeReallocate(range.begin), any());
           case 7:
-            return t.AfterMove(t.BeforeRemap(Range::Of(range.begin, kPageSize), false), any());
+            return t.AfterMove(t.BeforeRemap(Range::Of(range.begin, PageSize()), false), any());
           case 8:
             return t.OnSleep(kLasting);
           default:
-            return t.OnCopy(range.begin, any().begin, kPageSize);
+            return t.OnCopy(range.begin, any().begin, PageSize());
         }
       };
       watched.Event(event, dice.Below(30 * kMillisecond));
@@ -112,7 +112,7 @@ uint64_t LastingBytes(bool is_mapping, Nanoseconds after) {
 
 TEST(TrackerTest, ACopyIsSettledHoweverItsOriginalGoes) {
   for (const bool is_mapping : {false, true}) {
-    EXPECT_EQ(LastingBytes(is_mapping, 2 * kLasting), 8 * kPageSize);
+    EXPECT_EQ(LastingBytes(is_mapping, 2 * kLasting), 8 * PageSize());
     EXPECT_EQ(LastingBytes(is_mapping, kLasting / 2), 0);
   }
 }

@@ -82,7 +82,7 @@ class ByteModel {
     const bool is_short = copies_ == Copies::kConverting && dice_.Below(2) == 0;
     tensor.type = is_short ? DType::kF16 : DType::kF32;
     tensor.start = 8 * dice_.Below(8);
-    tensor.block = &tables_.blocks.Add({.address = (last_value_ + 1) * kPageSize, .size = 256});
+    tensor.block = &tables_.blocks.Add({.address = (last_value_ + 1) * kSmallestPage, .size = 256});
     for (uint64_t& value : tensor.values) value = ++last_value_;
   }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "tracker/blocks/checkpoint_header.h"
@@ -52,15 +54,15 @@ TEST(PageSetTest, AgreesWithASetOfPages) {
   PageSet pages;
   std::set<uint64_t> model;
   for (int step = 0; step < 300; ++step) {
-    const Range range = RandomRange(dice, 1500 * kPageSize);
+    const Range range = RandomRange(dice, 1500 * PageSize());
     const bool adds = dice.Below(2) == 0;
     adds ? pages.Add(range) : pages.Remove(range);
-    for (uint64_t page = range.begin / kPageSize; !range.empty() && page * kPageSize < range.end;
+    for (uint64_t page = range.begin / PageSize(); !range.empty() && page * PageSize() < range.end;
          ++page) {
       model.erase(page);
       if (adds) model.insert(page);
     }
-    ASSERT_EQ(pages.Bytes(), model.size() * kPageSize);
+    ASSERT_EQ(pages.Bytes(), model.size() * PageSize());
   }
 }
 
@@ -101,6 +103,25 @@ template <typename From, typename To>
 bool Casts(DType from_type, From from, DType to_type, To to) {
   return IsCastOf(from_type, reinterpret_cast<const char*>(&from), to_type,
                   reinterpret_cast<const char*>(&to));
+}
+
+// The bits are those that torch gives for 3.0, or for 4.0 where there is no fraction.
+TEST(IsCastOfTest, KnowsEachFloatOfEightBits) {
+  using enum recording::DType;
+  const auto is_cast = [](float from, recording::DType type, uint8_t to) {
+    return AreCastsOf({kF32, reinterpret_cast<const char*>(&from), 4},
+                      {type, reinterpret_cast<const char*>(&to), 1}, 1);
+  };
+  for (const auto& [type, value, bits] :
+       {std::tuple(kF8E4M3, 3.0F, 0x44), std::tuple(kF8E4M3Fnuz, 3.0F, 0x4c),
+        std::tuple(kF8E5M2, 3.0F, 0x42), std::tuple(kF8E5M2Fnuz, 3.0F, 0x46),
+        std::tuple(kF8E5M3, 3.0F, 0x84), std::tuple(kF8E8M0, 4.0F, 0x81)}) {
+    EXPECT_TRUE(is_cast(value, type, bits)) << bits;
+    EXPECT_FALSE(is_cast(value, type, bits + 2)) << bits;
+  }
+  // What is minus zero elsewhere is no number here.
+  EXPECT_TRUE(is_cast(std::numeric_limits<float>::quiet_NaN(), kF8E4M3Fnuz, 0x80));
+  EXPECT_FALSE(is_cast(0, kF8E4M3Fnuz, 0x80));
 }
 
 TEST(IsCastOfTest, AcceptsOnlyTheNearestValue) {

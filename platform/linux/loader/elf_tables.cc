@@ -1,7 +1,8 @@
-#include "platform/linux/elf_tables.h"
+#include "platform/linux/loader/elf_tables.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "platform/linux/processor.h"
 
 namespace whoholds::platform {
 namespace {
@@ -16,6 +17,12 @@ struct GnuHash {
   uint32_t first;  // Symbols below it are not hashed.
   const uint32_t* chain;
 };
+
+// A sanitizer takes over strcmp, and looks up symbols through the shim as it starts.
+bool AreSame(const char* first, const char* second) {
+  for (; *first != '\0' && *first == *second; ++first) ++second;
+  return *first == *second;
+}
 
 }  // namespace
 
@@ -56,7 +63,7 @@ ElfTables::ElfTables(const Module& module) : bias_(module.bias) {
 
 bool ElfTables::Defines(uint32_t index, const char* name) const {
   constexpr uint16_t kOldVersion = 0x8000;
-  return symbols_[index].st_shndx != SHN_UNDEF && std::strcmp(NameAt(index), name) == 0 &&
+  return symbols_[index].st_shndx != SHN_UNDEF && AreSame(NameAt(index), name) &&
          (versions_ == nullptr || (versions_[index] & kOldVersion) == 0);
 }
 
@@ -93,9 +100,8 @@ uint32_t ElfTables::Find(const char* name) const {
 void* ElfTables::AddressOf(uint32_t index) const {
   if (index == 0) return nullptr;
   const uint64_t address = bias_ + symbols_[index].st_value;
-  return ELF64_ST_TYPE(symbols_[index].st_info) == STT_GNU_IFUNC
-             ? reinterpret_cast<void* (*)()>(address)()
-             : reinterpret_cast<void*>(address);
+  return ELF64_ST_TYPE(symbols_[index].st_info) == STT_GNU_IFUNC ? processor::Resolve(address)
+                                                                 : reinterpret_cast<void*>(address);
 }
 
 uint32_t ElfTables::SymbolCount() const {

@@ -7,8 +7,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#if !defined(__x86_64__)
-#error "whoholds supports Linux on x86-64 only"
+#include "platform/linux/processor.h"
+
+// The same on every processor. Headers from before Linux 5.9 lack it.
+#ifndef SYS_close_range
+#define SYS_close_range 436
 #endif
 
 namespace whoholds::platform {
@@ -27,15 +30,7 @@ int64_t AsWord(T value) {
 // Returns the result, or an errno negated.
 template <typename... Arguments>
 int64_t Syscall(int64_t number, Arguments... arguments) {
-  const int64_t words[6] = {AsWord(arguments)...};
-  register int64_t r10 asm("r10") = words[3];
-  register int64_t r8 asm("r8") = words[4];
-  register int64_t r9 asm("r9") = words[5];
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(r10), "r"(r8), "r"(r9)
-               : "rcx", "r11", "memory");
-  return number;
+  return processor::CallKernel(number, AsWord(arguments)...);
 }
 
 // A descriptor for the length of one scope. Use it only inside WithOwnDescriptors.

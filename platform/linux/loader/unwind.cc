@@ -3,14 +3,19 @@
 #include <link.h>
 
 #include <cstring>
+#include <utility>
 
+#include "platform/linux/loader/frame_index.h"
+#include "platform/linux/processor.h"
 #include "platform/memory.h"
 #include "platform/modules.h"
 
 namespace whoholds::platform {
 
-// libgcc reads the DWARF; these two of its exports have a fixed ABI but no public header.
-constexpr int kRegisterCount = 18;
+using processor::kFpRegister;
+using processor::kRegisterCount;
+
+// libgcc reads the DWARF; this export of its has a fixed ABI but no public header.
 struct FrameState {
   void* frame;
   void* exception;
@@ -21,15 +26,12 @@ struct FrameState {
   uint16_t return_register;
   char how_saved[kRegisterCount];
 };
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" FrameState* __frame_state_for(void* pc, FrameState* state);
-extern "C" const void* _Unwind_Find_FDE(void* pc, void* bases);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" FrameState* __frame_state_for(uint64_t pc, FrameState* state);
 
 namespace {
 
-constexpr int kFpRegister = 6;
-constexpr int kSpRegister = 7;
+constexpr char kNotSaved = 0;
 constexpr char kSavedAtOffset = 1;
 constexpr uint64_t kLargestFrame = 64 * kMiB;
 
@@ -38,10 +40,10 @@ thread_local Range readable_stack;
 
 [[gnu::noinline]] bool LearnReadable(uint64_t address) {
   if (!IsReadable(address)) return false;
-  const Range page = Range::Of(RoundDown(address, kPageSize), kPageSize);
+  const Range page = Range::Of(RoundDown(address, kSmallestPage), kSmallestPage);
   // A large frame may skip pages; they lie between two readable parts of one stack.
   const bool continues = !readable_stack.empty() && page.begin >= readable_stack.end &&
-                         page.begin - readable_stack.end <= 16 * kPageSize;
+                         page.begin - readable_stack.end <= 16 * kSmallestPage;
   readable_stack = {continues ? readable_stack.begin : page.begin, page.end};
   return true;
 }
@@ -54,9 +56,8 @@ thread_local Range readable_stack;
 }
 
 bool IsSignalReturn(uint64_t pc) {
-  constexpr char kSigreturn[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f";  // mov $15, %rax; syscall
   return IsReadable(pc) && IsReadable(pc + 7) &&
-         std::memcmp(reinterpret_cast<const void*>(pc), kSigreturn, 8) == 0;
+         std::memcmp(reinterpret_cast<const void*>(pc), &processor::kSignalReturn, 8) == 0;
 }
 
 }  // namespace
@@ -70,16 +71,16 @@ Unwinder::Rule Unwinder::Decode(uint64_t pc) {
     rule.kind = Rule::kSignal;
     return rule;
   }
-  void* const call = reinterpret_cast<void*>(pc - 1);
-  void* bases[3];
   FrameState state{};
-  if (_Unwind_Find_FDE(call, static_cast<void*>(bases)) == nullptr ||
-      __frame_state_for(call, &state) == nullptr || state.return_register >= kRegisterCount ||
-      state.how_saved[state.return_register] != kSavedAtOffset ||
-      state.location[state.return_register] != -8) {
+  if (!FindFrameEntry(pc - 1) || __frame_state_for(pc - 1, &state) == nullptr ||
+      state.return_register >= kRegisterCount) {
     return rule;
   }
-  if (state.frame_register == kSpRegister) rule.kind = Rule::kFromSp;
+  const char how_saved = state.how_saved[state.return_register];
+  if (how_saved != kSavedAtOffset && how_saved != kNotSaved) return rule;
+  if (how_saved == kSavedAtOffset)
+    rule.saved_pc = static_cast<int32_t>(state.location[state.return_register]);
+  if (state.frame_register == processor::kSpRegister) rule.kind = Rule::kFromSp;
   if (state.frame_register == kFpRegister) rule.kind = Rule::kFromFp;
   rule.frame_size = static_cast<int32_t>(state.frame_offset);
   if (state.how_saved[kFpRegister] == kSavedAtOffset) {
@@ -105,9 +106,13 @@ Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) 
     if (rule.kind == Rule::kLast || rule.kind == Rule::kSignal) break;
     const uint64_t top =
         (rule.kind == Rule::kFromSp ? registers.sp : registers.fp) + rule.frame_size;
-    if (top <= registers.sp || top - registers.sp > kLargestFrame) break;
+    // Only the innermost function can have its return address in a register, and no frame.
+    const uint64_t link = std::exchange(registers.link, 0);
+    if (top - registers.sp > kLargestFrame || (top == registers.sp && link == 0)) break;
     if (rule.saved_fp != 0 && !Load(top + rule.saved_fp, registers.fp)) break;
-    if (!Load(top - 8, registers.pc)) break;
+    registers.pc = link;
+    if (rule.saved_pc != 0 && !Load(top + rule.saved_pc, registers.pc)) break;
+    registers.pc = processor::PlainAddress(registers.pc);
     registers.sp = top;
   }
   return result;

@@ -10,10 +10,12 @@
 // kernel forget how much of a sleep is left.
 asm(R"(
   .pushsection .rodata
+  .globl whoholds_trip, whoholds_trip_call, whoholds_trip_half_way, whoholds_trip_nearly_back
+  .globl whoholds_trip_end
   .hidden whoholds_trip, whoholds_trip_call, whoholds_trip_half_way, whoholds_trip_nearly_back
   .hidden whoholds_trip_end
 whoholds_trip:
-  syscall                   # mmap, as Departure has set it up
+  syscall                   # mmap, as PlanTrip has set it up
   mov %rax, %r12
   mov %rsi, %rbp
   test %rax, %rax
@@ -83,21 +85,18 @@ whoholds_trip_nearly_back:
 whoholds_trip_end:
   .popsection
 )");
-// NOLINTNEXTLINE(*-c-arrays)
-extern "C" const char whoholds_trip[], whoholds_trip_call[], whoholds_trip_half_way[],
-    whoholds_trip_nearly_back[], whoholds_trip_end[];
 
 namespace whoholds::cli {
+namespace {
 
-RoundTrip TheRoundTrip() {
-  const auto offset = [](const char* label) {
-    return reinterpret_cast<uint64_t>(label) - reinterpret_cast<uint64_t>(whoholds_trip);
-  };
-  return {.code = {whoholds_trip, offset(whoholds_trip_end)},
-          .call = offset(whoholds_trip_call),
-          .half_way = offset(whoholds_trip_half_way),
-          .nearly_back = offset(whoholds_trip_nearly_back)};
-}
+// In the order in which the code reads it.
+struct WayBack {
+  uint64_t signal_mask;
+  // A handler for one of these signals ends the interrupted call, unless it has `restart_flag`.
+  uint64_t interrupting_signals;
+  uint64_t restart_flag;
+  std::array<uint64_t, 17> registers;
+};
 
 WayBack WayBackTo(user_regs_struct registers, uint64_t signal_mask) {
   // The kernel's ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK.
@@ -121,18 +120,42 @@ WayBack WayBackTo(user_regs_struct registers, uint64_t signal_mask) {
                         r.rdx, r.rcx, r.rbx, r.rax, r.eflags, r.rip}};
 }
 
-user_regs_struct Departure(user_regs_struct registers, uint64_t code, uint64_t errno_location) {
+}  // namespace
+
+std::optional<Itinerary> PlanTrip(RoundTrip trip, pid_t /*thread*/,
+                                  const platform::ThreadStop& stop, uint64_t signal_mask,
+                                  uint64_t errno_location) {
   constexpr uint64_t kRedZone = 128;
   constexpr uint64_t kDirectionFlag = 0x400;
-  user_regs_struct& r = registers;
-  r.rip = code;
+  user_regs_struct r = Resumable(stop.registers);
+  r.rip = trip.start;
   r.rbx = r.rsp -= kRedZone + sizeof(WayBack);
   r.r13 = errno_location;
   r.eflags &= ~kDirectionFlag;
-  r.orig_rax = -1;  // Or the kernel would restart the call that the thread was in.
   std::tie(r.rax, r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9) =
       std::tuple(SYS_mmap, 0, RoundTrip::kRoomSize, PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const WayBack way_back = WayBackTo(stop.registers, signal_mask);
+  return Itinerary{.departure = r,
+                   .way_back_at = r.rsp,
+                   .way_back = {reinterpret_cast<const char*>(&way_back), sizeof way_back},
+                   .homecoming = stop.registers};
+}
+
+uint64_t RoomOf(const user_regs_struct& registers) { return registers.r12; }
+uint64_t ResultOf(const user_regs_struct& registers) { return registers.r15; }
+
+user_regs_struct Resumable(user_regs_struct registers) {
+  registers.orig_rax = -1;
+  return registers;
+}
+
+user_regs_struct ReadyToCall(RoundTrip trip, user_regs_struct registers, uint64_t function,
+                             const std::array<uint64_t, 6>& arguments) {
+  user_regs_struct& r = registers;
+  r.rip = trip.call();
+  r.r15 = function;
+  std::tie(r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9) = std::tuple_cat(arguments);
   return r;
 }
 

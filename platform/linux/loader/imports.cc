@@ -12,8 +12,9 @@
 #include <string_view>
 #include <utility>
 
-#include "platform/linux/elf_tables.h"
-#include "platform/linux/x86_64/syscall.h"
+#include "platform/linux/loader/elf_tables.h"
+#include "platform/linux/loader/relocated.h"
+#include "platform/linux/syscall.h"
 #include "platform/modules.h"
 
 // dlopen and dlsym go by their return address, so these two entries leave it alone: each asks where
@@ -24,24 +25,8 @@ void whoholds_dlsym_entry();
 void* whoholds_route_dlopen(const char* path);
 void* whoholds_route_dlsym();
 }
-asm(R"(
-  .pushsection .text
-  .irp name, dlopen, dlsym
-  .hidden whoholds_\name\()_entry
-  .type whoholds_\name\()_entry, @function
-whoholds_\name\()_entry:
-  .cfi_startproc
-  endbr64
-  push %rdi; push %rsi; push %rdx
-  .cfi_adjust_cfa_offset 24
-  call whoholds_route_\name
-  pop %rdx; pop %rsi; pop %rdi
-  .cfi_adjust_cfa_offset -24
-  jmp *%rax
-  .cfi_endproc
-  .endr
-  .popsection
-)");
+WHOHOLDS_ROUTED_ENTRY(".hidden", "whoholds_dlopen_entry", "whoholds_route_dlopen");
+WHOHOLDS_ROUTED_ENTRY(".hidden", "whoholds_dlsym_entry", "whoholds_route_dlsym");
 
 namespace whoholds::platform {
 namespace {
@@ -138,13 +123,13 @@ void WriteSlot(const dl_phdr_info& info, uint64_t slot, uint64_t expected, uint6
     writable |= segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && range.Contains(slot);
     sealed |=
         segment.p_type == PT_GNU_RELRO &&
-        Range{RoundDown(range.begin, kPageSize), RoundDown(range.end, kPageSize)}.Contains(slot);
+        Range{RoundDown(range.begin, PageSize()), RoundDown(range.end, PageSize())}.Contains(slot);
   }
-  const uint64_t page = RoundDown(slot, kPageSize);
-  if (!writable || (sealed && Syscall(SYS_mprotect, page, kPageSize, PROT_READ | PROT_WRITE) != 0))
+  const uint64_t page = RoundDown(slot, PageSize());
+  if (!writable || (sealed && Syscall(SYS_mprotect, page, PageSize(), PROT_READ | PROT_WRITE) != 0))
     return;
   std::atomic_ref(*reinterpret_cast<uint64_t*>(slot)).compare_exchange_strong(expected, value);
-  if (sealed) Syscall(SYS_mprotect, page, kPageSize, PROT_READ);
+  if (sealed) Syscall(SYS_mprotect, page, PageSize(), PROT_READ);
 }
 
 void UpdateModule(const dl_phdr_info& info, const Module& module) {
@@ -159,7 +144,8 @@ void UpdateModule(const dl_phdr_info& info, const Module& module) {
       const uint32_t type = ELF64_R_TYPE(relocation.r_info);
       const uint32_t index = ELF64_R_SYM(relocation.r_info);
       const uint64_t slot = module.bias + relocation.r_offset;
-      if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
+      if ((type != processor::kCallSlot &&
+           std::ranges::count(processor::kAddressSlots, type) == 0) ||
           index == 0 || slot % 8 != 0 || relocation.r_addend != 0) {
         continue;
       }
@@ -171,7 +157,7 @@ void UpdateModule(const dl_phdr_info& info, const Module& module) {
       if (hook->forward == 0) continue;
       const uint64_t now = *reinterpret_cast<const volatile uint64_t*>(slot);
       // A slot that is bound lazily leads back into its module until the first call.
-      const bool is_unbound = type == R_X86_64_JUMP_SLOT && module.range.Contains(now) &&
+      const bool is_unbound = type == processor::kCallSlot && module.range.Contains(now) &&
                               (!is_defined || AsAddress(tables.AddressOf(index)) == hook->forward);
       const bool changes = redirecting ? now == hook->forward || now == hook->usual || is_unbound
                                        : now == hook->entry;
@@ -203,12 +189,9 @@ bool UpdateNewModules() {
       [](dl_phdr_info* info, size_t, void* argument) {
         Progress& progress = *static_cast<Progress*>(argument);
         if (++progress.position <= modules_done) return 0;
-        for (const Elf64_Phdr& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-          if (segment.p_type != PT_DYNAMIC) continue;
-          const auto module = ModuleAt(info->dlpi_addr + segment.p_vaddr);
-          progress.complete &= module.has_value();
-          if (module && module->dynamic != _DYNAMIC) UpdateModule(*info, *module);
-        }
+        const auto module = RelocatedModule(*info);
+        progress.complete &= module.has_value();
+        if (module && module->dynamic != _DYNAMIC) UpdateModule(*info, *module);
         if (progress.complete) modules_done = progress.position;
         return 0;
       },
