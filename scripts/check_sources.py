@@ -64,12 +64,18 @@ def compilations(builds: list[Path]) -> Iterator[Compilation]:
 
 @functools.cache
 def cross_flags(compiler: str) -> list[str]:
-    """What clang needs to read a MinGW build: it does not find the headers of Debian's POSIX variant."""
-    if "mingw" not in Path(compiler).name:
+    """What clang needs to read a build for another system, whose compiler's headers it does not find."""
+    if not Path(compiler).name.startswith(("x86_64-w64-", "aarch64-")):
         return []
-    listing = subprocess.run([compiler, "-E", "-v", "-xc++", os.devnull], capture_output=True, text=True).stderr
-    folders = re.findall(r"^ (/\S+/c\+\+\S*)$", listing, re.MULTILINE)
-    return ["--target=x86_64-w64-mingw32", "-Qunused-arguments", *(f"-isystem{folder}" for folder in folders)]
+
+    def ask(*words: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([compiler, *words], capture_output=True, text=True, check=True)
+
+    folders = re.findall(r"^ (/\S+/c\+\+\S*)$", ask("-E", "-v", "-xc++", os.devnull).stderr, re.MULTILINE)
+    flags = [f"--target={ask('-dumpmachine').stdout.strip()}", "-Qunused-arguments"]
+    if sysroot := ask("-print-sysroot").stdout.strip():
+        flags.append(f"--sysroot={sysroot}")
+    return flags + [f"-isystem{folder}" for folder in folders]
 
 
 def tidy_command(job: Compilation) -> list[str]:

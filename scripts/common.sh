@@ -117,11 +117,16 @@ build_targets() {
   build_in "$build" "$@"
 }
 
-# check_sources CHECK [CMAKE_ARG...]: scripts/check_sources.py, for Linux and Windows. It configures
-# folders of its own, so that it can run beside a build.
+# check_sources CHECK [CMAKE_ARG...]: scripts/check_sources.py, for Linux, Windows and aarch64. It
+# configures folders of its own, so that it can run beside a build.
 check_sources() {
-  local preset builds=()
-  for preset in default mingw; do
+  local preset builds=() presets=(default mingw)
+  if command -v micromamba >/dev/null; then
+    source "$checkout/scripts/manylinux.sh"
+    install_manylinux aarch64
+    presets+=(aarch64)
+  fi
+  for preset in "${presets[@]}"; do
     configure $preset "$cache/build$checkout/$1-$preset" "${@:2}" || return
     builds+=(--build "$cache/build$checkout/$1-$preset")
   done

@@ -159,15 +159,3 @@ def test_cpython_suite_gives_the_same_results(whoholds, python, suite):
     assert {"what": "cycles", "observed": True}.items() <= next(
         row for row in read_report(whoholds.out)["coverage"] if row["what"] == "cycles"
     ).items()
-
-
-def test_unsupported_interpreter_is_left_alone(whoholds, tmp_path):
-    source = tmp_path / "future.c"
-    source.write_text(
-        '#include <stdlib.h>\nconst char *Py_GetVersion(void) { return "3.99.0 (a fake)"; }\n'
-        "int main(void) { void *volatile block = malloc(1 << 20); free(block); }\n"
-    )
-    assert execute(["cc", "-rdynamic", source, "-o", tmp_path / "future"]).returncode == 0
-    missing = gaps(whoholds.watch(tmp_path / "future"))
-    assert "python: Python 3.99.0 is not supported" in missing
-    assert "holders: " in missing

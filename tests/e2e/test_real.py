@@ -6,35 +6,19 @@ one that whoholds has no finding for, since it looks like data that is loaded fo
 """
 
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
-from harness import MIB, TESTS, execute
+from harness import MIB
+from real_packages import REAL, installed
 
 pytestmark = pytest.mark.slow
-REAL = TESTS / "real"
 EXPECTED = json.loads((REAL / "expected.json").read_text())
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def of_kind(kind):
     return [name for name, expected in EXPECTED.items() if expected["kind"] == kind]
-
-
-def installed(python, packages):
-    """The folder with one list of pinned packages, to lay over the interpreter's own."""
-    pins = REAL / f"packages/{packages}.txt"
-    folder = CACHE / "whoholds-real" / packages / "site-packages"
-    stamp = folder / "pins.txt"
-    if not stamp.exists() or stamp.read_text() != pins.read_text():
-        install = [CACHE / "whoholds/tools/bin/uv", "pip", "install", "--python", python, "--no-deps"]
-        done = execute([*install, "--compile-bytecode", "--target", folder, "-r", pins], deadline=900)
-        assert done.returncode == 0, done.stderr
-        stamp.write_text(pins.read_text())
-    return folder
 
 
 def report_of(whoholds, python, name, packages, *arguments):

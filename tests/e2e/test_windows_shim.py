@@ -184,6 +184,13 @@ def test_api_without_the_launcher(linked, name, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.quick
+def test_a_library_that_is_bound_after_the_loader_told_of_it(folder, tmp_path):
+    program = compile_for_windows(HERE / "late_binding.cpp", folder, f"-I{CHECKOUT / 'include'}")
+    done = wine([program], cwd=tmp_path, env={"WINEPATH": LIBRARY.parent})
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_api_under_the_launcher(linked, windows):
     report = windows.watch(linked, "launched", env={"WINEPATH": LIBRARY.parent})
     assert len(report["processes"]) == 1, "the command that answers is not watched"

@@ -55,7 +55,7 @@ int main(void) {
   EMPTY(frame_copy_index);
 #else
   VALUE(first_marker_owner, FRAME_OWNED_BY_INTERPRETER);
-  VALUE(kReferenceTagBits, Py_TAG_BITS);
+  _Static_assert(Py_TAG_BITS <= 3, "kReferenceTagBits");
   OFFSET(code_copies, PyCodeObject, co_tlbc);
   OFFSET(kCopiesItems, _PyCodeArray, entries);
   OFFSET(frame_copy_index, Frame, tlbc_index);

@@ -13,6 +13,11 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void* reserved) {
   return TRUE;
 }
 
+/* Exports are numbered in the order of their names, so this is the first. */
+__declspec(dllexport) void* CopyOf(const void* original, size_t size) {
+  return memcpy(malloc(size), original, size);
+}
+
 __declspec(dllexport) void* MadeAtStart(void) { return made_at_start; }
 
 __declspec(dllexport) void* Duplicate(const void* original, size_t size) {

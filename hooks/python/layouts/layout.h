@@ -1,4 +1,4 @@
-// What differs between CPython's minor versions. tests/e2e/test_python_layouts.py holds every field
+// What differs between CPython's minor versions. tests/e2e/versions/test_python_layouts.py holds every field
 // against a version's own headers.
 #pragma once
 

@@ -128,3 +128,24 @@ def test_a_caught_out_of_memory_error_opens_the_report(whoholds, python, rig):
     report, done = totals(whoholds, python, rig, "oom")
     check_out_of_memory(report, done.stdout)
     assert done.stderr.startswith("whoholds: out of memory on cuda:0")
+
+
+def test_a_gpu_that_shares_the_hosts_ram(whoholds, python, rig, tmp_path):
+    script = """
+import time, torch
+from cuda_api import *
+weights = torch.rand(16 * MIB)
+uploaded = weights.to("cuda")
+managed = made(cu.MemAllocManaged, 32 * MIB, 1)
+time.sleep(1.5)
+"""
+    env = {"FAKE_CUDA_INTEGRATED": 1, "FAKE_STATE": tmp_path, "FAKE_IN_CONTAINER": 1, "PYTHONPATH": PROGRAMS}
+    done = whoholds.run(python, "-c", script, env=rig.torch_environment | env)
+    assert done.returncode == 0, done.stderr
+    report = read_report(whoholds.out)
+    (device,) = report["devices"]
+    assert (device["peak"], device["nvml"]) == (96 * MIB, None), "NVML's figure would count the host's memory again"
+    assert device["peak_with_host"] == pytest.approx(report["peak"]["total"] + 64 * MIB, abs=4 * MIB)
+    assert "cuda:0 shares the host's RAM" in done.stderr
+    (upload,) = (finding for finding in report["findings"] if finding["kind"] == "second_copy")
+    assert "a second copy in the same RAM" in upload["advice"]

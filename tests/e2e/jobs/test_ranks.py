@@ -6,6 +6,7 @@ import socket
 import needs
 import pytest
 from harness import DEADLINE_S, MIB, TESTS, execute, marked_lines, read_report, started
+from real_packages import installed
 
 SOURCE = TESTS / "programs/ranks.py"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
@@ -81,6 +82,29 @@ def test_mpirun_wrapped_per_rank(whoholds, python):
     done = execute([*MPIRUN, whoholds.command, "run", "-o", whoholds.out, "--", python, SOURCE])
     assert done.returncode == 0, done.stderr
     assert_rank_one_is_named(read_report(whoholds.out))
+
+
+@pytest.mark.slow
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("packages", "words"),
+    [("everyday", ["with_lightning", "ddp"]), ("everyday", ["with_lightning", "ddp_spawn"]), ("ray", ["with_ray"])],
+    ids=["lightning", "lightning_spawn", "ray"],
+)
+def test_a_library_that_starts_its_own_ranks(whoholds, python, packages, words):
+    source = TESTS / "programs/versions/launchers.py"
+    env = {"PYTHONPATH": installed(python, packages), "GLOO_SOCKET_IFNAME": "lo", "RAY_USAGE_STATS_ENABLED": 0}
+    report = whoholds.watch(python, source, *words, whoholds.cwd, env=env)
+    (finding,) = (f for f in report["findings"] if {f["sites"][0]["line"]} == marked_lines(source))
+    assert finding["ranks"] == [1]
+    assert {"rank 0", "rank 1"} <= {process["label"] for process in report["processes"]}
+
+
+@pytest.mark.parametrize("shell", [{}, {"SLURM_PROCID": 0, "SLURM_NTASKS": 1}], ids=["plain", "in_one_task"])
+def test_local_ranks_count_on_from_those_of_earlier_hosts(whoholds, copier, shell):
+    script = "for rank in 0 1; do LOCAL_RANK=$rank NODE_RANK=3 WORLD_SIZE=8 $0; done"
+    report = whoholds.watch("sh", "-c", script, copier, env=shell)
+    assert {process["label"] for process in report["processes"]} == {"launcher", "rank 6", "rank 7"}
 
 
 def test_a_fault_in_every_rank_is_reported_once(whoholds, python):

@@ -7,6 +7,7 @@ that the C program leaves out fails like a wrong number.
 import json
 import re
 
+import needs
 import numpy as np
 import pytest
 from harness import CHECKOUT, TESTS, compile_program, execute
@@ -77,6 +78,13 @@ def test_cpython_is_laid_out_as_in_its_headers(include_flags, tmp_path):
     ours = our_values(fields | constants, tmp_path)
     ours |= {name: "unused" for name in constants if theirs.get(name) == "unused"}
     assert ours == theirs
+
+
+def test_a_build_without_the_gil_is_laid_out_as_in_the_headers(python, include_flags, tmp_path):
+    needs.python_version(python, 3, 13)
+    theirs = printed_by(TESTS / "layouts/free_threaded.c", tmp_path, *include_flags)
+    layout = f"LayoutOf({theirs['minor']}, true)->"
+    assert our_values({name: name if name[0] == "k" else layout + name for name in theirs}, tmp_path) == theirs
 
 
 def test_numpy_is_laid_out_as_in_its_headers(include_flags, tmp_path):
