@@ -15,6 +15,7 @@ class Unwinder {
   struct Result {
     size_t depth = 0;
     bool in_signal_handler = false;  // The stack ends there; what was interrupted may be half done.
+    Registers rest{};                // Where to go on, if `out` got full.
   };
 
   // Fills `out` with return addresses, innermost first, leaving out the shim's own. It stops at a

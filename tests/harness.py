@@ -13,8 +13,9 @@ import jsonschema
 TESTS = Path(__file__).resolve().parent
 CHECKOUT = TESTS.parent
 MIB = 1 << 20
-# Only ends a hang; no test measures time.
-DEADLINE_S = 180
+# Only ends a hang; no test measures time. An emulator sets the variable.
+SLOWDOWN = int(os.environ.get("TESTS_SLOWDOWN", 1))
+DEADLINE_S = 180 * SLOWDOWN
 
 
 def closed(schema):

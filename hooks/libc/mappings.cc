@@ -77,8 +77,8 @@ WHOHOLDS_HOOK("mremap", void*, Mremap,
 }
 
 WHOHOLDS_HOOK("madvise", int, Madvise, (void* address, size_t length, int advice)) {
-  const bool discards = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
-                        advice == kPageOut;
+  const bool discards =
+      advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == kPageOut;
   if (discards && IsLarge(length) && IsValid(address, length)) {
     Observe([&](Tracker& t) { t.OnDiscard(Range::At(address, length)); });
   }

@@ -88,19 +88,16 @@ std::string Names::OfStackSlot(const platform::ThreadState& thread, uint64_t slo
   return prefix + (is_above && !is_main ? "thread-local" : "stack");
 }
 
-// Each frame ends where the next return address lies.
 const std::vector<Names::Frame>& Names::FramesOf(const platform::ThreadState& thread) {
-  constexpr uint64_t kLargestFrame = 8 * kMiB;
+  constexpr size_t kMostFrames = 256;
   const auto [entry, is_new] = frames_.try_emplace(thread.id);
   std::vector<Frame>& frames = entry->second;
   if (!is_new) return frames;
-  std::vector<uint64_t> pcs(256);
-  pcs.resize(unwinder_.Unwind(thread.at, pcs).depth);
-  uint64_t at = RoundDown(thread.at.sp, 8);
-  for (size_t i = 0; i < pcs.size(); ++i) {
-    const uint64_t limit = i + 1 < pcs.size() ? at + kLargestFrame : at;
-    while (at < limit && torch::Words<1>(at)[0] != pcs[i + 1]) at += 8;
-    frames.push_back({pcs[i], at += 8});
+  for (platform::Registers at = thread.at; at.pc != 0 && frames.size() < kMostFrames;) {
+    uint64_t pc = 0;
+    const platform::Unwinder::Result step = unwinder_.Unwind(at, {&pc, 1});
+    if (step.depth != 0) frames.push_back({pc, std::max(step.rest.sp, at.sp)});
+    at = step.rest;
   }
   return frames;
 }

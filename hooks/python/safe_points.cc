@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "hooks/plain_calls.h"
+#include "hooks/python/allocators.h"
 #include "hooks/python/census.h"
 #include "hooks/python/collector.h"
 #include "hooks/python/walk.h"
@@ -135,6 +136,11 @@ void NoteCoverage(Tracker& t) {
 }
 
 void Start() {
+  if (py.layout.is_free_threaded) {
+    // Here two threads may come at once.
+    if (state.exchange(State::kDone) == State::kReady) WrapAllocators(*TheInterpreter());
+    return;
+  }
   const bool armed = ArmCanary(AtCollection);
   state = armed ? State::kWatching : State::kDone;
   Observe([&](Tracker& t) {
@@ -210,8 +216,7 @@ int PendingCall(void* /*unused*/) {
 
 bool WantsCall(Tracker& tracker) {
   const Interpreter* interpreter = TheInterpreter();
-  if (interpreter == nullptr || interpreter->layout.is_free_threaded || state == State::kDone)
-    return false;
+  if (interpreter == nullptr || state == State::kDone) return false;
   if (state == State::kNoInterpreter) {
     state = State::kReady;
     if (!LoadApi(*interpreter)) GiveUp(tracker, "this interpreter does not export what is needed");

@@ -22,7 +22,8 @@ std::string VersionIn(const std::string& folder) {
   const size_t name = text.find(kName);
   text = name != std::string::npos ? text.substr(name + kName.size())
                                    : platform::ReadStartOf(folder + "/build-version");
-  return text.substr(0, text.find_first_not_of("0123456789."));
+  text.resize(std::min(text.size(), text.find_first_not_of("0123456789.")));
+  return text.substr(0, text.find_last_not_of('.') + 1);
 }
 
 }  // namespace

@@ -140,6 +140,7 @@ Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) 
       break;
     }
     registers.sp = top;
+    if (result.depth == out.size()) result.rest = registers;
   }
   return result;
 }

@@ -74,7 +74,7 @@ def where(value: object) -> Place:
 
 def _is_of_this_call(path: str) -> bool:
     # These versions keep the argument on the caller's stack too, where a snapshot cannot name it.
-    is_argument = sys.version_info[:2] in ((3, 10), (3, 14)) and path.startswith("native code -> ")
+    is_argument = not (3, 11) <= sys.version_info < (3, 14) and path.startswith("native code -> ")
     return is_argument or path.startswith("who() local value") or path.endswith("_ctypes.CArgObject")
 
 

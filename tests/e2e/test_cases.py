@@ -10,13 +10,13 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, MIB, TESTS, blocks_seen, detected, marked_lines
+from harness import CHECKOUT, MIB, SLOWDOWN, TESTS, blocks_seen, detected, marked_lines
 
 EXPECTED = json.loads((TESTS / "cases/expected.json").read_text())
 LARGE = 8 * MIB
 MOST_SITES = 6
 # A training loop never sleeps, so each case also runs with as long a stretch of work in the place of each sleep.
-WORK_FOR = "(lambda s: all(iter(lambda end=time.process_time() + s: time.process_time() < end, False)))("
+WORK_FOR = f"(lambda s: all(iter(lambda end=time.process_time() + s * {SLOWDOWN}: time.process_time() < end, False)))("
 
 
 def case_parameter(name):

@@ -3,14 +3,14 @@
 import ctypes.util
 
 import pytest
-from harness import TESTS, blocks_seen, compile_program, execute, marked_lines, read_report
+from harness import SLOWDOWN, TESTS, blocks_seen, compile_program, execute, marked_lines, read_report
 
 HOSTS = TESTS / "hosts"
 NATIVE = sorted(path.name for path in HOSTS.iterdir() if path.suffix in (".c", ".cpp"))
 PYTHON = sorted(path.name for path in HOSTS.glob("*.py"))
 # Some hosts are races, and every attempt must pass.
 ATTEMPTS = 3
-DEADLINE_S = 60
+DEADLINE_S = 60 * SLOWDOWN
 
 
 def assert_unchanged(whoholds, program, env=None):

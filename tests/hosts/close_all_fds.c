@@ -22,7 +22,11 @@ int main(void) {
   getrlimit(RLIMIT_NOFILE, &files);
   int limit = files.rlim_cur < 65536 ? (int)files.rlim_cur : 65536, lost = 0;
   allocate();
+#if __GLIBC_PREREQ(2, 34)
   closefrom(3);
+#else
+  for (int fd = 3; fd < 4096; ++fd) close(fd);
+#endif
   int own = open("own.txt", O_RDWR | O_CREAT | O_TRUNC, 0600);
   unlink("own.txt");
   for (int fd = own + 1; fd < limit; fd++)

@@ -2,8 +2,8 @@
 // library, that library's imports are not bound yet. The loader tells its listeners in turn, so one
 // before ours unbinds the slots, and one after it binds them again.
 
-#include <cstdlib>
 #include <whoholds/whoholds.h>
+#include <cstdlib>
 
 #include "scenarios.h"
 

@@ -1,5 +1,6 @@
 // What is the same in every supported CPython that has it. When a new version changes one of these,
-// it becomes a field of Layout. tests/e2e/versions/test_python_layouts.py checks each against the headers.
+// it becomes a field of Layout. tests/e2e/versions/test_python_layouts.py checks each against the
+// headers.
 #pragma once
 
 #include <cstddef>

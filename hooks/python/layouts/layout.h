@@ -1,5 +1,5 @@
-// What differs between CPython's minor versions. tests/e2e/versions/test_python_layouts.py holds every field
-// against a version's own headers.
+// What differs between CPython's minor versions. tests/e2e/versions/test_python_layouts.py holds
+// every field against a version's own headers.
 #pragma once
 
 #include <cstdint>

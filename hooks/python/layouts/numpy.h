@@ -1,5 +1,5 @@
-// Where numpy 1 and 2 keep an array's fields. tests/e2e/versions/test_python_layouts.py checks each against
-// numpy's headers.
+// Where numpy 1 and 2 keep an array's fields. tests/e2e/versions/test_python_layouts.py checks each
+// against numpy's headers.
 #pragma once
 
 #include <cstddef>

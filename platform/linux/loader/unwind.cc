@@ -114,6 +114,7 @@ Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) 
     if (rule.saved_pc != 0 && !Load(top + rule.saved_pc, registers.pc)) break;
     registers.pc = processor::PlainAddress(registers.pc);
     registers.sp = top;
+    if (result.depth == out.size()) result.rest = registers;
   }
   return result;
 }

@@ -60,8 +60,8 @@ def test_narrow_and_quantised_types_are_named(whoholds, python):
     (cast,) = (f for f in report["findings"] + report["minor_findings"] if f["kind"] == "second_copy")
     assert ({cast["sites"][0]["line"]}, cast["proven"]) == (marked_lines(source), True)
     assert "cast from f32 to f8_e4m3fnuz" in cast["detail"]
-    for theirs, ours in names.items():
-        assert any(f"['{theirs}'] -> Tensor {ours}" in path for row in report["holders"] for path in row["holders"])
+    for ours in names.values():
+        assert any(f"-> Tensor {ours}[" in path for row in report["holders"] for path in row["holders"])
 
 
 @pytest.mark.parametrize("function", ["with_numpy", "with_bytes"])
@@ -70,7 +70,7 @@ def test_lines_copies_and_the_account_with_or_without_the_gil(whoholds, python, 
     report = whoholds.watch(python, source, function)
     (copy,) = (finding for finding in report["findings"] if finding["kind"] == "second_copy")
     site = copy["sites"][0]
-    assert (site["function"], copy["level"]) == (function, "confirmed")
+    assert (site["function"], copy["proven"]) == (function, True)
     assert site["line"] in marked_lines(source)
     assert copy["bytes"] == pytest.approx(64 * MIB, rel=0.02)
     assert report["peak"]["unattributed"] < report["peak"]["total"] / 10

@@ -31,7 +31,8 @@ void Copy(void) {
   char* volatile copy = malloc(size);
   memcpy(copy, original, size);  // culprit
   __asm__ volatile("" : : "r"(original), "r"(copy) : "memory");
-  usleep(150 * 1000);
+  const char* slowdown = getenv("TESTS_SLOWDOWN");
+  for (long n = slowdown != NULL ? strtol(slowdown, NULL, 10) : 1; n > 0; --n) usleep(150 * 1000);
   free(copy);
   free(original);
 }

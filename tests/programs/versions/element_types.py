@@ -13,18 +13,18 @@ warnings.simplefilter("ignore")
 def make(name):
     kind = getattr(torch, name)
     if name.startswith("q"):
-        return torch.quantize_per_tensor(torch.rand(SIZE * (2 if "x2" in name else 1)) * 9, 0.6, 0, kind)
+        return torch.quantize_per_tensor(torch.rand(SIZE // 2).mul_(9), 0.6, 0, kind)
     return torch.randint(0, 120, (SIZE,), dtype=torch.uint8).view(kind)
 
 
 def main():
     # A layout is learnt from the first copies.
     torch.ones(4).clone()
-    kept = {name: make(name) for name in sys.argv[1:]}
+    globals().update({name: make(name) for name in sys.argv[1:]})
     wide = torch.rand(SIZE) + 1
     narrow = wide.to(torch.float8_e4m3fnuz)  # culprit
     time.sleep(0.3)
-    return kept, narrow
+    return narrow
 
 
 main()
