@@ -137,6 +137,7 @@ struct Burden {
   double share_of_run = 0;  // Of its process's life, for which one piece of it was held.
   bool lasts_to_end = false;
   bool is_librarys = false;        // A working copy, which may be how the library has to work.
+  bool is_passing = false;         // Such a copy that is gone again, which fails no check.
   bool counts_regardless = false;  // It is a fault whatever a fix would save.
   Stacks stacks;                   // That allocated it.
   Stacks originals;                // Of a copy.
@@ -401,6 +402,7 @@ struct Device {
   std::optional<Fragmentation> fragmentation{};
   // Only if it takes its memory from the host's RAM: the most that both had there at one time.
   std::optional<uint64_t> peak_with_host{};
+  std::vector<std::pair<double, uint64_t>> course{};  // Seconds and bytes, for the live view.
 };
 
 // The CUDA graphs that one line captured.
@@ -476,6 +478,13 @@ struct Unfinished {
   std::vector<Holder> live;     // By line, in resident bytes.
   std::vector<Holder> holders;  // At its last snapshot,
   double snapshot_age = 0;      // which came this many seconds before its last event.
+};
+
+// The memory of a process that still runs.
+struct Present {
+  std::vector<AccountRow> account;
+  std::vector<Device> devices;  // Of each, the name, `last` and the account.
+  std::vector<Holder> holders;
 };
 
 struct Report {

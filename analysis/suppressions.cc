@@ -42,7 +42,7 @@ absl::StatusOr<Suppression> ParseRule(const std::string& line) {
   std::string kind(absl::StripAsciiWhitespace(line.substr(0, colon)));
   // The summary spells the kind "second copy".
   kind = absl::StrReplaceAll(absl::AsciiStrToLower(kind), {{" ", "_"}, {"-", "_"}});
-  Suppression rule{Named<Kind>(kind), line.substr(colon + 1)};
+  Suppression rule{Named<Kind>(kind), line.substr(colon + 1), line};
   absl::StripAsciiWhitespace(&rule.pattern);
   if (!rule.kind && kind != "*") {
     return absl::InvalidArgumentError(absl::StrCat("does not start with one of the kinds ",
@@ -103,6 +103,17 @@ absl::StatusOr<std::vector<Suppression>> ParseSuppressions(std::string_view text
     rules.push_back(*std::move(rule));
   }
   return rules;
+}
+
+std::vector<std::string> UnmatchedRules(std::span<const Suppression> rules, const Report& report) {
+  std::vector<std::string> texts;
+  for (const Suppression& rule : rules) {
+    const auto matches = [&](const Finding& finding) { return Matches(rule, finding); };
+    if (std::ranges::none_of(report.findings, matches) &&
+        std::ranges::none_of(report.minor_findings, matches))
+      texts.push_back(rule.text);
+  }
+  return texts;
 }
 
 size_t Suppress(std::span<const Suppression> rules, std::vector<Finding>& findings) {

@@ -131,8 +131,10 @@ constexpr auto NamesOf(ProcessState /*tag*/) {
 }
 
 // The findings that a blind spot can hide: all, second copies, or those that rest on holders.
-enum class Hidden : uint8_t { kEverything, kCopies, kHolders };
-constexpr auto NamesOf(Hidden /*tag*/) { return std::array{"everything", "copies", "holders"}; }
+enum class Hidden : uint8_t { kEverything, kCopies, kHolders, kFindings };
+constexpr auto NamesOf(Hidden /*tag*/) {
+  return std::array{"everything", "copies", "holders", "findings"};
+}
 
 // What became of a finding between two runs.
 enum class Status : uint8_t { kNew, kGrown, kFixed, kShrunk, kUnchanged };

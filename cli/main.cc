@@ -27,6 +27,7 @@ Usage:
   whoholds export [OPTIONS] FORMAT DIR         Write torch-snapshot, pprof, perfetto or dot
   whoholds attach [OPTIONS] PID                Watch a process that is already running
   whoholds snapshot PID                        Ask a watched process who holds its memory now
+  whoholds top [OPTIONS] PID|DIR               Show where the memory is, as it changes
   whoholds doctor [--python PYTHON]            Try what works on this machine
   whoholds --cmake-dir                         Print the folder for find_package(whoholds)
   whoholds --version
@@ -41,6 +42,7 @@ int Dispatch(const std::string& verb, const std::vector<std::string>& words) {
   if (verb == "export") return ExportVerb(words);
   if (verb == "attach") return AttachVerb(words);
   if (verb == "snapshot") return SnapshotVerb(words);
+  if (verb == "top") return TopVerb(words);
   if (verb == "doctor") return DoctorVerb(words);
   if (verb == "--cmake-dir") return CmakeDirVerb();
   if (verb == recording::kAnswerVerb) return AnswerVerb(words);

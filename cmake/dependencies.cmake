@@ -59,10 +59,11 @@ include("${CMAKE_CURRENT_LIST_DIR}/abseil.cmake")
 
 # The rest are headers and static archives, so that the installed command needs only libc.
 set(dev_packages libcli11-dev nlohmann-json3-dev libspdlog-dev libfmt-dev libxxhash-dev
-                 libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev)
+                 libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev libncurses-dev)
 set(dev_headers CLI/CLI.hpp nlohmann/json.hpp spdlog/spdlog.h fmt/format.h xxhash.h)
 if(NOT WIN32)
-  list(APPEND dev_headers elfutils/libdwfl.h libelf.h gelf.h dwarf.h zlib.h zconf.h)
+  list(APPEND dev_headers elfutils/libdwfl.h libelf.h gelf.h dwarf.h zlib.h zconf.h
+                          ncursesw/curses.h ncurses_dll.h unctrl.h)
   set(dev_archives dw elf z lzma bz2)
 endif()
 
@@ -111,8 +112,10 @@ endfunction()
 option(WHOHOLDS_FETCH_DEV_PACKAGES "Fetch the -dev packages even if they are installed" OFF)
 whoholds_find_dev_files()
 if(dev_missing OR WHOHOLDS_FETCH_DEV_PACKAGES)
-  whoholds_fetch_debian(binary "${WHOHOLDS_DEPS_DIR}/dev" ${dev_packages} libzstd-dev)
-  whoholds_find_dev_files("${WHOHOLDS_DEPS_DIR}/dev/usr")
+  # Another list needs another folder.
+  string(MD5 list_name "${dev_packages}")
+  whoholds_fetch_debian(binary "${WHOHOLDS_DEPS_DIR}/dev-${list_name}" ${dev_packages} libzstd-dev)
+  whoholds_find_dev_files("${WHOHOLDS_DEPS_DIR}/dev-${list_name}/usr")
 endif()
 if(dev_missing)
   list(JOIN dev_missing ", " dev_missing)

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "hooks/python/safe_points.h"
 #include "platform/confinement.h"
 #include "platform/exclusive.h"
 #include "platform/modules.h"
@@ -170,6 +171,9 @@ WHOHOLDS_API whoholds_status whoholds_report(const char* const* options, whohold
   bool wants_snapshot = false;
   tracker::Observe([&](Tracker& t) { wants_snapshot = !t.options().snapshot_budget.IsOff(); });
   if (wants_snapshot) SnapshotNow();
+  for (const char* const* each = options; each != nullptr && *each != nullptr; ++each) {
+    if (std::string_view(*each) == "now") hooks::python::AccountNow();
+  }
   Subject subject;
   const whoholds_status found = WithLock([&](Tracker* t) {
     if (t == nullptr) {

@@ -1,5 +1,6 @@
 // The C API: naming and declaring blocks, and asking about them.
 
+#include "hooks/python/objects.h"
 #include "platform/memory.h"
 #include "preload/api.h"
 #include "preload/place.h"
@@ -127,6 +128,18 @@ WHOHOLDS_API whoholds_status whoholds_who(const void* address, whoholds_answer**
   whoholds_answer* made = nullptr;
   status = Ask(subject, recording::kAskWho, words.data(), &made);
   Deliver(made, answer);
+  return status;
+}
+
+// For the Python package alone. The block is one that it has made for the purpose.
+WHOHOLDS_API whoholds_status whoholds_who_of_object(const void* object, const void* block,
+                                                    whoholds_answer** answer) {
+  tracker::Observe([&](Tracker&) { hooks::python::stand_in = {object, AddressOf(block)}; });
+  const whoholds_status status = whoholds_who(block, answer);
+  WithLock([](Tracker*) {
+    hooks::python::stand_in = {};
+    return WHOHOLDS_OK;
+  });
   return status;
 }
 

@@ -39,6 +39,12 @@ bool HasNewWish(tracker::Tracker& tracker) {
   if (std::exchange(wish_is_in, &writer.header()) != &writer.header()) {
     wish = writer.Append(recording::SnapshotWishRecord{});
   }
+  if (std::atomic_ref(wish->tally_wanted).load(std::memory_order_relaxed) != 0) {
+    const uint64_t began = platform::Now();
+    tracker.OnAccountWanted();
+    wish->tally_cost = platform::Now() - began;
+    wish->tally_wanted = 0;
+  }
   const uint64_t wanted = std::atomic_ref(wish->wanted).load(std::memory_order_relaxed);
   if (wanted == 0 || wanted == begun) return false;
   const auto* python = TheInterpreter();

@@ -209,6 +209,18 @@ inline constexpr std::string_view kImportMachinery = "<frozen importlib";
 inline constexpr std::string_view kThreadingFile = "/threading.py";
 // The globals in which the interpreter keeps the exception that ended the program.
 inline constexpr std::string_view kLastExceptionRoots = "global sys.last_";
+// IPython's shell, the globals in which it keeps the values of cells, and its names for cells.
+inline constexpr auto kShellPackages = ListOf("IPython", "ipykernel");
+inline constexpr std::string_view kOutputHistoryRoot = "global _oh";
+constexpr bool IsOutputRoot(std::string_view label) {
+  constexpr std::string_view kStart = "global _";
+  return label == kOutputHistoryRoot || label == "global Out" ||
+         (label.starts_with(kStart) &&
+          label.find_first_not_of("_0123456789", kStart.size()) == std::string_view::npos);
+}
+constexpr bool IsCellFile(std::string_view file) {
+  return file.starts_with("<ipython-input-") || file.find("ipykernel_") != std::string_view::npos;
+}
 inline constexpr std::string_view kCacheWrapperType = "_lru_cache_wrapper";
 inline constexpr auto kDictionaryTypes = ListOf("dict", "defaultdict", "OrderedDict");
 inline constexpr auto kOtherContainerTypes = ListOf("list", "set");

@@ -32,6 +32,9 @@ struct Reply {
 struct SnapshotWishRecord {
   static constexpr RecordType kType = RecordType::kFirstOfNative + 2;
   uint64_t wanted = 0;
+  // The same for the account alone, which reads no objects, and the nanoseconds that it last took.
+  uint64_t tally_wanted = 0;
+  uint64_t tally_cost = 0;
 };
 
 }  // namespace whoholds::recording

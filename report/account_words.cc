@@ -226,12 +226,28 @@ std::string TitleOf(const AccountRow& row, std::span<const AccountRow> account) 
   return row.is_folded && row.what <= Sort::kSmallBlocks ? "other " + title : title;
 }
 
-std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_t most) {
-  uint64_t total = 0;
-  for (const AccountRow& row : account) total += row.bytes;
+std::vector<JoinedRow> JoinAccount(std::span<const AccountRow> account) {
   const bool has_processes = std::ranges::any_of(account, [&](const AccountRow& row) {
     return !row.process.empty() && row.process != account[0].process;
   });
+  std::vector<JoinedRow> rows;
+  for (const Line& line : JoinRows(account, true)) {
+    const AccountRow& largest = *line.largest;
+    const bool names_process = has_processes && line.is_of_one_process && !largest.process.empty();
+    const std::string where = names_process ? " in " + largest.process : "";
+    const size_t room = SaturatingSub(kLongestDetail + 3, line.title.size() + where.size());
+    rows.push_back({.key = line.title + Identity(largest) + RootOfRole(largest),
+                    .title = line.title + PartsText(line, room) + where,
+                    .whereabouts = Whereabouts(largest),
+                    .bytes = line.bytes,
+                    .largest = &largest});
+  }
+  return rows;
+}
+
+std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_t most) {
+  uint64_t total = 0;
+  for (const AccountRow& row : account) total += row.bytes;
   std::vector<std::string> texts;
   const auto add = [&](uint64_t bytes, const std::string& title, const std::string& more) {
     texts.push_back(absl::StrFormat("%10s %3.0f%%  %s", FormatBytes(bytes),
@@ -244,18 +260,11 @@ std::vector<std::string> AccountLines(std::span<const AccountRow> account, size_
   };
   uint64_t rest = total;
   size_t shown = 0;
-  for (const Line& line : JoinRows(account, true)) {
-    const bool is_unknown = line.largest->what == Sort::kUnknown;
-    if (line.bytes <= total / 100 || (shown + 1 >= most && !is_unknown)) continue;
-    const std::string& process = line.largest->process;
-    const bool names_process = has_processes && line.is_of_one_process && !process.empty();
-    const std::string where = names_process ? " in " + process : "";
-    add(line.bytes,
-        line.title +
-            PartsText(line, SaturatingSub(kLongestDetail + 3, line.title.size() + where.size())) +
-            where,
-        Whereabouts(*line.largest));
-    rest -= line.bytes;
+  for (const JoinedRow& row : JoinAccount(account)) {
+    const bool is_unknown = row.largest->what == Sort::kUnknown;
+    if (row.bytes <= total / 100 || (shown + 1 >= most && !is_unknown)) continue;
+    add(row.bytes, row.title, row.whereabouts);
+    rest -= row.bytes;
     ++shown;
   }
   if (rest > 0) add(rest, "in smaller rows", "");

@@ -13,6 +13,18 @@ namespace whoholds::report {
 // "activations saved for backward", "freed, but kept by glibc's malloc"
 std::string TitleOf(const analysis::AccountRow& row, std::span<const analysis::AccountRow> account);
 
+// Rows that a reader thinks of as one.
+struct JoinedRow {
+  std::string key;  // The same in a later account of the process.
+  std::string title;
+  std::string whereabouts;  // Who holds it, or else the line that made it.
+  uint64_t bytes = 0;
+  const analysis::AccountRow* largest = nullptr;
+};
+
+// Largest first.
+std::vector<JoinedRow> JoinAccount(std::span<const analysis::AccountRow> account);
+
 // The largest rows as lines of text, with the like ones added up and the others in one last line.
 std::vector<std::string> AccountLines(std::span<const analysis::AccountRow> account, size_t most);
 

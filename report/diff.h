@@ -20,7 +20,11 @@ struct Diff {
 };
 
 std::string RenderDiffText(const Diff& diff);
+std::string RenderDiffMarkdown(const Diff& diff);
 std::string RenderDiffJson(const Diff& diff);
 std::string RenderDiffHtml(const Diff& diff);
+
+// The part of the text that has the rows of the account.
+std::string RenderAccountChanges(const Diff& diff);
 
 }  // namespace whoholds::report

@@ -234,6 +234,18 @@ Words WordsOfCause(const Finding& finding) {
           {.evidence = "the only path runs through an exception's traceback",
            .advice = "Keep the message and not the exception, or clear its frames "
                      "(traceback.clear_frames). If you retry, do so after the except block."});
+    case Cause::kCellOutput:
+      return OfHeld(
+          finding, "kept as a cell's output",
+          {.evidence = "only IPython's history of outputs leads to it: Out, _ and their kin",
+           .advice = "Run `%reset -f out`. A semicolon after a cell's last line keeps its "
+                     "value out of that history."});
+    case Cause::kFailedCell:
+      return OfHeld(
+          finding, "kept by a failed cell's traceback",
+          {.evidence = "only the last exception leads to it, which IPython keeps for %debug",
+           .advice = "Run `import sys, traceback; traceback.clear_frames(sys.last_traceback)`. "
+                     "Setting sys.last_traceback to None is not enough."});
     case Cause::kUnusedAutograd:
       return OfHeld(
           finding, "saved for a backward that never came",

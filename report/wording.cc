@@ -1,5 +1,7 @@
 #include "report/wording.h"
 
+#include "analysis/run/cells.h"
+
 #include <algorithm>
 #include <array>
 #include <string_view>
@@ -197,7 +199,15 @@ std::string DescribeExit(const analysis::Exit& exit) {
   return exit.code ? absl::StrCat("exit status ", *exit.code) : "an ending that was not seen";
 }
 
+std::string Signed(int64_t bytes) {
+  if (bytes == 0) return "0";
+  const auto size = static_cast<uint64_t>(bytes);
+  return bytes < 0 ? "-" + FormatBytes(0 - size) : "+" + FormatBytes(size);
+}
+
 std::string DescribePlace(const analysis::Site& site) {
+  if (const auto cell = analysis::CellOf(site.file); cell && site.line > 0)
+    return absl::StrCat(std::string(*cell), ", line ", site.line);
   if (site.line > 0) return absl::StrCat(BaseName(site.file), ":", site.line);
   if (site.function.empty()) return site.file.empty() ? "an unknown place" : BaseName(site.file);
   return site.file.empty() ? site.function

@@ -20,6 +20,9 @@ const char* NameOfStage(const std::optional<analysis::Memory>& memory);
 // "512 B", "64.0 MiB", "310 MiB"
 std::string FormatBytes(uint64_t bytes);
 
+// "+64.0 MiB", "0"
+std::string Signed(int64_t bytes);
+
 // "1 finding", "2 findings"
 std::string Count(uint64_t count, const std::string& noun);
 

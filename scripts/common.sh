@@ -15,7 +15,7 @@ export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1}
 
 build_packages=(g++ cmake ninja-build ccache dpkg-dev python3 python3-venv ca-certificates
   libcli11-dev nlohmann-json3-dev libspdlog-dev libfmt-dev libxxhash-dev libdw-dev libelf-dev
-  zlib1g-dev liblzma-dev libbz2-dev libgtest-dev libgmock-dev)
+  zlib1g-dev liblzma-dev libbz2-dev libncurses-dev libgtest-dev libgmock-dev)
 # Node from another source conflicts with Debian's npm.
 command -v npm >/dev/null || build_packages+=(npm)
 windows_packages=(g++-mingw-w64-x86-64-posix lld-19 llvm-19)

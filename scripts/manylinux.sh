@@ -16,7 +16,7 @@ install_manylinux() {
     *) die "the processor must be x86_64 or aarch64, and not $1" ;;
   esac
   export WHOHOLDS_PROCESSOR=$1
-  install_conda_packages "$libraries" "${linked_packages[@]}"
+  install_conda_packages "$libraries" "${linked_packages[@]}" ncurses # Only its header.
   install_conda_packages "$tools" "gxx_impl_$platform=14.3" "sysroot_$platform=2.28"
   # With this file, every binary would look for its libraries in the compiler's folder.
   rm -f "$tools"/lib/gcc/*/*/specs

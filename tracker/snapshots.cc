@@ -62,4 +62,10 @@ void Snapshots::TakeLine() {
   if (WantsLine()) core_.CaptureStack(StackTable::Use::kHint);
 }
 
+bool Snapshots::HasNewCells() const { return !core_.stacks.new_cells().empty(); }
+
+std::vector<std::string> Snapshots::TakeNewCells() {
+  return std::exchange(core_.stacks.new_cells(), {});
+}
+
 }  // namespace whoholds::tracker

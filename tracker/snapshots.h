@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -54,6 +55,10 @@ class Snapshots {
   // A pool has grown, and is to be charged to the line that runs.
   bool WantsLine() const;
   void TakeLine();
+
+  // Stacks have passed through files that may be a notebook's cells.
+  bool HasNewCells() const;
+  std::vector<std::string> TakeNewCells();
 
  private:
   Core& core_;

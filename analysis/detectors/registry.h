@@ -23,7 +23,7 @@
   ROW(native_leak,     kLeak,          kRank, kLostBlock, kLostWithOwner)                          \
   ROW(native_cycle,    kCycle,         kRank, kPointerCycle)                                       \
   ROW(stray_reference, kRetained,      kRank, kTraceback, kUnusedAutograd, kCacheKey, kHook,       \
-                                              kIdleThread)                                         \
+                                              kIdleThread, kCellOutput, kFailedCell)               \
   ROW(oversized_view,  kOversizedView, kRank, kSmallViews)                                         \
   ROW(cycle,           kCycle,         kRank, kObjectCycle, kTracebackCycle, kAutogradCycle,       \
                                               kClosureCycle, kHookCycle, kUnclosedCycle,           \

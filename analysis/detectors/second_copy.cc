@@ -313,6 +313,11 @@ Finding ToFinding(Inquiry& inquiry, std::vector<Part> parts) {
   }
   AddLines(run, originals, SiteRole::kOriginal, kMostOriginals, finding);
   NameHolders(run, largest, finding);
+  // Whoever asks for every copy means those that they can do something about.
+  const Facts::Copy& copy = finding.facts.copy;
+  finding.burden.is_passing =
+      finding.burden.is_librarys && !largest.open && !copy.loads_state &&
+      (!copy.original_is_users || largest.overlap.longest < policy::kLasting);
   finding.omitted.files = CutTo(finding.files, kMostFiles);
   finding.omitted.tensors = CutTo(finding.tensors, kMostNames);
   // The recording names only a few of a line's tensors, but counts them all.

@@ -61,14 +61,53 @@ std::vector<Trail> TrailsOf(const Heap& heap) {
   return trails;
 }
 
-std::vector<bool> RightlyHeld(const Heap& heap) {
+bool IsOfShell(const Heap& heap, Node node) {
+  return node != Heap::kRoot && known::IsOneOf(heap.LibraryOf(node), known::kShellPackages);
+}
+
+// Returns which nodes are rightly held, and sets the cause of those that a notebook keeps.
+std::vector<bool> RightlyHeld(const Heap& heap, std::vector<Trail>& trails) {
+  const bool is_notebook =
+      std::ranges::any_of(heap.by_distance(), [&](Node node) { return IsOfShell(heap, node); });
+  std::vector<bool> in_output(heap.size());
+  std::vector<bool> in_exception(heap.size());
+  const auto any = [](const GraphEdge&) { return true; };
+  const auto outside_shell = [&](const GraphEdge& edge) { return !IsOfShell(heap, edge.from); };
+  const auto is_output = [&](const GraphEdge& edge) {
+    return edge.from == Heap::kRoot && known::IsOutputRoot(heap.LabelOf(edge));
+  };
+  const auto is_exception = [&](const GraphEdge& edge) {
+    return (edge.from == Heap::kRoot &&
+            heap.LabelOf(edge).starts_with(known::kLastExceptionRoots)) ||
+           (IsOfShell(heap, edge.from) && heap.NameOf(edge.to) == "traceback");
+  };
   std::vector<bool> held;
-  // The interpreter keeps the exception that ended the program, which is no fault of the program.
-  for (const GraphEdge* root : heap.From(Heap::kRoot)) {
-    if (heap.LabelOf(*root).starts_with(known::kLastExceptionRoots))
-      heap.Reach(root->to, [](const GraphEdge&) { return true; }, held);
+  if (!is_notebook) {
+    // The interpreter keeps the exception that ended the program, which is no fault of the program.
+    for (const GraphEdge* root : heap.From(Heap::kRoot)) {
+      if (is_exception(*root)) heap.Reach(root->to, any, held);
+    }
+    heap.Reach(Heap::kRoot, [&](const GraphEdge& edge) { return !StrayCause(heap, edge); }, held);
+    return held;
   }
-  heap.Reach(Heap::kRoot, [&](const GraphEdge& edge) { return !StrayCause(heap, edge); }, held);
+  for (const Node node : heap.by_distance()) {
+    for (const GraphEdge* edge : heap.From(node)) {
+      if (is_output(*edge)) heap.Reach(edge->to, outside_shell, in_output);
+      if (is_exception(*edge)) heap.Reach(edge->to, outside_shell, in_exception);
+    }
+  }
+  // The shell has references of its own to both.
+  heap.Reach(
+      Heap::kRoot,
+      [&](const GraphEdge& edge) {
+        return !StrayCause(heap, edge) && !is_output(edge) && !is_exception(edge) &&
+               outside_shell(edge);
+      },
+      held);
+  for (Node node = 0; node < heap.size(); ++node) {
+    if (in_exception[node]) trails[node].cause = Cause::kFailedCell;
+    if (in_output[node]) trails[node].cause = Cause::kCellOutput;
+  }
   return held;
 }
 
@@ -106,8 +145,8 @@ void AddInterrupted(const Recording& image, const Heap& heap, AtRefusal& at_refu
 
 std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
                                    const AtRefusal& at_refusal) {
-  const std::vector<bool> rightly_held = RightlyHeld(heap);
-  const std::vector<Trail> trails = TrailsOf(heap);
+  std::vector<Trail> trails = TrailsOf(heap);
+  const std::vector<bool> rightly_held = RightlyHeld(heap, trails);
   std::vector<const HeldBlock*> stray;
   std::map<recording::StackId, size_t> counts;
   std::map<uint32_t, double> unused_over_used;  // Bytes in autograd graphs, by root.
@@ -125,8 +164,9 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
   for (const HeldBlock* block : stray) {
     const Trail& trail = trails[block->node];
     const bool piles_up = counts[block->stack] >= policy::kSmallestPile;
-    bool confirmed =
-        trail.cause == Cause::kTraceback || (trail.cause == Cause::kCacheKey && trail.cache);
+    bool confirmed = trail.cause == Cause::kTraceback || trail.cause == Cause::kCellOutput ||
+                     trail.cause == Cause::kFailedCell ||
+                     (trail.cause == Cause::kCacheKey && trail.cache);
     if (trail.cause == Cause::kHook) {
       // A hook may well need one tensor of its own.
       if (!trail.closure && !piles_up) continue;

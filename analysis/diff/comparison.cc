@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "analysis/diff/finding_match.h"
 #include "analysis/most_at_once.h"
 #include "analysis/policy.h"
@@ -116,7 +117,9 @@ std::optional<ProcessCost> CostOfOneMore(const std::vector<Paired<ProcessGroup>>
   for (const Paired<ProcessGroup>& group : groups) {
     const int64_t added =
         Change(group.before ? group.before->count : 0, group.after ? group.after->count : 0);
-    if (added == 0) continue;
+    // Other children, such as a shell command that a library runs, come and go by chance.
+    const std::string& label = group.Latest().label;
+    if (added == 0 || !(label.ends_with("worker") || label == "rank")) continue;
     if (cost) return std::nullopt;
     cost = {group.Latest().label, std::max(peak_change, -INT64_MAX) / added};
   }
@@ -172,6 +175,11 @@ Comparison Compare(const Report& before, const Report& after) {
     if (ClearlyAbove(is, was)) comparison.added_bytes += is - was;
     if (change.status == Status::kFixed && change.before->memory != Memory::kDevice)
       comparison.predicted_saving += change.before->saving.bytes;
+  }
+  if (before.command != after.command) {
+    comparison.caveats.push_back(absl::StrCat("The commands differ: `",
+                                              absl::StrJoin(before.command, " "), "` and `",
+                                              absl::StrJoin(after.command, " "), "`."));
   }
   AddCaveats(before, after, "before", comparison.caveats);
   AddCaveats(after, before, "after", comparison.caveats);

@@ -41,10 +41,11 @@ struct Comparison {
   std::vector<Paired<FileUse>> files;
   std::vector<Paired<Device>> devices;
   std::vector<Paired<ProcessGroup>> processes;
-  std::optional<ProcessCost> process_cost;  // If the count of exactly one group changed.
-  uint64_t added_bytes = 0;                 // What confirmed findings are new or grew by.
-  uint64_t predicted_saving = 0;            // On the host, by the findings that are fixed.
-  std::vector<std::string> caveats;         // Why a finding may be missing without being fixed.
+  std::optional<ProcessCost>
+      process_cost;               // If the count of exactly one group of workers or ranks changed.
+  uint64_t added_bytes = 0;       // What confirmed findings are new or grew by.
+  uint64_t predicted_saving = 0;  // On the host, by the findings that are fixed.
+  std::vector<std::string> caveats;  // Why a finding may be missing without being fixed.
 };
 
 Comparison Compare(const Report& before, const Report& after);

@@ -100,7 +100,7 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
   if (image.options.min_size > std::max(header.min_finding, recording::Options().min_finding)) {
     add(absl::StrCat("blocks below --min-size (", image.options.min_size / kMiB,
                      " MiB) were not followed"),
-        Hidden::kEverything, held);
+        Hidden::kFindings, held);
   }
   for (const auto& [what, note] : image.notes) {
     if (note.observed) continue;
@@ -120,7 +120,7 @@ void AddSpotsOfImage(const Run& run, const Trees& trees, const Recording& image,
     const recording::JobSpec& spec = *recording::FindJob(effort.job);
     add(absl::StrCat(place, "the budget had no room for ", std::string(spec.name), ", so ",
                      std::string(spec.loss), "; raise --snapshot-budget"),
-        Hidden::kEverything, held);
+        Hidden::kFindings, held);
   }
 }
 

@@ -124,6 +124,11 @@ std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> us
   return shares;
 }
 
+std::vector<std::pair<double, uint64_t>> CourseOf(const Run& run, std::span<const DeviceUse> uses) {
+  const Levels levels = LevelsOf(run, uses);
+  return {levels.begin(), levels.end()};
+}
+
 uint64_t MostWithHost(const Run& run, std::span<const DeviceUse> uses, const Report& report) {
   // Managed memory is mapped in the host too, and the kernel counts it there.
   uint64_t managed = 0;

@@ -18,6 +18,9 @@ uint64_t MostTogether(const Run& run, std::span<const DeviceUse> uses);
 // What each had of that.
 std::vector<uint64_t> SharesOfMost(const Run& run, std::span<const DeviceUse> uses);
 
+// Each level, with the seconds from which it holds. The last is the zero at the recording's end.
+std::vector<std::pair<double, uint64_t>> CourseOf(const Run& run, std::span<const DeviceUse> uses);
+
 // With the host's memory, for a GPU that shares it. Call it after AddToTimelines.
 uint64_t MostWithHost(const Run& run, std::span<const DeviceUse> uses, const Report& report);
 

@@ -186,6 +186,7 @@ void DescribeDevices(Run& run, Report& report) {
   AddToTimelines(run, on_devices, pinned, report);
   for (const auto& [key, uses] : by_device) {
     Device& device = report.devices.emplace_back(Describe(run, uses));
+    device.course = CourseOf(run, uses);
     if (uses[0].record.is_integrated != 0) device.peak_with_host = MostWithHost(run, uses, report);
   }
   if (!pinned.empty()) report.pinned = Describe(run, pinned);

@@ -81,6 +81,7 @@ class Run {
   // From now on the evidence alone decides a level, and no finding is minor.
   void CountMinorFindings() { counts_minor_findings_ = true; }
   bool counts_minor_findings() const { return counts_minor_findings_; }
+  bool HasAsker() const { return asker_ != nullptr; }
   bool IsAsker(const Recording& image) const { return &image == asker_; }
 
   // Oldest first.

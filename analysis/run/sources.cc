@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/run/cells.h"
 #include "analysis/run/paths.h"
 #include "analysis/run/run.h"
 #include "analysis/run/user_code.h"
@@ -81,6 +82,8 @@ std::vector<ScriptCopy> CopyScripts(const std::vector<std::string>& command) {
 Sources::Version Sources::VersionOf(const SourceFile& file) {
   const std::optional<recording::PrivacyRecord> privacy = PrivacyOf(*file.image);
   if (!privacy) return {};
+  // Each kernel has a cell 1.
+  if (CellOf(file.path)) return {absl::StrCat(file.image->header.pid), {}, *privacy};
   FileStamp stamp;
   for (const Recording* at = file.image; at != nullptr; at = run_.ParentOf(*at)) {
     const auto [entry, is_new] = stamps_.try_emplace(at);
@@ -124,16 +127,22 @@ const std::string* Sources::Find(const SourceFile& file, int line) {
   const Version version = VersionOf(file);
   NumberedLines& lines = quoted_[{file.path, version.name}];
   if (const auto kept = lines.find(line); kept != lines.end()) return &kept->second;
+  const auto keep = [&](std::string text) {
+    absl::StripAsciiWhitespace(&text);
+    return &(lines[line] = text.substr(0, kLongestSourceLine));
+  };
+  for (const Recording* at = file.image; at != nullptr && CellOf(file.path);
+       at = run_.ParentOf(*at)) {
+    if (const auto text = LineOfCell(*at, file.path, line)) return keep(*text);
+  }
   const recording::SourceText* source = TextOf(file, version);
   if (source == nullptr) return nullptr;
   const auto exists = [&](const std::string& path) {
     std::error_code ignored;
     return std::filesystem::exists(PathOf(file.image->directory) / PathOf(path), ignored);
   };
-  std::string text = version.privacy.no_mask != 0 ? std::string(source->Line(line))
-                                                  : source->MaskedLine(line, exists);
-  absl::StripAsciiWhitespace(&text);
-  return &(lines[line] = text.substr(0, kLongestSourceLine));
+  return keep(version.privacy.no_mask != 0 ? std::string(source->Line(line))
+                                           : source->MaskedLine(line, exists));
 }
 
 std::string Sources::Quote(const SourceFile& file, int line) {
@@ -143,7 +152,7 @@ std::string Sources::Quote(const SourceFile& file, int line) {
   if (run_.user_code().Has(frame) && recording::LanguageOf(file.path)) {
     const Version version = VersionOf(file);
     if (version.name.empty()) unstamped_.insert(file.path);
-    // A notebook's cell has a path and no file, and a program may be built on another machine.
+    // Compiled text may have a path and no file, and a program may be built on another machine.
     const bool was_there = file.module.empty() ? version.stamp != FileStamp{}
                                                : StampOf(file.module) == version.stamp &&
                                                      StampOf(file.path) != FileStamp{};

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "analysis/run/cells.h"
 #include "analysis/run/paths.h"
 #include "recording/installed_paths.h"
 #include "recording/known_libraries.h"
@@ -20,7 +21,7 @@ using recording::IsWindowsPath;
 
 // Lower is better.
 int Rank(const Frame& frame) {
-  if (frame.user) return frame.file.starts_with('<') ? 1 : 0;
+  if (frame.user) return frame.file.starts_with('<') && !CellOf(frame.file) ? 1 : 0;
   if (frame.python && !frame.package.empty())
     return known::IsOneOf(frame.package, known::kFrameworks) ? 3 : 2;
   if (frame.python) return 4;
@@ -96,6 +97,7 @@ std::string UserCode::PackageOf(std::string_view path) const {
 
 bool UserCode::Has(const Frame& frame) const {
   const std::string& file = frame.file;
+  if (frame.python && CellOf(file)) return true;
   if (frame.python && !chosen_.empty()) return IsChosen(file) || scripts_.contains(file);
   if (file.empty() || IsInstalledPython(file) ||
       !PackageOf(frame.python ? file : frame.module).empty())

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "analysis/account/account.h"
+#include "analysis/gpu/devices.h"
 #include "analysis/tables/holders.h"
 #include "analysis/words.h"
 
@@ -16,15 +18,6 @@ constexpr size_t kMostPresentRows = 15;
 bool IsCountedBySize(const recording::BlockRecord& block) {
   return block.allocator != recording::Allocator::kMmap &&
          block.allocator != recording::Allocator::kTorchMmap;
-}
-
-}  // namespace
-
-const recording::Snapshot* LatestSnapshot(const Recording& image) {
-  const auto found =
-      std::find_if(image.snapshots.rbegin(), image.snapshots.rend(),
-                   [](const auto& s) { return s.record.moment != recording::Moment::kCollection; });
-  return found != image.snapshots.rend() ? &*found : nullptr;
 }
 
 std::vector<Holder> PresentHolders(Run& run, const Recording& image) {
@@ -54,6 +47,19 @@ std::vector<Holder> PresentHolders(Run& run, const Recording& image) {
   std::ranges::stable_sort(rows, std::greater(), &Holder::bytes);
   rows.resize(std::min(rows.size(), kMostPresentRows));
   return rows;
+}
+
+}  // namespace
+
+const recording::Snapshot* LatestSnapshot(const Recording& image) {
+  const auto found =
+      std::find_if(image.snapshots.rbegin(), image.snapshots.rend(),
+                   [](const auto& s) { return s.record.moment != recording::Moment::kCollection; });
+  return found != image.snapshots.rend() ? &*found : nullptr;
+}
+
+Present PresentOf(Run& run, const Recording& image) {
+  return {PresentAccount(run, image), PresentDevices(run, image), PresentHolders(run, image)};
 }
 
 }  // namespace whoholds::analysis

@@ -12,8 +12,8 @@ namespace whoholds::analysis {
 // The last one that covers the live objects, or null.
 const recording::Snapshot* LatestSnapshot(const recording::Recording& image);
 
-// Largest first: the holders in that snapshot, and by line the live blocks that it has no path to.
-// `image` is one of `recordings`.
-std::vector<Holder> PresentHolders(Run& run, const recording::Recording& image);
+// Its holders come largest first: those in that snapshot, and by line the live blocks that it has
+// no path to.
+Present PresentOf(Run& run, const recording::Recording& image);
 
 }  // namespace whoholds::analysis

@@ -145,6 +145,9 @@ void WeighAgainst(Run& run, const Levels& levels, std::vector<Finding> findings,
     finding.is_proven = finding.level == Level::kConfirmed;
     // An unused variable is no fault in itself.
     finding.burden.counts_regardless |= counts_minor && finding.kind != Kind::kUnused;
+    // That is the question of a scope, such as a test's.
+    if (finding.burden.is_passing && run.HasAsker() && run.counts_minor_findings())
+      finding.burden.counts_regardless = false;
     Levels::Relief relief = levels.ReliefOf(finding.burden.spans);
     all.push_back({std::move(finding), std::move(relief)});
   }

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "analysis/analyze.h"
+#include "analysis/run/cells.h"
 #include "analysis/run/native_names.h"
 #include "analysis/run/paths.h"
 #include "analysis/run/run.h"
@@ -15,15 +15,16 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/monitor/device_monitor.h"
+#include "cli/output/destination.h"
 #include "cli/output/gate.h"
 #include "cli/output/kept_lines.h"
 #include "cli/output/output_folder.h"
 #include "cli/verbs/verbs.h"
 #include "report/json/json.h"
 #include "report/text/effort_text.h"
+#include "report/text/markdown.h"
 #include "report/text/summary.h"
 #include "report/web/html.h"
-#include "report/wording.h"
 
 namespace whoholds::cli {
 namespace {
@@ -31,14 +32,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostSuppressionBytes = size_t{4} << 20;
-
-uint64_t ConfirmedBytes(const analysis::Report& report) {
-  uint64_t bytes = 0;
-  for (const analysis::Finding& finding : report.findings) {
-    if (finding.level == analysis::Level::kConfirmed) bytes += finding.bytes;
-  }
-  return bytes;
-}
 
 }  // namespace
 
@@ -70,14 +63,19 @@ analysis::Report BuildReport(analysis::Run& recorded, const Evidence& evidence,
   return report;
 }
 
+void Prepare(recording::Recording& image) {
+  analysis::NameCells(image);
+  analysis::TidyWindowsPaths(image);
+  analysis::NameNativeHolders(image);
+}
+
 absl::Status Gather(const fs::path& folder, Evidence& evidence) {
   const absl::StatusOr<std::vector<fs::path>> paths = ListRecordings(folder);
   if (!paths.ok()) return paths.status();
   for (const fs::path& path : *paths) {
     absl::StatusOr<recording::Recording> recording = recording::ReadRecording(path);
     if (recording.ok()) {
-      analysis::TidyWindowsPaths(*recording);
-      analysis::NameNativeHolders(*recording);
+      Prepare(*recording);
       evidence.recordings.push_back(*std::move(recording));
     } else {
       evidence.gaps.push_back({"recording", false, std::string(recording.status().message())});
@@ -99,18 +97,26 @@ absl::StatusOr<std::string> ReadSuppressions(const fs::path& path) {
       absl::StrCat("suppressions file ", path.string(), ": ", status.message()));
 }
 
-int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options) {
+void ApplyChoices(analysis::Run& recorded, const Evidence& evidence, const RunRecord& run) {
+  if (run.minor) recorded.CountMinorFindings();
+  recorded.ChooseUserCode(run.my_code);
+  recorded.sources().Restore(evidence.lines);
+  recorded.sources().Restore(run.scripts);
+  if (run.no_source) recorded.OmitSource();
+}
+
+int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Options& options,
+             bool as_markdown) {
   const auto rules = analysis::ParseSuppressions(run.suppressions);
   if (!rules.ok()) return Fail(rules.status());
   analysis::Run recorded(evidence.recordings);
-  if (run.minor) recorded.CountMinorFindings();
-  recorded.ChooseUserCode(run.my_code);
+  ApplyChoices(recorded, evidence, run);
   for (const std::string& entry : recorded.UnmatchedUserCode())
     LogWarning("--my-code names " + entry + ", but no recorded line of Python is in it");
-  recorded.sources().Restore(evidence.lines);
-  recorded.sources().Restore(run.scripts);
-  if (run.no_source || options.no_source) recorded.OmitSource();
+  if (options.no_source) recorded.OmitSource();
   analysis::Report report = BuildReport(recorded, evidence, run);
+  for (const std::string& rule : analysis::UnmatchedRules(*rules, report))
+    LogWarning("the suppression '" + rule + "' matches no finding");
   const uint64_t suppressed = analysis::Suppress(*rules, report.findings);
   analysis::Suppress(*rules, report.minor_findings);
 
@@ -129,19 +135,15 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
                                                             : analysis::QuotedLines());
   }
 
-  const uint64_t confirmed = ConfirmedBytes(report);
-  const bool over = options.fail_over && confirmed > *options.fail_over;
   // On a full disk the summary is all that the user gets, so it is printed regardless.
-  if (!options.quiet) {
+  if (as_markdown) {
+    written.Update(
+        WriteDestination(std::string(kStandardOutput), report::RenderMarkdown(report, suppressed)));
+  } else if (!options.quiet) {
     std::fputs(report::RenderSummary(report, suppressed, written.ok() ? page.string() : "").c_str(),
                stderr);
-    if (over) {
-      absl::FPrintF(stderr, "Confirmed findings add up to %s, more than --fail-over %s.\n",
-                    report::FormatBytes(confirmed), report::FormatBytes(*options.fail_over));
-    }
   }
-  if (!written.ok()) return Fail(written);
-  return ApplyGate(confirmed, report.blind_spots, options.fail_over);
+  return written.ok() ? ApplyGates(report, options) : Fail(written);
 }
 
 }  // namespace whoholds::cli

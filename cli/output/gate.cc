@@ -1,25 +1,121 @@
 #include "cli/output/gate.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "cli/messages.h"
 #include "cli/verbs/verbs.h"
+#include "report/text/summary.h"
+#include "report/text/text.h"
 #include "report/wording.h"
 
 namespace whoholds::cli {
+namespace {
 
-int ApplyGate(uint64_t found, std::span<const analysis::BlindSpot> blind_spots,
-              std::optional<uint64_t> limit) {
-  if (!limit) return 0;
-  if (found > *limit) return kExitFindings;
-  const auto spot = std::ranges::find_if(blind_spots, [&](const analysis::BlindSpot& each) {
-    return !each.bytes || *each.bytes > *limit - found;
-  });
-  if (spot == blind_spots.end()) return 0;
-  LogError(
-      absl::StrCat("--fail-over ", report::FormatBytes(*limit), " cannot be checked: ", spot->why));
-  return kExitFailure;
+using analysis::BlindSpot;
+using report::FormatBytes;
+
+struct Gate {
+  const char* flag;
+  std::optional<uint64_t> limit;
+  uint64_t found = 0;
+  std::vector<BlindSpot> blind_spots;
+  std::string subject;        // What comes before the figure. If it is empty, nothing is said.
+  std::string explanation{};  // Whole lines.
+};
+
+int Judge(const std::vector<Gate>& gates) {
+  bool is_over = false;
+  bool is_blind = false;
+  for (const Gate& gate : gates) {
+    if (!gate.limit) continue;
+    const std::string option = absl::StrCat(gate.flag, " ", FormatBytes(*gate.limit));
+    if (gate.found > *gate.limit) {
+      is_over = true;
+      if (gate.subject.empty()) continue;
+      const std::string text = absl::StrCat(
+          report::Printable(gate.subject), " ", FormatBytes(gate.found), ", more than ", option,
+          gate.explanation.empty() ? ".\n" : ":\n", gate.explanation);
+      std::fputs(text.c_str(), stderr);
+      continue;
+    }
+    const auto spot = std::ranges::find_if(gate.blind_spots, [&](const BlindSpot& each) {
+      return !each.bytes || *each.bytes > *gate.limit - gate.found;
+    });
+    if (spot == gate.blind_spots.end()) continue;
+    is_blind = true;
+    LogError(absl::StrCat(option, " cannot be checked: ", spot->why));
+  }
+  return is_over ? kExitFindings : is_blind ? kExitFailure : 0;
+}
+
+std::vector<BlindSpot> BlindToPeak(const analysis::Report& report) {
+  std::vector<BlindSpot> spots = report.blind_spots;
+  std::erase_if(spots,
+                [](const auto& each) { return each.hides != analysis::Hidden::kEverything; });
+  return spots;
+}
+
+// What the host held is no bound on what a GPU did.
+std::vector<BlindSpot> BlindToGpus(const analysis::Report& report) {
+  std::vector<BlindSpot> spots = BlindToPeak(report);
+  for (BlindSpot& spot : spots) spot.bytes.reset();
+  for (const analysis::Coverage& row : report.coverage) {
+    if (row.what == "cuda" && !row.observed && !row.is_moot) spots.push_back({.why = row.why});
+  }
+  if (report.devices.empty()) spots.push_back({.why = "no memory on a GPU was seen"});
+  return spots;
+}
+
+}  // namespace
+
+int ApplyGates(const analysis::Report& report, const recording::Options& options) {
+  constexpr size_t kMostLines = 8;
+  uint64_t confirmed = 0;
+  for (const analysis::Finding& finding : report.findings)
+    confirmed += finding.level == analysis::Level::kConfirmed ? finding.bytes : 0;
+  const analysis::Device none;
+  const analysis::Device& gpu =
+      report.devices.empty()
+          ? none
+          : *std::ranges::max_element(report.devices, {}, &analysis::Device::peak);
+  // The summary has the accounts.
+  const auto explain = [&](const std::vector<analysis::AccountRow>& account) {
+    return options.quiet ? report::RenderAccount(account, kMostLines) : "";
+  };
+  return Judge({{"--fail-over", options.fail_over, confirmed, report.blind_spots,
+                 options.quiet ? "" : "Confirmed findings add up to"},
+                {"--fail-peak", options.fail_peak, report.peak.HostTotal(), BlindToPeak(report),
+                 "The peak is", explain(report.account)},
+                {"--fail-gpu-peak", options.fail_gpu_peak, gpu.peak, BlindToGpus(report),
+                 "The peak of " + gpu.name + " is", explain(gpu.account)}});
+}
+
+int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,
+               std::optional<uint64_t> fail_rise, bool has_shown_rows) {
+  // What the earlier run missed can only make a finding look new, or a peak look higher.
+  const analysis::Report& after = diff.after.report;
+  Gate rise{"--fail-rise",
+            fail_rise,
+            SaturatingSub(after.peak.HostTotal(), diff.before.report.peak.HostTotal()),
+            diff.before.report.devices.empty() ? BlindToPeak(after) : BlindToGpus(after),
+            "The peak rose by",
+            has_shown_rows ? "" : report::RenderAccountChanges(diff)};
+  for (const analysis::Paired<analysis::Device>& device : diff.comparison.devices) {
+    const uint64_t bytes = SaturatingSub(device.after ? device.after->peak : 0,
+                                         device.before ? device.before->peak : 0);
+    if (bytes <= rise.found) continue;
+    rise.found = bytes;
+    rise.subject = "The peak of " + device.Latest().name + " rose by";
+  }
+  if (after.exit.signal || after.exit.code.value_or(0) != 0)
+    rise.blind_spots.push_back({.why = "the run after failed, so it may have stopped early"});
+  return Judge({{"--fail-over", fail_over, diff.comparison.added_bytes, after.blind_spots,
+                 "Confirmed findings grew by"},
+                rise});
 }
 
 }  // namespace whoholds::cli

@@ -1,17 +1,20 @@
-// --fail-over, for every verb that has it.
+// The options that turn a figure into an exit status, for every verb that has one.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include "analysis/model.h"
+#include "recording/options/options.h"
+#include "report/diff.h"
 
 namespace whoholds::cli {
 
-// kExitFindings if `found` is more than the limit. Otherwise, if a blind spot could hide what is
-// lacking, kExitFailure after logging which. Otherwise, or without a limit, 0.
-int ApplyGate(uint64_t found, std::span<const analysis::BlindSpot> blind_spots,
-              std::optional<uint64_t> limit);
+// Both give kExitFindings, after saying why, if a figure is over its limit. Otherwise, if what was
+// not seen could put one there, kExitFailure after logging what. Otherwise, or without a limit, 0.
+int ApplyGates(const analysis::Report& report, const recording::Options& options);
+// `has_shown_rows` if the reader has the comparison before them.
+int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,
+               std::optional<uint64_t> fail_rise, bool has_shown_rows);
 
 }  // namespace whoholds::cli

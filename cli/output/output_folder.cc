@@ -51,7 +51,7 @@ absl::Status AddRunFiles(const fs::path& folder, bool with_reports, std::vector<
   if (!old.ok()) return old.status();
   std::ranges::copy(*old, std::back_inserter(files));
   for (const std::string_view name :
-       {kJsonReportName, kHtmlReportName, kKeptLinesName, kRunRecordName}) {
+       {kJsonReportName, kHtmlReportName, kKeptLinesName, kOutputName, kRunRecordName}) {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(folder / name, ignored);
     if (fs::is_directory(status))

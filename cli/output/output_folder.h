@@ -13,6 +13,7 @@ namespace whoholds::cli {
 
 inline constexpr std::string_view kRunRecordName = "whoholds-run.json";
 inline constexpr std::string_view kKeptLinesName = "whoholds-lines.json";
+inline constexpr std::string_view kOutputName = "whoholds-output.log";  // Of run --live.
 inline constexpr std::string_view kJsonReportName = "report.json";
 inline constexpr std::string_view kHtmlReportName = "report.html";
 

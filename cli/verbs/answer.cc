@@ -12,10 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "analysis/analyze.h"
-#include "analysis/run/native_names.h"
-#include "analysis/run/paths.h"
 #include "analysis/suppressions.h"
 #include "analysis/tables/holders.h"
+#include "analysis/tables/present.h"
 #include "analysis/tables/scopes.h"
 #include "cli/files.h"
 #include "cli/messages.h"
@@ -27,9 +26,11 @@
 #include "recording/format/api_format.h"
 #include "recording/question.h"
 #include "report/json/json.h"
+#include "report/text/present_text.h"
 #include "report/text/summary.h"
 #include "report/text/text.h"
 #include "report/web/html.h"
+#include "report/wording.h"
 
 namespace whoholds::cli {
 namespace {
@@ -102,10 +103,7 @@ absl::StatusOr<std::vector<Recording>> ReadFamily(const fs::path& path) {
     pids.insert(other.header.pid);
     family.push_back(std::move(other));
   }
-  for (Recording& each : family) {
-    analysis::TidyWindowsPaths(each);
-    analysis::NameNativeHolders(each);
-  }
+  for (Recording& each : family) Prepare(each);
   return family;
 }
 
@@ -146,7 +144,7 @@ absl::Status WriteReports(const fs::path& folder, const std::string& json,
 absl::Status CheckReportOptions(const Question& question) {
   constexpr std::array kWithValue = {"output", "min-finding", "suppressions", "scope"};
   for (const auto& [name, value] : question.values) {
-    const bool is_switch = name == "findings-only" || name == "no-source";
+    const bool is_switch = name == "findings-only" || name == "no-source" || name == "now";
     if (!is_switch && std::ranges::find(kWithValue, name) == kWithValue.end())
       return absl::InvalidArgumentError("'" + name + "' is not an option of a report");
     if (value.empty() != is_switch)
@@ -183,9 +181,23 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
                                           : analysis::Analyze(recorded, *min_finding);
   FitToScope(question, report.findings);
+  // What is gone again is no answer to who holds the memory now.
+  if (question.values.contains("now"))
+    std::erase_if(report.findings,
+                  [](const analysis::Finding& each) { return !each.burden.lasts_to_end; });
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   Answer answer = AnswerWith(report, *suppressed);
+  if (question.values.contains("now")) {
+    const analysis::Present present = analysis::PresentOf(recorded, family[0]);
+    uint64_t total = 0;
+    for (const analysis::AccountRow& row : present.account) total += row.bytes;
+    answer.text =
+        absl::StrCat("whoholds: ", report::FormatBytes(total), " resident now; ",
+                     report::DescribeFindingCount(report.findings.size(), *suppressed), "\n\n",
+                     answer.text, answer.text.empty() ? "" : "\n", report::RenderPresent(present));
+    return answer;
+  }
   if (findings_only) return answer;
 
   const fs::path folder = question.values.contains("output") ? fs::path(question.Text("output"))

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "cli/arguments.h"
 #include "cli/borrowed_option.h"
 #include "cli/files.h"
@@ -18,7 +17,6 @@
 #include "cli/output/output_folder.h"
 #include "cli/verbs/verbs.h"
 #include "report/json/saved_report.h"
-#include "report/wording.h"
 
 namespace whoholds::cli {
 namespace {
@@ -30,15 +28,19 @@ constexpr size_t kLargestReport = size_t{1} << 30;
 using Renderer = std::string (*)(const report::Diff&);
 
 Syntax DiffSyntax() {
+  recording::OptionSpec rise =
+      Borrow("fail-peak", "SIZE", "", "Exit 23 if the peak in RAM, or of a GPU, rose by more");
+  rise.name = "fail-rise";
   return {.verb = "diff",
           .operands = "BEFORE AFTER",
           .purpose = "Compares two runs. Each is an output folder or a report.json.",
           .options = {{"format", 0, "", "FORMAT", "by the ending of FILE, else text",
-                       "text, json or html", false, nullptr, nullptr},
+                       "text, markdown, json or html", false, nullptr, nullptr},
                       Borrow("output", "FILE", "standard output", "The file to write"),
                       Borrow("force", "", "", "Replace FILE"),
                       Borrow("fail-over", "SIZE", "",
                              "Exit 23 if confirmed findings are new or have grown by more"),
+                      rise,
                       NoSourceOption()}};
 }
 
@@ -48,9 +50,12 @@ absl::StatusOr<Renderer> ChooseRenderer(const Arguments& arguments) {
                                  ? "." + given->second
                                  : fs::path(arguments.options.output).extension().string();
   if (format == ".json") return &report::RenderDiffJson;
+  if (format == ".markdown" || (format == ".md" && given == arguments.values.end()))
+    return &report::RenderDiffMarkdown;
   if (format == ".html") return &report::RenderDiffHtml;
   if (format == ".text" || given == arguments.values.end()) return &report::RenderDiffText;
-  return absl::InvalidArgumentError("--format: '" + given->second + "' is not text, json or html");
+  return absl::InvalidArgumentError("--format: '" + given->second +
+                                    "' is not text, markdown, json or html");
 }
 
 // The recordings are not analysed again: by now the source files are those of the later run.
@@ -115,14 +120,8 @@ int DiffVerb(const std::vector<std::string>& words) {
   if (const absl::Status written = WriteDestination(output, (*render)(diff)); !written.ok()) {
     return Fail(written);
   }
-  // What the earlier run missed can only make a finding look new.
-  const int verdict =
-      ApplyGate(diff.comparison.added_bytes, diff.after.report.blind_spots, options.fail_over);
-  if (verdict != kExitFindings) return verdict;
-  absl::FPrintF(stderr, "Confirmed findings grew by %s, more than --fail-over %s.\n",
-                report::FormatBytes(diff.comparison.added_bytes),
-                report::FormatBytes(options.fail_over.value_or(0)));
-  return kExitFindings;
+  return ApplyGates(diff, options.fail_over, options.fail_peak,
+                    output == kStandardOutput && *render == &report::RenderDiffText);
 }
 
 }  // namespace whoholds::cli

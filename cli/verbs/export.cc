@@ -106,10 +106,8 @@ absl::StatusOr<std::string> Render(const Format& format, const StoredRun& run,
                                    const Arguments& arguments, std::string& subject) {
   analysis::Run recorded(run.evidence.recordings);
   if (recorded.images().empty()) return absl::DataLossError("no recording has a whole header");
-  recorded.sources().Restore(run.evidence.lines);
-  if (run.record.minor) recorded.CountMinorFindings();
-  recorded.ChooseUserCode(run.record.my_code);
-  if (run.record.no_source || arguments.options.no_source) recorded.OmitSource();
+  ApplyChoices(recorded, run.evidence, run.record);
+  if (arguments.options.no_source) recorded.OmitSource();
   if (format.of_process != nullptr) {
     const auto image = ChooseProcess(recorded, arguments);
     if (!image.ok()) return image.status();

@@ -33,7 +33,9 @@ Syntax ReportSyntax() {
                    .options = {}};
   for (recording::OptionSpec spec : recording::OptionTable()) {
     // These took effect while the program ran.
-    if (spec.recorded && spec.name != "output" && spec.name != "min-finding") continue;
+    if (spec.name == "live" || (spec.recorded && spec.name != "output" &&
+                                spec.name != "min-finding" && spec.name != "no-source"))
+      continue;
     if (spec.name == "output") {
       // The variable says where new recordings go, which need not be the folder asked about.
       spec.variable = "";
@@ -42,10 +44,15 @@ Syntax ReportSyntax() {
     }
     if (spec.name == "force") spec.help = "Replace reports that are not of these recordings";
     if (spec.name == "fail-over") spec.help = "Exit 23 if confirmed findings add up to more";
+    if (spec.name == "fail-peak") spec.help = "Exit 23 if the peak in RAM is higher";
+    if (spec.name == "fail-gpu-peak") spec.help = "Exit 23 if the peak of a GPU is higher";
     if (spec.name == "min-finding" || spec.name == "suppressions" || spec.name == "my-code")
       spec.fallback = "as in the run";
     syntax.options.push_back(spec);
   }
+  syntax.options.push_back({"format", 0, "", "FORMAT", "text",
+                            "Of the summary: text, or markdown on standard output", false, nullptr,
+                            nullptr});
   return syntax;
 }
 
@@ -142,6 +149,10 @@ int ReportVerb(const std::vector<std::string>& words) {
     LogError("no folder was given; write: whoholds report [OPTIONS] DIR...");
     return kExitFailure;
   }
+  const auto given = arguments->values.find("format");
+  const std::string format = given != arguments->values.end() ? given->second : "text";
+  if (format != "text" && format != "markdown")
+    return Fail(absl::InvalidArgumentError("--format: '" + format + "' is not text or markdown"));
   SurviveFileSizeLimit();
 
   const ProgressLines progress(arguments->options.quiet);
@@ -178,7 +189,7 @@ int ReportVerb(const std::vector<std::string>& words) {
   if (status.ok() && !options.force) status = RefuseToLoseProcesses(options.output, evidence);
   std::vector<fs::path> created;
   if (status.ok()) status = CreateFolder(options.output, created);
-  return status.ok() ? Conclude(evidence, run, options) : Fail(status);
+  return status.ok() ? Conclude(evidence, run, options, format == "markdown") : Fail(status);
 }
 
 }  // namespace whoholds::cli

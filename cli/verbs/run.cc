@@ -13,6 +13,7 @@
 #include "cli/files.h"
 #include "cli/launch/folder_keeper.h"
 #include "cli/launch/launcher.h"
+#include "cli/launch/live_run.h"
 #include "cli/launch/program.h"
 #include "cli/launch/run_key.h"
 #include "cli/launch/shim_library.h"
@@ -107,6 +108,13 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
   RunKey key =
       OwnRankPlace() ? JoinKeyOfRanks(OwnJob() + OwnSlurmJob()) : RunKey{NewHashKey(), nullptr};
   options.hash_key = key.key;
+  if (options.live) {
+    const absl::Status can_show =
+        run.obstacle.empty() ? LiveRun::Check() : absl::FailedPreconditionError(run.obstacle);
+    options.live = can_show.ok();
+    options.warn &= !options.live;  // The view has the findings.
+    if (!options.live) LogWarning(absl::StrCat("going on without --live: ", can_show.message()));
+  }
   const std::unique_ptr<Launcher> launcher = Launcher::Create();
   // Where the shim cannot load, nothing would take its variables out again.
   absl::Status status =
@@ -133,14 +141,17 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
 
   CycleWarner warner(options.output, run);
   MachineTime next_warning;
+  std::unique_ptr<LiveRun> live = options.live ? LiveRun::Create(here / own_folder) : nullptr;
   run.exit = launcher->Wait([&] {
+    if (live) live->Poll();
     if (options.warn && MonotonicNow() >= next_warning) {
       const std::chrono::nanoseconds wait = warner.Poll();
       next_warning = MonotonicNow() + wait.count();
     }
     return tree.Poll();
   });
-  tree.Finish(run.exit, options.fail_over.has_value());
+  live.reset();
+  tree.Finish(run.exit, options.fail_over || options.fail_peak || options.fail_gpu_peak);
   key.share.reset();
   if (options.warn) warner.Poll();
   devices.Finish();

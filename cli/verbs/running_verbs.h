@@ -8,5 +8,6 @@ namespace whoholds::cli {
 
 int AttachVerb(const std::vector<std::string>& words);
 int SnapshotVerb(const std::vector<std::string>& words);
+int TopVerb(const std::vector<std::string>& words);
 
 }  // namespace whoholds::cli

@@ -156,6 +156,7 @@ void Objects::AddBlockAt(uint64_t address, EdgeKind kind, std::vector<Reference>
 void Objects::AddHiddenReferences(const Object* object, std::vector<Reference>& out) {
   const Kind kind = KindOf(object);
   const auto* words = reinterpret_cast<const uint64_t*>(object);
+  if (object == stand_in.object) AddBlockAt(stand_in.block, EdgeKind::kOwns, out);
   if (kind == Kind::kArray) {
     AddArrayReferences(object, out);
   } else if (kind == Kind::kTensor || kind == Kind::kStorage || kind == Kind::kNode) {

@@ -17,6 +17,13 @@
 
 namespace whoholds::hooks::python {
 
+// Paths are found to blocks. So an object that the program asks about is taken to own one.
+struct StandIn {
+  const void* object = nullptr;
+  uint64_t block = 0;
+};
+[[gnu::visibility("hidden")]] inline constinit StandIn stand_in;  // Under the tracker's lock.
+
 class Objects final : public torch::PythonSide {
  public:
   enum class Kind : uint8_t {
@@ -50,13 +57,15 @@ class Objects final : public torch::PythonSide {
   // False for the many objects that can lead to no block.
   bool MayLeadToBlock(const Object* object) {
     const Kind kind = KindOf(object);
-    return kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_);
+    return (kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_)) ||
+           object == stand_in.object;
   }
 
   // Whether it may have references that the collector cannot see.
   bool MayHoldMemory(const Object* object) {
     const Kind kind = KindOf(object);
-    return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0);
+    return kind > Kind::kMemoryView || (kind > Kind::kPlain && OwnMemory(object, kind) != 0) ||
+           object == stand_in.object;
   }
 
   // What tp_traverse gives, then the elements of an array of objects, less the objects that can

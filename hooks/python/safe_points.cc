@@ -7,6 +7,7 @@
 
 #include "hooks/plain_calls.h"
 #include "hooks/python/allocators.h"
+#include "hooks/python/cells.h"
 #include "hooks/python/census.h"
 #include "hooks/python/collector.h"
 #include "hooks/python/walk.h"
@@ -58,6 +59,7 @@ void GiveUp(Tracker& tracker, const std::string& why) {
 }
 
 void TakeSnapshot(Tracker& tracker, const SnapshotRequest& request) {
+  RecordNewCells(tracker);
   tracker.snapshots().Take(request, [&](bool whole_heap, tracker::Task& task) {
     const auto lists = CollectorLists();
     return WalkHeap(tracker, std::span(lists).first(whole_heap ? lists.size() : 0), task);
@@ -155,6 +157,7 @@ void DoRequestedWork() {
   Observe([&](Tracker& t) {
     worth_watching = t.snapshots().IsWorthWatching();
     t.snapshots().TakeLine();
+    RecordNewCells(t);
     // The two make one pause.
     t.WhilePaused([&] {
       if (t.snapshots().WantsGroups()) {
@@ -236,6 +239,7 @@ bool WantsCall(Tracker& tracker) {
     }
     const bool wanted = tracker.snapshots().Due() || CanaryMayBeFrozen() ||
                         tracker.snapshots().WantsGroups() || tracker.snapshots().WantsLine() ||
+                        tracker.snapshots().HasNewCells() ||
                         (!has_teardown_callback && tracker.snapshots().IsWorthWatching());
     if (!wanted) return false;
   }

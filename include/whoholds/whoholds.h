@@ -61,8 +61,8 @@ WHOHOLDS_API int whoholds_is_watching(void);
 WHOHOLDS_API whoholds_status whoholds_snapshot(void);
 
 /* Writes the reports on the watch so far, or on the one that was last stopped. Its options are
- * "output=DIR", "min-finding=SIZE", "suppressions=FILE", "no-source", "scope=NAME" and
- * "findings-only". */
+ * "output=DIR", "min-finding=SIZE", "suppressions=FILE", "no-source", "scope=NAME",
+ * "findings-only" and "now". */
 WHOHOLDS_API whoholds_status whoholds_report(const char* const* options, whoholds_answer** answer);
 
 typedef struct whoholds_stats {

@@ -13,6 +13,14 @@ from whoholds._questions import Place, label, where, who
 from whoholds._scopes import OutlivedError, expect_freed, intended_copies, phase, scope, snapshot
 from whoholds._watch import Run, watch
 
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext whoholds`."""
+    from whoholds._magics import register
+
+    register(shell)
+
+
 __all__ = [
     "Error",
     "Finding",

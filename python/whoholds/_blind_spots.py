@@ -9,13 +9,14 @@ from typing import Any
 from whoholds._library import Error, ask, option_list
 
 
-def check_sight(report: dict[str, Any], evidence: str = "everything") -> None:
-    """Raises Error if that evidence is lacking for this process. It is a value of `hides` in report.json."""
+def check_sight(report: dict[str, Any], evidence: str = "findings") -> None:
+    """Raises Error if that evidence is lacking for this process. It is "peak", or a `hides` of report.json."""
     # The library does not know other interpreters for Python at all.
     if evidence == "holders" and sys.implementation.name != "cpython":
         raise Error(f"the objects of {sys.implementation.name} cannot be read, only those of CPython")
+    hiding = ("everything",) if evidence == "peak" else ("everything", "findings", evidence)
     for spot in report.get("blind_spots", []):
-        if spot["pid"] == os.getpid() and spot["hides"] in ("everything", evidence):
+        if spot["pid"] == os.getpid() and spot["hides"] in hiding:
             raise Error(spot["why"])
 
 

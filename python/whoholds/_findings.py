@@ -25,7 +25,10 @@ class Site:
     scopes: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}  {self.source}".rstrip() if self.line else self.function or self.file
+        if not self.line:
+            return self.function or self.file
+        place = f"{self.file[1:-1]}, line " if self.file.startswith("<cell ") else f"{self.file}:"
+        return f"{place}{self.line}  {self.source}".rstrip()
 
 
 @dataclass(frozen=True)

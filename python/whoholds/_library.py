@@ -129,6 +129,7 @@ def api() -> ctypes.CDLL:
         "label": [c_void_p, c_char_p],
         "where": [c_void_p, c_size_t, POINTER(RawPlace)],
         "who": [c_void_p, answer],
+        "who_of_object": [c_void_p, c_void_p, answer],
     }
     for name, arguments in signatures.items():
         if not hasattr(library, f"whoholds_{name}"):

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import sys
+import types
+import weakref
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -75,21 +77,43 @@ def where(value: object) -> Place:
 def _is_of_this_call(path: str) -> bool:
     # These versions keep the argument on the caller's stack too, where a snapshot cannot name it.
     is_argument = not (3, 11) <= sys.version_info < (3, 14) and path.startswith("native code -> ")
-    return is_argument or path.startswith("who() local value") or path.endswith("_ctypes.CArgObject")
+    return is_argument or path.startswith("who() local ") or path.endswith("_ctypes.CArgObject")
 
 
 def who(value: object) -> list[str]:
-    """The paths that hold the memory of a tensor, an array, a buffer or an address, the plainest first."""
-    address, size, _ = span_of(value)
+    """The paths that hold an object, the plainest first. For a tensor or an array, those that hold its memory.
+
+    An int is taken for an address, and a weak reference for its object.
+    """
+    if isinstance(value, weakref.ref) and (value := value()) is None:
+        return []
+    try:
+        address, size, _ = span_of(value)
+    except (TypeError, ValueError):
+        if isinstance(value, int):
+            raise
+        address = size = 0
     # Out of a watch, one is started that takes in blocks as small as this one.
     share = Share({"min-size": max(SMALLEST_MIN_SIZE, size // 2) if 0 < size < 1 << 17 else None})
     try:
         answer = ask("who", address, also_fine=(UNKNOWN_POINTER,))
         if answer.status == UNKNOWN_POINTER:
-            raise ValueError(f"no block of {format_bytes(stats().min_size)} or more is followed at {address:#x}")
+            if isinstance(value, int):
+                raise ValueError(f"no block of {format_bytes(stats().min_size)} or more is followed at {address:#x}")
+            # Paths are found to blocks, so the object is given one for the moment.
+            stand_in = bytearray(stats().min_size)
+            answer = ask("who_of_object", id(value), span_of(stand_in).address)
     finally:
         share.release()
-    return [path for path in answer.text.splitlines() if not _is_of_this_call(path)]
+    # Paths start at the globals of modules, so none leads to a module.
+    names = (
+        [name for name, each in list(sys.modules.items()) if each is value]
+        if isinstance(value, types.ModuleType)
+        else []
+    )
+    return [f"sys.modules[{name!r}]" for name in names] + [
+        path for path in answer.text.splitlines() if not _is_of_this_call(path)
+    ]
 
 
 def label(value: object, name: str | None) -> None:

@@ -15,6 +15,7 @@ from whoholds import _library
 from whoholds._blind_spots import check_sight
 from whoholds._findings import Finding, describe, findings_of
 from whoholds._library import ALL_THREADS, BRIEF_COPIES, Error
+from whoholds._rise import Rise, parse_size, return_freed_memory
 from whoholds._scopes import Scope, check_allowed, unique_name
 from whoholds._session import Share
 
@@ -22,6 +23,7 @@ MARKERS = {
     "no_second_copy": "fail if the test holds the same bytes twice, however briefly",
     "no_cycle": "fail if only a reference cycle holds memory that the test allocated",
     "no_leftovers": "fail if memory that the test allocated outlives it and its fixtures",
+    "limit_memory": "fail if the test raises the memory of its process by more than that at any time",
 }
 KINDS = {"no_second_copy": "second_copy", "no_cycle": "cycle"}
 # What must have been seen for a test to be free of each kind of finding.
@@ -41,7 +43,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     for name, purpose in MARKERS.items():
-        argument = "min_finding=None" if name in KINDS else "allowed=0"
+        argument = "min_finding=None" if name in KINDS else "size" if name == "limit_memory" else "allowed=0"
         config.addinivalue_line("markers", f"{name}({argument}): {purpose}")
 
 
@@ -51,12 +53,18 @@ class Wishes:
 
     min_findings: dict[str, int | str | None]  # By the kind of finding that fails it.
     allowed: int | None  # None unless leftovers fail it.
+    limit: int | None = None
 
 
 def wishes_of(item: pytest.Item) -> Wishes:
     wishes = Wishes({}, None)
     for name in MARKERS:
         if not (marker := item.get_closest_marker(name)):
+            continue
+        if name == "limit_memory":
+            if len(marker.args) != 1 or marker.kwargs:
+                raise ValueError('limit_memory takes one size, such as "200MiB"')
+            wishes.limit = parse_size(marker.args[0])
             continue
         keyword = "min_finding" if name in KINDS else "allowed"
         if marker.args or set(marker.kwargs) - {keyword}:
@@ -111,7 +119,14 @@ class WatchedTest:
         # The library passes over what cannot reach the size of a finding, so it needs the least.
         sizes = [size for size in wishes.min_findings.values() if size is not None]
         least = "64KiB" if len(set(sizes)) > 1 else sizes[0] if sizes else self.min_finding
+        if wishes.limit is not None:
+            return_freed_memory()
         self.share = Share({"min-finding": least, "suppressions": self.suppressions})
+        try:
+            self.rise = None if wishes.limit is None else Rise(wishes.limit)
+        except Error:
+            self.share.release()
+            raise
         self.name = unique_name(item.nodeid)
         self.blocks_before = _library.stats().blocks_seen
         self.scope = Scope(self.name, ALL_THREADS | (BRIEF_COPIES if "second_copy" in wishes.min_findings else 0))
@@ -176,10 +191,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         # A failure keeps the test's frames, and is the news anyway. unittest stores its own.
         if outcome.excinfo or getattr(item, "_excinfo", None) or test.share.is_inherited:
             return
+        excess = test.rise.excess() if test.rise else ""
         failing, noted = test.judge()
         item.stash[NOTED] = [text_of(noted)] if noted else []
-        if failing:
-            outcome.force_exception(failure("whoholds:\n" + text_of(failing)))
+        if failing or excess:
+            outcome.force_exception(failure("whoholds:\n" + excess + text_of(failing)))
     except (Error, ValueError) as error:
         give_up(item, outcome, f"whoholds cannot judge this test: {error}")
     except BaseException as error:  # From a fixture's teardown.

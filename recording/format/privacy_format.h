@@ -24,4 +24,11 @@ struct FileStampRecord {
   platform::FileStamp stamp;
 };
 
+// A notebook's cell that a stack passed through. Tail: its file's name, a NUL, and its masked text.
+struct CellRecord {
+  static constexpr RecordType kType = RecordType::kFirstOfPrivacy + 2;
+  uint32_t number = 0;
+  uint32_t reserved = 0;
+};
+
 }  // namespace whoholds::recording

@@ -93,11 +93,17 @@ std::string StoreVerify(std::string_view text, Options& options) {
   return "";
 }
 
-std::string StoreFailOver(std::string_view text, Options& options) {
+template <std::optional<uint64_t> Options::* kLimit>
+std::string StoreLimit(std::string_view text, Options& options) {
   uint64_t size = 0;
   std::string error = StoreSize(text, 0, size);
-  if (error.empty()) options.fail_over = size;
+  if (error.empty()) options.*kLimit = size;
   return error;
+}
+
+template <std::optional<uint64_t> Options::* kLimit>
+std::string PrintLimit(const Options& options) {
+  return options.*kLimit ? std::to_string(*(options.*kLimit)) : std::string();
 }
 
 // Reads "2.5" in millionths.
@@ -234,7 +240,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](std::string_view text, Options& options) { return StorePath(text, options.my_code); },
      [](const Options& options) { return options.my_code; }},
     {"no-source", 0, "WHOHOLDS_NO_SOURCE", "", "",
-     "Leave the text of source lines out of the reports", false,
+     "Leave the text of source lines out of the reports", true,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.no_source); },
      [](const Options& options) { return std::string(options.no_source ? "1" : "0"); }},
     {"no-mask", 0, "WHOHOLDS_NO_MASK", "", "",
@@ -245,10 +251,17 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.warn); },
      [](const Options& options) { return std::string(options.warn ? "1" : "0"); }},
     {"fail-over", 0, "WHOHOLDS_FAIL_OVER", "SIZE", "",
-     "Exit 23 if the program succeeded and confirmed findings add up to more", false, StoreFailOver,
-     [](const Options& options) {
-       return options.fail_over ? std::to_string(*options.fail_over) : std::string();
-     }},
+     "Exit 23 if the program succeeded and confirmed findings add up to more", false,
+     StoreLimit<&Options::fail_over>, PrintLimit<&Options::fail_over>},
+    {"fail-peak", 0, "WHOHOLDS_FAIL_PEAK", "SIZE", "",
+     "Exit 23 if the program succeeded and its peak in RAM is higher", false,
+     StoreLimit<&Options::fail_peak>, PrintLimit<&Options::fail_peak>},
+    {"fail-gpu-peak", 0, "WHOHOLDS_FAIL_GPU_PEAK", "SIZE", "",
+     "Exit 23 if the program succeeded and the peak of a GPU is higher", false,
+     StoreLimit<&Options::fail_gpu_peak>, PrintLimit<&Options::fail_gpu_peak>},
+    {"live", 0, "", "", "", "Show whoholds top while it runs, and the program's output afterwards",
+     false, [](std::string_view text, Options& options) { return StoreSwitch(text, options.live); },
+     [](const Options& options) { return std::string(options.live ? "1" : "0"); }},
     {"suppressions", 0, "WHOHOLDS_SUPPRESSIONS", "FILE", "",
      "Leave out the findings that this file's rules match", false,
      [](std::string_view text, Options& options) { return StorePath(text, options.suppressions); },

@@ -31,12 +31,15 @@ struct Options {
   Verify verify = Verify::kSampled;
   PauseBudget snapshot_budget;
   std::optional<uint64_t> fail_over;
+  std::optional<uint64_t> fail_peak;
+  std::optional<uint64_t> fail_gpu_peak;
   std::string suppressions;
   std::string my_code;
   bool force = false;
   bool quiet = false;
   bool verbose = false;
   bool warn = false;
+  bool live = false;
   bool minor = false;
   CudaMode cuda = CudaMode::kAuto;
   bool verify_device = false;

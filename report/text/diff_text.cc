@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "report/account_words.h"
 #include "report/diff.h"
+#include "report/text/markdown.h"
 #include "report/text/text.h"
 #include "report/wording.h"
 
@@ -42,12 +43,6 @@ void AddTable(std::string& out, const std::vector<Row>& rows) {
       absl::StrAppendFormat(&line, "   %*s", widths[i], row[i]);
     AddDiffLine(out, line);
   }
-}
-
-std::string Signed(int64_t bytes) {
-  if (bytes == 0) return "0";
-  const auto size = static_cast<uint64_t>(bytes);
-  return bytes < 0 ? "-" + FormatBytes(0 - size) : "+" + FormatBytes(size);
 }
 
 // "2 -> 4", with "none" for a side that is missing.
@@ -119,25 +114,18 @@ std::vector<Row> PeakRows(const Diff& diff) {
   return rows;
 }
 
-// The title comes last, since it may be long.
-void AddAccountChanges(std::string& out, const Diff& diff) {
-  const uint64_t least =
-      std::max(diff.before.report.peak.HostTotal(), diff.after.report.peak.HostTotal()) / 50;
-  const auto add_row = [&](const auto&... cells) {
-    AddDiffLine(out, absl::StrFormat("%9s  %9s  %10s  %s", cells...));
-  };
-  size_t shown = 0;
-  for (const auto& [title, before, after] :
-       CompareAccounts(diff.before.report, diff.after.report)) {
-    if (std::max(before, after) - std::min(before, after) <= least || shown == kMostChangedRows)
-      break;
-    if (shown++ == 0) {
-      out += "\n";
-      add_row("before", "after", "change", "At the peak");
-    }
-    add_row(FormatBytes(before), FormatBytes(after), Signed(analysis::Change(before, after)),
-            title);
-  }
+// Those that are large beside the peak, or beside its change.
+std::vector<AccountChange> NotableChanges(const Diff& diff) {
+  const uint64_t before = diff.before.report.peak.HostTotal();
+  const uint64_t after = diff.after.report.peak.HostTotal();
+  const uint64_t change = std::max(before, after) - std::min(before, after);
+  const uint64_t least = std::min(std::max(before, after) / 50, std::max(change / 8, 2 * kMiB));
+  std::vector<AccountChange> changes = CompareAccounts(diff.before.report, diff.after.report);
+  std::erase_if(changes, [&](const AccountChange& row) {
+    return std::max(row.before, row.after) - std::min(row.before, row.after) <= least;
+  });
+  changes.resize(std::min(changes.size(), kMostChangedRows));
+  return changes;
 }
 
 std::vector<Row> ProcessRows(const Diff& diff) {
@@ -177,6 +165,45 @@ std::vector<Row> FileRows(const Diff& diff) {
 
 }  // namespace
 
+// The title comes last, since it may be long.
+std::string RenderAccountChanges(const Diff& diff) {
+  std::string out;
+  const auto add_row = [&](const auto&... cells) {
+    AddDiffLine(out, absl::StrFormat("%9s  %9s  %10s  %s", cells...));
+  };
+  for (const auto& [title, before, after] : NotableChanges(diff)) {
+    if (out.empty()) add_row("before", "after", "change", "At the peak");
+    add_row(FormatBytes(before), FormatBytes(after), Signed(analysis::Change(before, after)),
+            title);
+  }
+  return out;
+}
+
+std::string RenderDiffMarkdown(const Diff& diff) {
+  constexpr size_t kMostFindings = 20;
+  std::string out = "**" + Headline(diff) + "**\n";
+  for (const std::string& caveat : diff.comparison.caveats)
+    absl::StrAppend(&out, "\n", CodeSpan(caveat), "\n");
+  const std::span findings = diff.comparison.findings;
+  if (!findings.empty()) out += "\n| | Finding | Size | Line |\n|---|---|--:|---|\n";
+  for (const analysis::FindingChange& change :
+       findings.first(std::min(findings.size(), kMostFindings))) {
+    const analysis::Finding& finding = change.Latest();
+    absl::StrAppendFormat(
+        &out, "| %s | %s, %s | %s | %s |\n", NameOf(change.status), DescribeKind(finding),
+        NameOf(finding.level),
+        Arrow(change, [](const analysis::Finding& each) { return FormatBytes(each.bytes); }),
+        CodeSpan(finding.sites.empty() ? "" : DescribePlace(finding.sites[0])));
+  }
+  const std::vector<AccountChange> rows = NotableChanges(diff);
+  if (!rows.empty()) out += "\n| Before | After | Change | At the peak |\n|--:|--:|--:|---|\n";
+  for (const auto& [title, before, after] : rows) {
+    absl::StrAppendFormat(&out, "| %s | %s | %s | %s |\n", FormatBytes(before), FormatBytes(after),
+                          Signed(analysis::Change(before, after)), CodeSpan(title));
+  }
+  return out + FoldedText("The whole comparison", RenderDiffText(diff));
+}
+
 std::string RenderDiffText(const Diff& diff) {
   const analysis::Comparison& comparison = diff.comparison;
   std::string out;
@@ -191,7 +218,7 @@ std::string RenderDiffText(const Diff& diff) {
   for (const std::string& caveat : comparison.caveats) AddDiffLine(out, caveat);
   if (!comparison.findings.empty()) out += "\n";
   for (const analysis::FindingChange& change : comparison.findings) AddChangedFinding(out, change);
-  AddAccountChanges(out, diff);
+  if (const std::string rows = RenderAccountChanges(diff); !rows.empty()) out += "\n" + rows;
   AddTable(out, PeakRows(diff));
   if (diff.before.report.processes.size() > 1 || diff.after.report.processes.size() > 1) {
     AddTable(out, ProcessRows(diff));

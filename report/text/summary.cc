@@ -42,12 +42,13 @@ void AddLine(std::string& out, const std::string& line) {
 }
 
 // Wraps prose, and indents its later lines as deep as `lead` is long.
-void AddProse(std::string& out, const std::string& lead, const std::string& prose) {
+void AddProse(std::string& out, const std::string& lead, const std::string& prose,
+              size_t width = kWidth) {
   if (prose.empty()) return;
   const std::vector<std::string> words = absl::StrSplit(prose, ' ', absl::SkipEmpty());
   std::string line = lead;
   for (const std::string& word : words) {
-    if (line.size() > lead.size() && line.size() + word.size() > kWidth) {
+    if (line.size() > lead.size() && line.size() + word.size() > width) {
       AddLine(out, line);
       line.assign(lead.size(), ' ');
     }
@@ -74,7 +75,7 @@ std::string ListSome(const std::vector<std::string>& names, uint64_t omitted) {
 }
 
 void AddFinding(std::string& out, size_t number, const analysis::Finding& finding,
-                const FileNames& names) {
+                const FileNames& names, size_t width = kWidth) {
   AddLine(out, absl::StrFormat("%d. %s  %s  %s", number, DescribeKind(finding),
                                FormatBytes(finding.bytes), DescribeCircumstances(finding)));
   for (const analysis::Site& site : finding.sites) {
@@ -90,7 +91,7 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
           SaturatingSub(finding.holders.size(), kMostHolders) + finding.omitted.holders;
       more > 0)
     AddLine(out, absl::StrCat(Label(""), "and ", more, " more"));
-  AddProse(out, Label("cut"), DescribeCut(finding));
+  AddProse(out, Label("cut"), DescribeCut(finding), width);
   std::vector<std::string> files(finding.files.size());
   std::ranges::transform(finding.files, files.begin(),
                          [&](const std::string& path) { return names.Of(path); });
@@ -99,11 +100,11 @@ void AddFinding(std::string& out, size_t number, const analysis::Finding& findin
     AddLine(out, absl::StrCat(Label("commit"), "the copy-on-write view is charged ",
                               FormatBytes(finding.view_commit), " on top of the copy"));
   }
-  AddProse(out, Label("tensors"), ListSome(finding.tensors, finding.omitted.tensors));
+  AddProse(out, Label("tensors"), ListSome(finding.tensors, finding.omitted.tensors), width);
   const analysis::Words words = WordsOf(finding);
-  AddProse(out, Label(NameOf(finding.level)), words.evidence);
-  AddProse(out, Label("fix"), words.advice);
-  AddProse(out, Label("saves"), DescribeSaving(finding));
+  AddProse(out, Label(NameOf(finding.level)), words.evidence, width);
+  AddProse(out, Label("fix"), words.advice, width);
+  AddProse(out, Label("saves"), DescribeSaving(finding), width);
 }
 
 void AddFindings(std::string& out, const std::vector<analysis::Finding>& findings,
@@ -126,14 +127,13 @@ void AddAccount(std::string& out, const analysis::Report& report) {
                    "At the peak%s, after %.1f s%s:", report.devices.empty() ? "" : " in RAM",
                    report.peak_seconds,
                    report.peak_site ? ", reached in " + DescribePlace(*report.peak_site) : ""));
-  for (const std::string& line : AccountLines(report.account, kMostAccountLines))
-    AddLine(out, line);
+  out += RenderAccount(report.account, kMostAccountLines);
 }
 
 void AddGpuAccount(std::string& out, const std::vector<analysis::AccountRow>& account,
                    const std::optional<analysis::Fragmentation>& fragmentation,
                    bool explains_cache) {
-  for (const std::string& line : AccountLines(account, kMostAccountLines)) AddLine(out, line);
+  out += RenderAccount(account, kMostAccountLines);
   if (!fragmentation || !explains_cache) return;
   AddProse(out, Label("cache"), DescribeFragmentation(*fragmentation));
   for (const analysis::Fragmentation::Pin& pin : First(fragmentation->pins, kMostPins)) {
@@ -353,10 +353,16 @@ void AddGaps(std::string& out, const analysis::Report& report) {
 
 }  // namespace
 
-std::string RenderFindings(const std::vector<analysis::Finding>& findings) {
+std::string RenderFindings(const std::vector<analysis::Finding>& findings, size_t width) {
   std::string out;
   const FileNames names(findings);
-  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i], names);
+  for (size_t i = 0; i < findings.size(); ++i) AddFinding(out, i + 1, findings[i], names, width);
+  return out;
+}
+
+std::string RenderAccount(const std::vector<analysis::AccountRow>& account, size_t most) {
+  std::string out;
+  for (const std::string& line : AccountLines(account, most)) AddLine(out, line);
   return out;
 }
 

@@ -9,7 +9,11 @@
 namespace whoholds::report {
 
 // All of them, each as the summary shows it.
-std::string RenderFindings(const std::vector<analysis::Finding>& findings);
+// Prose is wrapped at `width`.
+std::string RenderFindings(const std::vector<analysis::Finding>& findings, size_t width = 100);
+
+// Its largest rows, in about so many lines.
+std::string RenderAccount(const std::vector<analysis::AccountRow>& account, size_t most);
 
 // `page` is the path of report.html, or empty if it could not be written.
 std::string RenderSummary(const analysis::Report& report, uint64_t suppressed,

@@ -132,7 +132,14 @@ def test_the_borrowed_thread_notices_nothing(whoholds, native, activity):
 
 @pytest.mark.parametrize(
     "flags",
-    ["-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt -Wl,-z,now", "-no-pie -fno-pic", "-Wl,--hash-style=sysv"],
+    [
+        "-Wl,-z,lazy",
+        "-Wl,-z,lazy,-z,max-page-size=0x200000",
+        "-Wl,-z,now,-z,relro",
+        "-fno-plt -Wl,-z,now",
+        "-no-pie -fno-pic",
+        "-Wl,--hash-style=sysv",
+    ],
 )
 def test_hooks_reach_every_kind_of_import(whoholds, flags):
     with running(compile_program(NATIVE, whoholds.cwd, *flags.split()), "serve") as host:

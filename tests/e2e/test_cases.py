@@ -62,7 +62,7 @@ def check_case(whoholds, python, source, with_minor=False):
 
     assert right, f"nothing at the culprit line among {brief(findings)}"
     assert all(len(f["sites"]) <= MOST_SITES for f in right)
-    assert expected.get("may_suspect") or all(f["level"] == "confirmed" for f in right)
+    assert expected.get("may_suspect") or all(f["level"] == "confirmed" for f in right), [f["evidence"] for f in right]
     low, high = expected["bytes"]
     assert low <= sum(f["total_bytes"] for f in right) <= high
     if expected["file"]:

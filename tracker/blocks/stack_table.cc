@@ -183,6 +183,7 @@ recording::PythonFrame StackTable::Describe(const ScriptFrames::Frame& frame) {
     if (stamped_files_.insert(Hash(function.file)).second) {
       context_.writer.Append(recording::FileStampRecord{
           .code = code->second, .stamp = platform::StampFile(function.file)});
+      if (known::IsCellFile(function.file)) new_cells_.push_back(function.file);
     }
   }
   const auto [line, is_new_line] = lines_.try_emplace({frame.code_key, frame.position});

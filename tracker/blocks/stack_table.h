@@ -71,6 +71,9 @@ class StackTable {
   // The return addresses of the last capture, innermost first.
   std::span<const uint64_t> LastCalls() const { return {native_.data(), depth_}; }
 
+  // The files that may be a notebook's cells, and whose text is yet to be looked for.
+  std::vector<std::string>& new_cells() { return new_cells_; }
+
   // A library was unloaded, and another may take its addresses.
   void ForgetAddresses();
 
@@ -101,6 +104,7 @@ class StackTable {
   absl::flat_hash_map<uint64_t, recording::ModuleId> modules_by_path_;
   absl::flat_hash_map<uint64_t, recording::CodeId> codes_;
   absl::flat_hash_set<uint64_t> stamped_files_;
+  std::vector<std::string> new_cells_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> lines_;
   std::vector<recording::PythonFrame> lent_;
   uint64_t lent_key_ = 0;

@@ -20,6 +20,7 @@
 #include "cli/files.h"
 #include "cli/launch/linux/group_witness.h"
 #include "cli/launch/linux/preloading.h"
+#include "cli/launch/live_run.h"
 #include "cli/linux/descriptors.h"
 #include "cli/messages.h"
 
@@ -73,6 +74,7 @@ std::vector<std::string> EnvironmentFor(const std::string& program) {
 // Returns only on failure, with the errno.
 int Exec(Launch launch, std::string_view folder) {
   launch.options.output = folder;
+  if (launch.options.live) LiveRun::LeaveTerminal(folder);
   std::vector<std::string> command = launch.command;
   std::vector<std::string> environment = EnvironmentFor(launch.path);
   if (!launch.library.empty()) AddShim(launch.library, launch.options, environment);

@@ -15,4 +15,9 @@ int SnapshotVerb(const std::vector<std::string>& /*words*/) {
       "snapshot is not available on Windows; for a run in progress, write: whoholds report DIR"));
 }
 
+int TopVerb(const std::vector<std::string>& /*words*/) {
+  return Fail(absl::UnimplementedError(
+      "top is not available on Windows; for a run in progress, write: whoholds report DIR"));
+}
+
 }  // namespace whoholds::cli

@@ -55,19 +55,23 @@ bool IsWritable(uint64_t address) {
 
 std::optional<Module> ListedModuleAt(uint64_t address) {
   const link_map* nearest = nullptr;
-  Module module;
+  uint64_t bias = 0;
   const link_map* entry = _r_debug.r_map;
   for (size_t place = 0; place < kLongestList && IsEntry(entry, place); ++place) {
-    if (entry->l_addr <= address && (nearest == nullptr || entry->l_addr > module.bias)) {
+    if (entry->l_addr <= address && (nearest == nullptr || entry->l_addr > bias)) {
       nearest = entry;
-      module = {.bias = entry->l_addr, .name = entry->l_name, .dynamic = entry->l_ld};
+      bias = entry->l_addr;
     }
     entry = entry->l_next;
   }
-  if (nearest == nullptr) return std::nullopt;
+  return nearest != nullptr ? ModuleOfEntry(nearest, address) : std::nullopt;
+}
+
+std::optional<Module> ModuleOfEntry(const link_map* entry, uint64_t address) {
+  Module module{.bias = entry->l_addr, .name = entry->l_name, .dynamic = entry->l_ld};
   module.range = {UINT64_MAX, 0};
   bool is_its_header = false;
-  for (const Elf64_Phdr& segment : SegmentsOf(nearest, module.bias)) {
+  for (const Elf64_Phdr& segment : SegmentsOf(entry, module.bias)) {
     const Range range = Range::Of(module.bias + segment.p_vaddr, segment.p_memsz);
     if (segment.p_type == PT_DYNAMIC)
       is_its_header = range.begin == reinterpret_cast<uint64_t>(module.dynamic);

@@ -85,6 +85,8 @@ std::optional<Module> ModuleAt(uint64_t address) {
   if (FindObject == nullptr) return ListedModuleAt(address);
   FoundObject found;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   if (FindObject(address, &found) != 0) return std::nullopt;
+  // Of an executable with gaps between its segments, as is usual on aarch64, glibc gives only one.
+  if (found.entry == _r_debug.r_map) return ModuleOfEntry(found.entry, address);
   return Module{.range = found.range,
                 .bias = found.entry->l_addr,
                 .name = found.entry->l_name,

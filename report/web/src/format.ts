@@ -49,6 +49,8 @@ export function baseName(path: string): string {
 }
 
 export function place(site: Pick<Place, "file" | "line" | "function">): string {
+  const cell = /^<(cell \d+)>$/.exec(site.file)?.[1];
+  if (cell && site.line > 0) return `${cell}, line ${site.line}`;
   if (site.line > 0) return `${baseName(site.file)}:${site.line}`;
   return [site.function, baseName(site.file)].filter(Boolean).join(" in ") || "an unknown place";
 }
