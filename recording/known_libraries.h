@@ -211,10 +211,9 @@ inline constexpr std::string_view kThreadingFile = "/threading.py";
 inline constexpr std::string_view kLastExceptionRoots = "global sys.last_";
 // IPython's shell, the globals in which it keeps the values of cells, and its names for cells.
 inline constexpr auto kShellPackages = ListOf("IPython", "ipykernel");
-inline constexpr std::string_view kOutputHistoryRoot = "global _oh";
 constexpr bool IsOutputRoot(std::string_view label) {
   constexpr std::string_view kStart = "global _";
-  return label == kOutputHistoryRoot || label == "global Out" ||
+  return label == "global _oh" || label == "global Out" ||
          (label.starts_with(kStart) &&
           label.find_first_not_of("_0123456789", kStart.size()) == std::string_view::npos);
 }

@@ -238,14 +238,16 @@ Words WordsOfCause(const Finding& finding) {
       return OfHeld(
           finding, "kept as a cell's output",
           {.evidence = "only IPython's history of outputs leads to it: Out, _ and their kin",
-           .advice = "Run `%reset -f out`. A semicolon after a cell's last line keeps its "
-                     "value out of that history."});
+           .advice = "Run `%reset -f out`, and for the last three outputs also "
+                     "`get_ipython().user_ns_hidden.update(_='', __='', ___='')`. A semicolon "
+                     "after a cell's last line keeps its value out of that history."});
     case Cause::kFailedCell:
       return OfHeld(
           finding, "kept by a failed cell's traceback",
           {.evidence = "only the last exception leads to it, which IPython keeps for %debug",
-           .advice = "Run `import sys, traceback; traceback.clear_frames(sys.last_traceback)`. "
-                     "Setting sys.last_traceback to None is not enough."});
+           .advice = "Run `import sys; sys.last_value = sys.last_exc = sys.last_traceback = "
+                     "get_ipython().InteractiveTB.tb = None`. "
+                     "Any one of those is enough to keep it."});
     case Cause::kUnusedAutograd:
       return OfHeld(
           finding, "saved for a backward that never came",

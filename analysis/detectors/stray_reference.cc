@@ -61,25 +61,25 @@ std::vector<Trail> TrailsOf(const Heap& heap) {
   return trails;
 }
 
-bool IsOfShell(const Heap& heap, Node node) {
-  return node != Heap::kRoot && known::IsOneOf(heap.LibraryOf(node), known::kShellPackages);
+bool IsKeptByNotebook(Cause cause) {
+  return cause == Cause::kCellOutput || cause == Cause::kFailedCell;
 }
 
 // Returns which nodes are rightly held, and sets the cause of those that a notebook keeps.
 std::vector<bool> RightlyHeld(const Heap& heap, std::vector<Trail>& trails) {
   const bool is_notebook =
-      std::ranges::any_of(heap.by_distance(), [&](Node node) { return IsOfShell(heap, node); });
+      std::ranges::any_of(heap.by_distance(), [&](Node node) { return heap.IsOfShell(node); });
   std::vector<bool> in_output(heap.size());
   std::vector<bool> in_exception(heap.size());
   const auto any = [](const GraphEdge&) { return true; };
-  const auto outside_shell = [&](const GraphEdge& edge) { return !IsOfShell(heap, edge.from); };
+  const auto outside_shell = [&](const GraphEdge& edge) { return !heap.IsOfShell(edge.from); };
   const auto is_output = [&](const GraphEdge& edge) {
     return edge.from == Heap::kRoot && known::IsOutputRoot(heap.LabelOf(edge));
   };
   const auto is_exception = [&](const GraphEdge& edge) {
     return (edge.from == Heap::kRoot &&
             heap.LabelOf(edge).starts_with(known::kLastExceptionRoots)) ||
-           (IsOfShell(heap, edge.from) && heap.NameOf(edge.to) == "traceback");
+           (heap.IsOfShell(edge.from) && heap.NameOf(edge.to) == "traceback");
   };
   std::vector<bool> held;
   if (!is_notebook) {
@@ -164,8 +164,8 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
   for (const HeldBlock* block : stray) {
     const Trail& trail = trails[block->node];
     const bool piles_up = counts[block->stack] >= policy::kSmallestPile;
-    bool confirmed = trail.cause == Cause::kTraceback || trail.cause == Cause::kCellOutput ||
-                     trail.cause == Cause::kFailedCell ||
+    bool confirmed = trail.cause == Cause::kTraceback || IsKeptByNotebook(*trail.cause) ||
+
                      (trail.cause == Cause::kCacheKey && trail.cache);
     if (trail.cause == Cause::kHook) {
       // A hook may well need one tensor of its own.
@@ -198,9 +198,20 @@ std::vector<Finding> Find(Inquiry& inquiry) {
       if (heap.record().at_refusal != 0) AddInterrupted(*image, heap, at_refusal);
     }
   }
-  return FindSuspects(inquiry, [&](const Recording& image, const Heap& heap) {
-    return JudgeSnapshot(image, heap, at_refusal);
-  });
+  std::vector<Finding> findings =
+      FindSuspects(inquiry, [&](const Recording& image, const Heap& heap) {
+        return JudgeSnapshot(image, heap, at_refusal);
+      });
+  for (Finding& finding : findings) {
+    if (!IsKeptByNotebook(finding.cause)) continue;
+    // Its advice drops all the references at once.
+    finding.cut.clear();
+    finding.freed_by_cut = 0;
+    finding.facts.has_several_holders = false;
+    finding.holders.resize(std::min<size_t>(finding.holders.size(), 1));
+    finding.omitted.holders = 0;
+  }
+  return findings;
 }
 
 }  // namespace whoholds::analysis::stray_reference

@@ -85,8 +85,16 @@ EdgeKind Heap::KindOfRoot(const GraphEdge& root) const {
   return root.kind;
 }
 
+bool Heap::IsOfShell(Node node) const {
+  return node != kRoot &&
+         known::IsOneOf(snapshot_.texts[nodes_[node].package], known::kShellPackages);
+}
+
 uint64_t Heap::Cost(const GraphEdge& edge) const {
   const std::string& label = LabelOf(edge);
+  // Of a notebook's many ways to an output or an exception, people know Out and sys.last_value.
+  if (IsOfShell(edge.from)) return 100;
+  if (edge.from == kRoot && label.starts_with("global _") && known::IsOutputRoot(label)) return 3;
   switch (edge.kind) {
     case EdgeKind::kNativeRoot:
       return 10'000;

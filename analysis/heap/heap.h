@@ -49,6 +49,8 @@ class Heap {
   }
   // The installed package that the object's class is from, or empty.
   std::string_view LibraryOf(Node node) const;
+  // Whether it is one of the objects of a notebook's kernel.
+  bool IsOfShell(Node node) const;
   const std::string& LabelOf(const GraphEdge& edge) const { return snapshot_.texts[edge.label]; }
 
   std::span<const GraphEdge* const> From(Node node) const { return out_.Of(node); }

@@ -162,6 +162,11 @@ void FitToScope(const Question& question, std::vector<analysis::Finding>& findin
   }
 }
 
+bool IsOver(const analysis::Finding& finding) {
+  return !finding.burden.lasts_to_end && !finding.facts.has_uncollected &&
+         !finding.facts.is_still_growing && finding.kind != analysis::Kind::kLeak;
+}
+
 absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Recording>& family) {
   if (absl::Status status = CheckReportOptions(question); !status.ok()) return status;
   std::optional<uint64_t> min_finding = family[0].header.min_finding;
@@ -181,10 +186,7 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
                                           : analysis::Analyze(recorded, *min_finding);
   FitToScope(question, report.findings);
-  // What is gone again is no answer to who holds the memory now.
-  if (question.values.contains("now"))
-    std::erase_if(report.findings,
-                  [](const analysis::Finding& each) { return !each.burden.lasts_to_end; });
+  if (question.values.contains("now")) std::erase_if(report.findings, IsOver);
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
   Answer answer = AnswerWith(report, *suppressed);

@@ -84,6 +84,7 @@ absl::StatusOr<LiveView> Feed::Look() {
     view.processes.push_back({report.processes[i].label, process.pid(), ResidentBytes(process)});
     const auto add = [&](const std::string& pool, std::vector<analysis::AccountRow> rows) {
       for (analysis::AccountRow& row : rows) {
+        row.holders_seconds.reset();
         row.process = report.processes[i].label;
         accounts[pool].push_back(std::move(row));
       }

@@ -19,8 +19,8 @@ namespace {
 
 // clang-format off
 #define WHOHOLDS_CURSES_FUNCTIONS(X) \
-  X(newterm) X(endwin) X(cbreak) X(noecho) X(curs_set) X(keypad) X(wtimeout) X(set_escdelay) \
-  X(newwin) X(wresize) X(werase) X(wmove) X(wclrtoeol) X(waddnstr) X(wattrset) X(wrefresh) X(wgetch) \
+  X(use_env) X(use_tioctl) X(newterm) X(endwin) X(cbreak) X(noecho) X(curs_set) X(keypad) X(wtimeout) X(set_escdelay) \
+  X(werase) X(wmove) X(wclrtoeol) X(waddnstr) X(wattrset) X(wrefresh) X(wgetch) \
   X(getmaxx) X(getmaxy) X(start_color) X(use_default_colors) X(init_pair) X(COLOR_PAIR)
 // clang-format on
 
@@ -137,6 +137,9 @@ absl::StatusOr<std::unique_ptr<Terminal>> Terminal::Open() {
   Curses curses;
   if (!curses.Load()) return absl::UnavailableError("libncursesw.so.6 is not installed");
   HasUnicode();  // ncurses goes by the locale too.
+  // LINES and COLUMNS would fix the size for good.
+  curses.use_env(false);
+  curses.use_tioctl(true);
   const char* name = std::getenv("TERM");
   const std::string unfit = std::string("a terminal of the type '") +
                             (name != nullptr ? name : "") + "' cannot be drawn on";

@@ -1,0 +1,92 @@
+"""Real notebooks, in ipykernel: what the kernel keeps, the advice for it, and the magics."""
+
+import json
+import re
+import sys
+
+import pytest
+from harness import MIB, TESTS, execute, read_report
+
+RUN_CELLS = [sys.executable, TESTS / "programs/workplaces/run_cells.py", "cells.json", "outputs.json"]
+START = """import gc, os, numpy as np
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+class Model:
+    def __init__(self):
+        self.weights = np.random.default_rng().random(8 << 20)  # token = "hf_AbCdEfGhIjKlMnOpQrStUvWxYz0123456789"
+def score(net, x):
+    return net.weights @ x"""
+KEEPS_TWO = [
+    START,
+    "model = Model()\nmodel",
+    "model = Model()",
+    "score(model, np.ones(3))",
+    "model = Model()",
+    "del model\ngc.collect();",
+]
+
+
+@pytest.fixture
+def notebook(whoholds, with_package):
+    def run(*cells, options=None):
+        """The text that each cell shows. With `options`, under `whoholds run`."""
+        (whoholds.cwd / "cells.json").write_text(json.dumps(cells))
+        env = {**with_package, "IPYTHONDIR": whoholds.cwd / "ipython"}
+        if options is None:
+            done = execute(RUN_CELLS, cwd=whoholds.cwd, env=env)
+        else:
+            done = whoholds.run(*RUN_CELLS, options=["--force", *options], env=env)
+        assert done.returncode == 0, done.stderr
+        return json.loads((whoholds.cwd / "outputs.json").read_text()), done.stderr
+
+    return run
+
+
+def test_each_finding_has_its_cell_and_a_statement_that_frees_it(whoholds, notebook):
+    _, summary = notebook(*KEEPS_TWO, options=[])
+    findings = sorted(read_report(whoholds.out)["findings"], key=lambda finding: finding["detail"])
+    output, traceback = findings
+    assert output["holders"] == ["global Out -> [2] -> .weights -> ndarray f64[8388608]"]
+    assert re.match(r"global sys\.last_.* score\(\) local net -> \.weights", traceback["holders"][0])
+    assert "allocated cell 1, line 5  self.weights = np.random" in summary
+    assert not any(b"AbCdEfGh" in path.read_bytes() for path in whoholds.out.iterdir())
+    cures = []
+    for finding in findings:
+        assert (finding["level"], finding["bytes"] // MIB) == ("confirmed", 64)
+        cures += ["before = resident()", "\n".join(re.findall("`(.*?)`", finding["advice"])), "print(before - resident())"]
+    outputs, _ = notebook(*KEEPS_TWO, *cures, options=[])
+    assert [int(text) / MIB for text in outputs[len(KEEPS_TWO) + 2 :: 3]] == [pytest.approx(64, abs=4)] * 2
+
+
+def test_what_a_variable_holds_too_is_no_finding(whoholds, notebook):
+    notebook(START, "model = Model()\nmodel", "score(model, np.ones(3))", "other = Model()", options=["--no-source"])
+    report = read_report(whoholds.out)
+    assert report["findings"] == []
+    assert "<cell 1>" in {site["file"] for row in report["account"] for site in row["sites"]}
+    assert not any(b"np.random.default_rng" in path.read_bytes() for path in whoholds.out.iterdir())
+
+
+@pytest.mark.parametrize("options", [None, []], ids=["unwatched", "watched"])
+def test_the_magics(notebook, options):
+    outputs, _ = notebook(
+        *KEEPS_TWO,
+        "%load_ext whoholds",
+        "%load_ext whoholds\n%reload_ext whoholds",
+        "%whoholds",
+        "%%whoholds\na = np.random.default_rng().random(4 << 20)\nb = a.copy()\n6 * 7",
+        "%%whoholds\n1 / 0",
+        "%whoholds --all",
+        "import whoholds\nprint(whoholds.who(Out[2])[0])",
+        "%xdel _2",
+        "%whoholds",
+        options=options,
+    )
+    now, cell, failed, misused, path, _, later = outputs[-7:]
+    assert "resident now; 2 findings" in now
+    assert "global Out -> [2] -> .weights" in now
+    assert "kept by a failed cell's traceback" in now
+    assert "copy      cell 10, line 3  b = a.copy()" in cell
+    assert cell.endswith("42")
+    assert failed.endswith("ZeroDivisionError: division by zero")
+    assert "Neither takes arguments" in misused
+    assert path == "global Out -> [2] -> Model\n"
+    assert "cell's output" not in later
