@@ -19,7 +19,7 @@ namespace {
 
 // clang-format off
 #define WHOHOLDS_CURSES_FUNCTIONS(X) \
-  X(use_env) X(use_tioctl) X(newterm) X(endwin) X(cbreak) X(noecho) X(curs_set) X(keypad) X(wtimeout) X(set_escdelay) \
+  X(newterm) X(resizeterm) X(endwin) X(cbreak) X(noecho) X(curs_set) X(keypad) X(wtimeout) X(set_escdelay) \
   X(werase) X(wmove) X(wclrtoeol) X(waddnstr) X(wattrset) X(wrefresh) X(wgetch) \
   X(getmaxx) X(getmaxy) X(start_color) X(use_default_colors) X(init_pair) X(COLOR_PAIR)
 // clang-format on
@@ -72,6 +72,11 @@ class CursesTerminal final : public Terminal {
   ~CursesTerminal() override { curses_.endwin(); }
 
   report::Screen screen() const override {
+    // ncurses itself would go by LINES and COLUMNS for good, if they are set.
+    if (winsize size{};
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 &&
+        (size.ws_col != curses_.getmaxx(window_) || size.ws_row != curses_.getmaxy(window_)))
+      curses_.resizeterm(size.ws_row, size.ws_col);
     return {static_cast<size_t>(curses_.getmaxx(window_)),
             static_cast<size_t>(curses_.getmaxy(window_)), has_unicode_};
   }
@@ -137,9 +142,6 @@ absl::StatusOr<std::unique_ptr<Terminal>> Terminal::Open() {
   Curses curses;
   if (!curses.Load()) return absl::UnavailableError("libncursesw.so.6 is not installed");
   HasUnicode();  // ncurses goes by the locale too.
-  // LINES and COLUMNS would fix the size for good.
-  curses.use_env(false);
-  curses.use_tioctl(true);
   const char* name = std::getenv("TERM");
   const std::string unfit = std::string("a terminal of the type '") +
                             (name != nullptr ? name : "") + "' cannot be drawn on";

@@ -1,44 +1,16 @@
 """Real notebooks, in ipykernel: what the kernel keeps, the advice for it, and the magics."""
 
-import json
+import functools
 import re
-import sys
 
 import pytest
-from harness import MIB, TESTS, execute, read_report
-
-RUN_CELLS = [sys.executable, TESTS / "programs/workplaces/run_cells.py", "cells.json", "outputs.json"]
-START = """import gc, os, numpy as np
-resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
-class Model:
-    def __init__(self):
-        self.weights = np.random.default_rng().random(8 << 20)  # token = "hf_AbCdEfGhIjKlMnOpQrStUvWxYz0123456789"
-def score(net, x):
-    return net.weights @ x"""
-KEEPS_TWO = [
-    START,
-    "model = Model()\nmodel",
-    "model = Model()",
-    "score(model, np.ones(3))",
-    "model = Model()",
-    "del model\ngc.collect();",
-]
+from harness import MIB, read_report
+from notebooks import KEEPS_TWO, START, run_cells
 
 
 @pytest.fixture
 def notebook(whoholds, with_package):
-    def run(*cells, options=None):
-        """The text that each cell shows. With `options`, under `whoholds run`."""
-        (whoholds.cwd / "cells.json").write_text(json.dumps(cells))
-        env = {**with_package, "IPYTHONDIR": whoholds.cwd / "ipython"}
-        if options is None:
-            done = execute(RUN_CELLS, cwd=whoholds.cwd, env=env)
-        else:
-            done = whoholds.run(*RUN_CELLS, options=["--force", *options], env=env)
-        assert done.returncode == 0, done.stderr
-        return json.loads((whoholds.cwd / "outputs.json").read_text()), done.stderr
-
-    return run
+    return functools.partial(run_cells, whoholds, with_package)
 
 
 def test_each_finding_has_its_cell_and_a_statement_that_frees_it(whoholds, notebook):
@@ -52,7 +24,11 @@ def test_each_finding_has_its_cell_and_a_statement_that_frees_it(whoholds, noteb
     cures = []
     for finding in findings:
         assert (finding["level"], finding["bytes"] // MIB) == ("confirmed", 64)
-        cures += ["before = resident()", "\n".join(re.findall("`(.*?)`", finding["advice"])), "print(before - resident())"]
+        cures += [
+            "before = resident()",
+            "\n".join(re.findall("`(.*?)`", finding["advice"])),
+            "print(before - resident())",
+        ]
     outputs, _ = notebook(*KEEPS_TWO, *cures, options=[])
     assert [int(text) / MIB for text in outputs[len(KEEPS_TWO) + 2 :: 3]] == [pytest.approx(64, abs=4)] * 2
 
