@@ -146,6 +146,7 @@ WHOHOLDS_API whoholds_status whoholds_start(const char* const* options, whoholds
   }
   // Now, since a full disk may end the recording before the stop does.
   tracker::Observe([](Tracker& t) {
+    t.OnAccountWanted();  // With the blocks that were taken in.
     DescribeSubject(t, last_started);
     last_started_in = platform::ProcessId();
   });

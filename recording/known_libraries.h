@@ -211,14 +211,16 @@ inline constexpr std::string_view kThreadingFile = "/threading.py";
 inline constexpr std::string_view kLastExceptionRoots = "global sys.last_";
 // IPython's shell, the globals in which it keeps the values of cells, and its names for cells.
 inline constexpr auto kShellPackages = ListOf("IPython", "ipykernel");
-constexpr bool IsOutputRoot(std::string_view label) {
-  constexpr std::string_view kStart = "global _";
-  return label == "global _oh" || label == "global Out" ||
-         (label.starts_with(kStart) &&
-          label.find_first_not_of("_0123456789", kStart.size()) == std::string_view::npos);
+inline constexpr auto kOutputHistoryRoots = ListOf("global Out", "global _oh");
+// Such as "_" and "_2". The user may have bound one anew.
+constexpr bool IsOutputName(std::string_view name) {
+  return name.starts_with('_') && name.find_first_not_of("_0123456789") == std::string_view::npos;
 }
 constexpr bool IsCellFile(std::string_view file) {
-  return file.starts_with("<ipython-input-") || file.find("ipykernel_") != std::string_view::npos;
+  const std::string_view name = FileNameOf(file);
+  return file.starts_with("<ipython-input-") ||
+         (file.find("ipykernel_") != std::string_view::npos && name.ends_with(".py") &&
+          name.find_first_not_of("0123456789") == name.size() - 3);
 }
 inline constexpr std::string_view kCacheWrapperType = "_lru_cache_wrapper";
 inline constexpr auto kDictionaryTypes = ListOf("dict", "defaultdict", "OrderedDict");

@@ -245,9 +245,9 @@ Words WordsOfCause(const Finding& finding) {
       return OfHeld(
           finding, "kept by a failed cell's traceback",
           {.evidence = "only the last exception leads to it, which IPython keeps for %debug",
-           .advice = "Run `sys.last_value = sys.last_exc = sys.last_traceback = "
-                     "get_ipython().InteractiveTB.tb = None; gc.collect()`, with sys and gc "
-                     "imported. Any one of those is enough to keep it."});
+           .advice = "Run `import gc, sys; ip = get_ipython(); sys.last_value = sys.last_exc = "
+                     "sys.last_traceback = ip.InteractiveTB.tb = ip.last_execution_result = None; "
+                     "gc.collect()`. Any one of those is enough to keep it."});
     case Cause::kUnusedAutograd:
       return OfHeld(
           finding, "saved for a backward that never came",

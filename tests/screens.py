@@ -38,7 +38,7 @@ class Screen:
 def on_screen(folder, *command, width=80, height=24):
     """After the command, the screen shows its status, and whether the terminal's modes are as before."""
     script = (
-        f"modes=$(stty -g); trap : INT; {shlex.join(map(str, command))}; status=$?; "
+        f"modes=$(stty -g); trap : INT QUIT; {shlex.join(map(str, command))}; status=$?; "
         '[ "$modes" = "$(stty -g)" ] && echo "status $status, restored"; exec cat'
     )
     screen = Screen(folder / "tmux")

@@ -73,8 +73,12 @@ std::vector<bool> RightlyHeld(const Heap& heap, std::vector<Trail>& trails) {
   std::vector<bool> in_exception(heap.size());
   const auto any = [](const GraphEdge&) { return true; };
   const auto outside_shell = [&](const GraphEdge& edge) { return !heap.IsOfShell(edge.from); };
-  const auto is_output = [&](const GraphEdge& edge) {
-    return edge.from == Heap::kRoot && known::IsOutputRoot(heap.LabelOf(edge));
+  // The shell has the last three outputs in a dictionary too.
+  const auto is_history = [&](const GraphEdge& edge) {
+    if (edge.from == Heap::kRoot)
+      return known::IsOneOf(heap.LabelOf(edge), known::kOutputHistoryRoots);
+    return heap.IsOfShell(heap.LastEdgeTo(edge.from)->from) &&
+           known::IsOutputName(AttributeName(heap, edge));
   };
   const auto is_exception = [&](const GraphEdge& edge) {
     return (edge.from == Heap::kRoot &&
@@ -92,10 +96,13 @@ std::vector<bool> RightlyHeld(const Heap& heap, std::vector<Trail>& trails) {
   }
   for (const Node node : heap.by_distance()) {
     for (const GraphEdge* edge : heap.From(node)) {
-      if (is_output(*edge)) heap.Reach(edge->to, outside_shell, in_output);
+      if (is_history(*edge)) heap.Reach(edge->to, outside_shell, in_output);
       if (is_exception(*edge)) heap.Reach(edge->to, outside_shell, in_exception);
     }
   }
+  const auto is_output = [&](const GraphEdge& edge) {
+    return is_history(edge) || (heap.IsOutputAlias(edge) && in_output[edge.to]);
+  };
   // The shell has references of its own to both.
   heap.Reach(
       Heap::kRoot,

@@ -177,9 +177,9 @@ Comparison Compare(const Report& before, const Report& after) {
       comparison.predicted_saving += change.before->saving.bytes;
   }
   if (before.command != after.command) {
-    comparison.caveats.push_back(absl::StrCat("The commands differ: `",
-                                              absl::StrJoin(before.command, " "), "` and `",
-                                              absl::StrJoin(after.command, " "), "`."));
+    comparison.caveats.push_back(absl::StrCat("The commands differ: \"",
+                                              absl::StrJoin(before.command, " "), "\" and \"",
+                                              absl::StrJoin(after.command, " "), "\"."));
   }
   AddCaveats(before, after, "before", comparison.caveats);
   AddCaveats(after, before, "after", comparison.caveats);

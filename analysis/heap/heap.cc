@@ -90,11 +90,19 @@ bool Heap::IsOfShell(Node node) const {
          known::IsOneOf(snapshot_.texts[nodes_[node].package], known::kShellPackages);
 }
 
+bool Heap::IsOutputAlias(const GraphEdge& edge) const {
+  constexpr std::string_view kStart = "global ";
+  const std::string_view label = LabelOf(edge);
+  return edge.from == kRoot && label.starts_with(kStart) &&
+         known::IsOutputName(label.substr(kStart.size()));
+}
+
 uint64_t Heap::Cost(const GraphEdge& edge) const {
   const std::string& label = LabelOf(edge);
   // Of a notebook's many ways to an output or an exception, people know Out and sys.last_value.
   if (IsOfShell(edge.from)) return 100;
-  if (edge.from == kRoot && label.starts_with("global _") && known::IsOutputRoot(label)) return 3;
+  if (IsOutputAlias(edge) || (edge.from == kRoot && label == known::kOutputHistoryRoots.back()))
+    return 3;
   switch (edge.kind) {
     case EdgeKind::kNativeRoot:
       return 10'000;

@@ -51,6 +51,8 @@ class Heap {
   std::string_view LibraryOf(Node node) const;
   // Whether it is one of the objects of a notebook's kernel.
   bool IsOfShell(Node node) const;
+  // Whether it is a global with a name that such a kernel gives to outputs.
+  bool IsOutputAlias(const GraphEdge& edge) const;
   const std::string& LabelOf(const GraphEdge& edge) const { return snapshot_.texts[edge.label]; }
 
   std::span<const GraphEdge* const> From(Node node) const { return out_.Of(node); }

@@ -15,7 +15,8 @@ class LiveRun {
   static absl::Status Check();
   // In the program's process, just before it starts.
   static void LeaveTerminal(std::string_view folder);
-  static std::unique_ptr<LiveRun> Create(const std::filesystem::path& folder);
+  // Between the launcher's Prepare and its Start.
+  static absl::StatusOr<std::unique_ptr<LiveRun>> Create(const std::filesystem::path& folder);
 
   LiveRun() = default;
   LiveRun(const LiveRun&) = delete;
@@ -26,6 +27,7 @@ class LiveRun {
   // Opens the view once there is a recording. After the user has closed it, shows the output so
   // far.
   virtual void Poll() = 0;
+  virtual void CloseView() = 0;
 };
 
 }  // namespace whoholds::cli

@@ -184,11 +184,14 @@ void TreeMeter::End(Pid pid) {
   member.record.gone = 1;
 }
 
+bool TreeMeter::HasNewcomer() const {
+  return std::ranges::any_of(living_, [](const auto& entry) { return !entry.second.swept; });
+}
+
 bool TreeMeter::WantsSweep(MachineTime now, bool calm) const {
   if (living_.empty()) return false;
   const uint64_t since = now.Since(swept_at_);
-  const bool newcomer =
-      std::ranges::any_of(living_, [](const auto& entry) { return !entry.second.swept; });
+  const bool newcomer = HasNewcomer();
   // Processes outside the tree come and go too, and take shares of its libraries.
   const bool stale = since >= std::max(kSecond, now.Since(started_) / 8);
   if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
@@ -215,10 +218,15 @@ void TreeMeter::Sweep() {
   // A process that let go of pages meanwhile handed its share to those that were read after it.
   std::map<Pid, Residency> after;
   uint64_t counted_twice = 0;
+  const bool has_newcomer = HasNewcomer();
   for (const auto& [pid, shares] : read) {
     const auto stat = ReadStat(pid);
     const auto now = stat && !stat->ending ? ReadResidency(pid) : std::nullopt;
-    if (scratch_.Since(pid, began_at).spoils_reading) continue;
+    if (scratch_.Since(pid, began_at).spoils_reading) {
+      // It keeps its old shares, which have the pages that it has since shared with a child.
+      if (has_newcomer) counted_twice += SaturatingSub(living_[pid].shares.uss, shares.uss);
+      continue;
+    }
     const uint64_t held = Sum(living_[pid].residency.rss);
     const uint64_t lost = SaturatingSub(held, now ? Sum(now->rss) : 0);
     counted_twice += std::min(lost, SaturatingSub(Sum(shares.pss), shares.uss));

@@ -78,6 +78,7 @@ class TreeMeter {
   void Carry(Member& member, const ProcessStat& stat, const Residency& now,
              const recording::BytesByMemory& largest, Change& change) const;
   void End(Pid pid);
+  bool HasNewcomer() const;
   bool WantsSweep(MachineTime now, bool calm) const;
   recording::Work WorkOfSweep() const;
   void Sweep();

@@ -59,13 +59,14 @@ std::vector<BlindSpot> BlindToPeak(const analysis::Report& report) {
   return spots;
 }
 
-// What the host held is no bound on what a GPU did.
-std::vector<BlindSpot> BlindToGpus(const analysis::Report& report) {
+std::vector<BlindSpot> BlindToGpus(const analysis::Report& report, bool expects_gpu) {
   std::vector<BlindSpot> spots = BlindToPeak(report);
-  for (BlindSpot& spot : spots) spot.bytes.reset();
+  if (!expects_gpu && report.devices.empty()) return spots;
   for (const analysis::Coverage& row : report.coverage) {
     if (row.what == "cuda" && !row.observed && !row.is_moot) spots.push_back({.why = row.why});
   }
+  // What the host held is no bound on what a GPU did.
+  for (BlindSpot& spot : spots) spot.bytes.reset();
   if (report.devices.empty()) spots.push_back({.why = "no memory on a GPU was seen"});
   return spots;
 }
@@ -90,7 +91,7 @@ int ApplyGates(const analysis::Report& report, const recording::Options& options
                  options.quiet ? "" : "Confirmed findings add up to"},
                 {"--fail-peak", options.fail_peak, report.peak.HostTotal(), BlindToPeak(report),
                  "The peak is", explain(report.account)},
-                {"--fail-gpu-peak", options.fail_gpu_peak, gpu.peak, BlindToGpus(report),
+                {"--fail-gpu-peak", options.fail_gpu_peak, gpu.peak, BlindToGpus(report, true),
                  "The peak of " + gpu.name + " is", explain(gpu.account)}});
 }
 
@@ -101,7 +102,7 @@ int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,
   Gate rise{"--fail-rise",
             fail_rise,
             SaturatingSub(after.peak.HostTotal(), diff.before.report.peak.HostTotal()),
-            diff.before.report.devices.empty() ? BlindToPeak(after) : BlindToGpus(after),
+            BlindToGpus(after, !diff.before.report.devices.empty()),
             "The peak rose by",
             has_shown_rows ? "" : report::RenderAccountChanges(diff)};
   for (const analysis::Paired<analysis::Device>& device : diff.comparison.devices) {

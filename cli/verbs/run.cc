@@ -131,6 +131,12 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
   recording::ShowAllKeys(options.no_mask);
   TreeMonitor tree(options.output, launcher->pid(), options.snapshot_budget);
   const auto keeper = FolderKeeper::Start((here / own_folder).string(), *library);
+  std::unique_ptr<LiveRun> live;
+  if (options.live) {
+    auto made = LiveRun::Create(here / own_folder);
+    if (!made.ok()) LogWarning(absl::StrCat("going on without --live: ", made.status().message()));
+    live = std::move(made).value_or(nullptr);
+  }
   status = launcher->Start((here / own_folder).string(), run.obstacle);
   if (!status.ok()) {
     LogError(std::string(status.message()));
@@ -141,7 +147,6 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
 
   CycleWarner warner(options.output, run);
   MachineTime next_warning;
-  std::unique_ptr<LiveRun> live = options.live ? LiveRun::Create(here / own_folder) : nullptr;
   run.exit = launcher->Wait([&] {
     if (live) live->Poll();
     if (options.warn && MonotonicNow() >= next_warning) {
@@ -150,8 +155,9 @@ int Watch(const std::string& program, const std::vector<std::string>& command, R
     }
     return tree.Poll();
   });
-  live.reset();
+  if (live) live->CloseView();
   tree.Finish(run.exit, options.fail_over || options.fail_peak || options.fail_gpu_peak);
+  live.reset();
   key.share.reset();
   if (options.warn) warner.Poll();
   devices.Finish();

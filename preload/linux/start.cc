@@ -75,7 +75,8 @@ bool IsPreloaded(char** environment) {
   const std::optional<std::string_view> handoff = TakeHandoff(environment);
   if (!platform::InheritFilters(handoff)) {
     if (!handoff)
-      platform::Complain(std::string(platform::kConfinedText) + "; the program runs unwatched");
+      platform::Complain(
+          std::string(platform::kConfinedText).append("; the program runs unwatched"));
     return;
   }
   if (!platform::InitExclusive()) return;

@@ -28,14 +28,19 @@ def watch_cell(shell: Any, cell: str) -> object:
     tree = shell.compile.ast_parse(code, name)
     last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     namespaces = shell.user_global_ns, shell.user_ns
-    with watch() as run:
-        try:
-            exec(shell.compile(tree, name, "exec"), *namespaces)
-            value = eval(shell.compile(ast.Expression(last), name, "eval"), *namespaces) if last else None
-            snapshot()
-        finally:
-            print(run.stop())
-    return value
+    # In a watch that was there before it, a Run reports only what its own block has allocated.
+    share = Share({})
+    try:
+        with watch() as run:
+            try:
+                exec(shell.compile(tree, name, "exec"), *namespaces)
+                value = eval(shell.compile(ast.Expression(last), name, "eval"), *namespaces) if last else None
+                snapshot()
+            finally:
+                print(run.stop())
+    finally:
+        share.release()
+    return None if shell.displayhook.semicolon_at_end_of_expression(code) else value
 
 
 def register(shell: Any) -> None:

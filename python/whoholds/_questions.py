@@ -15,6 +15,7 @@ from whoholds._session import Share
 
 Memory = Literal["private", "file", "shared", "pinned", "device"]
 SMALLEST_MIN_SIZE = 4096
+ONLY_A_CYCLE = "a reference cycle, which gc.collect() frees"
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,14 @@ def who(value: object) -> list[str]:
 
     An int is taken for an address, and a weak reference for its object.
     """
+    is_weak = isinstance(value, weakref.ref)
     if isinstance(value, weakref.ref) and (value := value()) is None:
         return []
+    is_address = type(value) is int
     try:
         address, size, _ = span_of(value)
-    except (TypeError, ValueError):
-        if isinstance(value, int):
+    except Exception:  # Its own __getattr__ may raise anything.
+        if is_address:
             raise
         address = size = 0
     # Out of a watch, one is started that takes in blocks as small as this one.
@@ -98,7 +101,7 @@ def who(value: object) -> list[str]:
     try:
         answer = ask("who", address, also_fine=(UNKNOWN_POINTER,))
         if answer.status == UNKNOWN_POINTER:
-            if isinstance(value, int):
+            if is_address:
                 raise ValueError(f"no block of {format_bytes(stats().min_size)} or more is followed at {address:#x}")
             # Paths are found to blocks, so the object is given one for the moment.
             stand_in = bytearray(stats().min_size)
@@ -111,9 +114,9 @@ def who(value: object) -> list[str]:
         if isinstance(value, types.ModuleType)
         else []
     )
-    return [f"sys.modules[{name!r}]" for name in names] + [
-        path for path in answer.text.splitlines() if not _is_of_this_call(path)
-    ]
+    paths = [f"sys.modules[{name!r}]" for name in names]
+    paths += [path for path in answer.text.splitlines() if not _is_of_this_call(path)]
+    return paths or ([ONLY_A_CYCLE] if is_weak else [])
 
 
 def label(value: object, name: str | None) -> None:

@@ -38,12 +38,13 @@ def _own_bytes(resident: dict[str, int]) -> int:
 
 
 def _report() -> tuple[dict[str, Any], str]:
+    """With the account of its summary."""
     folder = make_folder()
     try:
         answer = ask("report", option_list({"output": folder}))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    return json.loads(answer.json), answer.text[: answer.text.rfind("Report: ")]
+    return json.loads(answer.json), "".join(re.findall(r"^At the peak[ ,].*\n(?: .*\n)+", answer.text, re.MULTILINE))
 
 
 class Rise:

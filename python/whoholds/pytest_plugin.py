@@ -56,11 +56,17 @@ class Wishes:
     limit: int | None = None
 
 
+def markers_of(item: pytest.Item) -> dict[str, pytest.Mark]:
+    markers = {name: marker for name in MARKERS if (marker := item.get_closest_marker(name))}
+    # pytest-memray has a marker of that name, with a measure and keywords of its own.
+    if item.config.pluginmanager.has_plugin("memray") and not item.config.getoption("whoholds"):
+        markers.pop("limit_memory", None)
+    return markers
+
+
 def wishes_of(item: pytest.Item) -> Wishes:
     wishes = Wishes({}, None)
-    for name in MARKERS:
-        if not (marker := item.get_closest_marker(name)):
-            continue
+    for name, marker in markers_of(item).items():
         if name == "limit_memory":
             if len(marker.args) != 1 or marker.kwargs:
                 raise ValueError('limit_memory takes one size, such as "200MiB"')
@@ -167,7 +173,7 @@ def failure(message: str) -> BaseException:
 
 def give_up(item: pytest.Item, outcome: Any, message: str) -> None:
     """Only a marker makes a promise, so only a marked test fails because it could not be checked."""
-    if any(map(item.get_closest_marker, MARKERS)):
+    if markers_of(item):
         outcome.force_exception(outcome.exception or failure(message))
     else:
         item.stash[NOTED] = [message]
@@ -175,7 +181,7 @@ def give_up(item: pytest.Item, outcome: Any, message: str) -> None:
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
-    if not item.config.getoption("whoholds") and not any(map(item.get_closest_marker, MARKERS)):
+    if not item.config.getoption("whoholds") and not markers_of(item):
         yield
         return
     try:

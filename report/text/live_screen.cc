@@ -191,7 +191,10 @@ std::vector<ScreenLine> LayOutOverview(const LiveView& view, Screen screen,
     add_choice(view.rows.size() + i, DescribeInShort(view.findings[i]), Look::kFinding);
   while (choice && page.size() + last_lines < screen.height) page.Add("");
   if (!view.notice.empty()) page.Add(view.notice);
-  if (choice) page.Add("Up/Down choose  Enter open  s snapshot  q quit", Look::kHeading);
+  if (choice)
+    page.Add(absl::StrCat("Up/Down choose  Enter open  ", view.is_running ? "s snapshot  " : "",
+                          "q quit"),
+             Look::kHeading);
   std::vector<ScreenLine> lines = page.Finish();
   lines.resize(std::min(lines.size(), screen.height));
   return lines;

@@ -78,7 +78,7 @@ void UseFilesAsOwnerOf(const Target& target) {
 sigset_t HoldInterruptions() {
   sigset_t interruptions;
   sigemptyset(&interruptions);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&interruptions, signal);
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP}) sigaddset(&interruptions, signal);
   sigprocmask(SIG_BLOCK, &interruptions, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   return interruptions;

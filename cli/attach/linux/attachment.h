@@ -16,7 +16,8 @@ absl::StatusOr<RunRecord> RunRecordOf(const Target& target, const recording::Opt
 // Under sudo, the folder must be one that the process can write in, and its owner can read.
 void UseFilesAsOwnerOf(const Target& target);
 
-// Blocks SIGINT, SIGTERM and SIGHUP, so that they end a watch in good order, and returns them.
+// Blocks SIGINT, SIGQUIT, SIGTERM and SIGHUP, so that they end a watch in good order, and returns
+// them.
 sigset_t HoldInterruptions();
 
 // The process then records into `options.output`. It calls HoldInterruptions before it begins.

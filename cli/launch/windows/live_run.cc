@@ -6,8 +6,8 @@ absl::Status LiveRun::Check() { return absl::UnimplementedError("it is not avail
 
 void LiveRun::LeaveTerminal(std::string_view /*folder*/) {}
 
-std::unique_ptr<LiveRun> LiveRun::Create(const std::filesystem::path& /*folder*/) {
-  return nullptr;
+absl::StatusOr<std::unique_ptr<LiveRun>> LiveRun::Create(const std::filesystem::path& /*folder*/) {
+  return Check();
 }
 
 }  // namespace whoholds::cli

@@ -9,8 +9,10 @@
 #include "analysis/suppressions.h"
 #include "cli/attach/linux/wishes.h"
 #include "cli/output/conclusion.h"
+#include "cli/processes.h"
 #include "cli/system.h"
 #include "recording/effort/governor.h"
+#include "recording/format/tree_format.h"
 #include "report/account_words.h"
 #include "report/wording.h"
 
@@ -41,6 +43,24 @@ bool IsWriting(const Target& process, const std::filesystem::path& recording) {
   if (!process.Mappings().ok()) return process.IsRunning();
   std::error_code ignored;
   return std::filesystem::equivalent(process.Recording().value_or(""), recording, ignored);
+}
+
+// How far the launcher's saved readings of the whole tree go.
+double SecondsMeasured(const analysis::Run& run) {
+  for (const recording::Recording& file : run.all()) {
+    for (const auto& [tree, tail] : file.All<recording::TreeRecord>())
+      return static_cast<double>(tree.last_poll.Since(tree.started)) / 1e9;
+  }
+  return 0;
+}
+
+size_t CountUnseenChildren(const LiveView& view) {
+  size_t count = 0;
+  for (const LiveView::Member& process : view.processes) {
+    for (const pid_t child : Target(static_cast<pid_t>(process.pid)).Children())
+      count += std::ranges::count(view.processes, child, &LiveView::Member::pid) == 0 ? 1 : 0;
+  }
+  return count;
 }
 
 LiveView::Pool PoolOfHost(const analysis::Report& report) {
@@ -84,6 +104,11 @@ absl::StatusOr<LiveView> Feed::Look() {
     view.processes.push_back({report.processes[i].label, process.pid(), ResidentBytes(process)});
     const auto add = [&](const std::string& pool, std::vector<analysis::AccountRow> rows) {
       for (analysis::AccountRow& row : rows) {
+        // A fork's parent has rows for what they share.
+        if (!image.forked_from.empty() &&
+            (row.memory == analysis::Memory::kFile || row.what == analysis::Sort::kUnknown) &&
+            row.what >= analysis::Sort::kRuntime)
+          continue;
         row.holders_seconds.reset();
         row.process = report.processes[i].label;
         accounts[pool].push_back(std::move(row));
@@ -97,10 +122,18 @@ absl::StatusOr<LiveView> Feed::Look() {
   if (view.is_running) {
     view.seconds =
         static_cast<double>(MonotonicNow().Since(recorded.images()[0]->header.started)) / 1e9;
-    // Several share pages, which only the launcher's timeline counts once.
     LiveView::Pool& host = view.pools[0];
-    if (running_.size() == 1)
-      host.course.emplace_back(view.seconds, host.now = view.processes[0].resident);
+    if (course_.empty()) {
+      course_ = host.course;
+      if (running_.size() > 1)
+        std::erase_if(course_,
+                      [&](const auto& each) { return each.first > SecondsMeasured(recorded); });
+    }
+    course_.emplace_back(view.seconds, host.now = MeasureRam(view));
+    host.course = course_;
+    if (const size_t unseen = CountUnseenChildren(view); run.attached && unseen > 0)
+      view.notice = absl::StrCat("Not shown: ", unseen,
+                                 " of its children. For all, start it under whoholds run.");
     host.peak = std::max(host.peak, host.now);
   } else {
     accounts[""] = report.account;
@@ -118,6 +151,28 @@ absl::StatusOr<LiveView> Feed::Look() {
   const uint64_t least = view.rows.empty() ? 0 : view.rows[0].bytes / kSmallestRow;
   std::erase_if(view.rows, [&](const LiveView::Row& row) { return row.bytes < least; });
   return view;
+}
+
+// Asking for PSS holds a process up, so that is done seldom, and RSS does in between.
+uint64_t Feed::MeasureRam(const LiveView& view) {
+  uint64_t resident = 0;
+  std::vector<int64_t> pids;
+  for (const LiveView::Member& process : view.processes) {
+    resident += process.resident;
+    pids.push_back(process.pid);
+  }
+  if (pids.size() == 1) return resident;
+  if (std::exchange(overlap_of_, pids) != pids || absl::Now() >= overlap_until_) {
+    const uint64_t began = ThreadTime();
+    overlap_ = 0;
+    for (const LiveView::Member& process : view.processes) {
+      if (const auto shares = ReadShares(static_cast<Pid>(process.pid)))
+        overlap_ += SaturatingSub(process.resident, recording::Sum(shares->pss));
+    }
+    overlap_until_ =
+        absl::Now() + absl::Nanoseconds(WaitAfter(recording::Chore::kSaving, ThreadTime() - began));
+  }
+  return SaturatingSub(resident, overlap_);
 }
 
 // Since the earliest look that had the row. Bytes that are given a holder late make a new row, and

@@ -34,12 +34,19 @@ class Feed {
     std::map<std::string, uint64_t> by_row;
   };
 
+  uint64_t MeasureRam(const report::LiveView& view);
   void AddRates(std::vector<report::LiveView::Row>& rows);
 
   std::filesystem::path folder_;
   std::vector<Running> running_;
   std::map<std::filesystem::path, absl::Time> prompted_until_;
   std::deque<Sizes> earlier_;
+  // The run's own timeline is saved too seldom to go on with, so that is only its start.
+  std::vector<std::pair<double, uint64_t>> course_;
+  // What the sum of RSS counts more than once, and of which processes.
+  uint64_t overlap_ = 0;
+  std::vector<int64_t> overlap_of_;
+  absl::Time overlap_until_;
 };
 
 }  // namespace whoholds::cli

@@ -48,7 +48,7 @@ class Reader {
   }
 
   void Publish(LiveView view, std::string notice) {
-    view.notice = std::move(notice);
+    if (!notice.empty()) view.notice = std::move(notice);
     const std::scoped_lock lock(mutex_);
     view_ = std::make_shared<LiveView>(std::move(view));
   }
@@ -66,7 +66,7 @@ class Reader {
       lock.unlock();
       const uint64_t began = ThreadTime();
       Refresh(takes_snapshots ? feed_.TakeSnapshots() : "");
-      wait = std::max(kShortestWait, std::chrono::nanoseconds(WaitAfter(recording::Chore::kWarning,
+      wait = std::max(kShortestWait, std::chrono::nanoseconds(WaitAfter(recording::Chore::kLiveView,
                                                                         ThreadTime() - began)));
     }
   }

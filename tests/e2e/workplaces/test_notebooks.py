@@ -33,8 +33,22 @@ def test_each_finding_has_its_cell_and_a_statement_that_frees_it(whoholds, noteb
     assert [int(text) / MIB for text in outputs[len(KEEPS_TWO) + 2 :: 3]] == [pytest.approx(64, abs=4)] * 2
 
 
+def test_the_cure_works_in_the_cell_after_the_failure(whoholds, notebook):
+    failure = "score(Model(), np.ones(3))"
+    outputs, _ = notebook(START, failure, "%load_ext whoholds\n%whoholds")
+    cure = " ".join(re.search("`(.*?)`", outputs[-1], re.S)[1].split())
+    outputs, _ = notebook(START, failure, f"before = resident()\n{cure}\nprint(before - resident())")
+    assert int(outputs[-1]) / MIB == pytest.approx(64, abs=4)
+
+
 def test_what_a_variable_holds_too_is_no_finding(whoholds, notebook):
-    notebook(START, "model = Model()\nmodel", "score(model, np.ones(3))", "other = Model()", options=["--no-source"])
+    notebook(
+        START,
+        "model = Model()\nmodel",
+        "score(model, np.ones(3))",
+        "other, _ = Model(), Model()",
+        options=["--no-source"],
+    )
     report = read_report(whoholds.out)
     assert report["findings"] == []
     assert "<cell 1>" in {site["file"] for row in report["account"] for site in row["sites"]}
@@ -50,19 +64,22 @@ def test_the_magics(notebook, options):
         "%whoholds",
         "%%whoholds\na = np.random.default_rng().random(4 << 20)\nb = a.copy()\n6 * 7",
         "%%whoholds\n1 / 0",
+        "%%whoholds\n6 * 7;",
         "%whoholds --all",
         "import whoholds\nprint(whoholds.who(Out[2])[0])",
         "%xdel _2",
         "%whoholds",
         options=options,
     )
-    now, cell, failed, misused, path, _, later = outputs[-7:]
+    now, cell, failed, idle, misused, path, _, later = outputs[-8:]
     assert "resident now; 2 findings" in now
     assert "global Out -> [2] -> .weights" in now
     assert "kept by a failed cell's traceback" in now
     assert "copy      cell 10, line 3  b = a.copy()" in cell
     assert cell.endswith("42")
     assert failed.endswith("ZeroDivisionError: division by zero")
+    assert "no findings" in idle
+    assert not idle.endswith("42")
     assert "Neither takes arguments" in misused
     assert path == "global Out -> [2] -> Model\n"
     assert "cell's output" not in later

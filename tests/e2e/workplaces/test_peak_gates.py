@@ -138,13 +138,13 @@ def test_the_markers(with_package, tmp_path):
     }, done.stdout
     rise = re.search(r"memory rose by ([\d.]+) MiB, more than limit_memory\(57.2 MiB\)", done.stdout)[1]
     assert float(rise) * MIB == pytest.approx(100 * MIB, abs=6 * MIB)
-    assert re.search(r"100 MiB .*(local scratch|scratch = )", done.stdout)
+    assert re.search(r"reached in test_marked.py:7:\n.*\n +100 MiB .*large blocks", done.stdout)
     assert "'much' is not a size" in done.stdout
 
 
 def test_who_takes_any_object(with_package, tmp_path):
     code = """
-        import json, weakref, pandas as pd, torch, whoholds
+        import gc, json, weakref, pandas as pd, torch, whoholds
         class Trainer: pass
         model = torch.nn.Linear(2, 2)
         trainer = Trainer()
@@ -155,7 +155,11 @@ def test_who_takes_any_object(with_package, tmp_path):
         few = (torch.ones(1), 2.5 * len(frames))
         for each in ("gone", "frames['train']", "few[0]", "few[1]", "json"):
             print(whoholds.who(eval(each))[0])
+        gone().itself = [gone()]
+        gc.disable()
         del trainer
+        print(*whoholds.who(gone))
+        gc.collect()
         print(whoholds.who(gone))
     """
     done = execute([sys.executable, "-c", textwrap.dedent(code)], cwd=tmp_path, env=with_package)
@@ -165,5 +169,6 @@ def test_who_takes_any_object(with_package, tmp_path):
         "global few -> [0] -> Tensor",
         "global few -> [1] -> float",
         "sys.modules['json']",
+        "a reference cycle, which gc.collect() frees",
         "[]",
     ], done.stderr

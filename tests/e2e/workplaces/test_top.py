@@ -78,8 +78,26 @@ def test_a_process_that_ends_under_it(whoholds):
             screen = stack.enter_context(on_screen(whoholds.cwd, whoholds.command, "top", server.pid))
             screen.wait_for("where it is now")
         screen.wait_for("ended after")
-        screen.press("q")
-        assert screen.wait_for("status").strip() == "status 0, restored"
+        screen.press("C-\\")
+        assert "status 0, restored" in screen.wait_for("status")
+
+
+FORKS = """import os, sys
+table = bytearray(b"x") * (200 << 20)
+if os.fork() and os.fork():
+    print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_pages_that_forks_share_count_once(whoholds):
+    with started([whoholds.command, "run", "-o", whoholds.out, sys.executable, "-c", FORKS]) as launcher:
+        launcher.stdout.readline()
+        text = whoholds("top", whoholds.out).stdout
+        launcher.communicate("")
+    assert 200 < int(re.search(r"RAM +(\d+) MiB now", text)[1]) < 260
+    assert "3 processes" in text
+    assert "shared with its parent" not in text
 
 
 @pytest.mark.parametrize("name", ["dumb", "no-such-terminal"])
@@ -111,7 +129,7 @@ print("said", "first")
 print("said", "second", repr(sys.stdin.read()), file=sys.stderr)
 while not os.path.exists("stop"):
     time.sleep(0.05)
-print("said", "last")
+print("said", "last", file=open("/dev/stderr", "w"), flush=True)
 sys.exit(3)
 """
 
