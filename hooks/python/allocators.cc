@@ -48,7 +48,7 @@ void* Resize(const AllocatorTable& next, void* block, size_t size) {
   return moved;
 }
 
-template <Domain kDomain>
+template <size_t kDomain>
 constexpr AllocatorTable kWrappers = {
     nullptr,
     [](void* context, size_t size) {

@@ -104,7 +104,7 @@ def test_bad_words_are_named(runs, tmp_path):
         (["before"], "two runs are needed"),
         (["before", "missing"], "cannot read missing"),
         (["before", tmp_path / "raw"], "write it with: whoholds report"),
-        (["--format", "xml", "before", "after"], "'xml' is not text, json or html"),
+        (["--format", "xml", "before", "after"], "'xml' is not text, markdown, json or html"),
     ):
         done = runs("diff", *words)
         assert done.returncode == 125 and message in done.stderr

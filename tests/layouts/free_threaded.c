@@ -1,5 +1,5 @@
-// Prints what CPython's headers say about the fields that hooks/python/layouts/free_threaded.h sets.
-// A build with the GIL has the same headers, so any interpreter from 3.13 on serves.
+// Prints what CPython's headers say about the fields that hooks/python/layouts/free_threaded.h
+// sets. A build with the GIL has the same headers, so any interpreter from 3.13 on serves.
 
 #define Py_GIL_DISABLED 1
 #define Py_BUILD_CORE

@@ -162,7 +162,9 @@ def scenario_who():
         "scenario_who() local view -> .base -> ndarray f64[131072]",
     ], whoholds.who(view)
     assert whoholds.who(noise(1)) == []
-    assert "is followed at" in raised(ValueError, whoholds.who, np.zeros(3))
+    tiny = np.zeros(3)
+    assert whoholds.who(tiny) == ["scenario_who() local tiny -> ndarray f64[3]"]
+    assert "is followed at" in raised(ValueError, whoholds.who, tiny.ctypes.data)
     if not LAUNCHED:
         small = bytearray(10_000)
         assert whoholds.who(small) == ["scenario_who() local small -> bytearray"]
@@ -250,10 +252,11 @@ def scenario_bad_use():
         raised(ValueError, whoholds.scope(name).__enter__)
     raised(TypeError, whoholds.phase, 3)
     for question in (whoholds.where, whoholds.who):
-        for value in (0, 4096, -1, 2**64, 2**64 - 1, b""):
+        for value in (0, 4096, -1, 2**64, 2**64 - 1):
             raised(ValueError, question, value)
-        for value in ("text", None, [1], True):
-            raised(TypeError, question, value)
+    raised(ValueError, whoholds.where, b"")
+    for value in ("text", None, [1], True):
+        raised(TypeError, whoholds.where, value)
 
 
 def scenario_after_fork():

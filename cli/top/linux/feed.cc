@@ -74,7 +74,7 @@ LiveView::Pool PoolOfHost(const analysis::Report& report) {
 
 absl::StatusOr<LiveView> Feed::Look() {
   Evidence evidence;
-  if (const absl::Status status = Gather(folder_, evidence); !status.ok()) return status;
+  if (absl::Status status = Gather(folder_, evidence); !status.ok()) return status;
   analysis::Run recorded(evidence.recordings);
   if (recorded.images().empty()) {
     if (!evidence.gaps.empty()) return absl::DataLossError(evidence.gaps[0].why);

@@ -17,6 +17,19 @@ void AddStray(RunBuilder& run, bool faulty, const std::vector<Step>& path) {
   if (!faulty) heap.Refer(0, owner, "main() local data", EdgeKind::kUserRoot);
 }
 
+// The shell refers to it too. In the clean twin, the user has bound `_` to a list that has it.
+void AddKeptByShell(RunBuilder& run, bool faulty, const std::vector<Step>& path) {
+  ProcessBuilder& process = run.AddProcess();
+  SnapshotBuilder heap = process.Snapshot();
+  const uint32_t owner = heap.Path(path);
+  heap.Block(owner, process.Line(7));
+  const uint32_t shell =
+      heap.Path({{"global get_ipython", "InteractiveShell", EdgeKind::kUserRoot}});
+  heap.SetClass(shell, "IPython", 0);
+  heap.Refer(shell, owner, ".result");
+  if (!faulty) heap.Refer(heap.Path({{"global _", "list", EdgeKind::kUserRoot}}), owner, "[0]");
+}
+
 // The steps lead round the loop. The clean twin has a variable that holds it.
 void AddLoop(ProcessBuilder& process, bool faulty, const std::vector<Step>& steps) {
   SnapshotBuilder heap = process.Snapshot();
@@ -146,6 +159,17 @@ std::vector<Example> HolderExamples() {
       {"OnlyAnIdleThreadHoldsIt", kIdleThread, kSuspected,
        [](RunBuilder& run, bool faulty) {
          AddStray(run, faulty, {{"work() local job", "bytes", EdgeKind::kIdleRoot}});
+       }},
+      {"OnlyANotebooksOutputHoldsIt", kCellOutput, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         AddKeptByShell(run, faulty,
+                        {{"global Out", "dict", EdgeKind::kUserRoot}, {"[2]", "Model"}});
+       }},
+      {"OnlyAFailedCellHoldsIt", kFailedCell, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         AddKeptByShell(
+             run, faulty,
+             {{"global sys.last_value", "ValueError", EdgeKind::kLibraryRoot}, {".obj", "Model"}});
        }},
       {"ViewCoversAQuarter", kSmallViews, kConfirmed,
        [](RunBuilder& run, bool faulty) {
