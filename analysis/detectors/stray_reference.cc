@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "analysis/detect.h"
 #include "analysis/detectors/shared/suspects.h"
@@ -150,7 +151,7 @@ void AddInterrupted(const Recording& image, const Heap& heap, AtRefusal& at_refu
   }
 }
 
-std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
+std::vector<Suspect> JudgeSnapshot(Run& run, const Recording& image, const Heap& heap,
                                    const AtRefusal& at_refusal) {
   std::vector<Trail> trails = TrailsOf(heap);
   const std::vector<bool> rightly_held = RightlyHeld(heap, trails);
@@ -167,10 +168,16 @@ std::vector<Suspect> JudgeSnapshot(const Recording& image, const Heap& heap,
           static_cast<double>(block.size) * (ServedBackward(block, trail) ? -1 : 1);
   }
 
+  // The first call of a function may take another way through the interpreter than the later ones.
+  std::set<LineKey> piling_lines;
+  for (const auto& [stack, count] : counts) {
+    if (count >= policy::kSmallestPile) piling_lines.insert(run.LineOf({&image, stack}).Key());
+  }
+
   std::vector<Suspect> suspects;
   for (const HeldBlock* block : stray) {
     const Trail& trail = trails[block->node];
-    const bool piles_up = counts[block->stack] >= policy::kSmallestPile;
+    const bool piles_up = piling_lines.contains(run.LineOf({&image, block->stack}).Key());
     bool confirmed = trail.cause == Cause::kTraceback || IsKeptByNotebook(*trail.cause) ||
 
                      (trail.cause == Cause::kCacheKey && trail.cache);
@@ -207,7 +214,7 @@ std::vector<Finding> Find(Inquiry& inquiry) {
   }
   std::vector<Finding> findings =
       FindSuspects(inquiry, [&](const Recording& image, const Heap& heap) {
-        return JudgeSnapshot(image, heap, at_refusal);
+        return JudgeSnapshot(inquiry.run, image, heap, at_refusal);
       });
   for (Finding& finding : findings) {
     if (!IsKeptByNotebook(finding.cause)) continue;

@@ -2,7 +2,7 @@
 
 The labels there are model-labelled, each checked by the measurement under "truth". "may_suspect"
 accepts the level "suspected" where intent cannot be seen from outside; "may_find_more" marks a
-case with a second true fault.
+case with a second true fault, and "may_also" names a kind that is true of it with some versions of torch.
 """
 
 import json
@@ -52,7 +52,11 @@ def check_case(whoholds, python, source, with_minor=False):
 
     findings = detected(report) if with_minor else report["findings"]
     right = [f for f in findings if f["kind"] == expected["kind"] and names_culprit(f, source)]
-    others = [f for f in findings if f not in right and f["bytes"] >= LARGE and f["kind"] != "unused"]
+    others = [
+        f
+        for f in findings
+        if f not in right and f["bytes"] >= LARGE and f["kind"] not in ("unused", expected.get("may_also"))
+    ]
     if expected["kind"] != "clean" or expected.get("may_suspect"):
         others = [f for f in others if f["level"] != "suspected"]
     if not expected.get("may_find_more"):

@@ -134,7 +134,8 @@ def test_collections_do_not_move(whoholds, python):
 import gc
 gc.collect()
 events, live, data = [], [], bytearray(16 << 20)
-gc.callbacks.append(lambda phase, info: phase == "stop" and events.append((len(live), *info.values())))
+told = lambda info: (info["generation"], info["collected"], info["uncollectable"])
+gc.callbacks.append(lambda phase, info: phase == "stop" and events.append((len(live), *told(info))))
 for number in range(400_000):
     live.append([])
     cell = [bytearray(1 << 20)] if number % 5000 == 0 else []
