@@ -1,6 +1,7 @@
 // hooks/torch/classes.h, for GCC and Clang.
 
 #include <charconv>
+#include <mutex>
 #include <string_view>
 
 #include "hooks/torch/classes.h"
@@ -67,7 +68,7 @@ Class ClassOfTable(uint64_t vtable) {
   return found;
 }
 
-const size_t kMutexWords = 5;
+const size_t kMutexWords = sizeof(std::mutex) / 8;
 const size_t kHashMapWords = 7;
 
 }  // namespace whoholds::hooks::torch

@@ -18,10 +18,11 @@
 #include "platform/modules.h"
 
 // dlopen and dlsym go by their return address, so these two entries leave it alone: each asks where
-// to go, and jumps.
+// to go, and jumps. They must be hidden: on aarch64, the GOT cannot hold a local symbol of
+// assembly.
 extern "C" {
-void whoholds_dlopen_entry();
-void whoholds_dlsym_entry();
+[[gnu::visibility("hidden")]] void whoholds_dlopen_entry();
+[[gnu::visibility("hidden")]] void whoholds_dlsym_entry();
 void* whoholds_route_dlopen(const char* path);
 void* whoholds_route_dlsym();
 }
