@@ -11,15 +11,18 @@ import tempfile
 import threading
 import time
 
-# Each does steps for as many seconds as a line of its input says, and prints the wall and CPU time of one.
+# Each does steps for as many seconds as a line of its input says. It prints their mean time, and the same with each step
+# divided by the median of its nearest ones, which leaves the pauses and takes out the drift of the machine's speed.
 LOOP = """
-import sys, time
+import statistics, sys, time
 for line in sys.stdin:
-    steps, wall, cpu = 0, time.perf_counter(), time.process_time()
-    while time.perf_counter() < wall + float(line):
+    marks = [time.perf_counter()]
+    while marks[-1] < marks[0] + float(line):
         step()
-        steps += 1
-    print((time.perf_counter() - wall) / steps, (time.process_time() - cpu) / steps, flush=True)
+        marks.append(time.perf_counter())
+    steps = [end - begin for begin, end in zip(marks, marks[1:])]
+    level = [each / statistics.median(steps[max(i - 2, 0) : i + 3]) for i, each in enumerate(steps)]
+    print(statistics.mean(steps), statistics.mean(level), flush=True)
 """
 PROGRAMS = {
     "training": """
@@ -81,18 +84,18 @@ def measure(name: str, options: argparse.Namespace, folder: str) -> None:
                 for shown in (pair % 2 == 0, pair % 2 == 1)
             }
             ratios.append([with_top / without for with_top, without in zip(times[True], times[False], strict=True)])
-    for clock, values in zip(("wall", "CPU"), zip(*ratios, strict=True), strict=True):
+    for clock, values in zip(("time", "pauses"), zip(*ratios, strict=True), strict=True):
         # Student's t is within 3% of this from 8 pairs on.
         margin = (1.96 + 2.7 / (len(values) - 1)) * statistics.stdev(values) / len(values) ** 0.5
-        print(f"{name:9} {clock:4} {statistics.mean(values):.3f}x +- {margin:.3f}")
+        print(f"{name:9} {clock:6} {statistics.mean(values):.3f}x +- {margin:.3f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--whoholds", default="whoholds")
     parser.add_argument("--python", default=sys.executable)
-    parser.add_argument("--pairs", type=int, default=12)
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--pairs", type=int, default=10)
+    parser.add_argument("--seconds", type=float, default=3)
     options = parser.parse_args()
     for name in PROGRAMS:
         with tempfile.TemporaryDirectory() as folder:
