@@ -11,8 +11,8 @@ import tempfile
 import threading
 import time
 
-# Each does steps for as many seconds as a line of its input says. It prints their mean time, and the same with each step
-# divided by the median of its nearest ones, which leaves the pauses and takes out the drift of the machine's speed.
+# Each does steps for as many seconds as a line of its input says. It prints their mean time, and the same with
+# each step divided by the median of its nearest ones. That leaves the pauses, without the drift of the machine.
 LOOP = """
 import statistics, sys, time
 for line in sys.stdin:
