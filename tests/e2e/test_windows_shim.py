@@ -72,6 +72,7 @@ class Each:
     def __init__(self, cwd, program, names):
         self.whoholds = WindowsWhoholds(cwd)
         self.done = self.whoholds.run(program, "each", *names, options=["-q", "--no-mask"])
+        assert self.whoholds.out.exists(), self.done
         self.report = with_local_paths(read_report(self.whoholds.out))
 
     def family(self, name):
