@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools import MIB, OURS, UNWATCHED, commands, compiled, fastest, in_turn, parse_options
+from tools import MIB, OURS, SIZES, UNWATCHED, WORKLOADS, commands, compiled, fastest, in_turn, option_parser
 
 IMPORT = "import time; began = time.perf_counter(); import torch; print(f'seconds={time.perf_counter() - began}')"
-TRAIN = Path(__file__).resolve().parent / "workloads/train.py"
+TRAIN = WORKLOADS / "train.py"
 
 
 def verdict(what: str, figure: str, limit: str, met: bool) -> bool:
@@ -53,14 +53,14 @@ def small_run(options: argparse.Namespace, folder: Path) -> bool:
 
 
 def block_memory(options: argparse.Namespace, folder: Path) -> bool:
-    program, count = compiled("blocks", folder), 200_000
+    program, count = compiled(SIZES / "blocks.c", folder), 200_000
     few, many = (in_turn({OURS: commands(options, [program, str(n)])[OURS]}, 1)[OURS][0] for n in (1, count))
     each = (many.shim_bytes - few.shim_bytes) / count
     return verdict("its memory for each live block", f"{each:.0f} bytes", "200 bytes", each <= 200)
 
 
 def verify_full(options: argparse.Namespace, folder: Path) -> bool:
-    tools = commands(options, [compiled("compare", folder)], "--verify", "full")
+    tools = commands(options, [compiled(SIZES / "compare.c", folder)], "--verify", "full")
     runs = in_turn({name: tools[name] for name in (UNWATCHED, OURS)}, options.rounds)
     assert all(run.report["findings"] for run in runs[OURS]), "the copy was not found"
     memcmp = min(printed("memcmp", run.output) for run in runs[UNWATCHED])
@@ -70,7 +70,7 @@ def verify_full(options: argparse.Namespace, folder: Path) -> bool:
 
 
 def main() -> int:
-    options = parse_options(__doc__, rounds=5)
+    options = option_parser(__doc__, rounds=5).parse_args()
     benchmarks = {
         "start-up": start_up,
         "import": import_torch,

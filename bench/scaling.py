@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools import MIB, OURS, SIZES, UNWATCHED, Run, commands, compiled, fastest, in_turn, parse_options
+from tools import MIB, OURS, SIZES, UNWATCHED, Run, commands, compiled, fastest, in_turn, option_parser
 
 COUNTS = {
     "blocks": (100_000, 1_000_000),
@@ -27,7 +27,7 @@ MOST_GROWTH = 2
 def measure_size(options: argparse.Namespace, name: str, count: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         source = SIZES / f"{name}.py"
-        program = [options.python, str(source)] if source.exists() else [compiled(name, Path(folder))]
+        program = [options.python, str(source)] if source.exists() else [compiled(source.with_suffix(".c"), Path(folder))]
         if name == "checkpoint":
             program.append(f"{folder}/model.safetensors")
             subprocess.run([*program, str(count)], check=True)
@@ -46,7 +46,7 @@ def measure_size(options: argparse.Namespace, name: str, count: int) -> Run:
 
 
 def main() -> int:
-    options, linear = parse_options(__doc__, rounds=2), True
+    options, linear = option_parser(__doc__, rounds=2).parse_args(), True
     for name, (few, many) in COUNTS.items():
         if re.search(options.only, name):
             small, large = measure_size(options, name, few), measure_size(options, name, many)

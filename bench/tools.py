@@ -12,10 +12,13 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pairs import TIMEOUT_S
+
 MIB = 1 << 20
-SIZES = Path(__file__).resolve().parent / "sizes"
+BENCH = Path(__file__).resolve().parent
+SIZES, WORKLOADS, TESTS = BENCH / "sizes", BENCH / "workloads", BENCH.parent / "tests"
+REAL = TESTS / "real"
 UNWATCHED, OURS = "unwatched", "whoholds"
-TIMEOUT_S = 120
 
 
 class Run(NamedTuple):
@@ -28,14 +31,23 @@ class Run(NamedTuple):
         return int(max(process["shim_bytes"] for process in self.report["processes"]))
 
 
-def parse_options(description: str | None, rounds: int) -> argparse.Namespace:
+def option_parser(description: str | None, rounds: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--whoholds", default="whoholds")
     parser.add_argument("--python", default=sys.executable, help="one with torch, safetensors and memray")
     parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--only", default="", metavar="REGEX")
     parser.add_argument("--no-peers", action="store_true")
-    return parser.parse_args()
+    return parser
+
+
+def variables_for(options: argparse.Namespace, packages: str | None) -> dict[str, str]:
+    """For a program that needs one of the lists in tests/real/packages, which is installed if need be."""
+    variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    if packages is None:
+        return variables
+    install = [options.python, "-B", str(TESTS / "real_packages.py"), packages]
+    return {**variables, "PYTHONPATH": subprocess.check_output(install, text=True).strip()}
 
 
 def commands(options: argparse.Namespace, program: list[str], *flags: str) -> dict[str, list[str]]:
@@ -44,7 +56,7 @@ def commands(options: argparse.Namespace, program: list[str], *flags: str) -> di
     if options.no_peers:
         return found
     if program[0] == options.python and measure([options.python, "-c", "import memray"]):
-        found["memray"] = [options.python, "-m", "memray", "run", "-q", "-o", "{out}/run.bin", *program[1:]]
+        found["memray"] = [options.python, "-m", "memray", "run", "-q", "--follow-fork", "-o", "{out}/bin", *program[1:]]
     if shutil.which("heaptrack"):
         found["heaptrack"] = ["heaptrack", "-o", "{out}/run", *program]
     return found
@@ -88,6 +100,6 @@ def fastest(runs: list[Run]) -> Run:
     return min(runs, key=lambda run: run.seconds)
 
 
-def compiled(name: str, folder: Path) -> str:
-    subprocess.run(["cc", "-O2", "-g", "-pthread", SIZES / f"{name}.c", "-o", folder / name], check=True)
-    return str(folder / name)
+def compiled(source: Path, folder: Path) -> str:
+    subprocess.run(["cc", "-O2", "-g", "-pthread", source, "-o", folder / source.stem], check=True)
+    return str(folder / source.stem)

@@ -1,6 +1,7 @@
-"""Installs the pinned packages that programs on real libraries need."""
+"""Installs the pinned packages that programs on real libraries need. As a script, it prints their folder."""
 
 import os
+import sys
 from pathlib import Path
 
 from harness import TESTS, execute
@@ -20,3 +21,7 @@ def installed(python, packages):
         assert done.returncode == 0, done.stderr
         stamp.write_text(pins.read_text())
     return folder
+
+
+if __name__ == "__main__":
+    print(installed(sys.executable, sys.argv[1]))

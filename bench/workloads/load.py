@@ -3,11 +3,11 @@
 import ctypes
 import os
 import tempfile
-import time
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
+from sections import repeat
 
 # Keep freed heap, or first-touch page faults drown what is being measured.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -25,7 +25,4 @@ with tempfile.TemporaryDirectory() as folder:
             return {name: file.get_tensor(name).clone() for name in file.keys()}
 
     load()
-    start = time.perf_counter()
-    for _ in range(16):
-        load()
-    print(f"seconds={time.perf_counter() - start:.4f}")
+    repeat(load, 16)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { kThreads = 2, kSlots = 1024, kRounds = 10000000 };
+enum { kThreads = 2, kSlots = 1024, kRounds = 30000000 };
 
 static void* churn(void* seed) {
   unsigned state = (unsigned)(size_t)seed;
@@ -20,17 +20,30 @@ static void* churn(void* seed) {
   return NULL;
 }
 
-static double now(void) {
+static double seconds_of(clockid_t clock) {
   struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
+  clock_gettime(clock, &t);
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-int main(void) {
+/* As sections.py does. */
+static void mark(void) {
+  printf("mark %f %f\n", seconds_of(CLOCK_MONOTONIC), seconds_of(CLOCK_PROCESS_CPUTIME_ID));
+  fflush(stdout);
+}
+
+static void storm(void) {
   pthread_t threads[kThreads];
-  double start = now();
   for (size_t i = 0; i < kThreads; i++) pthread_create(&threads[i], NULL, churn, (void*)(i + 1));
   for (size_t i = 0; i < kThreads; i++) pthread_join(threads[i], NULL);
-  printf("seconds=%.4f\n", now() - start);
+}
+
+int main(void) {
+  mark();
+  storm();
+  mark();
+  storm();
+  storm();
+  mark();
   return 0;
 }

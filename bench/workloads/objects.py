@@ -1,7 +1,8 @@
 """Pure Python: many calls, small objects and collections over a large live heap."""
 
 import json
-import time
+
+from sections import repeat
 
 
 class Node:
@@ -23,8 +24,10 @@ def grow(parent: Node | None, depth: int) -> Node:
 live = [{"id": i, "tags": [str(i)]} for i in range(300_000)]
 buffer = bytearray(64 << 20)
 
-start = time.perf_counter()
-for _ in range(100):
+
+def step() -> None:
     grow(None, 8)
     json.loads(json.dumps(live[:2000]))
-print(f"seconds={time.perf_counter() - start:.4f}")
+
+
+repeat(step, 100)

@@ -1,8 +1,7 @@
 """Feeds batches through two DataLoader workers: forks and shared-memory segments."""
 
-import time
-
 import torch
+from sections import repeat
 
 
 class Images(torch.utils.data.Dataset):
@@ -16,7 +15,9 @@ class Images(torch.utils.data.Dataset):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     loader = torch.utils.data.DataLoader(Images(), batch_size=16, num_workers=2, multiprocessing_context="fork")
-    start = time.perf_counter()
-    for batch in loader:
-        batch.sum()
-    print(f"seconds={time.perf_counter() - start:.4f}")
+
+    def epoch() -> None:
+        for batch in loader:
+            batch.sum()
+
+    repeat(epoch, 1)

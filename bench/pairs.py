@@ -1,0 +1,103 @@
+"""Compares two commands on a machine whose speed drifts, by letting them take short turns.
+
+One runs, with all its processes, while the other is stopped. So both meet the same machine. To whoholds it looks half
+as fast as it is, and whatever whoholds does by the clock counts twice: a ratio errs on the high side.
+"""
+
+import os
+import select
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+TIMEOUT_S = 120
+# For 95%, by the degrees of freedom.
+STUDENTS_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12)
+
+
+class Times(NamedTuple):
+    wall: float
+    cpu: float
+
+    def since(self, earlier: "Times") -> "Times":
+        return Times(self.wall - earlier.wall, self.cpu - earlier.cpu)
+
+
+class Ratio(NamedTuple):
+    mean: float
+    margin: float | None  # Half of the 95% interval.
+
+    @classmethod
+    def of(cls, ratios: Sequence[float]) -> "Ratio":
+        if len(ratios) == 1:
+            return cls(ratios[0], None)
+        factor = STUDENTS_T[min(len(ratios) - 2, len(STUDENTS_T) - 1)]
+        return cls(statistics.mean(ratios), factor * statistics.stdev(ratios) / len(ratios) ** 0.5)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f}" if self.margin is None else f"{self.mean:.3f} ± {self.margin:.3f}"
+
+
+class Runner:
+    """A command that prints "mark CLOCK CPU" between its sections, if it has any."""
+
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        self.marks = [Times(0, 0)]  # With its start and, at last, its end.
+        self.has_failed = False
+        self.has_ended = False
+        self.seconds = 0.0  # Of its own turns.
+        self._command = command
+        self._environment = environment
+        self._process: subprocess.Popen[bytes] | None = None
+        self._unread = b""
+
+    def take_turn(self, seconds: float) -> None:
+        began = time.monotonic()
+        if self._process is None:
+            self._process = subprocess.Popen(
+                self._command,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=self._environment,
+                start_new_session=True,
+            )
+        os.killpg(self._process.pid, signal.SIGCONT)
+        assert self._process.stdout is not None
+        output, end = self._process.stdout.fileno(), os.pidfd_open(self._process.pid)
+        ready: list[int] = []
+        sources = [output, end]
+        while end not in ready and (left := began + seconds - time.monotonic()) > 0:
+            ready = select.select(sources, [], [], left)[0]
+            if output in ready and not self._read_marks(output, began):
+                sources.remove(output)
+        os.close(end)
+        self.seconds += time.monotonic() - began
+        self.has_ended = end in ready or self.seconds >= TIMEOUT_S
+        os.killpg(self._process.pid, signal.SIGKILL if self.has_ended else signal.SIGSTOP)
+        if self.has_ended:
+            _, status, usage = os.wait4(self._process.pid, 0)
+            self._process.stdout.close()
+            self.has_failed = status != 0
+            self.marks.append(Times(self.seconds, usage.ru_utime + usage.ru_stime))
+
+    def _read_marks(self, output: int, turn_began: float) -> bool:
+        """False at the end of the output."""
+        text = os.read(output, 65536)
+        *lines, self._unread = (self._unread + text).split(b"\n")
+        for line in lines:
+            if line.startswith(b"mark "):
+                clock, cpu = map(float, line.split()[1:])
+                self.marks.append(Times(self.seconds + max(clock - turn_began, 0), cpu))
+        return bool(text)
+
+
+def take_turns(runners: Sequence[Runner], seconds: float) -> None:
+    """One that reaches a mark waits there for the others."""
+    while running := [runner for runner in runners if not runner.has_ended]:
+        section = min(len(runner.marks) for runner in running)
+        behind = [runner for runner in running if len(runner.marks) == section]
+        for runner in behind:
+            runner.take_turn(seconds)
