@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "platform/exclusive.h"
 
@@ -26,6 +28,7 @@ class Unwinder {
   void Forget() {
     rules_.clear();
     innermost_ = nullptr;
+    ForgetTraces();
   }
 
  private:
@@ -41,11 +44,39 @@ class Unwinder {
     Rule* caller = nullptr;  // The last time, which spares most frames a look-up.
   };
 
+  // The words of the stack that decided a walk. While they are the same, so is its result.
+  struct Trace {
+    struct Word {
+      uint64_t value;
+      uint32_t offset;  // From the stack pointer.
+      bool is_output;
+    };
+    Registers start;
+    bool uses_start_fp = false;
+    uint64_t fp_saved_at = 0;  // Last. Zero if it has stayed in its register.
+    Result result;
+    uint64_t hash = 0;  // Of the return addresses.
+    std::vector<Word> words;
+  };
+
   static Rule Decode(uint64_t pc);
+  // False if the walk depended on more than it has put in `trace`.
+  bool Walk(Registers registers, std::span<uint64_t> out, Trace& trace);
+  static bool Replay(Trace& trace, Registers registers, std::span<uint64_t> out);
+  void ForgetTraces() {
+    traces_.clear();
+    traced_words_ = 0;
+  }
   Rule& RuleAt(uint64_t pc);
 
   absl::node_hash_map<uint64_t, Rule> rules_;
   Rule* innermost_ = nullptr;
+
+  // A loop passes through the same stacks in the same order. So each is kept under its depth and
+  // the stack that came before it.
+  absl::flat_hash_map<uint64_t, Trace> traces_;
+  size_t traced_words_ = 0;
+  uint64_t last_hash_ = 0;
 };
 
 }  // namespace whoholds::platform

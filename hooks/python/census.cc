@@ -59,7 +59,6 @@ class Census {
         request_(request) {}
 
   std::vector<ObjectGroup> Run() {
-    ForEachRootHolder([&](const Object* holder) { marks_.Set(AddressOf(holder), kSeen); });
     struct Start {
       const Object* target;
       bool is_users;
@@ -337,7 +336,7 @@ class Census {
   std::vector<ObjectGroup> out_;
   std::vector<BytesByType> types_of_groups_;
   absl::flat_hash_map<std::string, size_t> indices_;
-  ObjectMarks marks_;
+  ObjectMarks marks_ = MarkRootHolders(kSeen);
   ObjectMarks pages_;
   ObjectGroup open_;  // Counted, but in no group yet.
   std::vector<std::pair<const Object*, uint64_t>> open_types_;

@@ -50,7 +50,7 @@ void ForEachExistingBuffer(
     absl::FunctionRef<void(ExistingBuffer buffer, const std::string& holder)> visit) {
   const uint64_t min_size = tracker.options().min_size;
   Objects objects(tracker.blocks(), min_size);
-  ObjectMarks seen;
+  ObjectMarks seen = MarkRootHolders(1);
   std::vector<Ref> waiting;
   std::vector<Reference> hidden;
   const auto explore = [&](const Object* start, Label holder) {
@@ -76,7 +76,6 @@ void ForEachExistingBuffer(
       if (buffer.addresses.size() >= (buffer.gpu ? 1 : min_size)) visit(buffer, holder());
     }
   };
-  ForEachRootHolder([&](const Object* holder) { seen.Set(reinterpret_cast<uint64_t>(holder), 1); });
   for (const bool with_libraries : {false, true}) {
     ForEachRoot(objects, with_libraries, [&](const Root& each) {
       const auto& [root, kind, counted, label, frame, name] = each;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -118,20 +120,36 @@ Objects::Reading Objects::ForEachReferent(const Object* object, Range part, Visi
   const Kind kind = KindOf(object);
   const bool is_wrapper = kind == Kind::kTensor || kind == Kind::kNode;
   wrappers_referents_.clear();
-  uint64_t position = 0;
+  // Looking at a referent mostly misses the caches, so a batch of them is fetched side by side.
+  constexpr size_t kBatch = 32;
+  std::array<const Object*, kBatch> batch;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  size_t count = 0;
+  uint64_t position = 0;  // Of the batch's first.
+  const auto stops_in_batch = [&] {
+    return std::ranges::any_of(
+        std::span(batch).first(std::exchange(count, 0)), [&](const Object* referent) {
+          const uint64_t at = position++;
+          const bool counts = referent != nullptr && MayLeadToBlock(referent) &&
+                              !(is_wrapper && IsBorrowed(object, referent));
+          return (counts && !visit(referent, at)) || position >= part.end;
+        });
+  };
   auto stops_at = [&](const Object* referent) {
-    const uint64_t at = position++;
-    if (at < part.begin) return false;
-    const bool counts = referent != nullptr && MayLeadToBlock(referent) &&
-                        !(is_wrapper && IsBorrowed(object, referent));
-    return (counts && !visit(referent, at)) || position >= part.end;
+    if (position < part.begin) {
+      ++position;
+      return false;
+    }
+    __builtin_prefetch(referent);
+    batch[count++] = referent;
+    return count == kBatch && stops_in_batch();
   };
   const Visitor call = [](const Object* referent, void* argument) {
     return (*static_cast<decltype(stops_at)*>(argument))(referent) ? 1 : 0;
   };
   const bool has_stopped =
       (IsCollectable(object) && Traverse(object, call, &stops_at) != 0) ||
-      (kind == Kind::kArray && std::ranges::any_of(Array(object).OwnedObjects(), stops_at));
+      (kind == Kind::kArray && std::ranges::any_of(Array(object).OwnedObjects(), stops_at)) ||
+      stops_in_batch();
   return {position, !has_stopped};
 }
 

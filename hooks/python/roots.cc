@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "hooks/python/modules.h"
 #include "recording/installed_paths.h"
 #include "recording/known_libraries.h"
 #include "recording/secrets/secrets.h"
@@ -33,41 +34,6 @@ bool IsOutermost(const void* frame) {
     frame = Field<const void*>(frame, py.layout.frame_previous);
   } while (frame != nullptr && IsMarkerFrame(frame, py.layout));
   return frame == nullptr;
-}
-
-bool IsModule(const Object* object) {
-  for (const Object* type = TypeOf(object); type != nullptr; type = BaseOf(type)) {
-    if (type == py.PyModule_Type) return Member(object, offset::kModuleDict) != nullptr;
-  }
-  return false;
-}
-
-const Object* GlobalsOf(const Object* module) {
-  return module != nullptr && IsModule(module) ? Member(module, offset::kModuleDict) : nullptr;
-}
-
-bool IsUserFile(const Object* path) {
-  if (path == nullptr || !Is(path, kTextFamily)) return false;
-  const auto [raw, width] = RawText(path);
-  // The embeddable package for Windows has its standard library under relative names.
-  if (raw.ends_with(".py") && !recording::IsAbsolutePath(raw) &&
-      recording::IsWindowsPath(TheInterpreter()->module.name)) {
-    return false;
-  }
-  return !(width == 1 ? recording::IsInstalledPython(raw)
-                      : recording::IsInstalledPython(TextOf(path)));
-}
-
-// The import system sets it before the module's own names, of which there may be thousands.
-const Object* FileOfModule(const Object* globals) {
-  constexpr int64_t kFirstNames = 12;
-  const Object* key = nullptr;
-  const Object* value = nullptr;
-  for (int64_t at = 0; at < kFirstNames && py.PyDict_Next(globals, &at, &key, &value) != 0;) {
-    if (Is(key, kTextFamily) && LengthOf(key) == 8 && RawText(key).first == "__file__")
-      return value;
-  }
-  return nullptr;
 }
 
 const Object* AttributeOf(Objects& objects, const Object* object, const std::string& name) {
@@ -222,45 +188,39 @@ class RootLister {
 
 }  // namespace
 
-void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit) {
-  visit(py.PyImport_GetModuleDict());
-  ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* /*name*/, const Object* module) {
-    if (!IsModule(module)) return;
-    visit(module);
-    visit(GlobalsOf(module));
-  });
+ObjectMarks MarkRootHolders(uint8_t mark) {
+  ObjectMarks marks(Modules::Now().addresses, mark);
   ForEachThread([&](const void* thread) {
     ForEachFrame(thread, [&](const void* frame) {
-      const auto* bytes = static_cast<const char*>(frame);
+      const auto address = reinterpret_cast<uint64_t>(frame);
       if (py.layout.frames_are_objects) {
-        visit(static_cast<const Object*>(frame));
+        marks.Set(address, mark);
       } else if (Field<uint8_t>(frame, *py.layout.frame_owner) == kOwnedByGenerator) {
-        visit(reinterpret_cast<const Object*>(bytes - *py.layout.generator_frame));
+        marks.Set(address - *py.layout.generator_frame, mark);
       }
     });
   });
+  return marks;
 }
 
 void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit) {
   RootLister lister(objects, visit);
   ForEachThread([&](const void* thread) { lister.Thread(thread); });
   absl::flat_hash_set<const Object*> listed;  // A module may have several names.
-  // Torch brings thousands, and reading their paths again would be most of a small snapshot.
-  static auto& installed = *new absl::flat_hash_set<std::pair<const Object*, const Object*>>;
-  if (installed.size() > 2 * LengthOf(py.PyImport_GetModuleDict())) installed.clear();
-  ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* name, const Object* module) {
-    if (!with_libraries && installed.contains({name, module})) return;
-    if (!Is(name, kTextFamily) || !IsModule(module) || !listed.insert(module).second) return;
-    const bool is_main = RawText(name).first == "__main__";
-    const Object* file = is_main ? nullptr : FileOfModule(GlobalsOf(module));
-    // A relative path is what libraries give the modules they make up.
-    const bool is_users =
-        is_main || (IsUserFile(file) && recording::IsAbsolutePath(TextOf(file, 3)));
-    if (!is_users && file != nullptr) installed.insert({name, module});
+  const auto list = [&](const Object* module, const std::string& name) {
+    if (!listed.insert(module).second) return;
+    const bool is_users = IsUsersModule(module, name);
     if (!is_users && !with_libraries) return;
-    lister.Globals(GlobalsOf(module), is_users ? EdgeKind::kUserRoot : EdgeKind::kLibraryRoot, [&] {
-      return is_main ? std::string("global ") : "global " + TextOf(name, 80) + ".";
-    });
+    lister.Globals(GlobalsOf(module), is_users ? EdgeKind::kUserRoot : EdgeKind::kLibraryRoot,
+                   [&] { return name == "__main__" ? "global " : "global " + name + "."; });
+  };
+  if (!with_libraries) {
+    for (const auto& [module, name] : Modules::Now().uninstalled) list(module, name);
+    return;
+  }
+  ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* name, const Object* module) {
+    if (Is(name, kTextFamily) && IsModule(module))
+      list(module, TextOf(name, Modules::Named::kLongestName));
   });
 }
 

@@ -4,12 +4,14 @@
 #include <vector>
 
 #include "hooks/python/labels.h"
+#include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
 
 namespace whoholds::hooks::python {
 
-// A walk goes into none of these: what they hold is listed as roots, by a better name.
-void ForEachRootHolder(absl::FunctionRef<void(const Object*)> visit);
+// Marks modules, their globals and running frames. A walk goes into none of these: what they hold
+// is listed as roots, by a better name.
+ObjectMarks MarkRootHolders(uint8_t mark);
 
 struct Root {
   const Object* target;

@@ -74,8 +74,12 @@ void Search::Explore(const Object* start) {
 }
 
 void Search::ExploreAll(const Link* list) {
-  for (const Link* link = list->Next(); link != list && !is_over_; link = link->Next())
+  for (const Link* link = list->Next(); link != list && !is_over_; link = link->Next()) {
+    // The next ones were mostly made soon after this one, and so lie just beyond it.
+    for (int line = 2; line < 6; ++line)
+      __builtin_prefetch(reinterpret_cast<const char*>(link) + (64 * line));
     Explore(link->object());
+  }
 }
 
 const std::vector<Reference>& Search::HiddenReferences(Ref object) {
@@ -151,6 +155,8 @@ std::optional<uint64_t> Search::ReadReferents(const Object* object, uint64_t pos
                         return ++taken < most;
                       });
   // Passing a reference costs least, then looking at its target, then following it.
+  if (position == 0 && reading.is_finished && reading.position >= kFewestInPart && taken == 0)
+    barren_.insert(object);
   if (reading.position > kFreeReferences)
     work_.items += (position / 16) + ((reading.position - position) / 4) + (taken / 2);
   return reading.is_finished ? std::nullopt : std::optional(reading.position);

@@ -18,8 +18,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
+#include "hooks/python/roots.h"
 #include "tracker/effort/task.h"
 
 namespace whoholds::hooks::python {
@@ -44,9 +46,7 @@ class Search {
 
   Search(Objects& objects, tracker::Task& task) : objects_(objects), task_(task) {}
 
-  void Exclude(const Object* object) {
-    marks_.Set(Ref(Ref::kPython, object).address(), kLeadsNowhere);
-  }
+  void ExcludeRootHolders() { marks_ = MarkRootHolders(kLeadsNowhere); }
   // Does not follow an instance to its class, nor a class to its bases: most classes are a
   // library's, with thousands of objects behind them.
   void SkipClasses() { skips_classes_ = true; }
@@ -70,6 +70,7 @@ class Search {
   // The references that the search follows. The hidden ones are valid until the next call.
   template <typename Visit>
   Objects::Reading ForEachReferent(const Object* object, Range part, Visit visit) {
+    if (!barren_.empty() && barren_.contains(object)) return {.is_finished = true};
     return objects_.ForEachReferent(object, part, [&](const Object* referent, uint64_t position) {
       return IsSkipped(object, referent) || visit(referent, position);
     });
@@ -178,6 +179,7 @@ class Search {
   absl::flat_hash_map<uint64_t, Fold> folds_;
   absl::flat_hash_map<uint64_t, Shortcut> shortcuts_;
   absl::flat_hash_map<uint64_t, uint64_t> first_unread_;
+  absl::flat_hash_set<const Object*> barren_;  // Long containers of strings, numbers or the like.
 
   tracker::Work work_;
   tracker::Work reported_;

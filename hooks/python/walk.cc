@@ -299,9 +299,8 @@ HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lis
   Search search(objects, task);
   const bool whole_heap = !lists.empty();
   if (!whole_heap) search.SkipClasses();
-  // Each of the three passes over the roots goes through every module.
-  task.Count({.items = 3 * LengthOf(py.PyImport_GetModuleDict())});
-  ForEachRootHolder([&](const Object* holder) { search.Exclude(holder); });
+  task.Count({.items = LengthOf(py.PyImport_GetModuleDict())});
+  search.ExcludeRootHolders();
   ForEachRoot(objects, whole_heap, [&](const Root& root) { search.Explore(root.target); });
   for (const Link* list : lists) search.ExploreAll(list);
   Describer describer(tracker, objects, search, task);

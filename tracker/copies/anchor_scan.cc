@@ -22,7 +22,6 @@ constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
 constexpr int kMostAnchorTries = 32;  // For one anchor.
-constexpr int kFilterBits = 19;
 
 struct Anchor {
   Place place;
@@ -39,6 +38,22 @@ uint64_t KeyAt(const char* bytes) {
   if (words[0] == words[1]) return 0;
   return (words[0] * 0x9e3779b97f4a7c15U) ^ (words[1] * 0xc2b2ae3d27d4eb4fU);
 }
+
+// Lets through one or two in a hundred of the keys that it was not given.
+class KeyFilter {
+ public:
+  void Add(uint64_t key) { words_[key >> kShift] |= BitsOf(key); }
+  bool MayHave(uint64_t key) const { return (~words_[key >> kShift] & BitsOf(key)) == 0; }
+
+ private:
+  static constexpr int kShift = 50;
+
+  static uint64_t BitsOf(uint64_t key) {
+    return (uint64_t{1} << ((key >> 44) % 64)) | (uint64_t{1} << ((key >> 38) % 64));
+  }
+
+  std::vector<uint64_t> words_ = std::vector<uint64_t>(size_t{1} << (64 - kShift));
+};
 
 class Scanner {
  public:
@@ -62,7 +77,7 @@ class Scanner {
         const uint64_t key = KeyAt(&anchor.bytes[shift]);
         const auto entry = static_cast<uint32_t>(next_.size());
         next_.push_back(key == 0 ? 0 : std::exchange(first_[key], entry + 1));
-        if (key != 0) filter_[key >> (64 - kFilterBits)] = true;
+        if (key != 0) filter_.Add(key);
       }
       anchors_.push_back(std::move(anchor));
     }
@@ -77,7 +92,7 @@ class Scanner {
         if (!pages.Covers(chunk) || !reader_.Read(source, {&chunk, 1}, buffer_.data())) continue;
         for (uint64_t i = 0; i + kAnchorKeySize <= chunk.size(); i += kStride) {
           const uint64_t key = KeyAt(&buffer_[i]);
-          if (filter_[key >> (64 - kFilterBits)]) TryAnchors(key, {&source, at + i});
+          if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {&source, at + i});
         }
       }
     }
@@ -107,7 +122,7 @@ class Scanner {
 
   MemoryReader& reader_;
   std::vector<Anchor> anchors_;
-  std::vector<bool> filter_ = std::vector<bool>(size_t{1} << kFilterBits);
+  KeyFilter filter_;
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
   std::vector<uint32_t> next_;
   std::string buffer_ = std::string(kScanChunk, '\0');

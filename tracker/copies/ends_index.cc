@@ -82,7 +82,8 @@ void EndsIndex::Add(Segment segment) {
   if (!ends) return;
   by_head_.try_emplace(KeyOf(&ends->head[kKeyAt]), all_.size());
   by_size_.emplace(ends->segment.offsets.size(), all_.size());
-  Entry entry{ends->segment, HashOf(ends->head), ends->head[0], {}};
+  Entry entry{ends->segment, HashOf(ends->head), ends->head[0], {}, {}};
+  std::ranges::copy(std::span(ends->head).subspan(kKeyAt, entry.start.size()), entry.start.begin());
   std::ranges::copy(std::span(ends->tail).last(entry.tail.size()), entry.tail.begin());
   all_.push_back(entry);
 }
@@ -140,6 +141,8 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
     if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
   }
 
+  std::optional<Start> start(std::in_place);
+  if (!reader_.ReadResident({copy.segment.block, 0}, *start)) start.reset();
   for (const DType to : kCastTypes) {
     // Asked once, and past an object's header: any two blank blocks would otherwise be compared.
     const uint64_t probe = kCastProbe * SizeOf(to);
@@ -152,7 +155,9 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
       if (from == to || size % SizeOf(to) != 0 || (SizeOf(from) == SizeOf(to) && !has_float))
         continue;
       const Range sizes = Range::Of(size / SizeOf(to) * SizeOf(from), kLargestHeader);
-      const auto cast = [&](const Entry& source) { return MatchCast(source, from, copy, to); };
+      const auto cast = [&](const Entry& source) {
+        return MatchCast(source, from, copy, start, to);
+      };
       if (auto edge = first_match(sizes, cast)) return edge;
     }
   }
@@ -161,15 +166,23 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
 
 // The source may begin with a header, so the two are lined up at their ends.
 std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
-                                             DType to) const {
+                                             const std::optional<Start>& start, DType to) const {
   const uint64_t end = source.segment.offsets.end;
+  const uint64_t elements = copy.segment.offsets.size() / SizeOf(to);
+  const uint64_t header = source.segment.offsets.size() - (elements * SizeOf(from));
+  // Many buffers end in zeros, so the start has to rule those out.
+  if (start && header <= kKeyAt && header % SizeOf(from) == 0) {
+    const uint64_t cast_end = (kKeyAt + source.start.size() - header) / SizeOf(from) * SizeOf(to);
+    if (!EndsInCastOf(from, source.start, to, std::span(*start).first(cast_end)))
+      return std::nullopt;
+  }
   if (!EndsInCastOf(from, source.tail, to, copy.tail)) return std::nullopt;
   std::array<char, kEndSize> tail{};
   if (!reader_.ReadResident({source.segment.block, end - kEndSize}, tail) ||
       !EndsInCastOf(from, tail, to, copy.tail)) {
     return std::nullopt;
   }
-  const Layout layout = Layout::Cast(from, to, copy.segment.offsets.size() / SizeOf(to));
+  const Layout layout = Layout::Cast(from, to, elements);
   CopyEdge edge =
       ContentEdge({source.segment.block, {end - layout.SourceSpan(), end}}, copy.segment);
   edge.layout = layout;

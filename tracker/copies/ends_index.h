@@ -31,18 +31,21 @@ class EndsIndex {
     std::array<char, kEndSize> head;
     std::array<char, kEndSize> tail;
   };
+  // Enough of a copy to hold the widest cast of an entry's start.
+  using Start = std::array<char, 5 * kEndSize>;
 
   // What is kept of a source's ends: enough to rule nearly all sources out without a read.
   struct Entry {
     Segment segment;
     uint32_t head_hash;
     char first;
-    std::array<char, 64> tail;
+    std::array<char, 32> start;  // From just past any object's header.
+    std::array<char, 32> tail;
   };
 
   std::optional<Ends> ReadEnds(Segment segment) const;
   std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
-                                    DType to) const;
+                                    const std::optional<Start>& start, DType to) const;
   void Add(Segment segment);
   bool MatchConcatenation(Block& copy, AddEdge add) const;
   std::optional<CopyEdge> MatchConversion(const Ends& copy, uint64_t& tried) const;

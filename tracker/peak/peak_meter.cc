@@ -2,6 +2,7 @@
 
 #include "platform/exclusive.h"
 #include "platform/memory.h"
+#include "platform/modules.h"
 #include "recording/format/series.h"
 
 namespace whoholds::tracker {
@@ -30,6 +31,13 @@ void AskResidency(MemoryReader& reader, Block& block, uint64_t process_resident)
   if (block.pool) return;
   for (const Range piece : block.links().pieces)
     resident += reader.ResidencyOf(block, piece).Bytes();
+}
+
+// The quick question fails for a range that is partly unmapped.
+uint64_t ResidentPrivateBytes(MemoryReader& reader, Range range) {
+  using Probe = platform::Residency::Probe;
+  const platform::Residency pages = reader.ResidencyOf(range, Probe::kAnonymous);
+  return pages.known() ? pages.Bytes() : reader.ResidencyOf(range, Probe::kMapped).PrivateBytes();
 }
 
 }  // namespace
@@ -89,19 +97,16 @@ void PeakMeter::Vacated(Range addresses) {
 uint64_t PeakMeter::VacantBytes() {
   uint64_t bytes = 0;
   for (const auto& [range, vacant] : vacated_.In({0, UINT64_MAX})) {
-    uint64_t resident =
-        context_.reader.ResidencyOf(range, platform::Residency::Probe::kMapped).PrivateBytes();
+    uint64_t taken = 0;
+    for (const auto& part : blocks_.HeapBlocksIn(range)) taken += part.range.size();
+    if (taken + (range.size() / 8) >= range.size()) continue;
     const auto mappings = blocks_.MappingsIn(range);
     const bool remapped =
+        platform::ModuleAt(range.begin) ||
         std::ranges::any_of(mappings, [](const auto& part) { return !part.value.block->pool; });
-    if (remapped || resident < range.size() / 8) {
-      vacated_.Erase(range);
-      continue;
-    }
-    for (const auto& part : blocks_.HeapBlocksIn(range)) {
-      resident = SaturatingSub(resident, part.range.size());
-    }
-    bytes += resident;
+    const uint64_t resident = remapped ? 0 : ResidentPrivateBytes(context_.reader, range);
+    if (resident < range.size() / 8) vacated_.Erase(range);
+    if (resident >= range.size() / 8) bytes += SaturatingSub(resident, taken);
   }
   return bytes;
 }
@@ -138,7 +143,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
     // Below the peak without brief copies, the costly query could update neither that nor the peak.
     if (memory && !vacated_.empty() &&
         memory->Total() > context_.writer.header().peak.without_passing_copies) {
-      platform::ShareOwnDescriptors([&] { vacant = VacantBytes(); });
+      vacant = VacantBytes();
     }
   }
   sampled_at_ = measured_at_ = context_.clock.Now();

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "recording/known_libraries.h"
 
 namespace whoholds::analysis {
 namespace {
@@ -51,6 +52,14 @@ std::string SourcePath(Dwarf_Die& unit, const char* file) {
   return (std::filesystem::path(folder != nullptr ? folder : "") / file).lexically_normal();
 }
 
+// Every stack ends in the C library. Unpacking its debug file would take most of a small report's
+// time, for frames that explain nothing.
+int FindDebugFile(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base,
+                  const char* path, const char* link, GElf_Word checksum, char** found) {
+  if (path != nullptr && known::LibraryIs(path, known::kRuntime)) return -1;
+  return dwfl_standard_find_debuginfo(module, data, name, base, path, link, checksum, found);
+}
+
 }  // namespace
 
 bool IsUnchanged(const recording::Module& module) {
@@ -67,7 +76,7 @@ class Symbolizer::Image {
     // libdw would otherwise ask servers on the network for debug information.
     unsetenv("DEBUGINFOD_URLS");
     static constexpr Dwfl_Callbacks kCallbacks = {.find_elf = dwfl_build_id_find_elf,
-                                                  .find_debuginfo = dwfl_standard_find_debuginfo,
+                                                  .find_debuginfo = FindDebugFile,
                                                   .section_address = dwfl_offline_section_address,
                                                   .debuginfo_path = nullptr};
     if (!IsUnchanged(module)) return;

@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -34,6 +35,12 @@ namespace {
 constexpr char kNotSaved = 0;
 constexpr char kSavedAtOffset = 1;
 constexpr uint64_t kLargestFrame = 64 * kMiB;
+constexpr size_t kMostTracedWords = 65'536;  // A MiB.
+constexpr size_t kWordsOfEmptyTrace = 12;
+
+uint64_t Mix(uint64_t hash, uint64_t word) {
+  return (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
+}
 
 // The part of this thread's stack that is known to be readable.
 thread_local Range readable_stack;
@@ -95,28 +102,82 @@ Unwinder::Rule Unwinder::Decode(uint64_t pc) {
   return entry->second;
 }
 
-Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
-  Result result;
+bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) {
+  trace.start = registers;
+  trace.uses_start_fp = false;
+  trace.words.clear();
+  trace.hash = 0;
+  Result& result = trace.result = {};
+  const auto note = [&](uint64_t address, uint64_t value) {
+    trace.words.push_back({value, static_cast<uint32_t>(address - trace.start.sp), false});
+  };
+  // Only the shim's own entry has no return address to put out, or to take from a register.
+  bool is_repeatable = registers.link == 0;
+  // Most functions keep any value in the frame pointer's register, so it counts only once it is
+  // used.
+  uint64_t& fp_saved_at = trace.fp_saved_at = 0;
   for (Rule** guess = &innermost_; result.depth < out.size() && registers.pc != 0;
        guess = &(*guess)->caller) {
     if (*guess == nullptr || (*guess)->pc != registers.pc) *guess = &RuleAt(registers.pc);
     const Rule& rule = **guess;
-    if (!rule.ours) out[result.depth++] = registers.pc;
+    if (!rule.ours) {
+      out[result.depth++] = registers.pc;
+      trace.hash = Mix(trace.hash, registers.pc);
+      is_repeatable = is_repeatable && !trace.words.empty();
+      if (is_repeatable) trace.words.back().is_output = true;
+    }
     result.in_signal_handler = rule.kind == Rule::kSignal;
     if (rule.kind == Rule::kLast || rule.kind == Rule::kSignal) break;
+    if (rule.kind == Rule::kFromFp && fp_saved_at == 0) trace.uses_start_fp = true;
+    if (rule.kind == Rule::kFromFp && fp_saved_at != 0) note(fp_saved_at, registers.fp);
     const uint64_t top =
         (rule.kind == Rule::kFromSp ? registers.sp : registers.fp) + rule.frame_size;
     // Only the innermost function can have its return address in a register, and no frame.
     const uint64_t link = std::exchange(registers.link, 0);
     if (top - registers.sp > kLargestFrame || (top == registers.sp && link == 0)) break;
-    if (rule.saved_fp != 0 && !Load(top + rule.saved_fp, registers.fp)) break;
+    if (rule.saved_fp != 0 && !Load(fp_saved_at = top + rule.saved_fp, registers.fp)) return false;
     registers.pc = link;
-    if (rule.saved_pc != 0 && !Load(top + rule.saved_pc, registers.pc)) break;
+    if (rule.saved_pc != 0) {
+      if (!Load(top + rule.saved_pc, registers.pc)) return false;
+      note(top + rule.saved_pc, registers.pc);
+    }
     registers.pc = processor::PlainAddress(registers.pc);
     registers.sp = top;
     if (result.depth == out.size()) result.rest = registers;
   }
-  return result;
+  return is_repeatable && registers.sp - trace.start.sp <= UINT32_MAX;
+}
+
+// Unlike a walk's, these loads do not wait for one another.
+bool Unwinder::Replay(Trace& trace, Registers registers, std::span<uint64_t> out) {
+  const Registers& start = trace.start;
+  if (trace.words.empty() || start.pc != registers.pc || start.sp != registers.sp ||
+      registers.link != 0 || (trace.uses_start_fp && start.fp != registers.fp)) {
+    return false;
+  }
+  size_t depth = 0;
+  for (const Trace::Word& word : trace.words) {
+    uint64_t value = 0;
+    if (!Load(start.sp + word.offset, value) || value != word.value) return false;
+    if (!word.is_output) continue;
+    if (depth == out.size()) return false;
+    out[depth++] = processor::PlainAddress(value);
+  }
+  trace.result.rest.fp = registers.fp;
+  return trace.fp_saved_at == 0 || Load(trace.fp_saved_at, trace.result.rest.fp);
+}
+
+Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
+  if (traced_words_ > kMostTracedWords) ForgetTraces();
+  const auto [entry, is_new] = traces_.try_emplace(Mix(Mix(last_hash_, registers.sp), out.size()));
+  Trace& trace = entry->second;
+  if (!Replay(trace, registers, out)) {
+    const size_t room = trace.words.capacity();
+    if (!Walk(registers, out, trace)) trace.words.clear();
+    traced_words_ += trace.words.capacity() - room + (is_new ? kWordsOfEmptyTrace : 0);
+  }
+  last_hash_ = trace.hash;
+  return trace.result;
 }
 
 }  // namespace whoholds::platform
