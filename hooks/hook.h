@@ -37,7 +37,9 @@ inline thread_local OuterAllocator outer_allocator;
   if (tracker::small_blocks::AreFollowed() && size <= 32 * kMiB)
     tracker::small_blocks::Cover(Range::At(block, size));
   const auto allocator = outer.size == size ? outer.allocator : recording::Allocator::kMalloc;
-  tracker::Observe([&](tracker::Tracker& t) { t.OnAllocate(Range::At(block, size), allocator); });
+  const Range addresses = Range::At(block, size);
+  tracker::ObserveRoutine([&](tracker::Routine& r) { return r.Allocate(addresses, allocator); },
+                          [&](tracker::Tracker& t) { t.OnAllocate(addresses, allocator); });
   return block;
 }
 
@@ -53,7 +55,9 @@ template <typename Allocate>
 // Call it before the real free: afterwards another thread may already own the address.
 [[gnu::noinline]] inline void Freeing(void* block) {
   if (tracker::small_blocks::AreFollowed()) native::BeforeFree();
-  tracker::Observe([&](tracker::Tracker& t) { t.OnFree(reinterpret_cast<uint64_t>(block)); });
+  const auto address = reinterpret_cast<uint64_t>(block);
+  tracker::ObserveRoutine([&](tracker::Routine& r) { return r.Free(address); },
+                          [&](tracker::Tracker& t) { t.OnFree(address); });
 }
 
 inline bool MayBeFollowed(const void* block) {

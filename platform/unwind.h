@@ -3,12 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "platform/exclusive.h"
+#include "platform/range.h"
 
 namespace whoholds::platform {
 
@@ -23,6 +25,10 @@ class Unwinder {
   // Fills `out` with return addresses, innermost first, leaving out the shim's own. It stops at a
   // frame that has no simple unwind rule, such as generated code.
   Result Unwind(Registers registers, std::span<uint64_t> out);
+
+  // The same, if that stack has come in this place of a loop before. It makes no system call, and
+  // allocates nothing.
+  std::optional<Result> Recall(Registers registers, std::span<uint64_t> out);
 
   // Call when a library was unloaded: its addresses may be reused.
   void Forget() {
@@ -54,6 +60,7 @@ class Unwinder {
     Registers start;
     bool uses_start_fp = false;
     uint64_t fp_saved_at = 0;  // Last. Zero if it has stayed in its register.
+    Range loaded;
     Result result;
     uint64_t hash = 0;  // Of the return addresses.
     std::vector<Word> words;
@@ -62,7 +69,6 @@ class Unwinder {
   static Rule Decode(uint64_t pc);
   // False if the walk depended on more than it has put in `trace`.
   bool Walk(Registers registers, std::span<uint64_t> out, Trace& trace);
-  static bool Replay(Trace& trace, Registers registers, std::span<uint64_t> out);
   void ForgetTraces() {
     traces_.clear();
     traced_words_ = 0;

@@ -44,6 +44,7 @@ void Remove(Core& core, Block& block) {
   // An edge may reach across a mapping's holes.
   logs.provenance.Overwritten(block, {0, UINT64_MAX});
   if (block.file != nullptr) core.files.RemoveMapping(block);
+  core.routine.OnRemoved(block);
   logs.search.Remove(block);
   logs.holders.OnRemoved(block);
   if (logs.devices && block.memory >= Memory::kPinned) logs.devices->OnBlockRemoved(block);
@@ -69,6 +70,11 @@ void NotePeakWithoutBriefCopies(Core& core, uint64_t resident, ProgramTime now) 
   const uint64_t brief =
       core.logs->provenance.YoungBytes(now) + core.logs->search.UndecidedBytes(now);
   most = std::max(most, SaturatingSub(resident, brief));
+}
+
+std::optional<PeakMeter::Reading> Measure(Core& core, PeakMeter::Due due) {
+  if (due != PeakMeter::Due::kNo) core.routine.EnterAll();
+  return core.logs->meter.Measure(due);
 }
 
 void AfterReading(Core& core, const PeakMeter::Reading& reading) {
@@ -111,6 +117,7 @@ int Core::Open() {
   // The parent goes on with the old records, so nothing may point into them.
   is_fork = std::exchange(logs, nullptr) != nullptr;
   context.reader.SetDevice(nullptr);
+  routine.Forget();
   blocks.Inherit();
   samples.Inherit();
   files.Inherit();
@@ -147,7 +154,12 @@ int Core::Open() {
 Block& Core::Add(Block block) {
   // Staging buffers and loaded kernels, which are nothing that the program can drop.
   block.pool |= logs->devices && block.memory < Memory::kPinned && IsDriversOwn(stacks.LastCalls());
+  return Follow(std::move(block));
+}
+
+Block& Core::Follow(Block block) {
   Block& added = blocks.Add(std::move(block));
+  routine.OnAdded(added);
   if (added.file != nullptr) files.AddMapping(added);
   logs->search.Add(added);
   logs->holders.OnAdded(added);
@@ -175,7 +187,7 @@ void Core::ReleaseSample(uint64_t address) {
   const Samples::Sample sample = *found;
   if (!sample.is_inherited) {
     // It makes no copy go, so there is nothing to search for.
-    const auto reading = logs->meter.Measure(logs->meter.DueBeforeRelease(sample.bytes));
+    const auto reading = Measure(*this, logs->meter.DueBeforeRelease(sample.bytes));
     if (reading) AfterReading(*this, *reading);
     logs->account.BeforeFall(sample.bytes);
     logs->meter.Released(sample.bytes);
@@ -192,6 +204,7 @@ void Core::Discard(Block& block, Range offsets) {
 void Core::Release(Block& block, Range offsets, Exit exit) {
   WHOHOLDS_ASSERT(block.IsMapping() || offsets == block.Whole());
   if (exit == Exit::kSeen && offsets == block.Whole()) {
+    routine.OnFreeing(block);
     logs->holders.OnFreeing(block);
     logs->job.OnFreeing(block);
     if (block.IsInHostHeap()) logs->account.OnFreed(block);
@@ -244,7 +257,7 @@ void Core::BeforeFall(uint64_t bytes) {
 }
 
 void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead) {
-  const std::optional<PeakMeter::Reading> reading = logs->meter.Measure(due);
+  const std::optional<PeakMeter::Reading> reading = Measure(*this, due);
   const ProgramTime now = context.clock.Now();
   // A peak that a timed sample found is still unsearched when the first release comes.
   const uint64_t peak = context.writer.header().peak.serial;
@@ -257,7 +270,7 @@ void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanosec
 void Core::Tick() {
   const PeakMeter::Due due = logs->meter.DueByTime();
   if (due == PeakMeter::Due::kNo) return;
-  const std::optional<PeakMeter::Reading> reading = logs->meter.Measure(due);
+  const std::optional<PeakMeter::Reading> reading = Measure(*this, due);
   const ProgramTime now = context.clock.Now();
   if (reading) AfterReading(*this, *reading);
   if (now < logs->next_recheck || !context.can_compare || !logs->provenance.HasEdges()) return;
@@ -279,7 +292,9 @@ StackId Core::CaptureStack(StackTable::Use use) {
   const auto notice = [&](const platform::Module& module) {
     if (runtimes.notice != nullptr) runtimes.notice(tracker, module);
   };
-  const StackId stack = stacks.Capture(caller, annotations.ScopesHere(), notice, use);
+  const std::optional<StackId> known = routine.TakeStack();
+  const StackId stack =
+      known ? *known : stacks.Capture(caller, annotations.ScopesHere(), notice, use);
   logs->account.OnStack(stack);
   return stack;
 }

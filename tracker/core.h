@@ -19,6 +19,7 @@
 #include "tracker/job/job_log.h"
 #include "tracker/job/torn_fork.h"
 #include "tracker/peak/peak_meter.h"
+#include "tracker/routine.h"
 
 namespace whoholds::tracker {
 
@@ -52,6 +53,8 @@ struct Core {
 
   // The three steps of a block's life.
   Block& Add(Block block);
+  // The same for one that was allocated before this event.
+  Block& Follow(Block block);
   // The bytes are about to go, but the block stays.
   void Discard(Block& block, Range offsets);
   // Only a mapping can be released in part. The block goes once nothing is left of it.
@@ -61,6 +64,10 @@ struct Core {
   void AddSample(Range addresses, uint64_t stands_for);
   void ReleaseSample(uint64_t address);
 
+  Place Locate(uint64_t address) {
+    routine.Enter(address);
+    return blocks.Locate(address);
+  }
   // Whatever is still on record there was released by a call that no hook saw.
   void ClearWay(Range addresses, bool for_mapping);
   // Without a layout it is a plain copy, byte for byte.
@@ -95,6 +102,7 @@ struct Core {
   Annotations annotations{context, blocks};
   ObjectGroups::Handover handover;
   TornFork torn_fork;
+  Routine routine{*this};
 
   std::unique_ptr<Logs> logs;
 };

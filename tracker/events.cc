@@ -13,6 +13,7 @@ namespace whoholds::tracker {
 
 void Tracker::OnAllocate(Range addresses, Allocator allocator) {
   Core& core = *core_;
+  core.routine.Enter(addresses.begin);
   // An allocator that is built on another reports the same block again.
   if (Block* inner = core.blocks.HeapBlockAt(addresses.begin);
       inner != nullptr && inner->allocator < allocator && inner->size >= addresses.size()) {
@@ -35,6 +36,7 @@ void Tracker::OnSample(Range addresses, uint64_t stands_for) {
 void Tracker::OnFree(uint64_t address) {
   core_->ReleaseSample(address);
   if (core_->logs->devices) core_->logs->devices->ledger().OnStorageFreed(address);
+  core_->routine.Enter(address);
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return;
   core_->BeforeFall(block->size);
@@ -139,6 +141,7 @@ void Tracker::AfterMove(BlockId id, Range addresses) {
   if (addresses.size() > block->size) block->born = core.context.clock.Now();
   const uint64_t old_size = block->size;
   core.blocks.Land(*block, addresses);
+  core.routine.OnResized(*block, old_size);
   core.logs->holders.OnResized(*block, old_size);
   core.logs->search.Add(*block);
 }
@@ -171,7 +174,7 @@ bool Tracker::OnDeclaredFree(Range addresses) {
 }
 
 void Tracker::OnCopy(uint64_t destination, uint64_t source, uint64_t size) {
-  core_->AddCopy(core_->blocks.Locate(destination), core_->blocks.Locate(source), size);
+  core_->AddCopy(core_->Locate(destination), core_->Locate(source), size);
 }
 
 void Tracker::OnTensorCopy(uint64_t destination, uint64_t source, Layout layout,
@@ -182,9 +185,9 @@ void Tracker::OnTensorCopy(uint64_t destination, uint64_t source, Layout layout,
   // A small tensor that is broadcast fills its destination, as a constant does.
   const bool is_fill = layout.SourceBytes() <
                        std::min(options().min_size, layout.Elements() * SizeOf(layout.source_type));
-  const Place from = is_fill ? Place{} : core_->blocks.Locate(source);
+  const Place from = is_fill ? Place{} : core_->Locate(source);
   const bool plain = layout.IsLinear() && !layout.IsCast();
-  core_->AddCopy(core_->blocks.Locate(destination), from, size,
+  core_->AddCopy(core_->Locate(destination), from, size,
                  plain ? std::nullopt : std::optional(std::move(layout)), type, shape);
 }
 

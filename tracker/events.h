@@ -16,6 +16,7 @@
 #include "tracker/blocks/annotations.h"
 #include "tracker/blocks/block_table.h"
 #include "tracker/blocks/script_frames.h"
+#include "tracker/routine.h"
 #include "tracker/snapshots.h"
 
 namespace whoholds::tracker {
@@ -60,8 +61,12 @@ class Tracker {
   // Makes this process's recording, at the start and again in a forked child. Returns 0 or an
   // errno.
   int Open();
-  // Where the host called from, for the events that follow.
-  void BeforeEvent(platform::Registers caller);
+  // For an event that may need nothing more.
+  Routine& Shortcuts(platform::Registers caller);
+  // Where the host called from, for the events that follow. Those of a loop's every step leave the
+  // blocks that are only noted as they are: see ObserveRoutine.
+  enum class Needs : uint8_t { kAllBlocks, kOwnBlocks };
+  void BeforeEvent(platform::Registers caller, Needs needs = Needs::kAllBlocks);
   void AfterEvent();
   // In a forked child that cannot be watched: leaves a recording that says so. It needs no lock.
   void OnTornFork() const;

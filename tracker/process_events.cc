@@ -40,17 +40,26 @@ void NoteStartedProgram() { FingerprintLog::ExpectOtherProcesses(); }
 
 int Tracker::Open() { return core_->Open(); }
 
-void Tracker::BeforeEvent(platform::Registers caller) {
+Routine& Tracker::Shortcuts(platform::Registers caller) {
+  core_->caller = caller;
+  return core_->routine;
+}
+
+void Tracker::BeforeEvent(platform::Registers caller, Needs needs) {
   Context& context = core_->context;
   core_->caller = caller;
   context.reader.NoticeForks(core_->blocks.last_id());
   core_->logs->lag.Update(context);
   const ProgramTime now = context.writer.header().last_event = context.clock.Now();
   context.governor.SetRunTime(now.Since(context.opened));
+  if (needs == Needs::kAllBlocks) core_->routine.EnterAll();
+  core_->routine.EnterLasting();
 }
 
 void Tracker::AfterEvent() {
   if (core_->context.scratch.IsInUse()) core_->context.scratch.End();
+  core_->routine.TakeStack();
+  if (core_->logs->job.IsPollDue()) core_->routine.EnterAll();
   core_->logs->job.Poll();
   // The check goes through every block, so a large table is checked only now and then.
   WHOHOLDS_ASSERT((blocks().all().size() > 256 && !std::has_single_bit(totals().blocks_seen)) ||

@@ -43,6 +43,36 @@ void ReportFailure(platform::Outcome outcome) {
                                               : recording::StopCause::kOutOfMemory;
 }
 
+// Returns whether the interpreter should be called on.
+bool Deliver(const platform::Entry& entry, absl::FunctionRef<void(Tracker&)> event,
+             Tracker::Needs needs) {
+  if (stop_flag != nullptr && *stop_flag) Stop();
+  if (IsWatching() && platform::HasGainedFilter()) StopForFilter(entry);
+  if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
+  if (!IsWatching()) return false;
+  tracker->BeforeEvent(entry.caller, needs);
+  event(*tracker);
+  if (!IsWatching()) {
+    owner = 0;  // The event ended the watch, and even asking for the process id may be fatal.
+    return false;
+  }
+  tracker->AfterEvent();
+  if (tracker->writer().stopped()) Stop();
+  return runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
+}
+
+template <typename Work>
+void Enter(Work work, platform::Signals signals) {
+  bool wants_call = false;
+  const platform::Outcome outcome = platform::RunExclusive(
+      [&](const platform::Entry& entry) { wants_call = work(entry); }, signals);
+  if (outcome != platform::Outcome::kDone && outcome != platform::Outcome::kSkipped) {
+    ReportFailure(outcome);
+  } else if (wants_call) {
+    runtimes_in_use.call();
+  }
+}
+
 }  // namespace
 
 int StartSession(recording::Options options, std::vector<std::string> command, Runtimes runtimes) {
@@ -78,29 +108,26 @@ bool MayObserve() {
 
 void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals) {
   if (!MayObserve()) return;
-  bool wants_call = false;
-  const platform::Outcome outcome = platform::RunExclusive(
+  Enter(
       [&](const platform::Entry& entry) {
-        if (stop_flag != nullptr && *stop_flag) Stop();
-        if (IsWatching() && platform::HasGainedFilter()) StopForFilter(entry);
-        if (IsWatching() && entry.forked && OpenRecording() != 0) Stop();
-        if (!IsWatching()) return;
-        tracker->BeforeEvent(entry.caller);
-        event(*tracker);
-        if (!IsWatching()) {
-          owner = 0;  // The event ended the watch, and even asking for the process id may be fatal.
-          return;
-        }
-        tracker->AfterEvent();
-        if (tracker->writer().stopped()) Stop();
-        wants_call = runtimes_in_use.wants_call != nullptr && runtimes_in_use.wants_call(*tracker);
+        return Deliver(entry, event, Tracker::Needs::kAllBlocks);
       },
       signals);
-  if (outcome != platform::Outcome::kDone && outcome != platform::Outcome::kSkipped) {
-    ReportFailure(outcome);
-  } else if (wants_call) {
-    runtimes_in_use.call();
-  }
+}
+
+// A shortcut makes no system call, so it need not ask about filters first, unless entering does.
+void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
+                    absl::FunctionRef<void(Tracker&)> event) {
+  const bool asks_first = platform::EntryMakesCalls() || platform::IsFilterDue();
+  if (asks_first ? !MayObserve() : !IsWatching()) return;
+  Enter(
+      [&](const platform::Entry& entry) {
+        if (IsWatching() && !entry.forked && shortcut(tracker->Shortcuts(entry.caller)))
+          return false;
+        if (!asks_first && platform::MayBeConfined()) StopForFilter(entry);
+        return Deliver(entry, event, Tracker::Needs::kOwnBlocks);
+      },
+      platform::Signals::kHeld);
 }
 
 bool OwnsRecording() {

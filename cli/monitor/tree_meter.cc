@@ -196,9 +196,11 @@ bool TreeMeter::WantsSweep(MachineTime now, bool calm) const {
   const bool stale = since >= std::max(kSecond, now.Since(started_) / 8);
   if (!newcomer && !stale && doubt_ < Sum(Total()) / 100) return false;
   // A sweep holds up the process's mmap and munmap, and a lone one's RSS is nearly as good.
-  const bool is_urgent = newcomer || (calm && living_.size() > 1);
-  return since >= WaitAfter(is_urgent ? recording::Chore::kUrgentSweep : recording::Chore::kSweep,
-                            sweep_cost_);
+  using recording::Chore;
+  const Chore usual = living_.size() == 1 ? Chore::kLoneSweep
+                      : calm              ? Chore::kUrgentSweep
+                                          : Chore::kSweep;
+  return since >= WaitAfter(newcomer ? Chore::kUrgentSweep : usual, sweep_cost_);
 }
 
 recording::Work TreeMeter::WorkOfSweep() const {

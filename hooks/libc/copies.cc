@@ -10,9 +10,10 @@ template <typename Function, typename... Rest>
 [[gnu::noinline]] void* CopyLarge(void* to, const void* from, size_t size, Function& function,
                                   Rest... rest) {
   void* result = function(to, from, size, rest...);
-  tracker::Observe([&](tracker::Tracker& t) {
-    t.OnCopy(reinterpret_cast<uint64_t>(to), reinterpret_cast<uint64_t>(from), size);
-  });
+  const auto destination = reinterpret_cast<uint64_t>(to);
+  tracker::ObserveRoutine(
+      [&](tracker::Routine& r) { return r.CopyInto(destination); },
+      [&](tracker::Tracker& t) { t.OnCopy(destination, reinterpret_cast<uint64_t>(from), size); });
   return result;
 }
 

@@ -43,7 +43,7 @@ void* AllocatedSmall(void* block, size_t size) {
   // A shell forks for the least thing, and such a child is not worth a recording.
   passed_over = tracker::IsWatching() && platform::IsFreshFork() ? passed_over + stands_for : 0;
   if (passed_over > 0 && passed_over < kPassedOverInFork) return block;
-  tracker::Observe([&](tracker::Tracker& t) {
+  tracker::ObserveRoutine([&](tracker::Tracker& t) {
     t.OnSample(Range::At(block, size), stands_for);
     // A needless store would take from other threads the cache line that their hooks read.
     if (tracker::sample_interval != t.samples().interval())

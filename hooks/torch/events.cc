@@ -12,6 +12,8 @@ namespace whoholds::hooks::torch {
 namespace {
 
 using tracker::Observe;
+using tracker::ObserveRoutine;
+using tracker::Routine;
 using tracker::Tracker;
 
 constexpr uint64_t kLargestElement = 16;
@@ -58,7 +60,8 @@ void NoticeIfPinned(Tracker& t, const Tensor& tensor, bool is_destination) {
   if (!to || !tracker::IsLarge(to->elements * SizeOf(to->type))) return;
   const auto from = ReadTensor(source.impl);
   if (!from) return;
-  Observe([&](Tracker& t) {
+  const auto shortcut = [&](Routine& r) { return from->on_host && r.CopyInto(to->address); };
+  ObserveRoutine(shortcut, [&](Tracker& t) {
     // During a capture, it has only been recorded.
     if ((!to->on_host || !from->on_host) && t.devices().graphs().open_captures() > 0) return;
     NoticeIfPinned(t, *from, false);
@@ -129,7 +132,8 @@ void OnUnpack(const Handle& saved) {
   if (CalibrationState() == Calibration::kDone && saved.impl != nullptr) {
     if (const auto tensor = ReadTensor(saved.impl);
         tensor && (!tensor->on_host || tracker::IsLarge(tensor->storage_size))) {
-      Observe([&](Tracker& t) { t.OnUsedByBackward(tensor->address); });
+      ObserveRoutine([&](Routine& r) { return r.UseInBackward(tensor->address); },
+                     [&](Tracker& t) { t.OnUsedByBackward(tensor->address); });
     }
   }
 }

@@ -24,7 +24,6 @@ struct Returned {
 
 namespace {
 
-using tracker::Observe;
 using tracker::Tracker;
 
 constexpr char kAllocateSymbol[] = "_ZN3c109alloc_cpuEm";
@@ -71,9 +70,9 @@ Returned Unpack(const Handle* saved, void* node) {
 
 template <const char* kSymbol, typename... Words>
 Returned Backward(Words... words) {
-  Observe([](Tracker& t) { t.OnBackward(); });
+  tracker::ObserveRoutine([](Tracker& t) { t.OnBackward(); });
   Returned result = Real<kSymbol, Returned(Words...)>()(words...);
-  Observe([](Tracker& t) { t.AfterBackward(); });
+  tracker::ObserveRoutine([](Tracker& t) { t.AfterBackward(); });
   return result;
 }
 

@@ -232,6 +232,8 @@ bool InitExclusive() {
   return failure.load();
 }
 
+bool EntryMakesCalls() { return MustHoldSignals(); }
+
 void AwaitExclusive() {
   const SignalsHeld held;
   if (!inside && failure.load() == Outcome::kDone && Lock([] {})) Unlock();

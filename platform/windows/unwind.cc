@@ -117,6 +117,13 @@ Unwinder::Rule& Unwinder::RuleAt(uint64_t pc) {
   return entry->second;
 }
 
+// No traces are kept here.
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+std::optional<Unwinder::Result> Unwinder::Recall(Registers /*registers*/,
+                                                 std::span<uint64_t> /*out*/) {
+  return std::nullopt;
+}
+
 Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
   const Range stack = HostStack();
   // A coroutine may have a stack that the system does not know of.

@@ -23,6 +23,7 @@ enum class Chore : uint16_t {
   kSweep = 100,
   kPruning = 200,
   kSaving = 500,
+  kLoneSweep = 1000,
 };
 
 constexpr Nanoseconds WaitAfter(Chore chore, Nanoseconds took) {

@@ -83,6 +83,7 @@ void Account::BeforeFall(uint64_t bytes) {
 
 void Account::Settle() {
   if (!peak_ || std::exchange(is_settled_, true)) return;
+  core_.routine.EnterAll();
   const Task task(context_);
   Correct(*peak_, Care::kThorough);
   WritePeak(*peak_);

@@ -23,6 +23,9 @@ class Account {
   void AfterReading(const PeakMeter::Reading& reading);
   void OnAdded(uint64_t bytes);
   void BeforeFall(uint64_t bytes);
+  // These two are for a block that is in no table.
+  void OnLine(StackId stack) { course_.OnStack(stack); }
+  void OnCameAndWent(uint64_t bytes) { course_.OnAllocated(bytes); }
   // The process may end, or stay as it is for long.
   void Settle();
   // The same, while other processes may go on to make the peak of the whole tree.

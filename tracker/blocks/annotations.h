@@ -47,6 +47,7 @@ class Annotations {
 
   // The tail of a StackScopesRecord for this thread; empty outside any scope.
   std::string ScopesHere() const;
+  bool HasScopes() const { return !open_.empty() || !phase_.empty(); }
 
   // Later blocks have higher ids than this.
   BlockId NewestBlock() const;

@@ -9,11 +9,13 @@
 namespace whoholds::tracker {
 
 Block& BlockTable::Add(Block block) {
-  const BlockId id{++last_id_};
+  if (block.id == BlockId{}) {
+    block.id = NewId();
+    block.born = context_.clock.Recent();
+  }
+  const BlockId id = block.id;
   Block& added =
       *blocks_.emplace_hint(blocks_.end(), id, std::make_unique<Block>(std::move(block)))->second;
-  added.id = id;
-  added.born = context_.clock.Recent();
   if (!added.moving) Index(added);
 
   if (free_slots_.empty()) {
@@ -33,6 +35,17 @@ Block& BlockTable::Add(Block block) {
   }
   ++context_.writer.header().blocks_seen;
   return added;
+}
+
+void BlockTable::CountUnseen(recording::AllocationSiteRecord& site, uint64_t size) {
+  ++site.total_blocks;
+  site.total_bytes += size;
+  site.last_freed = context_.clock.Recent();
+  if (site.live_blocks == 0) {
+    ++site.fresh_starts;
+    site.last_fresh_start = site.last_freed;
+  }
+  ++context_.writer.header().blocks_seen;
 }
 
 void BlockTable::Remove(Block& block) {

@@ -20,8 +20,12 @@ class BlockTable {
 
   BlockTable(Context& context, PointerFilter& filter) : context_(context), filter_(filter) {}
 
-  // Gives the block its id and birth time. Nothing of its kind may be in its way.
+  // Gives the block its id and birth time, unless it has them. Nothing of its kind may be in its
+  // way.
   Block& Add(Block block);
+  BlockId NewId() { return BlockId{++last_id_}; }
+  // One that was freed before it was added.
+  void CountUnseen(recording::AllocationSiteRecord& site, uint64_t size);
   void Remove(Block& block);
 
   // Takes offsets out of a mapping. True if nothing is left of it.

@@ -21,6 +21,14 @@ uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+uint64_t KeyOf(std::span<const uint64_t> native, std::span<const ScriptFrames::Frame> script,
+               uint64_t seed) {
+  uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()), seed);
+  for (const auto& frame : script)
+    hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
+  return hash;
+}
+
 template <typename Id, typename Map>
 Id NextId(const Map& map) {
   return Id{static_cast<uint32_t>(map.size())};
@@ -40,14 +48,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   };
   std::span script = walk();
   const bool borrows = use == Use::kBlock && !lent_.empty() && BorrowsScript();
-  const auto key = [&] {
-    uint64_t hash =
-        Hash(recording::BytesOf(native.data(), native.size()), borrows ? seed ^ lent_key_ : seed);
-    for (const auto& frame : script) {
-      hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
-    }
-    return hash;
-  };
+  const auto key = [&] { return KeyOf(native, script, borrows ? seed ^ lent_key_ : seed); };
   if (const auto known = by_addresses_.find(key()); known != by_addresses_.end()) {
     return Remember(known->second);
   }
@@ -94,6 +95,15 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   if (!grouped) by_addresses_[key()] = entry->second;
   if (!grouped && use == Use::kHint) ++hints_;
   return Remember(entry->second);
+}
+
+std::optional<recording::StackId> StackTable::Recognize(platform::Registers caller) {
+  const auto unwound = lent_.empty() ? unwinder_.Recall(caller, native_) : std::nullopt;
+  if (!unwound || unwound->in_signal_handler) return std::nullopt;
+  depth_ = unwound->depth;
+  const std::span script(frames_.data(), script_ != nullptr ? script_->Walk(frames_) : 0);
+  const auto known = by_addresses_.find(KeyOf(LastCalls(), script, 0));
+  return known != by_addresses_.end() ? std::optional(Remember(known->second)) : std::nullopt;
 }
 
 void StackTable::LendScript(platform::Registers caller) {

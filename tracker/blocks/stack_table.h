@@ -43,6 +43,8 @@ class StackTable {
   // The same frames in other `scopes` are another stack.
   recording::StackId Capture(platform::Registers caller, std::string_view scopes, Notice notice,
                              Use use);
+  // The same for a block outside any scope, if that takes no system call and no memory.
+  std::optional<recording::StackId> Recognize(platform::Registers caller);
 
   // A backward pass on a GPU runs on threads of torch's own. Between these two calls, their stacks
   // get the script's frames of the thread that waits for them. A pass that one of them

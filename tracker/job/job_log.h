@@ -24,6 +24,7 @@ class JobLog {
 
   // After every event. It does something only now and then.
   void Poll();
+  bool IsPollDue() { return context_.clock.Recent() >= next_poll_; }
   void OnSleep();
   void OnEnd();
 

@@ -49,14 +49,25 @@ uint64_t PeakMeter::Step() const {
 
 bool PeakMeter::HasMarkRisen() { return context_.machine.HighWaterHint() >= hint_ + Step(); }
 
+// Asking is a system call, and a peak that is this little higher is not worth one.
+uint64_t PeakMeter::LeastRelease() const {
+  const uint64_t finding = context_.options.min_finding;
+  return calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
+                                    : std::min(4 * kMiB, finding / 2);
+}
+
+bool PeakMeter::ReleaseWithoutAsking(uint64_t bytes) {
+  if (level_for_ != 0 || released_ + bytes >= LeastRelease()) return false;
+  released_ += bytes;
+  Released(bytes);
+  return true;
+}
+
 PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
   if (level_for_ != 0 && bytes >= level_for_) return Due::kRequired;
-  // Asking is a system call, and a peak that is this little higher is not worth one.
   released_ += bytes;
+  if (bytes != 0 && released_ < LeastRelease()) return Due::kNo;
   const uint64_t finding = context_.options.min_finding;
-  const uint64_t least = calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
-                                                    : std::min(4 * kMiB, finding / 2);
-  if (bytes != 0 && released_ < least) return Due::kNo;
   released_ = 0;
   ++calm_asks_;
   if (HasMarkRisen()) return Due::kRequired;

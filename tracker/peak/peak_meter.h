@@ -21,6 +21,8 @@ class PeakMeter {
   // Why resident memory is to be read now. Only a reading that may find a new peak is required.
   enum class Due : uint8_t { kNo, kRequired, kForTimeline, kExtra };
   Due DueBeforeRelease(uint64_t bytes);
+  // False, with nothing counted, if DueBeforeRelease has to be asked.
+  bool ReleaseWithoutAsking(uint64_t bytes);
   Due DueByTime();
   Due DueAtSleep();
 
@@ -55,6 +57,7 @@ class PeakMeter {
   };
 
   uint64_t Step() const;
+  uint64_t LeastRelease() const;
   bool HasMarkRisen();
   uint64_t VacantBytes();
   bool UpdateCode(const platform::ProcessMemory& memory);

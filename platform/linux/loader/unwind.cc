@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -40,6 +41,10 @@ constexpr size_t kWordsOfEmptyTrace = 12;
 
 uint64_t Mix(uint64_t hash, uint64_t word) {
   return (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
+}
+
+uint64_t KeyOf(uint64_t last_stack, const Registers& registers, size_t room) {
+  return Mix(Mix(last_stack, registers.sp), room);
 }
 
 // The part of this thread's stack that is known to be readable.
@@ -107,11 +112,16 @@ bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) 
   trace.uses_start_fp = false;
   trace.words.clear();
   trace.hash = 0;
+  trace.loaded = {UINT64_MAX, 0};
   Result& result = trace.result = {};
   const auto note = [&](uint64_t address, uint64_t value) {
     trace.words.push_back({value, static_cast<uint32_t>(address - trace.start.sp), false});
   };
-  // Only the shim's own entry has no return address to put out, or to take from a register.
+  const auto load = [&](uint64_t address, uint64_t& value) {
+    trace.loaded = {std::min(trace.loaded.begin, address), std::max(trace.loaded.end, address + 8)};
+    return Load(address, value);
+  };
+  // Each return address must come from the stack, as it does for a walk from the shim's entry.
   bool is_repeatable = registers.link == 0;
   // Most functions keep any value in the frame pointer's register, so it counts only once it is
   // used.
@@ -135,47 +145,50 @@ bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) 
     // Only the innermost function can have its return address in a register, and no frame.
     const uint64_t link = std::exchange(registers.link, 0);
     if (top - registers.sp > kLargestFrame || (top == registers.sp && link == 0)) break;
-    if (rule.saved_fp != 0 && !Load(fp_saved_at = top + rule.saved_fp, registers.fp)) return false;
+    if (rule.saved_fp != 0 && !load(fp_saved_at = top + rule.saved_fp, registers.fp)) return false;
     registers.pc = link;
     if (rule.saved_pc != 0) {
-      if (!Load(top + rule.saved_pc, registers.pc)) return false;
+      if (!load(top + rule.saved_pc, registers.pc)) return false;
       note(top + rule.saved_pc, registers.pc);
     }
     registers.pc = processor::PlainAddress(registers.pc);
     registers.sp = top;
     if (result.depth == out.size()) result.rest = registers;
   }
-  return is_repeatable && registers.sp - trace.start.sp <= UINT32_MAX;
+  return is_repeatable && Range::Of(trace.start.sp, UINT32_MAX).Contains(trace.loaded);
 }
 
 // Unlike a walk's, these loads do not wait for one another.
-bool Unwinder::Replay(Trace& trace, Registers registers, std::span<uint64_t> out) {
+std::optional<Unwinder::Result> Unwinder::Recall(Registers registers, std::span<uint64_t> out) {
+  const auto found = traces_.find(KeyOf(last_hash_, registers, out.size()));
+  if (found == traces_.end()) return std::nullopt;
+  const Trace& trace = found->second;
   const Registers& start = trace.start;
   if (trace.words.empty() || start.pc != registers.pc || start.sp != registers.sp ||
-      registers.link != 0 || (trace.uses_start_fp && start.fp != registers.fp)) {
-    return false;
+      registers.link != 0 || (trace.uses_start_fp && start.fp != registers.fp) ||
+      trace.result.depth > out.size() || !readable_stack.Contains(trace.loaded)) {
+    return std::nullopt;
   }
+  const auto word_at = [](uint64_t address) { return *reinterpret_cast<const uint64_t*>(address); };
   size_t depth = 0;
   for (const Trace::Word& word : trace.words) {
-    uint64_t value = 0;
-    if (!Load(start.sp + word.offset, value) || value != word.value) return false;
-    if (!word.is_output) continue;
-    if (depth == out.size()) return false;
-    out[depth++] = processor::PlainAddress(value);
+    if (word_at(start.sp + word.offset) != word.value) return std::nullopt;
+    if (word.is_output) out[depth++] = processor::PlainAddress(word.value);
   }
-  trace.result.rest.fp = registers.fp;
-  return trace.fp_saved_at == 0 || Load(trace.fp_saved_at, trace.result.rest.fp);
+  last_hash_ = trace.hash;
+  Result result = trace.result;
+  result.rest.fp = trace.fp_saved_at != 0 ? word_at(trace.fp_saved_at) : registers.fp;
+  return result;
 }
 
 Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) {
+  if (const std::optional<Result> result = Recall(registers, out)) return *result;
   if (traced_words_ > kMostTracedWords) ForgetTraces();
-  const auto [entry, is_new] = traces_.try_emplace(Mix(Mix(last_hash_, registers.sp), out.size()));
+  const auto [entry, is_new] = traces_.try_emplace(KeyOf(last_hash_, registers, out.size()));
   Trace& trace = entry->second;
-  if (!Replay(trace, registers, out)) {
-    const size_t room = trace.words.capacity();
-    if (!Walk(registers, out, trace)) trace.words.clear();
-    traced_words_ += trace.words.capacity() - room + (is_new ? kWordsOfEmptyTrace : 0);
-  }
+  const size_t room = trace.words.capacity();
+  if (!Walk(registers, out, trace)) trace.words.clear();
+  traced_words_ += trace.words.capacity() - room + (is_new ? kWordsOfEmptyTrace : 0);
   last_hash_ = trace.hash;
   return trace.result;
 }

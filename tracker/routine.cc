@@ -1,0 +1,166 @@
+#include "tracker/routine.h"
+
+#include <algorithm>
+
+#include "platform/host_thread.h"
+#include "tracker/core.h"
+
+namespace whoholds::tracker {
+namespace {
+
+// A stack is routine once it has freed so many times the most that it has held.
+constexpr uint64_t kRounds = 8;
+constexpr size_t kMostNoted = 256;
+// The tracker does its timed work at events, so it hears of one at least this often.
+constexpr Nanoseconds kLongestSilence = 20 * kMillisecond;
+
+}  // namespace
+
+Routine::Routine(Core& core) : core_(core) { noted_.reserve(kMostNoted); }
+
+bool Routine::Allocate(Range addresses, Allocator allocator) {
+  Context& context = core_.context;
+  if (core_.annotations.HasScopes() || context.scopes_counting_brief_copies > 0) return false;
+  stack_ = core_.stacks.Recognize(core_.caller);
+  if (!stack_ || static_cast<size_t>(*stack_) >= sites_.size()) return false;
+  Site& site = sites_[static_cast<size_t>(*stack_)];
+  if (site.uneventful < kRounds * site.most || site.live + addresses.size() > site.most ||
+      site.most > context.options.min_finding / 2 || noted_.size() == kMostNoted ||
+      core_.filter.MayContain(reinterpret_cast<const void*>(addresses.begin))) {
+    return false;
+  }
+  const ProgramTime now = context.clock.Now();
+  if (now >= context.writer.header().last_event + kLongestSilence) return false;
+  core_.logs->account.OnLine(*stack_);
+  site.live += addresses.size();
+  core_.filter.Add(addresses.begin);
+  noted_.push_back({.addresses = addresses,
+                    .id = core_.blocks.NewId(),
+                    .born = now,
+                    .stack = *std::exchange(stack_, std::nullopt),
+                    .thread = platform::HostThreadId(context.writer.header().pid),
+                    .allocator = allocator});
+  return true;
+}
+
+bool Routine::Free(uint64_t address) {
+  const auto block = Find(address);
+  if (block == noted_.end() || block->addresses.begin != address ||
+      (block->is_copy && core_.context.clock.Now() >= block->born + kLasting) ||
+      !core_.logs->meter.ReleaseWithoutAsking(block->addresses.size())) {
+    return false;
+  }
+  const Noted gone = Take(block);
+  core_.blocks.CountUnseen(*SiteOf(gone.stack).record, gone.addresses.size());
+  core_.logs->account.OnCameAndWent(gone.addresses.size());
+  return true;
+}
+
+bool Routine::CopyInto(uint64_t address) {
+  const auto block = Find(address);
+  if (block != noted_.end()) block->is_copy = true;
+  return block != noted_.end();
+}
+
+bool Routine::UseInBackward(uint64_t address) {
+  const auto block = Find(address);
+  if (block != noted_.end()) block->is_used_by_backward = true;
+  return block != noted_.end();
+}
+
+void Routine::Enter(uint64_t address) {
+  if (const auto block = Find(address); block != noted_.end()) Enter(block);
+}
+
+void Routine::EnterLasting() {
+  while (!noted_.empty() && core_.context.clock.Recent() >= noted_[0].born + kLasting)
+    Enter(noted_.begin());
+}
+
+void Routine::EnterAll() {
+  while (!noted_.empty()) Enter(noted_.begin());
+}
+
+void Routine::OnAdded(const Block& block) {
+  if (!Counts(block)) return;
+  Site& site = SiteOf(block.stack);
+  site.live += block.size;
+  if (site.live > site.most) site = {site.live, site.live, 0, &core_.blocks.SiteOf(block.stack)};
+}
+
+void Routine::OnResized(const Block& block, uint64_t old_size) {
+  if (!Counts(block)) return;
+  Site& site = SiteOf(block.stack);
+  site.live = SaturatingSub(site.live, old_size);
+  site.uneventful = 0;
+  OnAdded(block);
+}
+
+void Routine::OnFreeing(const Block& block) {
+  if (!Counts(block)) return;
+  const BlockLinks& links = block.links();
+  const bool has_lasted = core_.context.clock.Recent() >= block.born + kLasting;
+  const bool is_copy = block.filled_by != StackId{} || !links.copied_in.empty();
+  uint64_t& uneventful = SiteOf(block.stack).uneventful;
+  if (block.pool || !links.origins.empty() || (is_copy && (has_lasted || block.was_copied))) {
+    uneventful = 0;
+  } else if (!has_lasted) {
+    uneventful += block.size;
+  }
+}
+
+void Routine::OnRemoved(const Block& block) {
+  if (!Counts(block)) return;
+  uint64_t& live = SiteOf(block.stack).live;
+  live = SaturatingSub(live, block.size);
+}
+
+void Routine::Forget() {
+  for (const Noted& block : noted_) core_.filter.Remove(block.addresses.begin);
+  noted_.clear();
+  sites_.clear();
+}
+
+bool Routine::Counts(const Block& block) const {
+  return block.IsInHostHeap() && !core_.blocks.IsInherited(block);
+}
+
+Routine::Site& Routine::SiteOf(StackId stack) {
+  const auto index = static_cast<size_t>(stack);
+  if (index >= sites_.size()) sites_.resize(index + 1);
+  return sites_[index];
+}
+
+// Newest first, since those go first.
+Routine::Iterator Routine::Find(uint64_t address) {
+  const auto found = std::find_if(noted_.rbegin(), noted_.rend(), [&](const Noted& block) {
+    return block.addresses.Contains(address);
+  });
+  return found != noted_.rend() ? std::prev(found.base()) : noted_.end();
+}
+
+Routine::Noted Routine::Take(Iterator block) {
+  const Noted taken = *block;
+  noted_.erase(block);
+  core_.filter.Remove(taken.addresses.begin);
+  uint64_t& live = SiteOf(taken.stack).live;
+  live = SaturatingSub(live, taken.addresses.size());
+  return taken;
+}
+
+void Routine::Enter(Iterator block) {
+  const Noted noted = Take(block);
+  // Then one of the two was freed by a call that no hook saw.
+  if (!core_.blocks.HeapBlocksIn(noted.addresses).empty()) return;
+  Block& added = core_.Follow({.id = noted.id,
+                               .address = noted.addresses.begin,
+                               .size = noted.addresses.size(),
+                               .born = noted.born,
+                               .stack = noted.stack,
+                               .allocator = noted.allocator,
+                               .filled_by = noted.is_copy ? noted.stack : StackId{}});
+  added.record->thread = noted.thread;
+  added.holding.used_by_backward = noted.is_used_by_backward;
+}
+
+}  // namespace whoholds::tracker

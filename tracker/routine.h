@@ -1,0 +1,82 @@
+// The shortcut for a loop's short-lived blocks.
+//
+// A stack is routine once it has made and freed its blocks for some rounds, never held more than
+// before, and never held enough for a finding. Its next blocks are only noted in a short list, and
+// most are freed there. One that lasts, or that anybody is about to look at, is entered in the
+// tracker's tables with the stack, id and time of its birth. So all that is lost is a copy into
+// such a block, and a stack whose copies last or are copied on is not routine.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "tracker/blocks/block.h"
+
+namespace whoholds::tracker {
+
+struct Core;
+
+class Routine {
+ public:
+  explicit Routine(Core& core);
+
+  // The shortcuts. Each returns false if the tracker must hear of the event. They make no system
+  // call and allocate nothing.
+  bool Allocate(Range addresses, Allocator allocator);
+  bool Free(uint64_t address);
+  bool CopyInto(uint64_t address);
+  bool UseInBackward(uint64_t address);
+
+  // The rest is for the tracker.
+
+  // What a failed Allocate has found out in this event.
+  std::optional<StackId> TakeStack() { return std::exchange(stack_, std::nullopt); }
+
+  // Each moves noted blocks to the tables: the one around that address, the old ones, or all.
+  void Enter(uint64_t address);
+  void EnterLasting();
+  void EnterAll();
+
+  // Of the blocks in the tables.
+  void OnAdded(const Block& block);
+  void OnResized(const Block& block, uint64_t old_size);
+  void OnFreeing(const Block& block);
+  void OnRemoved(const Block& block);
+
+  // In a forked child, whose stacks have no history.
+  void Forget();
+
+ private:
+  struct Site {
+    uint64_t live = 0;  // Bytes, in the list or the tables.
+    uint64_t most = 0;
+    uint64_t uneventful = 0;  // Freed young since its last change.
+    recording::AllocationSiteRecord* record = nullptr;
+  };
+  struct Noted {
+    Range addresses;
+    BlockId id{};
+    ProgramTime born;
+    StackId stack{};
+    uint32_t thread = 0;
+    Allocator allocator = Allocator::kMalloc;
+    bool is_copy = false;
+    bool is_used_by_backward = false;
+  };
+  using Iterator = std::vector<Noted>::iterator;
+
+  bool Counts(const Block& block) const;
+  Site& SiteOf(StackId stack);
+  Iterator Find(uint64_t address);
+  Noted Take(Iterator block);
+  void Enter(Iterator block);
+
+  Core& core_;
+  std::vector<Site> sites_;   // By stack.
+  std::vector<Noted> noted_;  // Oldest first.
+  std::optional<StackId> stack_;
+};
+
+}  // namespace whoholds::tracker
