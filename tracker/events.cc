@@ -36,10 +36,12 @@ void Tracker::OnSample(Range addresses, uint64_t stands_for) {
 void Tracker::OnFree(uint64_t address) {
   core_->ReleaseSample(address);
   if (core_->logs->devices) core_->logs->devices->ledger().OnStorageFreed(address);
-  core_->routine.Enter(address);
+  const uint64_t noted = core_->routine.SizeAt(address);
+  if (noted > 0) core_->BeforeFall(noted);
+  if (noted > 0 && core_->routine.Drop(address)) return;
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return;
-  core_->BeforeFall(block->size);
+  if (noted == 0) core_->BeforeFall(block->size);
   core_->Release(*block, block->Whole(), Core::Exit::kSeen);
 }
 

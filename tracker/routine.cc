@@ -50,9 +50,8 @@ bool Routine::Free(uint64_t address) {
       !core_.logs->meter.ReleaseWithoutAsking(block->addresses.size())) {
     return false;
   }
-  const Noted gone = Take(block);
-  core_.blocks.CountUnseen(*SiteOf(gone.stack).record, gone.addresses.size());
-  core_.logs->account.OnCameAndWent(gone.addresses.size());
+  core_.logs->account.OnCameAndWent(block->addresses.size());
+  Retire(block);
   return true;
 }
 
@@ -66,6 +65,19 @@ bool Routine::UseInBackward(uint64_t address) {
   const auto block = Find(address);
   if (block != noted_.end()) block->is_used_by_backward = true;
   return block != noted_.end();
+}
+
+uint64_t Routine::SizeAt(uint64_t address) {
+  const auto block = Find(address);
+  return block != noted_.end() && block->addresses.begin == address ? block->addresses.size() : 0;
+}
+
+bool Routine::Drop(uint64_t address) {
+  const auto block = Find(address);
+  if (block == noted_.end()) return false;
+  core_.logs->account.OnAdded(block->addresses.size());
+  Retire(block);
+  return true;
 }
 
 void Routine::Enter(uint64_t address) {
@@ -101,8 +113,12 @@ void Routine::OnFreeing(const Block& block) {
   const BlockLinks& links = block.links();
   const bool has_lasted = core_.context.clock.Recent() >= block.born + kLasting;
   const bool is_copy = block.filled_by != StackId{} || !links.copied_in.empty();
+  // A buffer on the way from an original to a copy that may stay.
+  const bool is_staging = std::ranges::any_of(links.copied_out, [&](const CopyEdge* edge) {
+    return SiteOf(edge->destination->stack).uneventful == 0;
+  });
   uint64_t& uneventful = SiteOf(block.stack).uneventful;
-  if (block.pool || !links.origins.empty() || (is_copy && (has_lasted || block.was_copied))) {
+  if (block.pool || !links.origins.empty() || (is_copy && (has_lasted || is_staging))) {
     uneventful = 0;
   } else if (!has_lasted) {
     uneventful += block.size;
@@ -146,6 +162,11 @@ Routine::Noted Routine::Take(Iterator block) {
   uint64_t& live = SiteOf(taken.stack).live;
   live = SaturatingSub(live, taken.addresses.size());
   return taken;
+}
+
+void Routine::Retire(Iterator block) {
+  const Noted gone = Take(block);
+  core_.blocks.CountUnseen(*SiteOf(gone.stack).record, gone.addresses.size());
 }
 
 void Routine::Enter(Iterator block) {

@@ -4,7 +4,7 @@
 // before, and never held enough for a finding. Its next blocks are only noted in a short list, and
 // most are freed there. One that lasts, or that anybody is about to look at, is entered in the
 // tracker's tables with the stack, id and time of its birth. So all that is lost is a copy into
-// such a block, and a stack whose copies last or are copied on is not routine.
+// such a block, and a stack whose copies last, or lead to ones that do, is not routine.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,10 @@ class Routine {
 
   // What a failed Allocate has found out in this event.
   std::optional<StackId> TakeStack() { return std::exchange(stack_, std::nullopt); }
+  // Zero unless a noted block starts there.
+  uint64_t SizeAt(uint64_t address);
+  // That block is freed, and the account has heard of its fall. False if it is no longer noted.
+  bool Drop(uint64_t address);
 
   // Each moves noted blocks to the tables: the one around that address, the old ones, or all.
   void Enter(uint64_t address);
@@ -71,6 +75,7 @@ class Routine {
   Site& SiteOf(StackId stack);
   Iterator Find(uint64_t address);
   Noted Take(Iterator block);
+  void Retire(Iterator block);
   void Enter(Iterator block);
 
   Core& core_;

@@ -121,9 +121,8 @@ struct Block {
   bool moving = false;       // Inside realloc or mremap: its address means nothing.
   bool pool = false;         // An allocator's mapping, whose free parts still hold old bytes.
   bool writes_file = false;  // A shared mapping of a file: a copy into it is a save.
-  bool changed : 1 = false;  // It began as a copy and was then changed.
-  bool was_copied : 1 = false;
-  bool saved : 1 = false;  // It was copied into a file's mapping, so it is the original of that.
+  bool changed = false;      // It began as a copy and was then changed.
+  bool saved = false;        // It was copied into a file's mapping, so it is the original of that.
 
   StackId filled_by{};          // The last call that was seen to write it.
   ProgramTime counted_until{};  // When a verdict last counted it as a copy.

@@ -100,7 +100,6 @@ void Provenance::Copied(CopyEdge edge, DType type, const Shape& shape) {
   const bool reads_all = !edge.layout || edge.layout->SourceBytes() == edge.from.size();
   if (edge.source->file != nullptr && reads_all) files_.Touched(*edge.source, edge.from);
   InheritOrigins(edge, origins);
-  edge.source->was_copied = true;
   edge.source->saved |= block.writes_file;
   block.filled_by = edge.stack;
   edge.since = edge.opened = context_.clock.Now();
