@@ -23,6 +23,8 @@ int Context::Open(const std::string& host) {
   foreign_high_water = 0;  // A forked child has a mark of its own.
   later_file_bytes = 0;
   governor = NewGovernor();
+  constexpr Nanoseconds kOldestAtFork = 5 * kSecond;
+  if (opened.IsSet()) age_at_fork_ = std::min(AgeAt(clock.Now()), kOldestAtFork);
   opened = clock.Now();
   const recording::Header header{.pid = platform::ProcessId(),
                                  .parent_pid = platform::ParentProcessId(),

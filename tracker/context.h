@@ -35,6 +35,10 @@ struct Context {
   // --snapshot-budget off forbids snapshots, and counts of small objects.
   bool MayWalkObjects() const { return !options.snapshot_budget.IsOff(); }
 
+  // What timed work is spaced by. A loader's workers come anew in each epoch, so a forked child
+  // starts at its parent's age, up to a limit.
+  Nanoseconds AgeAt(ProgramTime now) const { return now.Since(opened) + age_at_fork_; }
+
   recording::Options options;
   Machine& machine;
   recording::Writer writer;
@@ -59,6 +63,7 @@ struct Context {
   recording::Governor NewGovernor();
 
   absl::flat_hash_map<std::string, std::string> notes_;
+  Nanoseconds age_at_fork_ = 0;
 };
 
 }  // namespace whoholds::tracker

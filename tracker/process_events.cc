@@ -60,7 +60,7 @@ void Tracker::AfterEvent() {
   if (core_->context.scratch.IsInUse()) core_->context.scratch.End();
   core_->routine.TakeStack();
   if (core_->logs->job.IsPollDue()) core_->routine.EnterAll();
-  core_->logs->job.Poll();
+  core_->logs->job.Poll(core_->stacks.IsImporting());
   // The check goes through every block, so a large table is checked only now and then.
   WHOHOLDS_ASSERT((blocks().all().size() > 256 && !std::has_single_bit(totals().blocks_seen)) ||
                   FindBrokenInvariant().empty());

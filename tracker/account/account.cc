@@ -47,7 +47,7 @@ uint64_t Account::Tolerance(const State& state) const {
 
 void Account::AfterReading(const PeakMeter::Reading& reading) {
   const ProgramTime now = context_.clock.Recent();
-  const Nanoseconds pause = std::max(kLasting, now.Since(context_.opened) / kPartsOfRun);
+  const Nanoseconds pause = std::max(kLasting, context_.AgeAt(now) / kPartsOfRun);
   const bool is_time =
       now >= tallied_at_ + (pages_ == Pages::kAll ? pause : kSlowerInChild * pause);
   const uint64_t private_bytes = reading.memory.private_bytes;

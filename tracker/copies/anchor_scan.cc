@@ -22,6 +22,16 @@ constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
 constexpr int kMostAnchorTries = 32;  // For one anchor.
+constexpr uint64_t kBytesPerAnchor = 128 * kKiB;
+constexpr uint64_t kMostAnchorsOfCopy = 32;
+
+// Most scans find nothing, so a third of the sources' chunks come first. Those miss all of 32
+// anchors twice in a million times.
+enum class Chunks : uint8_t { kFirstThird, kRest };
+
+Chunks ChunksOf(uint64_t address) {
+  return ((address * 0x9e3779b97f4a7c15U) >> 32) % 3 == 0 ? Chunks::kFirstThird : Chunks::kRest;
+}
 
 struct Anchor {
   Place place;
@@ -63,7 +73,8 @@ class Scanner {
   std::span<const Anchor> anchors() const { return anchors_; }
 
   void AddAnchors(Block& copy) {
-    const uint64_t count = std::clamp<uint64_t>(copy.size / (128 * kKiB), 4, 32);
+    const uint64_t count = std::clamp<uint64_t>(copy.size / kBytesPerAnchor, 4, kMostAnchorsOfCopy);
+    const size_t earlier = anchors_.size();
     const uint64_t step = copy.size / count;
     Dice dice(static_cast<uint64_t>(copy.id));
     for (uint64_t i = 0; i < count; ++i) {
@@ -81,15 +92,34 @@ class Scanner {
       }
       anchors_.push_back(std::move(anchor));
     }
+    const size_t added = anchors_.size() - earlier;
+    has_sparse_copy_ |= added > 0 && 4 * added < 3 * count;
   }
 
-  void Scan(Block& source, Range offsets) {
+  // After the first third.
+  bool MayFindMore() const {
+    return has_sparse_copy_ || std::ranges::any_of(anchors_, [](const Anchor& anchor) {
+             return anchor.found_in_part || std::ranges::any_of(anchor.found, [&](Place place) {
+                      return CanBeOriginalOf(*place.block, *anchor.place.block);
+                    });
+           });
+  }
+  // Oldest first, whichever chunks they were in.
+  void SortPlaces() {
+    for (Anchor& anchor : anchors_)
+      std::ranges::sort(anchor.found, {},
+                        [](Place place) { return std::pair(place.block->id, place.offset); });
+  }
+
+  void Scan(Block& source, Range offsets, Chunks chunks) {
     for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
       const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
       const platform::Residency pages = reader_.ResidencyOf(source, part);
       for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kScanChunk) {
         const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kScanChunk)));
-        if (!pages.Covers(chunk) || !reader_.Read(source, {&chunk, 1}, buffer_.data())) continue;
+        if (ChunksOf(chunk.begin) != chunks || !pages.Covers(chunk) ||
+            !reader_.Read(source, {&chunk, 1}, buffer_.data()))
+          continue;
         for (uint64_t i = 0; i + kAnchorKeySize <= chunk.size(); i += kStride) {
           const uint64_t key = KeyAt(&buffer_[i]);
           if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {&source, at + i});
@@ -122,6 +152,7 @@ class Scanner {
 
   MemoryReader& reader_;
   std::vector<Anchor> anchors_;
+  bool has_sparse_copy_ = false;  // Much of it is blank, so it has too few anchors.
   KeyFilter filter_;
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
   std::vector<uint32_t> next_;
@@ -198,7 +229,8 @@ std::vector<CopyEdge> Explain(MemoryReader& reader, std::span<const Anchor> anch
 }  // namespace
 
 size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
-                      const std::vector<Block*>& sources, uint64_t min_size, AddEdge add) {
+                      const std::vector<Block*>& sources, const recording::Options& options,
+                      AddEdge add) {
   Scanner scanner(reader);
   size_t taken = 0;
   while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
@@ -207,17 +239,24 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
   const BlockId youngest = std::ranges::max(scanner.anchors(), {}, [](const Anchor& anchor) {
                              return anchor.place.block->id;
                            }).place.block->id;
-  for (Block* source : sources) {
-    if (source->file == nullptr && source->id > youngest) continue;
-    if (!source->IsMapping()) scanner.Scan(*source, source->Whole());
-    for (const Range piece : source->links().pieces) scanner.Scan(*source, piece);
-  }
+  const auto scan = [&](Chunks chunks) {
+    for (Block* source : sources) {
+      if (source->file == nullptr && source->id > youngest) continue;
+      if (!source->IsMapping()) scanner.Scan(*source, source->Whole(), chunks);
+      for (const Range piece : source->links().pieces) scanner.Scan(*source, piece, chunks);
+    }
+  };
+  scan(Chunks::kFirstThird);
+  if (options.min_finding >= kMostAnchorsOfCopy * kBytesPerAnchor && !scanner.MayFindMore())
+    return taken;
+  scan(Chunks::kRest);
+  scanner.SortPlaces();
 
   std::vector<CopyEdge> gathered;
   for (auto rest = scanner.anchors(); !rest.empty();) {
     const auto count = std::ranges::count(rest, rest[0].place.block,
                                           [](const Anchor& anchor) { return anchor.place.block; });
-    std::ranges::move(Explain(reader, rest.first(count), min_size, add),
+    std::ranges::move(Explain(reader, rest.first(count), options.min_size, add),
                       std::back_inserter(gathered));
     rest = rest.subspan(count);
   }

@@ -4,12 +4,14 @@
 
 #include <vector>
 
+#include "recording/options/options.h"
 #include "tracker/copies/ends_index.h"
 
 namespace whoholds::tracker {
 
 // Takes the copies in order until its table is full, and returns how many it took.
 size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
-                      const std::vector<Block*>& sources, uint64_t min_size, AddEdge add);
+                      const std::vector<Block*>& sources, const recording::Options& options,
+                      AddEdge add);
 
 }  // namespace whoholds::tracker

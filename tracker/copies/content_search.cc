@@ -249,7 +249,7 @@ std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
     if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) break;
     const Task task(context_, std::exchange(job, job.value_or(Job::kUnlikelySearch)));
     const size_t taken =
-        ScanForAnchors(context_.reader, copies, sources, context_.options.min_size,
+        ScanForAnchors(context_.reader, copies, sources, context_.options,
                        [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); });
     copies.erase(copies.begin(), copies.begin() + static_cast<ptrdiff_t>(taken));
   }

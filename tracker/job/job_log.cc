@@ -17,7 +17,7 @@ void JobLog::OnRemoved(const Block& block) {
   segments_.OnRemoved(block);
 }
 
-void JobLog::Poll() {
+void JobLog::Poll(bool is_importing) {
   const ProgramTime now = context_.clock.Recent();
   const Nanoseconds age = now.Since(context_.opened);
   if (now >= next_rank_reading_) {
@@ -27,7 +27,7 @@ void JobLog::Poll() {
   if (now < next_poll_) return fingerprints_.HashNewLoads();
   next_poll_ = now + std::clamp(age / 16, kLasting, 5 * kSecond);
   fingerprints_.HashAll(Job::kRepeatedFingerprints);
-  groups_.CheckGrowth();
+  if (!is_importing) groups_.CheckGrowth();
 }
 
 void JobLog::OnSleep() {

@@ -23,7 +23,7 @@ class JobLog {
   void OnRemoved(const Block& block);
 
   // After every event. It does something only now and then.
-  void Poll();
+  void Poll(bool is_importing);
   bool IsPollDue() { return context_.clock.Recent() >= next_poll_; }
   void OnSleep();
   void OnEnd();

@@ -87,8 +87,7 @@ PeakMeter::Due PeakMeter::DueByTime() {
   }
   const ProgramTime now = context_.clock.Recent();
   // A chart of the run so far needs no more points than this.
-  const Nanoseconds interval =
-      std::clamp(now.Since(context_.opened) / 50, kSampleInterval, kSecond);
+  const Nanoseconds interval = std::clamp(context_.AgeAt(now) / 50, kSampleInterval, kSecond);
   if (now < sampled_at_ + interval) return Due::kNo;
   sampled_at_ = now;
   return context_.governor.Allows(Job::kTimeline) ? Due::kForTimeline : Due::kNo;

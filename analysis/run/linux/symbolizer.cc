@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <span>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "recording/known_libraries.h"
 
@@ -17,6 +18,8 @@ namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kLongestName = 300;
+constexpr uint64_t kBucket = 256 * kKiB;
+constexpr uint64_t kLargestFunction = 64 * kMiB;
 
 struct Free {
   void operator()(void* block) const { std::free(block); }  // NOLINT(*-no-malloc)
@@ -101,7 +104,8 @@ class Symbolizer::Image {
     const char* name;
   };
 
-  // libdw's own look-up is linear, and torch has hundreds of thousands of symbols.
+  // libdw's own look-up is linear, and torch has hundreds of thousands of symbols. Few are asked
+  // for, so sorting them all would not pay either.
   void IndexSymbols() {
     const int count = dwfl_module_getsymtab(module_);
     for (int i = 1; i < count; ++i) {
@@ -109,18 +113,16 @@ class Symbolizer::Image {
       GElf_Addr address = 0;
       const char* name =
           dwfl_module_getsym_info(module_, i, &symbol, &address, nullptr, nullptr, nullptr);
-      if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0) {
-        symbols_.push_back({Range::Of(address, symbol.st_size), name});
-      }
+      if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+      const Range range = Range::Of(address, std::min<uint64_t>(symbol.st_size, kLargestFunction));
+      for (uint64_t at = RoundDown(range.begin, kBucket); at < range.end; at += kBucket)
+        symbols_[at].push_back({range, name});
     }
-    std::ranges::sort(symbols_, {}, [](const Symbol& symbol) { return symbol.range.begin; });
   }
 
-  std::string FunctionAt(uint64_t address) const {
-    const auto next = std::ranges::upper_bound(symbols_, address, {},
-                                               [](const Symbol& s) { return s.range.begin; });
-    if (next != symbols_.begin() && std::prev(next)->range.Contains(address)) {
-      return Demangle(std::prev(next)->name);
+  std::string FunctionAt(uint64_t address) {
+    for (const Symbol& symbol : symbols_[RoundDown(address, kBucket)]) {
+      if (symbol.range.Contains(address)) return Demangle(symbol.name);
     }
     return absl::StrCat("0x", absl::Hex(address));
   }
@@ -167,7 +169,7 @@ class Symbolizer::Image {
   std::string path_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
-  std::vector<Symbol> symbols_;
+  absl::flat_hash_map<uint64_t, std::vector<Symbol>> symbols_;  // By bucket of addresses.
   std::map<std::pair<uint64_t, bool>, std::vector<Frame>> frames_;
 };
 
