@@ -151,6 +151,8 @@ inline constexpr uint64_t kTimeToFreeMiBOfObjects = kSecond / 2000;
 inline constexpr uint64_t kFewestTurns = 8;
 // A holder that is seen to keep this share of what grew along with it is taken to keep it all.
 inline constexpr Share kHeldOfOwner{1, 6};
+// Blocks that live for less than this share of a growth are not what piles up.
+inline constexpr Share kLifeOfReplaced{1, 4};
 // A snapshot shows the holder of a pile if it sees this share of it.
 inline constexpr Share kSeenOfPile{1, 8};
 // A buffer is rebuilt at each step if its stack allocated this many times what it held at once. One

@@ -11,6 +11,12 @@ from pathlib import Path
 from tools import MIB, OURS, SIZES, UNWATCHED, WORKLOADS, commands, compiled, fastest, in_turn, option_parser
 
 IMPORT = "import time; began = time.perf_counter(); import torch; print(f'seconds={time.perf_counter() - began}')"
+STEPS = """
+import collections, sys
+recent, batch = collections.deque(maxlen=64), bytearray(128 << 10)
+for step in range(int(sys.argv[1])):
+    recent.append((bytes(batch), bytearray(64 << 10), [str(step)] * 100))
+"""
 TRAIN = WORKLOADS / "train.py"
 
 
@@ -59,6 +65,15 @@ def block_memory(options: argparse.Namespace, folder: Path) -> bool:
     return verdict("its memory for each live block", f"{each:.0f} bytes", "200 bytes", each <= 200)
 
 
+def many_steps(options: argparse.Namespace, _: Path) -> bool:
+    def most_memory(steps: int) -> float:
+        program = commands(options, [options.python, "-c", STEPS, str(steps)])[OURS]
+        return in_turn({OURS: program}, 1)[OURS][0].shim_bytes / MIB
+
+    early, late = most_memory(100_000), most_memory(1_000_000)
+    return verdict("the same after 10^5 and 10^6 steps", f"{early:.1f} and {late:.1f} MiB", "+1 MiB", late < early + 1)
+
+
 def verify_full(options: argparse.Namespace, folder: Path) -> bool:
     tools = commands(options, [compiled(SIZES / "compare.c", folder)], "--verify", "full")
     runs = in_turn({name: tools[name] for name in (UNWATCHED, OURS)}, options.rounds)
@@ -76,6 +91,7 @@ def main() -> int:
         "import": import_torch,
         "reports": small_run,
         "memory": block_memory,
+        "steps": many_steps,
         "verify": verify_full,
     }
     with tempfile.TemporaryDirectory() as folder:

@@ -66,7 +66,9 @@ def run_pair(
         if runners[1].has_failed or (report.exists() and recorded_nothing(report)):
             return None
     without, with_tool = (parts_of(runner.marks) for runner in runners)
-    return {part: Times(with_tool[part].wall / own.wall, with_tool[part].cpu / own.cpu) for part, own in without.items()}
+    return {
+        part: Times(with_tool[part].wall / own.wall, with_tool[part].cpu / own.cpu) for part, own in without.items()
+    }
 
 
 def compare(name: str, program: list[str], options: argparse.Namespace) -> dict[str, dict[str, Ratio]]:

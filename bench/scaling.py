@@ -16,6 +16,8 @@ from tools import MIB, OURS, SIZES, UNWATCHED, Run, commands, compiled, fastest,
 
 COUNTS = {
     "blocks": (100_000, 1_000_000),
+    "small_mallocs": (5_000_000, 50_000_000),
+    "objects": (1_000_000, 10_000_000),
     "tensors": (1_000, 10_000),
     "threads": (100, 1_000),
     "processes": (6, 64),
@@ -27,7 +29,9 @@ MOST_GROWTH = 2
 def measure_size(options: argparse.Namespace, name: str, count: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         source = SIZES / f"{name}.py"
-        program = [options.python, str(source)] if source.exists() else [compiled(source.with_suffix(".c"), Path(folder))]
+        program = (
+            [options.python, str(source)] if source.exists() else [compiled(source.with_suffix(".c"), Path(folder))]
+        )
         if name == "checkpoint":
             program.append(f"{folder}/model.safetensors")
             subprocess.run([*program, str(count)], check=True)
@@ -38,7 +42,7 @@ def measure_size(options: argparse.Namespace, name: str, count: int) -> Run:
     ratios = ", ".join(f"{tool} {run.seconds / plain.seconds:.2f}x" for tool, run in runs.items())
     found = sum(finding["bytes"] for finding in ours.report["findings"] if finding["level"] == "confirmed")
     print(
-        f"{name:11}{count:>10,} {plain.seconds:6.2f} s; {ratios}; library {ours.shim_bytes / MIB:.1f} MiB; "
+        f"{name:14}{count:>10,} {plain.seconds:6.2f} s; {ratios}; library {ours.shim_bytes / MIB:.1f} MiB; "
         f"confirmed {found / MIB:.0f} MiB",
         flush=True,
     )
@@ -51,7 +55,7 @@ def main() -> int:
         if re.search(options.only, name):
             small, large = measure_size(options, name, few), measure_size(options, name, many)
             time, memory = large.seconds / small.seconds, large.shim_bytes / small.shim_bytes
-            print(f"{'':22}growth: time {time * few / many:.2f}, memory {memory * few / many:.2f}", flush=True)
+            print(f"{'':25}growth: time {time * few / many:.2f}, memory {memory * few / many:.2f}", flush=True)
             linear &= max(time, memory) * few / many <= MOST_GROWTH
     return 0 if linear else 1
 

@@ -56,7 +56,17 @@ def commands(options: argparse.Namespace, program: list[str], *flags: str) -> di
     if options.no_peers:
         return found
     if program[0] == options.python and measure([options.python, "-c", "import memray"]):
-        found["memray"] = [options.python, "-m", "memray", "run", "-q", "--follow-fork", "-o", "{out}/bin", *program[1:]]
+        found["memray"] = [
+            options.python,
+            "-m",
+            "memray",
+            "run",
+            "-q",
+            "--follow-fork",
+            "-o",
+            "{out}/bin",
+            *program[1:],
+        ]
     if shutil.which("heaptrack"):
         found["heaptrack"] = ["heaptrack", "-o", "{out}/run", *program]
     return found

@@ -1,28 +1,41 @@
 #!/usr/bin/env python3
-"""Measures what `whoholds top` costs a program that is watched already."""
+"""Measures what `whoholds top` costs a program that is watched already. Exits 1 if that is 1% or more.
+
+The view is stopped and continued in short turns, and the program's speed is compared between the two kinds of turn. The
+view does a whole run's work in its half of the time, so the program really loses about half as much.
+"""
 
 import argparse
+import bisect
+import json
 import os
 import pty
-import statistics
+import random
+import re
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 
-# Each does steps for as many seconds as a line of its input says. It prints their mean time, and the same with
-# each step divided by the median of its nearest ones. That leaves the pauses, without the drift of the machine.
+from pairs import Ratio
+from tools import option_parser
+
+LIMIT = 1.01
+# A few steps each.
+TURN_S = {"training": 0.05, "objects": 0.005}
+ROUND_S = 5
+WARM_UP_S = 3
+# Does steps until its input ends, and then prints when each step did.
 LOOP = """
-import statistics, sys, time
-for line in sys.stdin:
-    marks = [time.perf_counter()]
-    while marks[-1] < marks[0] + float(line):
-        step()
-        marks.append(time.perf_counter())
-    steps = [end - begin for begin, end in zip(marks, marks[1:])]
-    level = [each / statistics.median(steps[max(i - 2, 0) : i + 3]) for i, each in enumerate(steps)]
-    print(statistics.mean(steps), statistics.mean(level), flush=True)
+import json, select, sys, time
+print(flush=True)
+ends = []
+while not select.select([sys.stdin], [], [], 0)[0]:
+    step()
+    ends.append(time.monotonic())
+print(json.dumps(ends))
 """
 PROGRAMS = {
     "training": """
@@ -38,7 +51,7 @@ def step():
     "objects": """
 import collections, json
 text = json.dumps([{"user": str(number)} for number in range(2000)])
-recent = collections.deque(maxlen=100)
+recent = collections.deque(maxlen=10)
 def step():
     recent.append(json.loads(text))
 """,
@@ -54,53 +67,60 @@ def drain(terminal: int) -> None:
             pass
 
 
-def time_steps(program: subprocess.Popen[str], seconds: float) -> list[float]:
-    assert program.stdin is not None and program.stdout is not None
-    print(seconds, file=program.stdin, flush=True)
-    return [float(word) for word in program.stdout.readline().split()]
+def take_turns(top: subprocess.Popen[bytes], seconds: float) -> list[tuple[bool, float, float]]:
+    """Whether the view ran in each turn, and when that began and ended."""
+    turns = []
+    for _ in range(round(ROUND_S / seconds / 2)):
+        for runs in random.sample((True, False), 2):
+            top.send_signal(signal.SIGCONT if runs else signal.SIGSTOP)
+            began = time.monotonic()
+            time.sleep(seconds)
+            turns.append((runs, began, time.monotonic()))
+    top.send_signal(signal.SIGCONT)
+    return turns
 
 
-def time_steps_under_top(program: subprocess.Popen[str], options: argparse.Namespace, folder: str) -> list[float]:
-    ours, theirs = pty.openpty()
-    environment = {**os.environ, "TERM": "xterm"}
-    with subprocess.Popen([options.whoholds, "top", folder], stdin=theirs, stdout=theirs, env=environment) as top:
-        os.close(theirs)
-        threading.Thread(target=drain, args=(ours,)).start()
-        time.sleep(0.3)
-        times = time_steps(program, options.seconds)
-        assert top.poll() is None, "top has ended by itself"
-        top.terminate()
-    return times
+def slowdown(turns: list[tuple[bool, float, float]], ends: list[float]) -> float:
+    def steps_until(moment: float) -> float:
+        done = bisect.bisect(ends, moment)
+        return done + (moment - ends[done - 1]) / (ends[done] - ends[done - 1])
+
+    def speed(with_view: bool) -> float:
+        spans = [(began, ended) for runs, began, ended in turns if runs == with_view]
+        return sum(steps_until(end) - steps_until(begin) for begin, end in spans) / sum(b - a for a, b in spans)
+
+    return speed(False) / speed(True)
 
 
-def measure(name: str, options: argparse.Namespace, folder: str) -> None:
+def measure(name: str, options: argparse.Namespace, folder: str) -> Ratio:
     command = [options.whoholds, "run", "-qfo", folder, "--", options.python, "-c", PROGRAMS[name] + LOOP]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
-        time_steps(program, options.seconds)
-        ratios = []
-        for pair in range(options.pairs):
-            times = {
-                shown: time_steps_under_top(program, options, folder) if shown else time_steps(program, options.seconds)
-                for shown in (pair % 2 == 0, pair % 2 == 1)
-            }
-            ratios.append([with_top / without for with_top, without in zip(times[True], times[False], strict=True)])
-    for clock, values in zip(("time", "pauses"), zip(*ratios, strict=True), strict=True):
-        # Student's t is within 3% of this from 8 pairs on.
-        margin = (1.96 + 2.7 / (len(values) - 1)) * statistics.stdev(values) / len(values) ** 0.5
-        print(f"{name:9} {clock:6} {statistics.mean(values):.3f}x +- {margin:.3f}")
+        assert program.stdout is not None
+        program.stdout.readline()
+        ours, theirs = pty.openpty()
+        environment = {**os.environ, "TERM": "xterm"}
+        with subprocess.Popen([options.whoholds, "top", folder], stdin=theirs, stdout=theirs, env=environment) as top:
+            os.close(theirs)
+            threading.Thread(target=drain, args=(ours,)).start()
+            time.sleep(WARM_UP_S)
+            rounds = [take_turns(top, TURN_S[name]) for _ in range(options.rounds)]
+            assert top.poll() is None, "top has ended by itself"
+            top.terminate()
+        time.sleep(1)
+        ends = json.loads(program.communicate()[0])
+    return Ratio.of([slowdown(turns, ends) for turns in rounds])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--whoholds", default="whoholds")
-    parser.add_argument("--python", default=sys.executable)
-    parser.add_argument("--pairs", type=int, default=10)
-    parser.add_argument("--seconds", type=float, default=3)
-    options = parser.parse_args()
+def main() -> int:
+    options, met = option_parser(__doc__, rounds=16).parse_args(), True
     for name in PROGRAMS:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(name, options, folder)
+        if re.search(options.only, name):
+            with tempfile.TemporaryDirectory() as folder:
+                ratio = measure(name, options, folder)
+            print(f"{name:9} {ratio}", flush=True)
+            met &= ratio.mean < LIMIT
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -179,7 +179,6 @@ std::vector<Suspect> JudgeSnapshot(Run& run, const Recording& image, const Heap&
     const Trail& trail = trails[block->node];
     const bool piles_up = piling_lines.contains(run.LineOf({&image, block->stack}).Key());
     bool confirmed = trail.cause == Cause::kTraceback || IsKeptByNotebook(*trail.cause) ||
-
                      (trail.cause == Cause::kCacheKey && trail.cache);
     if (trail.cause == Cause::kHook) {
       // A hook may well need one tensor of its own.

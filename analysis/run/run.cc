@@ -21,7 +21,8 @@ std::string FullPathOf(const Recording& image, const std::string& file) {
 
 }  // namespace
 
-Run::Run(std::span<const Recording> recordings) : all_(recordings) {
+Run::Run(std::span<const Recording> recordings, std::shared_ptr<Symbolizer> symbolizer)
+    : all_(recordings), symbolizer_(std::move(symbolizer)) {
   progress.snapshots = progress.snapshots_done = progress.stacks_done = 0;
   progress.stage = Progress::Stage::kAnalysing;
   for (const Recording& recording : recordings) {
@@ -255,7 +256,7 @@ std::vector<Frame> Run::NativeFrames(const Recording& image, recording::NativeFr
   const bool is_interpreter = known::IsInterpreter(module->path);
   if (!with_libraries && !is_interpreter && IsLibraryModule(module->path))
     return {{.module = module->path}};
-  return symbolizer_.Resolve(*module, frame.address, !is_interpreter);
+  return symbolizer_->Resolve(*module, frame.address, !is_interpreter);
 }
 
 Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) const {

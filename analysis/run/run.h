@@ -4,6 +4,7 @@
 #include <compare>
 #include <deque>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <tuple>
@@ -50,7 +51,9 @@ struct StackRef {
 
 class Run {
  public:
-  explicit Run(std::span<const Recording> recordings);
+  // Whoever analyses a run again and again can keep the symbols.
+  explicit Run(std::span<const Recording> recordings,
+               std::shared_ptr<Symbolizer> symbolizer = std::make_shared<Symbolizer>());
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();
@@ -133,7 +136,7 @@ class Run {
   std::map<const Recording*, Annotations> annotations_;
   std::map<const Recording*, Ownership> ownerships_;
   UserCode user_code_;
-  Symbolizer symbolizer_;
+  std::shared_ptr<Symbolizer> symbolizer_;
   Sources sources_{*this};
   const Recording* asker_ = nullptr;
   bool counts_minor_findings_ = false;

@@ -75,9 +75,7 @@ std::vector<BlindSpot> BlindToGpus(const analysis::Report& report, bool expects_
 
 int ApplyGates(const analysis::Report& report, const recording::Options& options) {
   constexpr size_t kMostLines = 8;
-  uint64_t confirmed = 0;
-  for (const analysis::Finding& finding : report.findings)
-    confirmed += finding.level == analysis::Level::kConfirmed ? finding.bytes : 0;
+  const uint64_t confirmed = ConfirmedBytes(report);
   const analysis::Device none;
   const analysis::Device& gpu =
       report.devices.empty()
@@ -117,6 +115,13 @@ int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,
   return Judge({{"--fail-over", fail_over, diff.comparison.added_bytes, after.blind_spots,
                  "Confirmed findings grew by"},
                 rise});
+}
+
+uint64_t ConfirmedBytes(const analysis::Report& report) {
+  uint64_t bytes = 0;
+  for (const analysis::Finding& finding : report.findings)
+    bytes += finding.level == analysis::Level::kConfirmed ? finding.bytes : 0;
+  return bytes;
 }
 
 }  // namespace whoholds::cli

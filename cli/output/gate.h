@@ -17,4 +17,7 @@ int ApplyGates(const analysis::Report& report, const recording::Options& options
 int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,
                std::optional<uint64_t> fail_rise, bool has_shown_rows);
 
+// What --fail-over counts.
+uint64_t ConfirmedBytes(const analysis::Report& report);
+
 }  // namespace whoholds::cli

@@ -19,6 +19,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/output/conclusion.h"
+#include "cli/output/gate.h"
 #include "cli/output/kept_lines.h"
 #include "cli/output/output_folder.h"
 #include "cli/system.h"
@@ -123,8 +124,7 @@ Answer AnswerWith(const analysis::Report& report, uint64_t suppressed) {
   Answer answer{.count = report.findings.size(),
                 .text = report::RenderFindings(report.findings),
                 .json = report::RenderJson(report, suppressed)};
-  for (const analysis::Finding& finding : report.findings)
-    answer.bytes += finding.level == analysis::Level::kConfirmed ? finding.bytes : 0;
+  answer.bytes = ConfirmedBytes(report);
   return answer;
 }
 

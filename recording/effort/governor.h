@@ -17,8 +17,9 @@ namespace whoholds::recording {
 // many times as long as it last took, and so keeps to a small share of one core.
 enum class Chore : uint16_t {
   kUrgentSweep = 4,
-  kLiveView = 8,
+  kLiveChange = 8,
   kWarning = 20,
+  kLiveView = 50,
   kPoll = 100,
   kSweep = 100,
   kPruning = 200,

@@ -19,6 +19,7 @@ import queue
 import runpy
 import sys
 import threading
+import time
 import weakref
 
 from scenarios import MIB, main, sleep, work
@@ -313,6 +314,22 @@ def clean_threads_that_come_and_go():
         thread.start()
     for thread in threads:
         sleep()
+        thread.join()
+
+
+def clean_threads_that_start_one_by_one():
+    def churn():
+        while not stop.is_set():
+            data = [Box(data=bytearray(2 * MIB)) for _ in range(2)]
+            time.sleep(0.005)
+
+    stop = threading.Event()
+    threads = [threading.Thread(target=churn) for _ in range(10)]
+    for thread in threads:
+        thread.start()
+        sleep()
+    stop.set()
+    for thread in threads:
         thread.join()
 
 

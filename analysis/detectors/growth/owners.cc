@@ -72,12 +72,34 @@ bool HasMostOf(const Heap& heap, const GraphEdge& root,
   return lead > 0;
 }
 
+// Each is replaced in turn, and only the threads that have one become more.
+bool AreShortLived(const std::vector<const HeldBlock*>& blocks, ProgramPeriod growth) {
+  const auto brief = std::ranges::count_if(blocks, [&](const HeldBlock* block) {
+    return block->died.IsSet() &&
+           block->died.Since(block->born) < policy::kLifeOfReplaced.Of(growth.length());
+  });
+  return 2 * static_cast<size_t>(brief) > blocks.size();
+}
+
+bool IsOneOfSeveral(const Heap& heap, const GraphEdge& root) {
+  return Dominators(heap).FreedByDropping(root) == 0;
+}
+
+// In the middle of a statement, the interpreter's own stack refers to the container too.
+bool WasAloneIn(const Heap* earlier, std::string_view variable) {
+  return earlier != nullptr &&
+         std::ranges::any_of(earlier->From(Heap::kRoot), [&](const GraphEdge* root) {
+           return earlier->LabelOf(*root) == variable && !IsOneOfSeveral(*earlier, *root);
+         });
+}
+
 }  // namespace
 
 std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::StackId stack,
                                    ProgramPeriod growth) {
   // The last snapshot while it grew, or else the first after.
   const Heap* best = nullptr;
+  const Heap* at_rest = nullptr;  // The last before it that was taken at a sleep.
   std::vector<const HeldBlock*> blocks;
   bool was_looked_for = false;
   bool was_seen_early = false;
@@ -92,8 +114,10 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
     }
     was_seen_early |= time < LateIn(growth) && !held.empty();
     // Of a pile that only a library's global leads to, most snapshots see just the newest.
-    if (!held.empty() && held.size() + 1 >= blocks.size())
+    if (!held.empty() && held.size() + 1 >= blocks.size()) {
+      if (best != nullptr && best->record().moment == Moment::kSleep) at_rest = best;
       std::tie(best, blocks) = std::pair(&heap, std::move(held));
+    }
     const auto site =
         std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
     if (best != nullptr && site != image.allocation_sites.end() &&
@@ -109,7 +133,9 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
               .resettable = Resettable(*best, path),
               .is_from_file = (block.fate & recording::kFromFile) != 0,
               .count = blocks.size()};
-  owner.is_one_of_several = Dominators(*best).FreedByDropping(*path[0]) == 0;
+  owner.is_one_of_several = IsOneOfSeveral(*best, *path[0]) &&
+                            !WasAloneIn(best->record().moment != Moment::kSleep ? at_rest : nullptr,
+                                        best->LabelOf(*path[0]));
   owner.can_be_queue = HasMostOf(*best, *path[0], blocks) &&
                        (owner.is_one_of_several || !IsOfWorkerThread(owner.Variable()));
   owner.items = std::vector<std::string>(absl::StrSplit(owner.path, " -> ")).back();
@@ -126,6 +152,8 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
       std::ranges::any_of(
           path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
       (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path)) ||
+      (!owner.is_rebuilt && IsOfWorkerThread(owner.Variable()) && !owner.can_be_queue &&
+       AreShortLived(blocks, growth)) ||
       (is_output_or_of_layers &&
        IsRenewedByForward(run, {&image, stack}, blocks, {growth.begin, best->record().time}));
   owner.is_rightful |= was_looked_for && !was_seen_early && path[0]->kind == EdgeKind::kUserRoot;

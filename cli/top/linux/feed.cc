@@ -6,13 +6,13 @@
 #include "absl/time/clock.h"
 #include "analysis/account/account.h"
 #include "analysis/gpu/devices.h"
+#include "analysis/run/trees.h"
 #include "analysis/suppressions.h"
 #include "cli/attach/linux/wishes.h"
 #include "cli/output/conclusion.h"
 #include "cli/processes.h"
 #include "cli/system.h"
 #include "recording/effort/governor.h"
-#include "recording/format/tree_format.h"
 #include "report/account_words.h"
 #include "report/wording.h"
 
@@ -34,10 +34,6 @@ void AddRows(const std::string& pool, std::vector<analysis::AccountRow> account,
   }
 }
 
-uint64_t ResidentBytes(const Target& process) {
-  return std::strtoull(process.Status("VmRSS").c_str(), nullptr, 10) * kKiB;
-}
-
 // Of another user's process, all that can be told is that it runs.
 bool IsWriting(const Target& process, const std::filesystem::path& recording) {
   if (!process.Mappings().ok()) return process.IsRunning();
@@ -47,20 +43,10 @@ bool IsWriting(const Target& process, const std::filesystem::path& recording) {
 
 // How far the launcher's saved readings of the whole tree go.
 double SecondsMeasured(const analysis::Run& run) {
-  for (const recording::Recording& file : run.all()) {
-    for (const auto& [tree, tail] : file.All<recording::TreeRecord>())
-      return static_cast<double>(tree.last_poll.Since(tree.started)) / 1e9;
-  }
-  return 0;
-}
-
-size_t CountUnseenChildren(const LiveView& view) {
-  size_t count = 0;
-  for (const LiveView::Member& process : view.processes) {
-    for (const pid_t child : Target(static_cast<pid_t>(process.pid)).Children())
-      count += std::ranges::count(view.processes, child, &LiveView::Member::pid) == 0 ? 1 : 0;
-  }
-  return count;
+  const analysis::Trees trees(run);
+  if (trees.launched().empty()) return 0;
+  const recording::TreeRecord& tree = trees.launched()[0]->record;
+  return static_cast<double>(tree.last_poll.Since(tree.started)) / 1e9;
 }
 
 LiveView::Pool PoolOfHost(const analysis::Report& report) {
@@ -73,9 +59,11 @@ LiveView::Pool PoolOfHost(const analysis::Report& report) {
 }  // namespace
 
 absl::StatusOr<LiveView> Feed::Look() {
+  const uint64_t began = ThreadTime();
+  looked_at_ = absl::Now();
   Evidence evidence;
   if (absl::Status status = Gather(folder_, evidence); !status.ok()) return status;
-  analysis::Run recorded(evidence.recordings);
+  analysis::Run recorded(evidence.recordings, symbolizer_);
   if (recorded.images().empty()) {
     if (!evidence.gaps.empty()) return absl::DataLossError(evidence.gaps[0].why);
     return absl::NotFoundError(folder_.string() + " holds no recording (*.whoholds)");
@@ -88,20 +76,55 @@ absl::StatusOr<LiveView> Feed::Look() {
   if (const auto rules = analysis::ParseSuppressions(run.suppressions); rules.ok())
     analysis::Suppress(*rules, report.findings);
 
-  LiveView view;
+  Analyse(recorded, std::move(report));
+  family_ = Family();
+  if (run.attached && family_.size() > running_.size()) {
+    view_.notice = absl::StrCat("Not shown: ", family_.size() - running_.size(),
+                                " of its children. For all, start it under whoholds run.");
+  }
+  cost_before_ = std::exchange(cost_, ThreadTime() - began);
+  return Glance();
+}
+
+void Feed::Analyse(analysis::Run& recorded, analysis::Report report) {
+  Accounts accounts = FindRunning(recorded, report);
+  started_ = recorded.images()[0]->header.started;
+  LiveView& view = view_ = {};
   view.command = report::DescribeCommand(report.command);
   view.seconds = report.timeline.empty() ? 0 : report.timeline.back().seconds;
+  view.is_running = !running_.empty();
   view.findings = std::move(report.findings);
   view.pools = {PoolOfHost(report)};
+  if (!ram_) {
+    LiveView::Pool earlier = view.pools[0];
+    const double measured = running_.size() > 1 ? SecondsMeasured(recorded) : view.seconds;
+    std::erase_if(earlier.course, [&](const auto& point) { return point.first > measured; });
+    ram_.emplace(std::move(earlier));
+  }
+  if (!view.is_running) accounts[""] = report.account;
+  for (const analysis::Device& device : report.devices) {
+    LiveView::Pool& pool = view.pools.emplace_back(
+        LiveView::Pool{device.name, device.last, device.peak, device.course});
+    if (view.is_running && !pool.course.empty()) pool.course.back().second = device.last;
+    if (!view.is_running) accounts[device.name] = device.account;
+  }
+  for (auto& [pool, account] : accounts) AddRows(pool, std::move(account), view);
+  std::ranges::stable_sort(view.rows, std::greater(), &LiveView::Row::bytes);
+  if (view.is_running) AddRates(view.rows);
+  const uint64_t least = view.rows.empty() ? 0 : view.rows[0].bytes / kSmallestRow;
+  std::erase_if(view.rows, [&](const LiveView::Row& row) { return row.bytes < least; });
+}
+
+// Returns their present accounts.
+Feed::Accounts Feed::FindRunning(analysis::Run& recorded, const analysis::Report& report) {
+  Accounts accounts;
   running_.clear();
-  std::map<std::string, std::vector<analysis::AccountRow>> accounts;  // By GPU, and "" for the RAM.
   for (size_t i = 0; i < recorded.images().size(); ++i) {
     const recording::Recording& image = *recorded.images()[i];
     if (image.header.ending != recording::Ending::kUnknown || image.host != HostName()) continue;
     const Target process(static_cast<pid_t>(image.header.pid));
     if (!IsWriting(process, image.path)) continue;
-    running_.push_back({process, image.path});
-    view.processes.push_back({report.processes[i].label, process.pid(), ResidentBytes(process)});
+    running_.push_back({process, image.path, report.processes[i].label});
     const auto add = [&](const std::string& pool, std::vector<analysis::AccountRow> rows) {
       for (analysis::AccountRow& row : rows) {
         // A fork's parent has rows for what they share.
@@ -118,61 +141,41 @@ absl::StatusOr<LiveView> Feed::Look() {
     for (analysis::Device& device : analysis::PresentDevices(recorded, image))
       add(device.name, std::move(device.account));
   }
-  view.is_running = !running_.empty();
-  if (view.is_running) {
-    view.seconds =
-        static_cast<double>(MonotonicNow().Since(recorded.images()[0]->header.started)) / 1e9;
-    LiveView::Pool& host = view.pools[0];
-    if (course_.empty()) {
-      course_ = host.course;
-      if (running_.size() > 1)
-        std::erase_if(course_,
-                      [&](const auto& each) { return each.first > SecondsMeasured(recorded); });
-    }
-    course_.emplace_back(view.seconds, host.now = MeasureRam(view));
-    host.course = course_;
-    if (const size_t unseen = CountUnseenChildren(view); run.attached && unseen > 0)
-      view.notice = absl::StrCat("Not shown: ", unseen,
-                                 " of its children. For all, start it under whoholds run.");
-    host.peak = std::max(host.peak, host.now);
-  } else {
-    accounts[""] = report.account;
+  return accounts;
+}
+
+LiveView Feed::Glance() {
+  LiveView view = view_;
+  for (const Running& each : running_) {
+    if (const auto now = ReadResidency(each.process.pid()))
+      view.processes.push_back({each.label, each.process.pid(), recording::Sum(now->rss)});
   }
-  for (const analysis::Device& device : report.devices) {
-    LiveView::Pool& pool = view.pools.emplace_back(
-        LiveView::Pool{device.name, device.last, device.peak, device.course});
-    if (view.is_running && !pool.course.empty()) pool.course.back().second = device.last;
-    if (!view.is_running) accounts[device.name] = device.account;
-  }
-  for (auto& [pool, account] : accounts) AddRows(pool, std::move(account), view);
-  std::ranges::stable_sort(view.rows, std::greater(), &LiveView::Row::bytes);
+  if (view.processes.empty() || !ram_) return view;
+  view.seconds = static_cast<double>(MonotonicNow().Since(started_)) / 1e9;
+  view.pools[0] = ram_->Add(view.seconds, view.pools[0].peak, view.processes);
   std::ranges::stable_sort(view.processes, std::greater(), &LiveView::Member::resident);
-  if (view.is_running) AddRates(view.rows);
-  const uint64_t least = view.rows.empty() ? 0 : view.rows[0].bytes / kSmallestRow;
-  std::erase_if(view.rows, [&](const LiveView::Row& row) { return row.bytes < least; });
   return view;
 }
 
-// Asking for PSS holds a process up, so that is done seldom, and RSS does in between.
-uint64_t Feed::MeasureRam(const LiveView& view) {
-  uint64_t resident = 0;
-  std::vector<int64_t> pids;
-  for (const LiveView::Member& process : view.processes) {
-    resident += process.resident;
-    pids.push_back(process.pid);
+bool Feed::IsLookDueWithin(absl::Duration time) const {
+  const auto chore =
+      Family() == family_ ? recording::Chore::kLiveView : recording::Chore::kLiveChange;
+  // The first look at a library also reads its symbols.
+  const uint64_t wait = WaitAfter(chore, std::min(cost_, cost_before_));
+  return absl::Now() + time >= looked_at_ + absl::Nanoseconds(wait);
+}
+
+std::vector<pid_t> Feed::Family() const {
+  std::vector<pid_t> family;
+  for (const Running& each : running_) {
+    if (each.process.IsRunning()) family.push_back(each.process.pid());
   }
-  if (pids.size() == 1) return resident;
-  if (std::exchange(overlap_of_, pids) != pids || absl::Now() >= overlap_until_) {
-    const uint64_t began = ThreadTime();
-    overlap_ = 0;
-    for (const LiveView::Member& process : view.processes) {
-      if (const auto shares = ReadShares(static_cast<Pid>(process.pid)))
-        overlap_ += SaturatingSub(process.resident, recording::Sum(shares->pss));
+  for (const Running& each : running_) {
+    for (const pid_t child : each.process.Children()) {
+      if (std::ranges::count(family, child) == 0) family.push_back(child);
     }
-    overlap_until_ =
-        absl::Now() + absl::Nanoseconds(WaitAfter(recording::Chore::kSaving, ThreadTime() - began));
   }
-  return SaturatingSub(resident, overlap_);
+  return family;
 }
 
 // Since the earliest look that had the row. Bytes that are given a holder late make a new row, and

@@ -4,12 +4,16 @@
 #include <deque>
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "analysis/run/run.h"
 #include "cli/attach/linux/target.h"
+#include "cli/top/linux/ram_meter.h"
 #include "report/text/live_screen.h"
 
 namespace whoholds::cli {
@@ -18,7 +22,12 @@ class Feed {
  public:
   explicit Feed(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  // Analyses the recordings anew.
   absl::StatusOr<report::LiveView> Look();
+  // The last look, with the time and the RAM of this moment. It costs next to nothing.
+  report::LiveView Glance();
+  // Looks are spaced by what they cost, and more closely once processes have come or gone.
+  bool IsLookDueWithin(absl::Duration time) const;
   // Asks the processes for new accounts, as often as those are cheap for them.
   void Prompt();
   // Of each running process. Returns a line for the reader.
@@ -28,25 +37,36 @@ class Feed {
   struct Running {
     Target process;
     std::filesystem::path recording;
+    std::string label;
   };
   struct Sizes {
     absl::Time time;
     std::map<std::string, uint64_t> by_row;
   };
 
-  uint64_t MeasureRam(const report::LiveView& view);
+  using Accounts =
+      std::map<std::string, std::vector<analysis::AccountRow>>;  // By GPU; "" is the RAM.
+
+  void Analyse(analysis::Run& recorded, analysis::Report report);
+  Accounts FindRunning(analysis::Run& recorded, const analysis::Report& report);
+  // The processes that still run, and then their other children.
+  std::vector<pid_t> Family() const;
   void AddRates(std::vector<report::LiveView::Row>& rows);
 
   std::filesystem::path folder_;
   std::vector<Running> running_;
   std::map<std::filesystem::path, absl::Time> prompted_until_;
   std::deque<Sizes> earlier_;
-  // The run's own timeline is saved too seldom to go on with, so that is only its start.
-  std::vector<std::pair<double, uint64_t>> course_;
-  // What the sum of RSS counts more than once, and of which processes.
-  uint64_t overlap_ = 0;
-  std::vector<int64_t> overlap_of_;
-  absl::Time overlap_until_;
+  std::shared_ptr<analysis::Symbolizer> symbolizer_ = std::make_shared<analysis::Symbolizer>();
+  std::optional<RamMeter> ram_;
+
+  // Of the last look.
+  report::LiveView view_;
+  recording::MachineTime started_;
+  std::vector<pid_t> family_;
+  absl::Time looked_at_;
+  uint64_t cost_ = 0;
+  uint64_t cost_before_ = 0;
 };
 
 }  // namespace whoholds::cli

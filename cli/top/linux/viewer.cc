@@ -54,31 +54,34 @@ class Reader {
   }
 
   void Loop() {
-    constexpr std::chrono::nanoseconds kShortestWait = std::chrono::seconds(1);
+    constexpr absl::Duration kBetweenGlances = absl::Seconds(1);
     constexpr int kLowestPriority = 19;
     setpriority(PRIO_PROCESS, 0, kLowestPriority);  // On Linux, that is of this thread alone.
-    for (std::chrono::nanoseconds wait = kShortestWait;;) {
-      feed_.Prompt();
+    for (;;) {
+      const bool is_look_due = feed_.IsLookDueWithin(kBetweenGlances);
+      if (is_look_due) feed_.Prompt();
       std::unique_lock lock(mutex_);
-      wake_.wait_for(lock, wait, [&] { return has_quit_ || wants_snapshot_; });
+      wake_.wait_for(lock, absl::ToChronoSeconds(kBetweenGlances),
+                     [&] { return has_quit_ || wants_snapshot_; });
       if (has_quit_) return;
       const bool takes_snapshots = std::exchange(wants_snapshot_, false);
       lock.unlock();
-      const uint64_t began = ThreadTime();
-      Refresh(takes_snapshots ? feed_.TakeSnapshots() : "");
-      wait = std::max(kShortestWait, std::chrono::nanoseconds(WaitAfter(recording::Chore::kLiveView,
-                                                                        ThreadTime() - began)));
+      if (is_look_due || takes_snapshots)
+        notice_ = Look(takes_snapshots ? feed_.TakeSnapshots() : "");
+      Publish(feed_.Glance(), notice_);
     }
   }
 
-  void Refresh(const std::string& notice) try {
-    const absl::StatusOr<LiveView> next = feed_.Look();
-    Publish(next.value_or(*view()), next.ok() ? notice : std::string(next.status().message()));
+  // Returns what to tell the reader.
+  std::string Look(const std::string& notice) try {
+    const absl::Status status = feed_.Look().status();
+    return status.ok() ? notice : std::string(status.message());
   } catch (const std::exception& error) {
-    Publish(*view(), absl::StrCat("cannot analyse the recordings: ", error.what()));
+    return absl::StrCat("cannot analyse the recordings: ", error.what());
   }
 
   Feed& feed_;
+  std::string notice_;  // Of the last look.
   std::mutex mutex_;
   std::condition_variable wake_;
   std::shared_ptr<const LiveView> view_;

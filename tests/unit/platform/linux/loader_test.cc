@@ -114,6 +114,47 @@ TEST(UnwinderTest, PassesThroughLibcAndOnToTheStart) {
   EXPECT_FALSE(unwound.in_signal_handler);
 }
 
+struct Recalls {
+  Unwinder unwinder;
+  int count = 0;
+};
+
+[[gnu::noinline]] void CompareWithFreshWalk(Recalls& recalls) {
+  RunExclusive([&](const Entry& entry) {
+    std::array<uint64_t, 64> fresh{};
+    std::array<uint64_t, 64> known{};
+    const size_t depth = Unwinder().Unwind(entry.caller, fresh).depth;
+    std::optional<Unwinder::Result> result = recalls.unwinder.Recall(entry.caller, known);
+    recalls.count += result ? 1 : 0;
+    if (!result) result = recalls.unwinder.Unwind(entry.caller, known);
+    EXPECT_TRUE(
+        std::ranges::equal(std::span(known).first(result->depth), std::span(fresh).first(depth)));
+  });
+}
+
+TEST(UnwinderTest, RecallsALoopsStacksAndNoticesWhenTheyChange) {
+  ASSERT_TRUE(InitExclusive());
+  static Recalls recalls;
+  // Both call back from libc.
+  const std::array<void (*)(), 2> ways = {
+      [] {
+        dl_iterate_phdr(
+            [](dl_phdr_info*, size_t, void*) { return CompareWithFreshWalk(recalls), 1; }, nullptr);
+      },
+      [] {
+        std::array<int, 2> pair{};
+        qsort(pair.data(), pair.size(), sizeof(int),
+              [](const void*, const void*) { return CompareWithFreshWalk(recalls), 0; });
+      }};
+  const auto run = [&](int steps, int period) {
+    recalls.count = 0;
+    for (int step = 0; step < steps; ++step) ways[step / period % 2]();
+    return recalls.count;
+  };
+  EXPECT_GE(run(100, 1), 90);
+  EXPECT_GE(run(100, 7), 90);
+}
+
 TEST(UnwinderTest, StopsAtASignalsHandler) {
   ASSERT_TRUE(InitExclusive());
   const auto previous = std::signal(SIGUSR1, [](int) { UnwindHere(); });
