@@ -62,8 +62,8 @@ def run_pair(
         take_turns(runners[::order], turn)
         if runners[0].has_failed:
             sys.exit(f"it fails unwatched: {' '.join(plain)}")
-        report = Path(out, "run/report.json")
-        if runners[1].has_failed or (report.exists() and recorded_nothing(report)):
+        is_ours = watched[1:2] == ["run"]
+        if runners[1].has_failed or (is_ours and recorded_nothing(Path(out, "run/report.json"))):
             return None
     without, with_tool = (parts_of(runner.marks) for runner in runners)
     return {

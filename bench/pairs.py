@@ -1,7 +1,8 @@
 """Compares two commands on a machine whose speed drifts, by letting them take short turns.
 
 One runs, with all its processes, while the other is stopped. So both meet the same machine. To whoholds it looks half
-as fast as it is, and whatever whoholds does by the clock counts twice: a ratio errs on the high side.
+as fast as it is, and whatever whoholds does by the clock counts twice, which raises a ratio. Time spent
+asleep counts half, so the method is for programs that compute.
 """
 
 import os
@@ -83,6 +84,10 @@ class Runner:
             self.has_failed = status != 0
             self.marks.append(Times(self.seconds, usage.ru_utime + usage.ru_stime))
 
+    def abandon(self) -> None:
+        if self._process is not None and not self.has_ended:
+            os.killpg(self._process.pid, signal.SIGKILL)
+
     def _read_marks(self, output: int, turn_began: float) -> bool:
         """False at the end of the output."""
         text = os.read(output, 65536)
@@ -96,8 +101,11 @@ class Runner:
 
 def take_turns(runners: Sequence[Runner], seconds: float) -> None:
     """One that reaches a mark waits there for the others."""
-    while running := [runner for runner in runners if not runner.has_ended]:
-        section = min(len(runner.marks) for runner in running)
-        behind = [runner for runner in running if len(runner.marks) == section]
-        for runner in behind:
-            runner.take_turn(seconds)
+    try:
+        while running := [runner for runner in runners if not runner.has_ended]:
+            section = min(len(runner.marks) for runner in running)
+            for runner in [runner for runner in running if len(runner.marks) == section]:
+                runner.take_turn(seconds)
+    finally:
+        for runner in runners:
+            runner.abandon()

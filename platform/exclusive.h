@@ -41,7 +41,7 @@ bool InitExclusive();
 // shim's heap. After any outcome but kDone and kSkipped, no `work` runs again.
 Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work, Signals signals = Signals::kHeld);
 
-// Whether RunExclusive makes a system call even when it need not wait.
+// Whether RunExclusive would now make a system call, to hold signals or to wait.
 bool EntryMakesCalls();
 
 // Hooks pass over what this thread does in `work`, as they do inside RunExclusive.

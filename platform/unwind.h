@@ -78,8 +78,8 @@ class Unwinder {
   absl::node_hash_map<uint64_t, Rule> rules_;
   Rule* innermost_ = nullptr;
 
-  // A loop passes through the same stacks in the same order. So each is kept under its depth and
-  // the stack that came before it.
+  // A loop passes through the same stacks in the same order. So each is kept under its stack
+  // pointer and the stack that came before it.
   absl::flat_hash_map<uint64_t, Trace> traces_;
   size_t traced_words_ = 0;
   uint64_t last_hash_ = 0;

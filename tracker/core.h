@@ -65,7 +65,7 @@ struct Core {
   void ReleaseSample(uint64_t address);
 
   Place Locate(uint64_t address) {
-    routine.Enter(address);
+    routine.Enter(Range::Of(address, 1));
     return blocks.Locate(address);
   }
   // Whatever is still on record there was released by a call that no hook saw.

@@ -13,7 +13,7 @@ namespace whoholds::tracker {
 
 void Tracker::OnAllocate(Range addresses, Allocator allocator) {
   Core& core = *core_;
-  core.routine.Enter(addresses.begin);
+  core.routine.Enter(addresses);
   // An allocator that is built on another reports the same block again.
   if (Block* inner = core.blocks.HeapBlockAt(addresses.begin);
       inner != nullptr && inner->allocator < allocator && inner->size >= addresses.size()) {

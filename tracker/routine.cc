@@ -46,7 +46,7 @@ bool Routine::Allocate(Range addresses, Allocator allocator) {
 bool Routine::Free(uint64_t address) {
   const auto block = Find(address);
   if (block == noted_.end() || block->addresses.begin != address ||
-      (block->is_copy && core_.context.clock.Now() >= block->born + kLasting) ||
+      core_.context.clock.Now() >= block->born + kLasting ||
       !core_.logs->meter.ReleaseWithoutAsking(block->addresses.size())) {
     return false;
   }
@@ -80,8 +80,10 @@ bool Routine::Drop(uint64_t address) {
   return true;
 }
 
-void Routine::Enter(uint64_t address) {
-  if (const auto block = Find(address); block != noted_.end()) Enter(block);
+void Routine::Enter(Range addresses) {
+  for (size_t i = noted_.size(); i-- > 0;) {
+    if (noted_[i].addresses.Overlaps(addresses)) Enter(noted_.begin() + static_cast<ptrdiff_t>(i));
+  }
 }
 
 void Routine::EnterLasting() {

@@ -2,9 +2,10 @@
 //
 // A stack is routine once it has made and freed its blocks for some rounds, never held more than
 // before, and never held enough for a finding. Its next blocks are only noted in a short list, and
-// most are freed there. One that lasts, or that anybody is about to look at, is entered in the
-// tracker's tables with the stack, id and time of its birth. So all that is lost is a copy into
-// such a block, and a stack whose copies last, or lead to ones that do, is not routine.
+// most are freed there. One is entered in the tracker's tables, with the stack, id and time of its
+// birth, before anybody looks at it, and at the first full event after it has lasted. So all that
+// is lost is a copy into such a block. A stack whose copies last, or lead to ones that do, is not
+// routine.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +23,8 @@ class Routine {
  public:
   explicit Routine(Core& core);
 
-  // The shortcuts. Each returns false if the tracker must hear of the event. They make no system
-  // call and allocate nothing.
+  // The shortcuts. Each returns false if the tracker must hear of the event. They allocate nothing,
+  // and ask the system only for the time and, once, the thread's id.
   bool Allocate(Range addresses, Allocator allocator);
   bool Free(uint64_t address);
   bool CopyInto(uint64_t address);
@@ -38,8 +39,8 @@ class Routine {
   // That block is freed, and the account has heard of its fall. False if it is no longer noted.
   bool Drop(uint64_t address);
 
-  // Each moves noted blocks to the tables: the one around that address, the old ones, or all.
-  void Enter(uint64_t address);
+  // Each moves noted blocks to the tables: those at these addresses, the old ones, or all.
+  void Enter(Range addresses);
   void EnterLasting();
   void EnterAll();
 

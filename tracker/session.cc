@@ -115,7 +115,7 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
       signals);
 }
 
-// A shortcut makes no system call, so it need not ask about filters first, unless entering does.
+// Asking about filters is a system call, which would double the cost of a shortcut.
 void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
                     absl::FunctionRef<void(Tracker&)> event) {
   const bool asks_first = platform::EntryMakesCalls() || platform::IsFilterDue();

@@ -34,17 +34,31 @@ std::vector<const Object*> ListModules() {
   return listed;
 }
 
+std::string NameOfLastModule() {
+  const Object* modules = py.PyImport_GetModuleDict();
+  const Object* last = nullptr;
+  const Object* value = nullptr;
+  auto position = static_cast<int64_t>(SaturatingSub(LengthOf(modules), 1));
+  for (const Object* name = nullptr; py.PyDict_Next(modules, &position, &name, &value) != 0;)
+    last = name;
+  return last != nullptr && Is(last, kTextFamily) ? TextOf(last, Modules::Named::kLongestName) : "";
+}
+
 }  // namespace
 
 const Modules& Modules::Now() {
   struct Known {
     Modules modules;
     std::vector<const Object*> listed;
+    std::string last_name;
     absl::flat_hash_set<std::pair<const Object*, const Object*>> installed;  // Name and module.
   };
   static Known& known = *new Known;  // Hooks run after every destructor.
   std::vector<const Object*> listed = ListModules();
-  if (listed == known.listed) return known.modules;
+  // A module that replaces the last one may get both of its addresses.
+  std::string last_name = NameOfLastModule();
+  if (listed == known.listed && last_name == known.last_name) return known.modules;
+  known.last_name = std::move(last_name);
   known.listed = std::move(listed);
   if (known.installed.size() > known.listed.size()) known.installed.clear();
 

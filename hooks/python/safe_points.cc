@@ -31,6 +31,7 @@ constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
 // follow. So a second one is deferred by about 500 of the interpreter's checks, during which the
 // pending call renews itself. The interpreter runs 32 pending calls at each check.
 constexpr int kCallsToDefer = 32 * 500;
+constexpr int kCallsPerReading = 16;  // Of the clock, meanwhile.
 // A count that came too early is repeated after so many calls. The last is for a deep way back from
 // a library, and the first for a program that ends before that.
 constexpr std::array kCallsToRecounts = {32 * 2, 32 * 12, 32 * 100};
@@ -173,9 +174,9 @@ void DoRequestedWork() {
   if (worth_watching && !has_teardown_callback) RegisterAtExit();
 }
 
-void TakeDeferredSnapshotIfDue() {
+void TakeDeferredSnapshotIfDue(bool reads_clock) {
   // A long gap between two calls was a wait of some kind, and nothing has moved since it began.
-  const bool waited = platform::Now() >= last_call + tracker::kLasting;
+  const bool waited = reads_clock && platform::Now() >= last_call + tracker::kLasting;
   deferred_calls = waited ? 0 : deferred_calls - 1;
   if (deferred_calls > 0) return;
   Observe([&](Tracker& t) {
@@ -196,7 +197,8 @@ void RecountIfDue() {
 }
 
 int PendingCall(void* /*unused*/) {
-  const bool has_work = call_has_work.exchange(false);
+  const bool has_work = call_has_work && call_has_work.exchange(false);
+  const bool reads_clock = has_work || deferred_calls % kCallsPerReading == 0;
   if (py.PyErr_Occurred() == nullptr && state == State::kReady) Start();
   if (state != State::kWatching || !IsRunning() || IsCollecting() ||
       py.PyErr_Occurred() != nullptr) {
@@ -205,10 +207,10 @@ int PendingCall(void* /*unused*/) {
   } else if (has_work) {
     DoRequestedWork();
   } else {
-    if (deferred_calls > 0) TakeDeferredSnapshotIfDue();
+    if (deferred_calls > 0) TakeDeferredSnapshotIfDue(reads_clock);
     RecountIfDue();
   }
-  last_call = platform::Now();
+  if (reads_clock) last_call = platform::Now();
   const bool has_more = deferred_calls > 0 || calls_since_count < kCallsToRecounts.back();
   requested_at = has_more ? last_call : 0;
   if (has_more) RequestCall();

@@ -154,9 +154,9 @@ std::optional<uint64_t> Search::ReadReferents(const Object* object, uint64_t pos
                                             RoleOf(at, EdgeKind::kReference, true)});
                         return ++taken < most;
                       });
-  // Passing a reference costs least, then looking at its target, then following it.
   if (position == 0 && reading.is_finished && reading.position >= kFewestInPart && taken == 0)
     barren_.insert(object);
+  // Passing a reference costs least, then looking at its target, then following it.
   if (reading.position > kFreeReferences)
     work_.items += (position / 16) + ((reading.position - position) / 4) + (taken / 2);
   return reading.is_finished ? std::nullopt : std::optional(reading.position);

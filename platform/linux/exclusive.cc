@@ -232,7 +232,10 @@ bool InitExclusive() {
   return failure.load();
 }
 
-bool EntryMakesCalls() { return MustHoldSignals(); }
+bool EntryMakesCalls() {
+  return MustHoldSignals() || process == nullptr ||
+         process->lock.load(std::memory_order_relaxed) != 0;
+}
 
 void AwaitExclusive() {
   const SignalsHeld held;

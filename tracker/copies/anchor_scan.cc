@@ -25,8 +25,9 @@ constexpr int kMostAnchorTries = 32;  // For one anchor.
 constexpr uint64_t kBytesPerAnchor = 128 * kKiB;
 constexpr uint64_t kMostAnchorsOfCopy = 32;
 
-// Most scans find nothing, so a third of the sources' chunks come first. Those miss all of 32
-// anchors twice in a million times.
+// Most scans find nothing, so a third of the sources' chunks come first. If a finding's worth of a
+// copy has this many anchors, those chunks miss them all once in 16,000 times.
+constexpr uint64_t kAnchorsForShortScan = 24;
 enum class Chunks : uint8_t { kFirstThird, kRest };
 
 Chunks ChunksOf(uint64_t address) {
@@ -67,7 +68,8 @@ class KeyFilter {
 
 class Scanner {
  public:
-  explicit Scanner(MemoryReader& reader) : reader_(reader) {}
+  Scanner(MemoryReader& reader, uint64_t min_finding)
+      : reader_(reader), min_finding_(min_finding) {}
 
   bool full() const { return anchors_.size() >= kMostAnchors; }
   std::span<const Anchor> anchors() const { return anchors_; }
@@ -93,7 +95,7 @@ class Scanner {
       anchors_.push_back(std::move(anchor));
     }
     const size_t added = anchors_.size() - earlier;
-    has_sparse_copy_ |= added > 0 && 4 * added < 3 * count;
+    has_sparse_copy_ |= added > 0 && min_finding_ / (copy.size / added + 1) < kAnchorsForShortScan;
   }
 
   // After the first third.
@@ -151,8 +153,9 @@ class Scanner {
   }
 
   MemoryReader& reader_;
+  uint64_t min_finding_;
   std::vector<Anchor> anchors_;
-  bool has_sparse_copy_ = false;  // Much of it is blank, so it has too few anchors.
+  bool has_sparse_copy_ = false;  // It is too large, or too blank, for a short scan.
   KeyFilter filter_;
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
   std::vector<uint32_t> next_;
@@ -231,7 +234,7 @@ std::vector<CopyEdge> Explain(MemoryReader& reader, std::span<const Anchor> anch
 size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
                       const std::vector<Block*>& sources, const recording::Options& options,
                       AddEdge add) {
-  Scanner scanner(reader);
+  Scanner scanner(reader, options.min_finding);
   size_t taken = 0;
   while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
     scanner.AddAnchors(*copies[taken++]);
@@ -247,8 +250,7 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
     }
   };
   scan(Chunks::kFirstThird);
-  if (options.min_finding >= kMostAnchorsOfCopy * kBytesPerAnchor && !scanner.MayFindMore())
-    return taken;
+  if (!scanner.MayFindMore()) return taken;
   scan(Chunks::kRest);
   scanner.SortPlaces();
 

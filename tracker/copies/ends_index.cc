@@ -18,6 +18,8 @@ constexpr uint64_t kKeySize = 128;
 constexpr uint64_t kLargestHeader = 4 * kKiB;
 constexpr uint64_t kCastProbe = 32;  // Elements.
 constexpr int kMostTries = 2048;     // Of one size, for one block.
+// Tables of small numbers all look alike at their ends, and each look at the rest takes many reads.
+constexpr int kMostCastsCompared = 16;
 
 constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16, DType::kI64,
                                    DType::kI32, DType::kI16, DType::kU16, DType::kU8,   DType::kI8};
@@ -141,6 +143,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
     if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
   }
 
+  int compared = 0;
   std::optional<Start> start(std::in_place);
   if (!reader_.ReadResident({copy.segment.block, 0}, *start)) start.reset();
   for (const DType to : kCastTypes) {
@@ -156,7 +159,10 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
         continue;
       const Range sizes = Range::Of(size / SizeOf(to) * SizeOf(from), kLargestHeader);
       const auto cast = [&](const Entry& source) {
-        return MatchCast(source, from, copy, start, to);
+        const bool is_worth_reading =
+            compared < kMostCastsCompared && MayBeCast(source, from, copy, start, to);
+        compared += is_worth_reading ? 1 : 0;
+        return is_worth_reading ? MatchCast(source, from, copy, to) : std::nullopt;
       };
       if (auto edge = first_match(sizes, cast)) return edge;
     }
@@ -165,24 +171,27 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
 }
 
 // The source may begin with a header, so the two are lined up at their ends.
-std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
-                                             const std::optional<Start>& start, DType to) const {
-  const uint64_t end = source.segment.offsets.end;
+bool EndsIndex::MayBeCast(const Entry& source, DType from, const Ends& copy,
+                          const std::optional<Start>& start, DType to) {
   const uint64_t elements = copy.segment.offsets.size() / SizeOf(to);
   const uint64_t header = source.segment.offsets.size() - (elements * SizeOf(from));
   // Many buffers end in zeros, so the start has to rule those out.
   if (start && header <= kKeyAt && header % SizeOf(from) == 0) {
     const uint64_t cast_end = (kKeyAt + source.start.size() - header) / SizeOf(from) * SizeOf(to);
-    if (!EndsInCastOf(from, source.start, to, std::span(*start).first(cast_end)))
-      return std::nullopt;
+    if (!EndsInCastOf(from, source.start, to, std::span(*start).first(cast_end))) return false;
   }
-  if (!EndsInCastOf(from, source.tail, to, copy.tail)) return std::nullopt;
+  return EndsInCastOf(from, source.tail, to, copy.tail);
+}
+
+std::optional<CopyEdge> EndsIndex::MatchCast(const Entry& source, DType from, const Ends& copy,
+                                             DType to) const {
+  const uint64_t end = source.segment.offsets.end;
   std::array<char, kEndSize> tail{};
   if (!reader_.ReadResident({source.segment.block, end - kEndSize}, tail) ||
       !EndsInCastOf(from, tail, to, copy.tail)) {
     return std::nullopt;
   }
-  const Layout layout = Layout::Cast(from, to, elements);
+  const Layout layout = Layout::Cast(from, to, copy.segment.offsets.size() / SizeOf(to));
   CopyEdge edge =
       ContentEdge({source.segment.block, {end - layout.SourceSpan(), end}}, copy.segment);
   edge.layout = layout;

@@ -44,8 +44,11 @@ class EndsIndex {
   };
 
   std::optional<Ends> ReadEnds(Segment segment) const;
+  // The first reads nothing.
+  static bool MayBeCast(const Entry& source, DType from, const Ends& copy,
+                        const std::optional<Start>& start, DType to);
   std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
-                                    const std::optional<Start>& start, DType to) const;
+                                    DType to) const;
   void Add(Segment segment);
   bool MatchConcatenation(Block& copy, AddEdge add) const;
   std::optional<CopyEdge> MatchConversion(const Ends& copy, uint64_t& tried) const;

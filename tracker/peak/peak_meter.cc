@@ -112,11 +112,14 @@ uint64_t PeakMeter::VacantBytes() {
     if (taken + (range.size() / 8) >= range.size()) continue;
     const auto mappings = blocks_.MappingsIn(range);
     const bool remapped =
-        platform::ModuleAt(range.begin) ||
+        platform::ModuleAt(range.begin) || platform::ModuleAt(range.end - kLargestPadding - 1) ||
         std::ranges::any_of(mappings, [](const auto& part) { return !part.value.block->pool; });
     const uint64_t resident = remapped ? 0 : ResidentPrivateBytes(context_.reader, range);
-    if (resident < range.size() / 8) vacated_.Erase(range);
-    if (resident >= range.size() / 8) bytes += SaturatingSub(resident, taken);
+    if (resident < range.size() / 8) {
+      vacated_.Erase(range);
+    } else {
+      bytes += SaturatingSub(resident, taken);
+    }
   }
   return bytes;
 }

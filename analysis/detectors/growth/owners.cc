@@ -81,16 +81,19 @@ bool AreShortLived(const std::vector<const HeldBlock*>& blocks, ProgramPeriod gr
   return 2 * static_cast<size_t>(brief) > blocks.size();
 }
 
-bool IsOneOfSeveral(const Heap& heap, const GraphEdge& root) {
-  return Dominators(heap).FreedByDropping(root) == 0;
-}
-
-// In the middle of a statement, the interpreter's own stack refers to the container too.
-bool WasAloneIn(const Heap* earlier, std::string_view variable) {
-  return earlier != nullptr &&
-         std::ranges::any_of(earlier->From(Heap::kRoot), [&](const GraphEdge* root) {
-           return earlier->LabelOf(*root) == variable && !IsOneOfSeveral(*earlier, *root);
-         });
+// In the middle of a statement, the interpreter's own stack refers to the container too, which
+// shows as a reference that nothing explains. A snapshot at a sleep tells the two apart.
+bool IsOneOfSeveral(const Heap& heap, const GraphEdge& root, const Heap* at_sleep) {
+  if (Dominators(heap).FreedByDropping(root) > 0) return false;
+  const auto is_unexplained = [&](const GraphEdge* other) {
+    return other != &root && other->to == root.to && other->kind == EdgeKind::kNativeRoot;
+  };
+  if (at_sleep == nullptr || std::ranges::none_of(heap.From(Heap::kRoot), is_unexplained))
+    return true;
+  const auto roots = at_sleep->From(Heap::kRoot);
+  const auto same = std::ranges::find(
+      roots, heap.LabelOf(root), [&](const GraphEdge* each) { return at_sleep->LabelOf(*each); });
+  return same == roots.end() || Dominators(*at_sleep).FreedByDropping(**same) == 0;
 }
 
 }  // namespace
@@ -99,7 +102,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
                                    ProgramPeriod growth) {
   // The last snapshot while it grew, or else the first after.
   const Heap* best = nullptr;
-  const Heap* at_rest = nullptr;  // The last before it that was taken at a sleep.
+  const Heap* at_sleep = nullptr;  // The last such that was the best.
   std::vector<const HeldBlock*> blocks;
   bool was_looked_for = false;
   bool was_seen_early = false;
@@ -115,14 +118,14 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
     was_seen_early |= time < LateIn(growth) && !held.empty();
     // Of a pile that only a library's global leads to, most snapshots see just the newest.
     if (!held.empty() && held.size() + 1 >= blocks.size()) {
-      if (best != nullptr && best->record().moment == Moment::kSleep) at_rest = best;
+      if (heap.record().moment == Moment::kSleep) at_sleep = &heap;
       std::tie(best, blocks) = std::pair(&heap, std::move(held));
     }
     const auto site =
         std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
     if (best != nullptr && site != image.allocation_sites.end() &&
         blocks.size() * blocks.back()->size < policy::kSeenOfPile.Of(site->most_at_once)) {
-      best = nullptr;
+      best = at_sleep = nullptr;
       blocks.clear();
     }
   }
@@ -133,11 +136,10 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
               .resettable = Resettable(*best, path),
               .is_from_file = (block.fate & recording::kFromFile) != 0,
               .count = blocks.size()};
-  owner.is_one_of_several = IsOneOfSeveral(*best, *path[0]) &&
-                            !WasAloneIn(best->record().moment != Moment::kSleep ? at_rest : nullptr,
-                                        best->LabelOf(*path[0]));
-  owner.can_be_queue = HasMostOf(*best, *path[0], blocks) &&
-                       (owner.is_one_of_several || !IsOfWorkerThread(owner.Variable()));
+  owner.is_one_of_several = IsOneOfSeveral(*best, *path[0], at_sleep);
+  const bool is_in_one_place = HasMostOf(*best, *path[0], blocks);
+  owner.can_be_queue =
+      is_in_one_place && (owner.is_one_of_several || !IsOfWorkerThread(owner.Variable()));
   owner.items = std::vector<std::string>(absl::StrSplit(owner.path, " -> ")).back();
   const auto site =
       std::ranges::find(image.allocation_sites, stack, &recording::AllocationSiteRecord::stack);
@@ -152,7 +154,7 @@ std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::
       std::ranges::any_of(
           path, [&](const GraphEdge* edge) { return LeadsToRightfulGrowth(*best, *edge); }) ||
       (!owner.is_rebuilt && IsBeingBuilt(run, image, owner.path)) ||
-      (!owner.is_rebuilt && IsOfWorkerThread(owner.Variable()) && !owner.can_be_queue &&
+      (!owner.is_rebuilt && IsOfWorkerThread(owner.Variable()) && !is_in_one_place &&
        AreShortLived(blocks, growth)) ||
       (is_output_or_of_layers &&
        IsRenewedByForward(run, {&image, stack}, blocks, {growth.begin, best->record().time}));

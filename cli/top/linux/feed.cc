@@ -10,6 +10,7 @@
 #include "analysis/suppressions.h"
 #include "cli/attach/linux/wishes.h"
 #include "cli/output/conclusion.h"
+#include "cli/output/output_folder.h"
 #include "cli/processes.h"
 #include "cli/system.h"
 #include "recording/effort/governor.h"
@@ -49,6 +50,11 @@ double SecondsMeasured(const analysis::Run& run) {
   return static_cast<double>(tree.last_poll.Since(tree.started)) / 1e9;
 }
 
+size_t CountRecordings(const std::filesystem::path& folder) {
+  const auto paths = ListRecordings(folder);
+  return paths.ok() ? paths->size() : 0;
+}
+
 LiveView::Pool PoolOfHost(const analysis::Report& report) {
   LiveView::Pool pool{.name = "RAM", .peak = report.peak.HostTotal(), .course = {}};
   for (const analysis::Sample& sample : report.timeline)
@@ -61,6 +67,7 @@ LiveView::Pool PoolOfHost(const analysis::Report& report) {
 absl::StatusOr<LiveView> Feed::Look() {
   const uint64_t began = ThreadTime();
   looked_at_ = absl::Now();
+  const size_t files = CountRecordings(folder_);
   Evidence evidence;
   if (absl::Status status = Gather(folder_, evidence); !status.ok()) return status;
   analysis::Run recorded(evidence.recordings, symbolizer_);
@@ -77,11 +84,11 @@ absl::StatusOr<LiveView> Feed::Look() {
     analysis::Suppress(*rules, report.findings);
 
   Analyse(recorded, std::move(report));
-  family_ = Family();
-  if (run.attached && family_.size() > running_.size()) {
-    view_.notice = absl::StrCat("Not shown: ", family_.size() - running_.size(),
+  if (const size_t unseen = run.attached ? CountUnseenChildren() : 0; unseen > 0) {
+    view_.notice = absl::StrCat("Not shown: ", unseen,
                                 " of its children. For all, start it under whoholds run.");
   }
+  files_ = files;
   cost_before_ = std::exchange(cost_, ThreadTime() - began);
   return Glance();
 }
@@ -158,24 +165,23 @@ LiveView Feed::Glance() {
 }
 
 bool Feed::IsLookDueWithin(absl::Duration time) const {
-  const auto chore =
-      Family() == family_ ? recording::Chore::kLiveView : recording::Chore::kLiveChange;
+  const bool has_changed =
+      CountRecordings(folder_) != files_ ||
+      std::ranges::any_of(running_, [](const Running& each) { return !each.process.IsRunning(); });
+  const auto chore = has_changed ? recording::Chore::kLiveChange : recording::Chore::kLiveView;
   // The first look at a library also reads its symbols.
   const uint64_t wait = WaitAfter(chore, std::min(cost_, cost_before_));
   return absl::Now() + time >= looked_at_ + absl::Nanoseconds(wait);
 }
 
-std::vector<pid_t> Feed::Family() const {
-  std::vector<pid_t> family;
+size_t Feed::CountUnseenChildren() const {
+  const auto pid_of = [](const Running& each) { return each.process.pid(); };
+  size_t count = 0;
   for (const Running& each : running_) {
-    if (each.process.IsRunning()) family.push_back(each.process.pid());
+    for (const pid_t child : each.process.Children())
+      count += std::ranges::count(running_, child, pid_of) == 0 ? 1 : 0;
   }
-  for (const Running& each : running_) {
-    for (const pid_t child : each.process.Children()) {
-      if (std::ranges::count(family, child) == 0) family.push_back(child);
-    }
-  }
-  return family;
+  return count;
 }
 
 // Since the earliest look that had the row. Bytes that are given a holder late make a new row, and

@@ -49,8 +49,7 @@ class Feed {
 
   void Analyse(analysis::Run& recorded, analysis::Report report);
   Accounts FindRunning(analysis::Run& recorded, const analysis::Report& report);
-  // The processes that still run, and then their other children.
-  std::vector<pid_t> Family() const;
+  size_t CountUnseenChildren() const;
   void AddRates(std::vector<report::LiveView::Row>& rows);
 
   std::filesystem::path folder_;
@@ -63,7 +62,7 @@ class Feed {
   // Of the last look.
   report::LiveView view_;
   recording::MachineTime started_;
-  std::vector<pid_t> family_;
+  size_t files_ = 0;
   absl::Time looked_at_;
   uint64_t cost_ = 0;
   uint64_t cost_before_ = 0;

@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/system.h"
-#include "recording/effort/governor.h"
 
 namespace whoholds::cli {
 namespace {
