@@ -17,7 +17,7 @@ from tools import MIB, OURS, SIZES, UNWATCHED, Run, commands, compiled, fastest,
 COUNTS = {
     "blocks": (100_000, 1_000_000),
     "small_mallocs": (5_000_000, 50_000_000),
-    "objects": (1_000_000, 10_000_000),
+    "records": (1_000_000, 10_000_000),
     "tensors": (1_000, 10_000),
     "threads": (100, 1_000),
     "processes": (6, 64),
