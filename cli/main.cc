@@ -18,7 +18,7 @@ namespace whoholds::cli {
 namespace {
 
 constexpr const char* kHelp =
-    R"(whoholds finds the bytes that a program holds twice, and the line to change.
+    R"(whoholds says where a program's memory is, why it grows, and what to change.
 
 Usage:
   whoholds run [OPTIONS] -- PROGRAM [ARG...]   Watch a program and its descendants

@@ -143,7 +143,7 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
     std::fputs(report::RenderSummary(report, suppressed, written.ok() ? page.string() : "").c_str(),
                stderr);
   }
-  return written.ok() ? ApplyGates(report, options) : Fail(written);
+  return written.ok() ? ApplyGates(report, options, as_markdown) : Fail(written);
 }
 
 }  // namespace whoholds::cli

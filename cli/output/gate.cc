@@ -27,7 +27,11 @@ struct Gate {
   std::string explanation{};  // Whole lines.
 };
 
-int Judge(const std::vector<Gate>& gates) {
+// A pull request shows only the standard output.
+int Judge(const std::vector<Gate>& gates, bool as_markdown = false) {
+  const auto add_to_markdown = [&](const std::string& verdict) {
+    if (as_markdown) std::fputs(absl::StrCat("\n**", verdict, ".**\n").c_str(), stdout);
+  };
   bool is_over = false;
   bool is_blind = false;
   for (const Gate& gate : gates) {
@@ -35,6 +39,7 @@ int Judge(const std::vector<Gate>& gates) {
     const std::string option = absl::StrCat(gate.flag, " ", FormatBytes(*gate.limit));
     if (gate.found > *gate.limit) {
       is_over = true;
+      add_to_markdown(absl::StrCat(option, " fails, with ", FormatBytes(gate.found)));
       if (gate.subject.empty()) continue;
       const std::string text = absl::StrCat(
           report::Printable(gate.subject), " ", FormatBytes(gate.found), ", more than ", option,
@@ -47,6 +52,7 @@ int Judge(const std::vector<Gate>& gates) {
     });
     if (spot == gate.blind_spots.end()) continue;
     is_blind = true;
+    add_to_markdown(option + " cannot be checked");
     LogError(absl::StrCat(option, " cannot be checked: ", spot->why));
   }
   return is_over ? kExitFindings : is_blind ? kExitFailure : 0;
@@ -56,6 +62,23 @@ std::vector<BlindSpot> BlindToPeak(const analysis::Report& report) {
   std::vector<BlindSpot> spots = report.blind_spots;
   std::erase_if(spots,
                 [](const auto& each) { return each.hides != analysis::Hidden::kEverything; });
+  return spots;
+}
+
+// Where nobody read PSS, a forked child may have copied any page that it inherited.
+std::vector<BlindSpot> BlindToHostPeak(const analysis::Report& report) {
+  std::vector<BlindSpot> spots = BlindToPeak(report);
+  const auto row = std::ranges::find(report.coverage, "process tree", &analysis::Coverage::what);
+  if (row == report.coverage.end() || row->observed) return spots;
+  uint64_t inherited = 0;
+  for (const analysis::Process& process : report.processes) {
+    const auto parent =
+        std::ranges::find(report.processes, process.parent, &analysis::Process::pid);
+    // Windows, which has a commit charge, has no fork.
+    if (parent != report.processes.end() && !process.commit)
+      inherited += std::min(process.peak.private_bytes, parent->peak.private_bytes);
+  }
+  spots.push_back({.why = row->why, .bytes = inherited});
   return spots;
 }
 
@@ -73,7 +96,8 @@ std::vector<BlindSpot> BlindToGpus(const analysis::Report& report, bool expects_
 
 }  // namespace
 
-int ApplyGates(const analysis::Report& report, const recording::Options& options) {
+int ApplyGates(const analysis::Report& report, const recording::Options& options,
+               bool as_markdown) {
   constexpr size_t kMostLines = 8;
   const uint64_t confirmed = ConfirmedBytes(report);
   const analysis::Device none;
@@ -87,10 +111,11 @@ int ApplyGates(const analysis::Report& report, const recording::Options& options
   };
   return Judge({{"--fail-over", options.fail_over, confirmed, report.blind_spots,
                  options.quiet ? "" : "Confirmed findings add up to"},
-                {"--fail-peak", options.fail_peak, report.peak.HostTotal(), BlindToPeak(report),
+                {"--fail-peak", options.fail_peak, report.peak.HostTotal(), BlindToHostPeak(report),
                  "The peak is", explain(report.account)},
                 {"--fail-gpu-peak", options.fail_gpu_peak, gpu.peak, BlindToGpus(report, true),
-                 "The peak of " + gpu.name + " is", explain(gpu.account)}});
+                 "The peak of " + gpu.name + " is", explain(gpu.account)}},
+               as_markdown);
 }
 
 int ApplyGates(const report::Diff& diff, std::optional<uint64_t> fail_over,

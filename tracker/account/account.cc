@@ -157,7 +157,8 @@ void Account::Tally(const platform::ProcessMemory& memory, bool is_high, Care ca
   course_.Add(shares);
   tallied_at_ = context_.clock.Recent();
   fallen_since_latest_ = 0;
-  private_at_tally_ = memory.private_bytes;
+  // A timed tally does not replace the one at the peak, so it must not put the next of those off.
+  if (is_high || pages_ == Pages::kUnshared) private_at_tally_ = memory.private_bytes;
   if (is_high) KeepAsPeak(std::move(state));
 }
 

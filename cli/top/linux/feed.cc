@@ -188,7 +188,10 @@ size_t Feed::CountUnseenChildren() const {
 // are no growth of it.
 void Feed::AddRates(std::vector<LiveView::Row>& rows) {
   Sizes now{absl::Now(), {}};
-  while (earlier_.size() > 1 && now.time - earlier_[1].time >= kRateOver) earlier_.pop_front();
+  // Only the later half of what has been seen counts, so that the program's start soon drops out.
+  first_look_ = std::min(first_look_, now.time);
+  const absl::Duration span = std::min(kRateOver, (now.time - first_look_) / 2);
+  while (earlier_.size() > 1 && now.time - earlier_[1].time >= span) earlier_.pop_front();
   for (LiveView::Row& row : rows) {
     now.by_row[row.key] = row.bytes;
     const auto first = std::ranges::find_if(

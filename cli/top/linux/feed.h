@@ -56,6 +56,7 @@ class Feed {
   std::vector<Running> running_;
   std::map<std::filesystem::path, absl::Time> prompted_until_;
   std::deque<Sizes> earlier_;
+  absl::Time first_look_ = absl::InfiniteFuture();
   std::shared_ptr<analysis::Symbolizer> symbolizer_ = std::make_shared<analysis::Symbolizer>();
   std::optional<RamMeter> ram_;
 

@@ -84,6 +84,23 @@ def test_markdown_keeps_the_programs_names_as_text(whoholds, hold):
     assert "is not text or markdown" in whoholds("report", "--format", "pdf", "run").stderr
 
 
+def test_markdown_says_that_a_gate_failed(whoholds, hold):
+    hold("run", 40)
+    done = whoholds("report", "--format", "markdown", "--fail-peak", "20MiB", "run")
+    assert done.returncode == 23
+    assert re.search(r"</details>\n\n\*\*--fail-peak 20.0 MiB fails, with \d\d\.\d MiB\.\*\*\n$", done.stdout)
+
+
+def test_fail_peak_does_not_pass_on_forks_that_nobody_measured(whoholds, python):
+    code = "import os\ndata = bytearray(b'x') * (40 << 20)\n"
+    code += "if os.fork() == 0: data[::4096] = bytes(10240); bytearray(1 << 20)\nelse: os.wait()"
+    preload = {"LD_PRELOAD": whoholds.library, "WHOHOLDS_OUTPUT": whoholds.out}
+    assert execute([python, "-c", code], env=preload).returncode == 0
+    done = whoholds("report", "-q", "--fail-peak", "75MiB", whoholds.out)
+    assert (done.returncode, "nobody read the processes' PSS" in done.stderr) == (125, True)
+    assert whoholds("report", "-q", "--fail-peak", "200MiB", whoholds.out).returncode == 0
+
+
 def test_a_suppression_that_matches_nothing_is_named(whoholds, copier):
     (whoholds.cwd / "rules").write_text("second_copy:*\ncycle:old_loader.py  # gone\n")
     done = whoholds.run(copier, options=["--suppressions", "rules", "--fail-over", "0"])
