@@ -53,7 +53,8 @@ bool IsWritable(uint64_t address) {
 
 }  // namespace
 
-std::optional<Module> ListedModuleAt(uint64_t address) {
+// These two may read an entry that has just been freed, and are made to bear that.
+[[gnu::no_sanitize_address]] std::optional<Module> ListedModuleAt(uint64_t address) {
   const link_map* nearest = nullptr;
   uint64_t bias = 0;
   const link_map* entry = _r_debug.r_map;
@@ -67,7 +68,8 @@ std::optional<Module> ListedModuleAt(uint64_t address) {
   return nearest != nullptr ? ModuleOfEntry(nearest, address) : std::nullopt;
 }
 
-std::optional<Module> ModuleOfEntry(const link_map* entry, uint64_t address) {
+[[gnu::no_sanitize_address]] std::optional<Module> ModuleOfEntry(const link_map* entry,
+                                                                 uint64_t address) {
   Module module{.bias = entry->l_addr, .name = entry->l_name, .dynamic = entry->l_ld};
   module.range = {UINT64_MAX, 0};
   bool is_its_header = false;
