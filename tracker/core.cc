@@ -21,7 +21,7 @@ constexpr Nanoseconds kCostOfOneRecheck = 20 * kMillisecond;
 void CountSmall(Core& core, StackId stack, int64_t bytes) {
   if (bytes > 0) core.logs->meter.AddedSmall(bytes);
   const StackTable::Traits& traits = core.stacks.TraitsOf(stack);
-  if (!traits.is_in_import)
+  if (!traits.IsInImport())
     core.logs->job.groups().OnSmall(bytes, traits.maker == Maker::kInterpreter);
 }
 

@@ -330,3 +330,33 @@ def test_roles_of_a_training_step(whoholds, python):
     assert saved["parts"][0]["name"] == "Gate"
     assert "activations saved for backward (Gate)" in done.stderr
     assert report["peak"]["unattributed"] < report["peak"]["total"] / 20
+
+
+RETRIES_AN_IMPORT = """
+import os
+kept = []
+for _ in range(400):
+    data = os.urandom(100_000)
+    kept.append([data[start : start + 200].hex() for start in range(0, len(data), 200)])
+    try:
+        import broken
+    except ImportError:
+        pass
+"""
+# Its objects are the last straw for most arenas, and are gone again at once.
+BROKEN = """
+def fail():
+    scratch = [f"{number:400}" for number in range(2000)]
+    raise ImportError(len(scratch))
+fail()
+"""
+
+
+def test_an_import_that_fails_in_each_turn_does_not_get_the_loops_objects(whoholds, python, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "broken.py").write_text(BROKEN)
+    script = tmp_path / "retries.py"
+    script.write_text(f"import sys; sys.path.append({str(packages)!r})" + RETRIES_AN_IMPORT)
+    report = whoholds.watch(python, script)
+    assert sum(row["bytes"] for row in rows(report, "objects")) == pytest.approx(400 * 500 * 472, rel=0.15)

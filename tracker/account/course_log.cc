@@ -20,7 +20,7 @@ void CourseLog::OnAllocated(uint64_t bytes) {
 
 void CourseLog::OnStack(StackId stack) {
   const StackTable::Traits& traits = stacks_.TraitsOf(stack);
-  if (traits.users_line == 0 || traits.is_in_import) return;
+  if (traits.users_line == 0 || traits.IsInImport()) return;
   if (std::exchange(line_, traits.users_line) != traits.users_line) ++now_.turns;
 }
 
@@ -63,7 +63,7 @@ void CourseLog::Add(const Shares& shares) {
     ShareKey key = share;
     if (key.sort == Sort::kFreed) key.stack = {};
     if (key.sort > Sort::kPool || key.detail == Detail::kInherited ||
-        stacks_.TraitsOf(key.stack).is_in_import)
+        stacks_.TraitsOf(key.stack).IsInImport())
       continue;
     auto found = shares_.find(key);
     if (found == shares_.end()) {

@@ -15,7 +15,7 @@ constexpr size_t kMostLargerObjects = 200;
 std::vector<pymalloc::Slot> SampleOwnObjects(Core& core) {
   const auto is_own = [&](StackId stack) {
     const StackTable::Traits& traits = core.stacks.TraitsOf(stack);
-    return traits.maker == Maker::kInterpreter && !traits.is_in_import;
+    return traits.maker == Maker::kInterpreter && !traits.IsInImport();
   };
   std::vector<pymalloc::Area> areas;
   for (const auto& [id, block] : core.blocks.all()) {

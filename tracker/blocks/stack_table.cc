@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <utility>
+
 #include "platform/host_thread.h"
 #include "recording/format/api_format.h"
 #include "recording/format/privacy_format.h"
@@ -16,6 +18,7 @@ constexpr size_t kMostFullStacks = 50'000;
 constexpr size_t kMostFullHints = 20'000;
 constexpr size_t kShortStack = 8;
 constexpr size_t kNativeFramesOfHint = 32;
+constexpr size_t kMostFruitlessImports = 2;
 
 uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -38,20 +41,39 @@ Id NextId(const Map& map) {
 
 recording::StackId StackTable::Capture(platform::Registers caller, std::string_view scopes,
                                        Notice notice, Use use) {
-  const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
   const platform::Unwinder::Result unwound = unwinder_.Unwind(
       caller, std::span(native_).first(use == Use::kHint ? kNativeFramesOfHint : kMostNative));
-  std::span native(native_.data(), depth_ = unwound.depth);
-  const auto walk = [&] {
-    const bool safe = script_ != nullptr && !unwound.in_signal_handler;
-    return std::span(frames_.data(), safe ? script_->Walk(frames_) : 0);
+  depth_ = unwound.depth;
+  const auto intern_without = [&](size_t innermost) {
+    return Intern(scopes, notice, use, [&] {
+      const bool safe = script_ != nullptr && !unwound.in_signal_handler;
+      const std::span script(frames_.data(), safe ? script_->Walk(frames_) : 0);
+      return script.subspan(std::min(innermost, script.size()));
+    });
   };
+  const size_t known_files = stamped_files_.size();
+  const recording::StackId stack = intern_without(0);
+  const size_t in_import = TraitsOf(stack).import_frames;
+  const bool was_in_import = std::exchange(was_in_import_, in_import > 0);
+  if (in_import == 0) return Remember(stack);
+  // An import that fails may be tried again in each turn of a loop. That is no start-up, so it is
+  // charged to the line that asks for it.
+  if (stamped_files_.size() > known_files) {
+    fruitless_imports_ = 0;
+  } else if (!was_in_import) {
+    ++fruitless_imports_;
+  }
+  return Remember(fruitless_imports_ > kMostFruitlessImports ? intern_without(in_import) : stack);
+}
+
+recording::StackId StackTable::Intern(std::string_view scopes, Notice notice, Use use, Walk walk) {
+  const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
+  std::span native = LastCalls();
   std::span script = walk();
   const bool borrows = use == Use::kBlock && !lent_.empty() && BorrowsScript();
   const auto key = [&] { return KeyOf(native, script, borrows ? seed ^ lent_key_ : seed); };
-  if (const auto known = by_addresses_.find(key()); known != by_addresses_.end()) {
-    return Remember(known->second);
-  }
+  if (const auto known = by_addresses_.find(key()); known != by_addresses_.end())
+    return known->second;
 
   const bool grouped = use == Use::kHint ? hints_ >= kMostFullHints
                                          : by_addresses_.size() >= kMostFullStacks + hints_;
@@ -72,14 +94,16 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   if (borrows) described.insert(described.end(), lent_.begin(), lent_.end());
   described.resize(std::min(described.size(), most));
   bool is_users = false;
+  size_t seen = 0;
   for (const recording::PythonFrame& frame : described) {
+    ++seen;
     tail += recording::BytesOf(&frame, 1);
     traits.has_script = true;
     if (!is_users && users_functions_.contains(frame.code)) {
       is_users = true;
       traits.users_line = (static_cast<uint64_t>(frame.code) << 32) | frame.line;
     }
-    traits.is_in_import |= !is_users && import_machinery_.contains(frame.code);
+    if (!is_users && import_machinery_.contains(frame.code)) traits.import_frames = seen;
   }
   const auto [entry, is_new] = by_content_.try_emplace(Hash(tail, seed + native.size()));
   if (is_new) {
@@ -94,7 +118,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   }
   if (!grouped) by_addresses_[key()] = entry->second;
   if (!grouped && use == Use::kHint) ++hints_;
-  return Remember(entry->second);
+  return entry->second;
 }
 
 std::optional<recording::StackId> StackTable::Recognize(platform::Registers caller) {
@@ -103,7 +127,9 @@ std::optional<recording::StackId> StackTable::Recognize(platform::Registers call
   depth_ = unwound->depth;
   const std::span script(frames_.data(), script_ != nullptr ? script_->Walk(frames_) : 0);
   const auto known = by_addresses_.find(KeyOf(LastCalls(), script, 0));
-  return known != by_addresses_.end() ? std::optional(Remember(known->second)) : std::nullopt;
+  if (known == by_addresses_.end() || TraitsOf(known->second).IsInImport()) return std::nullopt;
+  was_in_import_ = false;
+  return Remember(known->second);
 }
 
 void StackTable::LendScript(platform::Registers caller) {

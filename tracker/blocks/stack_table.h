@@ -30,8 +30,10 @@ class StackTable {
     recording::ModuleId library{};  // The maker's.
     Maker maker = Maker::kProgram;
     bool has_script = false;
-    bool is_in_import = false;  // With none of the user's code in between.
-    uint64_t users_line = 0;    // Equal for the same innermost line of the user's script.
+    uint16_t import_frames = 0;  // Innermost ones, with none of the user's code in between.
+    uint64_t users_line = 0;     // Equal for the same innermost line of the user's script.
+
+    bool IsInImport() const { return import_frames > 0; }
   };
   // The stack of a sample only has to show a line. It is cut short, and cannot crowd out a block's.
   enum class Use : uint8_t { kBlock, kHint };
@@ -66,7 +68,7 @@ class StackTable {
   recording::StackId Last() const { return LacksScript(last_) ? last_with_script_ : last_; }
   bool HasScripts() const { return last_with_script_ != recording::StackId{}; }
   // As far as the last stack tells.
-  bool IsImporting() const { return TraitsOf(last_).is_in_import; }
+  bool IsImporting() const { return TraitsOf(last_).IsInImport(); }
   // Empty for the system's own.
   const std::string& malloc_path() const { return malloc_path_; }
 
@@ -88,6 +90,10 @@ class StackTable {
     std::optional<Maker> maker;  // Empty for a runtime.
   };
 
+  using Walk = absl::FunctionRef<std::span<ScriptFrames::Frame>()>;
+
+  // Of the last native calls, and the script's frames that `walk` gives.
+  recording::StackId Intern(std::string_view scopes, Notice notice, Use use, Walk walk);
   bool BorrowsScript();
   recording::StackId Remember(recording::StackId stack);
   std::optional<Maker> MakerOf(const platform::Module& module, const std::string& path) const;
@@ -113,6 +119,8 @@ class StackTable {
   uint32_t lender_ = 0;
   absl::flat_hash_map<uint32_t, bool> borrowers_;  // By thread.
   size_t hints_ = 0;
+  bool was_in_import_ = false;
+  size_t fruitless_imports_ = 0;  // In a row, whose stacks showed no file that was new.
   recording::StackId last_{};
   recording::StackId last_with_script_{};
   std::vector<Traits> traits_{1};  // These two go by id.
