@@ -10,13 +10,14 @@ import json
 import math
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from pairs import TIMEOUT_S, Ratio, Runner, Times, take_turns
-from tools import OURS, REAL, UNWATCHED, WORKLOADS, commands, compiled, option_parser, variables_for
+from tools import BENCH, OURS, REAL, UNWATCHED, WORKLOADS, commands, compiled, option_parser, variables_for
 
 FIRST, STEADY, BOTH, WHOLE = "first seconds", "steady state", "both", "whole command"
 
@@ -54,11 +55,18 @@ def recorded_nothing(report: Path) -> bool:
 
 
 def run_pair(
-    plain: list[str], watched: list[str], variables: dict[str, str], order: int, turn: float
+    plain: list[str], watched: list[str], variables: dict[str, str], clock: str, order: int, turn: float
 ) -> dict[str, Times] | None:
     """The ratios of each part. None if the watched command fails or hangs."""
     with tempfile.TemporaryDirectory() as out:
-        runners = [Runner([word.replace("{out}", out) for word in each], variables) for each in (plain, watched)]
+        runners = [
+            Runner(
+                [word.replace("{out}", out) for word in command],
+                variables,
+                Path(shutil.copy(clock, f"{out}/clock-{number}.so")),
+            )
+            for number, command in enumerate((plain, watched))
+        ]
         take_turns(runners[::order], turn)
         if runners[0].has_failed:
             sys.exit(f"it fails unwatched: {' '.join(plain)}")
@@ -71,7 +79,7 @@ def run_pair(
     }
 
 
-def compare(name: str, program: list[str], options: argparse.Namespace) -> dict[str, dict[str, Ratio]]:
+def compare(name: str, program: list[str], clock: str, options: argparse.Namespace) -> dict[str, dict[str, Ratio]]:
     """Prints a program's rows, and returns each tool's ratios of wall time."""
     variables = {**os.environ, **variables_for(options, PROGRAMS[name].packages)}
     tools = commands(options, program)
@@ -79,7 +87,7 @@ def compare(name: str, program: list[str], options: argparse.Namespace) -> dict[
     results = {}
     for tool, command in tools.items():
         count = options.rounds if tool in (OURS, UNWATCHED) else 1
-        runs = [run_pair(plain, command, variables, (-1) ** i, options.turn or TIMEOUT_S) for i in range(count)]
+        runs = [run_pair(plain, command, variables, clock, (-1) ** i, options.turn or TIMEOUT_S) for i in range(count)]
         pairs = [run for run in runs if run is not None]
         if len(pairs) < count:
             print(f"{name:13}{tool:10} failed, or took over {TIMEOUT_S} s", flush=True)
@@ -112,10 +120,11 @@ def main() -> int:
     options = parser.parse_args()
     missed = []
     with tempfile.TemporaryDirectory() as folder:
+        clock = compiled(BENCH / "own_clock.c", Path(folder), "-shared", "-fPIC")
         for name, (source, _, _) in PROGRAMS.items():
             if re.search(options.only, name):
                 program = [compiled(source, Path(folder))] if source.suffix == ".c" else [options.python, str(source)]
-                missed += misses(name, compare(name, program, options))
+                missed += misses(name, compare(name, program, clock, options))
     print("\n".join(f"MISSED: {each}" for each in missed) or "All are within their limits.")
     return 1 if missed else 0
 

@@ -1,10 +1,11 @@
 """Compares two commands on a machine whose speed drifts, by letting them take short turns.
 
-One runs, with all its processes, while the other is stopped. So both meet the same machine. To whoholds it looks half
-as fast as it is, and whatever whoholds does by the clock counts twice, which raises a ratio. Time spent
-asleep counts half, so the method is for programs that compute.
+One runs, with all its processes, while the other is stopped. So both meet the same machine. own_clock.c keeps the stops
+out of whoholds's clock. Time spent asleep counts half, so the method is for programs that compute.
 """
 
+import ctypes
+import mmap
 import os
 import select
 import signal
@@ -12,9 +13,12 @@ import statistics
 import subprocess
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 TIMEOUT_S = 120
+# A stop is not instant, and a clock must not run backwards.
+TIME_TO_STOP_NS = 200_000
 # For 95%, by the degrees of freedom.
 STUDENTS_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12)
 
@@ -45,13 +49,18 @@ class Ratio(NamedTuple):
 class Runner:
     """A command that prints "mark CLOCK CPU" between its sections, if it has any."""
 
-    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str], clock: Path) -> None:
+        """`clock` is a copy of own_clock.c's library, for this command alone."""
+        with open(f"{clock}.stopped", "w+b") as file:
+            file.truncate(ctypes.sizeof(ctypes.c_int64))
+            self._stopped_time = ctypes.c_int64.from_buffer(mmap.mmap(file.fileno(), 0))
+        self._stopped_at = 0
         self.marks = [Times(0, 0)]  # With its start and, at last, its end.
         self.has_failed = False
         self.has_ended = False
         self.seconds = 0.0  # Of its own turns.
         self._command = command
-        self._environment = environment
+        self._environment = {**environment, "LD_PRELOAD": str(clock)}
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = b""
 
@@ -65,7 +74,9 @@ class Runner:
                 env=self._environment,
                 start_new_session=True,
             )
-        os.killpg(self._process.pid, signal.SIGCONT)
+        else:
+            self._stopped_time.value += max(time.monotonic_ns() - self._stopped_at, 0)
+            os.killpg(self._process.pid, signal.SIGCONT)
         assert self._process.stdout is not None
         output, end = self._process.stdout.fileno(), os.pidfd_open(self._process.pid)
         ready: list[int] = []
@@ -78,6 +89,7 @@ class Runner:
         self.seconds += time.monotonic() - began
         self.has_ended = end in ready or self.seconds >= TIMEOUT_S
         os.killpg(self._process.pid, signal.SIGKILL if self.has_ended else signal.SIGSTOP)
+        self._stopped_at = time.monotonic_ns() + TIME_TO_STOP_NS
         if self.has_ended:
             _, status, usage = os.wait4(self._process.pid, 0)
             self._process.stdout.close()

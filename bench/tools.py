@@ -110,6 +110,6 @@ def fastest(runs: list[Run]) -> Run:
     return min(runs, key=lambda run: run.seconds)
 
 
-def compiled(source: Path, folder: Path) -> str:
-    subprocess.run(["cc", "-O2", "-g", "-pthread", source, "-o", folder / source.stem], check=True)
+def compiled(source: Path, folder: Path, *flags: str) -> str:
+    subprocess.run(["cc", "-O2", "-g", "-pthread", *flags, source, "-o", folder / source.stem], check=True)
     return str(folder / source.stem)
