@@ -72,11 +72,6 @@ void NotePeakWithoutBriefCopies(Core& core, uint64_t resident, ProgramTime now) 
   most = std::max(most, SaturatingSub(resident, brief));
 }
 
-std::optional<PeakMeter::Reading> Measure(Core& core, PeakMeter::Due due) {
-  if (due != PeakMeter::Due::kNo) core.routine.EnterAll();
-  return core.logs->meter.Measure(due);
-}
-
 void AfterReading(Core& core, const PeakMeter::Reading& reading) {
   Logs& logs = *core.logs;
   const ProgramTime now = core.context.clock.Now();
@@ -84,6 +79,17 @@ void AfterReading(Core& core, const PeakMeter::Reading& reading) {
   const uint64_t live = logs.holders.schedule().live_bytes() + logs.job.groups().small_bytes();
   logs.highs.Add(core.context, {now, reading.without_code, live, core.stacks.Last()});
   logs.account.AfterReading(reading);
+}
+
+// A reading may open many files, and one helper task serves for them all.
+void WithReading(Core& core, PeakMeter::Due due, absl::FunctionRef<void()> meanwhile) {
+  if (due == PeakMeter::Due::kNo) return meanwhile();
+  core.routine.EnterAll();
+  platform::ShareOwnDescriptors([&] {
+    const std::optional<PeakMeter::Reading> reading = core.logs->meter.Measure(due);
+    meanwhile();
+    if (reading) AfterReading(core, *reading);
+  });
 }
 
 }  // namespace
@@ -187,8 +193,7 @@ void Core::ReleaseSample(uint64_t address) {
   const Samples::Sample sample = *found;
   if (!sample.is_inherited) {
     // It makes no copy go, so there is nothing to search for.
-    const auto reading = Measure(*this, logs->meter.DueBeforeRelease(sample.bytes));
-    if (reading) AfterReading(*this, *reading);
+    WithReading(*this, logs->meter.DueBeforeRelease(sample.bytes), [] {});
     logs->account.BeforeFall(sample.bytes);
     logs->meter.Released(sample.bytes);
     CountSmall(*this, sample.stack, -static_cast<int64_t>(sample.bytes));
@@ -257,22 +262,21 @@ void Core::BeforeFall(uint64_t bytes) {
 }
 
 void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead) {
-  const std::optional<PeakMeter::Reading> reading = Measure(*this, due);
-  const ProgramTime now = context.clock.Now();
-  // A peak that a timed sample found is still unsearched when the first release comes.
-  const uint64_t peak = context.writer.header().peak.serial;
-  const bool is_new_peak = std::exchange(logs->searched_peak, peak) != peak;
-  if (context.scopes_counting_brief_copies > 0) ahead = std::max(ahead, kLasting);
-  logs->search.Consider(occasion, is_new_peak, now + ahead);
-  if (reading) AfterReading(*this, *reading);
+  WithReading(*this, due, [&] {
+    const ProgramTime now = context.clock.Now();
+    // A peak that a timed sample found is still unsearched when the first release comes.
+    const uint64_t peak = context.writer.header().peak.serial;
+    const bool is_new_peak = std::exchange(logs->searched_peak, peak) != peak;
+    if (context.scopes_counting_brief_copies > 0) ahead = std::max(ahead, kLasting);
+    logs->search.Consider(occasion, is_new_peak, now + ahead);
+  });
 }
 
 void Core::Tick() {
   const PeakMeter::Due due = logs->meter.DueByTime();
   if (due == PeakMeter::Due::kNo) return;
-  const std::optional<PeakMeter::Reading> reading = Measure(*this, due);
+  WithReading(*this, due, [] {});
   const ProgramTime now = context.clock.Now();
-  if (reading) AfterReading(*this, *reading);
   if (now < logs->next_recheck || !context.can_compare || !logs->provenance.HasEdges()) return;
   logs->next_recheck = now + kRecheckInterval;
   if (!context.governor.Allows(Job::kRecheck)) return;

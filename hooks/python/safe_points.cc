@@ -31,6 +31,9 @@ constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
 // follow. So a second one is deferred by about 500 of the interpreter's checks, during which the
 // pending call renews itself. The interpreter runs 32 pending calls at each check.
 constexpr int kCallsToDefer = 32 * 500;
+// Each takes about 2 ms. A program that has grown in so many steps will most likely pass more
+// hooks.
+constexpr uint64_t kMostDeferralsForSlightGrowth = 8;
 constexpr int kCallsPerReading = 16;  // Of the clock, meanwhile.
 // A count that came too early is repeated after so many calls. The last is for a deep way back from
 // a library, and the first for a program that ends before that.
@@ -41,6 +44,7 @@ std::atomic<Nanoseconds> requested_at{0};
 bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
 int deferred_calls = 0;
+uint64_t deferrals_done = 0;
 int calls_since_count = kCallsToRecounts.back();
 Nanoseconds last_call = 0;
 
@@ -168,7 +172,10 @@ void DoRequestedWork() {
       const auto due = t.snapshots().Due();
       if (!due) return;
       TakeSnapshot(t, *due);
-      deferred_calls = t.snapshots().WantsFollowUp() ? kCallsToDefer : 0;
+      const bool is_slight = due->job == recording::Job::kFineSnapshot;
+      const bool defers = t.snapshots().WantsFollowUp() &&
+                          (!is_slight || deferrals_done < kMostDeferralsForSlightGrowth);
+      deferred_calls = defers ? kCallsToDefer : 0;
     });
   });
   if (worth_watching && !has_teardown_callback) RegisterAtExit();
@@ -179,6 +186,7 @@ void TakeDeferredSnapshotIfDue(bool reads_clock) {
   const bool waited = reads_clock && platform::Now() >= last_call + tracker::kLasting;
   deferred_calls = waited ? 0 : deferred_calls - 1;
   if (deferred_calls > 0) return;
+  ++deferrals_done;
   Observe([&](Tracker& t) {
     if (!t.snapshots().WantsFollowUp()) return;
     if (const auto request = t.snapshots().WantedAt(waited ? Moment::kSleep : Moment::kPlateau))

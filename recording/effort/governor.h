@@ -45,6 +45,7 @@ class Governor {
   // Whether the job may run now. A refusal is recorded, with the bytes that the run was about, so
   // ask only for work that is wanted.
   bool Allows(Job job, const Work& expected = {}, uint64_t bytes = 0);
+  bool HasRoom(Job job) const { return RoomFor(job) > 0; }
   // For a run that has begun and can stop half way: how much it has used of what it may, where 1 is
   // all. Only here does elapsed time count: it caps a single pause on a machine that is far slower
   // than the prices assume. Work that is no job's has that cap alone.

@@ -42,7 +42,10 @@ bool MemoryReader::IsResident(const Block& block, Range offsets) {
                         : !holds(block.Whole())) {
     return false;
   }
-  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
+  if (block.moving || block.IsOnDevice()) return false;
+  // A full heap block stays full.
+  return (block.IsInHostHeap() && block.resident.own >= block.size) ||
+         ResidencyOf(block, offsets).Share() == 1;
 }
 
 void MemoryReader::CountRead(std::span<const Range> pieces) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "tracker/copies/byte_check.h"
@@ -17,7 +18,7 @@ namespace {
 constexpr uint64_t kAnchorSize = CopyEdge::kMatchSize;
 constexpr uint64_t kStride = 64;
 constexpr uint64_t kAnchorKeySize = 16;
-constexpr uint64_t kScanChunk = 128 * kKiB;
+constexpr uint64_t kScanChunk = 32 * kKiB;
 constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
@@ -25,14 +26,18 @@ constexpr int kMostAnchorTries = 32;  // For one anchor.
 constexpr uint64_t kBytesPerAnchor = 128 * kKiB;
 constexpr uint64_t kMostAnchorsOfCopy = 32;
 
-// Most scans find nothing, so a third of the sources' chunks come first. If a finding's worth of a
-// copy has this many anchors, those chunks miss them all once in 16,000 times.
-constexpr uint64_t kAnchorsForShortScan = 24;
-enum class Chunks : uint8_t { kFirstThird, kRest };
+// Most scans find nothing, or the same again and again. So the sources' chunks are read in random
+// order, until a finding's worth of a copy would have shown so many anchors, and none was new. Such
+// a copy is missed once in 8,000 times.
+constexpr uint64_t kAnchorsOfPatience = 9;
+// More anchors bring that end sooner. One costs about as much as reading 20 KiB.
+constexpr uint64_t kSourceBytesPerScout = 256 * kKiB;
 
-Chunks ChunksOf(uint64_t address) {
-  return ((address * 0x9e3779b97f4a7c15U) >> 32) % 3 == 0 ? Chunks::kFirstThird : Chunks::kRest;
-}
+struct Chunk {
+  Block* source;
+  uint64_t offset : 48;
+  uint64_t size : 16;
+};
 
 struct Anchor {
   Place place;
@@ -40,6 +45,17 @@ struct Anchor {
   std::vector<Place> found;  // Elsewhere than in its own place.
   int tries = 0;
   bool found_in_part = false;  // As one is that lies across the end of a row.
+
+  // Whether that place tells more than the earlier ones did.
+  bool IsNews(const Block& block) const {
+    const Block& own = *place.block;
+    return (&block == &own || CanBeOriginalOf(block, own)) &&
+           std::ranges::none_of(found, [&](Place earlier) {
+             return &block == &own ? earlier.block == &own
+                                   : earlier.block->stack == block.stack &&
+                                         CanBeOriginalOf(*earlier.block, own);
+           });
+  }
 };
 
 // Zero for a repeated word, which would be found everywhere.
@@ -68,17 +84,13 @@ class KeyFilter {
 
 class Scanner {
  public:
-  Scanner(MemoryReader& reader, uint64_t min_finding)
-      : reader_(reader), min_finding_(min_finding) {}
+  explicit Scanner(MemoryReader& reader) : reader_(reader) {}
 
-  bool full() const { return anchors_.size() >= kMostAnchors; }
-  std::span<const Anchor> anchors() const { return anchors_; }
+  std::span<Anchor> anchors() { return anchors_; }
 
-  void AddAnchors(Block& copy) {
-    const uint64_t count = std::clamp<uint64_t>(copy.size / kBytesPerAnchor, 4, kMostAnchorsOfCopy);
-    const size_t earlier = anchors_.size();
+  void AddAnchors(Block& copy, uint64_t count) {
     const uint64_t step = copy.size / count;
-    Dice dice(static_cast<uint64_t>(copy.id));
+    Dice dice(static_cast<uint64_t>(copy.id) + count);
     for (uint64_t i = 0; i < count; ++i) {
       // Aligned, since rows mostly are.
       Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}};
@@ -94,39 +106,20 @@ class Scanner {
       }
       anchors_.push_back(std::move(anchor));
     }
-    const size_t added = anchors_.size() - earlier;
-    has_sparse_copy_ |= added > 0 && min_finding_ / (copy.size / added + 1) < kAnchorsForShortScan;
   }
 
-  // After the first third.
-  bool MayFindMore() const {
-    return has_sparse_copy_ || std::ranges::any_of(anchors_, [](const Anchor& anchor) {
-             return anchor.found_in_part || std::ranges::any_of(anchor.found, [&](Place place) {
-                      return CanBeOriginalOf(*place.block, *anchor.place.block);
-                    });
-           });
-  }
-  // Oldest first, whichever chunks they were in.
-  void SortPlaces() {
-    for (Anchor& anchor : anchors_)
-      std::ranges::sort(anchor.found, {},
-                        [](Place place) { return std::pair(place.block->id, place.offset); });
-  }
-
-  void Scan(Block& source, Range offsets, Chunks chunks) {
-    for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
-      const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
-      const platform::Residency pages = reader_.ResidencyOf(source, part);
-      for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kScanChunk) {
-        const Range chunk = source.AddressesOf(part.Clip(Range::Of(at, kScanChunk)));
-        if (ChunksOf(chunk.begin) != chunks || !pages.Covers(chunk) ||
-            !reader_.Read(source, {&chunk, 1}, buffer_.data()))
-          continue;
-        for (uint64_t i = 0; i + kAnchorKeySize <= chunk.size(); i += kStride) {
-          const uint64_t key = KeyAt(&buffer_[i]);
-          if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {&source, at + i});
-        }
+  // Ends after `patience` chunks in a row without news.
+  void Scan(std::span<const Chunk> chunks, uint64_t patience) {
+    uint64_t dull = 0;
+    for (const Chunk& chunk : chunks) {
+      const Range addresses = chunk.source->AddressesOf(Range::Of(chunk.offset, chunk.size));
+      if (!reader_.Read(*chunk.source, {&addresses, 1}, buffer_.data())) continue;
+      for (uint64_t i = 0; i + kAnchorKeySize <= addresses.size(); i += kStride) {
+        const uint64_t key = KeyAt(&buffer_[i]);
+        if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {chunk.source, chunk.offset + i});
       }
+      dull = std::exchange(has_news_, false) ? 0 : dull + 1;
+      if (dull > patience) return;
     }
   }
 
@@ -144,6 +137,7 @@ class Scanner {
         continue;
       }
       if (bytes == anchor.bytes) {
+        has_news_ |= anchor.IsNews(*start.block);
         anchor.found.push_back(start);
       } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
         anchor.found_in_part |=
@@ -153,14 +147,62 @@ class Scanner {
   }
 
   MemoryReader& reader_;
-  uint64_t min_finding_;
   std::vector<Anchor> anchors_;
-  bool has_sparse_copy_ = false;  // It is too large, or too blank, for a short scan.
+  bool has_news_ = false;
   KeyFilter filter_;
   absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
   std::vector<uint32_t> next_;
   std::string buffer_ = std::string(kScanChunk, '\0');
 };
+
+uint64_t AnchorsFor(const Block& copy) {
+  return std::clamp<uint64_t>(copy.size / kBytesPerAnchor, 4, kMostAnchorsOfCopy);
+}
+
+void AddResidentChunks(MemoryReader& reader, Block& source, Range offsets,
+                       std::vector<Chunk>& chunks) {
+  for (uint64_t base = offsets.begin; base < offsets.end; base += kResidencyStep) {
+    const Range part = offsets.Clip(Range::Of(base, kResidencyStep));
+    const platform::Residency pages = reader.ResidencyOf(source, part);
+    for (uint64_t at = part.begin; at < part.end && pages.Share() > 0; at += kScanChunk) {
+      const Range chunk = part.Clip(Range::Of(at, kScanChunk));
+      if (pages.Covers(source.AddressesOf(chunk))) chunks.push_back({&source, at, chunk.size()});
+    }
+  }
+}
+
+std::vector<Chunk> ShuffledChunks(MemoryReader& reader, const std::vector<Block*>& sources,
+                                  BlockId youngest_copy) {
+  std::vector<Chunk> chunks;
+  for (Block* source : sources) {
+    if (source->file == nullptr && source->id > youngest_copy) continue;
+    if (!source->IsMapping()) AddResidentChunks(reader, *source, source->Whole(), chunks);
+    for (const Range piece : source->links().pieces)
+      AddResidentChunks(reader, *source, piece, chunks);
+  }
+  Dice dice(chunks.size());
+  for (size_t left = chunks.size(); left > 1; --left)
+    std::swap(chunks[left - 1], chunks[dice.Below(left)]);
+  return chunks;
+}
+
+// Scouts are anchors that only keep a scan going. Returns how many anchors of both sorts a
+// finding's worth of a copy can be expected to have.
+uint64_t AddScouts(Scanner& scanner, std::span<Block* const> copies, uint64_t source_bytes,
+                   uint64_t min_finding) {
+  const uint64_t most = std::min<uint64_t>(source_bytes / kSourceBytesPerScout, kMostAnchors);
+  uint64_t bytes = 0;
+  for (const Block* copy : copies) bytes += copy->size;
+  // Two in one chunk are hardly better than one.
+  const uint64_t spacing = std::max(bytes / (most + 1), kScanChunk);
+  uint64_t widest = kScanChunk;
+  for (Block* copy : copies) {
+    const uint64_t scouts = SaturatingSub(copy->size / spacing, AnchorsFor(*copy));
+    if (scouts > 0) scanner.AddAnchors(*copy, scouts);
+    widest = std::max(widest, copy->size / (AnchorsFor(*copy) + scouts));
+  }
+  return std::clamp<uint64_t>(min_finding / widest, 1, scanner.anchors().size());
+}
 
 bool IsCovered(Place place) {
   const auto next = place.block->links().copied_in.upper_bound(place.offset);
@@ -234,28 +276,32 @@ std::vector<CopyEdge> Explain(MemoryReader& reader, std::span<const Anchor> anch
 size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
                       const std::vector<Block*>& sources, const recording::Options& options,
                       AddEdge add) {
-  Scanner scanner(reader, options.min_finding);
+  Scanner scanner(reader);
   size_t taken = 0;
-  while (taken < std::min(copies.size(), kMostCopies) && !scanner.full())
-    scanner.AddAnchors(*copies[taken++]);
-  if (scanner.anchors().empty()) return taken;
-  const BlockId youngest = std::ranges::max(scanner.anchors(), {}, [](const Anchor& anchor) {
-                             return anchor.place.block->id;
-                           }).place.block->id;
-  const auto scan = [&](Chunks chunks) {
-    for (Block* source : sources) {
-      if (source->file == nullptr && source->id > youngest) continue;
-      if (!source->IsMapping()) scanner.Scan(*source, source->Whole(), chunks);
-      for (const Range piece : source->links().pieces) scanner.Scan(*source, piece, chunks);
-    }
-  };
-  scan(Chunks::kFirstThird);
-  if (!scanner.MayFindMore()) return taken;
-  scan(Chunks::kRest);
-  scanner.SortPlaces();
+  for (; taken < std::min(copies.size(), kMostCopies) && scanner.anchors().size() < kMostAnchors;
+       ++taken) {
+    scanner.AddAnchors(*copies[taken], AnchorsFor(*copies[taken]));
+  }
+  const size_t without_scouts = scanner.anchors().size();
+  if (without_scouts == 0) return taken;
+  std::vector<Block*> anchored;
+  for (const Anchor& anchor : scanner.anchors()) {
+    if (anchored.empty() || anchored.back() != anchor.place.block)
+      anchored.push_back(anchor.place.block);
+  }
+  const std::vector<Chunk> chunks =
+      ShuffledChunks(reader, sources, std::ranges::max(anchored, {}, &Block::id)->id);
+  const uint64_t per_finding =
+      AddScouts(scanner, anchored, chunks.size() * kScanChunk, options.min_finding);
+  scanner.Scan(chunks, chunks.size() * kAnchorsOfPatience / per_finding);
+  const std::span anchors = scanner.anchors().first(without_scouts);
+  for (Anchor& anchor : anchors) {  // Oldest first.
+    std::ranges::sort(anchor.found, {},
+                      [](Place place) { return std::pair(place.block->id, place.offset); });
+  }
 
   std::vector<CopyEdge> gathered;
-  for (auto rest = scanner.anchors(); !rest.empty();) {
+  for (std::span rest = anchors; !rest.empty();) {
     const auto count = std::ranges::count(rest, rest[0].place.block,
                                           [](const Anchor& anchor) { return anchor.place.block; });
     std::ranges::move(Explain(reader, rest.first(count), options.min_size, add),

@@ -223,8 +223,9 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
       scan_job = std::ranges::all_of(unmatched, is_young) ? Job::kBriefScan : Job::kScan;
     }
     const std::vector<Block*> unscanned = ScanFor(std::move(unmatched), sources, scan, scan_job);
-    // The small limit of unlikely searches is for those that are in vain.
-    if (std::ranges::any_of(searched, [](const Block* block) { return IsExplained(*block); }))
+    // The small limit of unlikely searches is for those that are in vain, or too many.
+    if (context_.governor.HasRoom(Job::kSearch) &&
+        std::ranges::any_of(searched, [](const Block* block) { return IsExplained(*block); }))
       task.ChargeTo(Job::kSearch);
     // These say nothing of their sites, and get another chance at the end, when the budget has
     // grown.

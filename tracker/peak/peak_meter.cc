@@ -27,6 +27,7 @@ void AskResidency(MemoryReader& reader, Block& block, uint64_t process_resident)
     if (resident < block.size) resident = reader.ResidencyOf(block, block.Whole()).Bytes();
     return;
   }
+  if (block.IsArena() && resident >= block.size) return;
   resident = 0;
   if (block.pool) return;
   for (const Range piece : block.links().pieces)
@@ -44,7 +45,7 @@ uint64_t ResidentPrivateBytes(MemoryReader& reader, Range range) {
 
 // A peak that is higher by less than this is not worth a reading.
 uint64_t PeakMeter::Step() const {
-  return std::clamp(hint_ / 256, kMiB, std::max(context_.options.min_finding / 2, kMiB));
+  return std::clamp(hint_ / 64, kMiB, std::max(context_.options.min_finding / 2, kMiB));
 }
 
 bool PeakMeter::HasMarkRisen() { return context_.machine.HighWaterHint() >= hint_ + Step(); }
