@@ -42,7 +42,7 @@ bool InitExclusive();
 Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work, Signals signals = Signals::kHeld);
 
 // Whether RunExclusive would now make a system call, to hold signals or to wait.
-bool EntryMakesCalls();
+bool EntryMakesCalls(Signals signals);
 
 // Hooks pass over what this thread does in `work`, as they do inside RunExclusive.
 void RunUnobserved(absl::FunctionRef<void()> work);

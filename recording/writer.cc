@@ -13,8 +13,6 @@ namespace {
 constexpr size_t kFirstSize = 32 * kKiB;
 constexpr size_t kLargestFile = 2 * kGiB;
 constexpr int kMostNames = 10000;
-// Growing takes system calls, which may be fatal by the time that a watch has to say why it ends.
-constexpr size_t kRoomForLastNote = 512;
 
 }  // namespace
 
@@ -34,8 +32,7 @@ int Writer::Open(const std::string& folder, const std::string& stem, const Heade
 void* Writer::AppendBytes(RecordType type, const void* fixed, size_t size, std::string_view tail) {
   tail = tail.substr(0, kLargestRecord - size);
   const uint64_t end = committed_ + RoundUp(sizeof(RecordHead) + size + tail.size(), 8);
-  const uint64_t spare = header().ending == Ending::kUnknown ? kRoomForLastNote : 0;
-  if (!stopped_ && end + spare > file_.size()) {
+  if (!stopped_ && end > file_.size()) {
     const uint64_t wanted = RoundUp(end + (end / 4), 128 * kKiB);
     if (const int error = wanted > kLargestFile ? EFBIG : file_.Grow(wanted); error != 0) {
       header().stop_cause = StopCause::kCannotGrow;

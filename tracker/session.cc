@@ -24,17 +24,15 @@ int OpenRecording() {
 // It examines nothing more, since any system call may now be fatal.
 void StopForFilter(const platform::Entry& entry) {
   if (IsWatching() && !entry.forked) {
-    // First, so that the note may use the room that the file has kept for it.
     tracker->writer().header().ending = recording::Ending::kStopped;
-    tracker->Note("seccomp", false,
-                  "a process set a seccomp filter that whoholds could not read, or prepared to, so "
-                  "from then on it ran unwatched");
+    tracker->writer().header().stop_cause = recording::StopCause::kFilter;
   }
   Stop();
   owner = 0;
 }
 
 void ReportFailure(platform::Outcome outcome) {
+  if (outcome == platform::Outcome::kAbandoned && platform::IsFilterDue()) return StopForFilter({});
   Stop();
   if (outcome == platform::Outcome::kTorn) tracker->OnTornFork();
   if (!OwnsRecording()) return;
@@ -115,19 +113,21 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
       signals);
 }
 
-// Asking about filters is a system call, which would double the cost of a shortcut.
 void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
-                    absl::FunctionRef<void(Tracker&)> event) {
-  const bool asks_first = platform::EntryMakesCalls() || platform::IsFilterDue();
+                    absl::FunctionRef<void(Tracker&)> event, platform::Signals signals) {
+  const bool asks_first =
+      platform::EntryMakesCalls(signals) || platform::IsFilterDue() || platform::IsFreshFork();
   if (asks_first ? !MayObserve() : !IsWatching()) return;
   Enter(
       [&](const platform::Entry& entry) {
-        if (IsWatching() && !entry.forked && shortcut(tracker->Shortcuts(entry.caller)))
-          return false;
-        if (!asks_first && platform::MayBeConfined()) StopForFilter(entry);
-        return Deliver(entry, event, Tracker::Needs::kOwnBlocks);
+        bool wants_call = false;
+        platform::AskBeforeFirstCall([&] {
+          if (IsWatching() && !entry.forked && shortcut(tracker->Shortcuts(entry.caller))) return;
+          wants_call = Deliver(entry, event, Tracker::Needs::kOwnBlocks);
+        });
+        return wants_call;
       },
-      platform::Signals::kHeld);
+      signals);
 }
 
 bool OwnsRecording() {

@@ -38,9 +38,11 @@ void Observe(absl::FunctionRef<void(Tracker&)> event,
 // The same for the events that a loop repeats: allocations, frees, copies and backward passes. If
 // `shortcut` returns true, that is all. `event` may use no block but those that it names.
 void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
-                    absl::FunctionRef<void(Tracker&)> event);
-inline void ObserveRoutine(absl::FunctionRef<void(Tracker&)> event) {
-  ObserveRoutine([](Routine&) { return false; }, event);
+                    absl::FunctionRef<void(Tracker&)> event,
+                    platform::Signals signals = platform::Signals::kHeld);
+inline void ObserveRoutine(absl::FunctionRef<void(Tracker&)> event,
+                           platform::Signals signals = platform::Signals::kHeld) {
+  ObserveRoutine([](Routine&) { return false; }, event, signals);
 }
 
 // For a hook that makes a system call before it calls Observe. False once the watch has ended, as

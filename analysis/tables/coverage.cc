@@ -54,6 +54,8 @@ std::string WhyStopped(const recording::Header& header) {
       return "its recording could not grow: " + std::generic_category().message(header.stop_error);
     case recording::StopCause::kOutOfMemory:
       return "the shim ran out of memory";
+    case recording::StopCause::kFilter:
+      return "it set a seccomp filter that whoholds could not read, or prepared to";
     default:
       return "the shim's lock was not released";
   }
@@ -63,7 +65,8 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   const recording::Header& header = image.header;
   for (const auto& [what, note] : image.notes) rows.Add(what, note.observed, note.why);
   if (header.stop_cause != recording::StopCause::kNone) {
-    rows.Add("recording", false, DescribeStop(image));
+    const bool is_filter = header.stop_cause == recording::StopCause::kFilter;
+    rows.Add(is_filter ? "seccomp" : "recording", false, DescribeStop(image));
   } else if (header.ending == recording::Ending::kUnknown && image.damage.empty() && !is_asker) {
     rows.Add(
         "ending", false,

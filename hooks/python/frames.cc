@@ -56,27 +56,45 @@ std::string OwnerOf(const Object* code, const Layout& layout) {
   return key;
 }
 
+uint64_t LastWordOf(std::string_view text) {
+  uint64_t word = 0;
+  if (text.size() >= sizeof word) {
+    __builtin_memcpy(&word, text.data() + text.size() - sizeof word, sizeof word);
+    return word;
+  }
+  for (const char each : text) word = (word << 8) | static_cast<uint8_t>(each);
+  return word;
+}
+
 // Hashing is slow, so a hash is reused while the function's parts have the same addresses and its
 // file's name has the same ending. Generated functions often differ only in that ending.
 uint64_t KeyOf(const Object* code, const Layout& layout) {
+  struct Marks {
+    const char* lines;
+    const char* file;
+    const Object* name;
+    uint64_t numbers;
+    uint64_t ending;
+    uint64_t before_ending;
+
+    bool operator==(const Marks&) const = default;
+  };
   struct Known {
-    std::array<uint64_t, 6> marks;
+    Marks marks;
     uint64_t key;
   };
   static constinit std::array<Known, 256> known{};
   const std::string_view lines = LineTableOf(code, layout);
   const std::string_view file = RawText(FileOf(code, layout), layout).first;
-  std::array<uint64_t, 6> marks = {
-      reinterpret_cast<uint64_t>(lines.data()),
-      reinterpret_cast<uint64_t>(file.data()) ^ (file.size() << 48),
-      reinterpret_cast<uint64_t>(NameOf(code, layout)),
-      Field<uint32_t>(code, layout.code_first_line) | (lines.size() << 32)};
-  if (file.size() < 16) return HashOf(code, layout);
-  __builtin_memcpy(&marks[4], file.data() + file.size() - 16, 16);
+  const Marks marks = {
+      lines.data(),
+      file.data(),
+      NameOf(code, layout),
+      Field<uint32_t>(code, layout.code_first_line) ^ (lines.size() << 24) ^ (file.size() << 48),
+      LastWordOf(file),
+      LastWordOf(file.substr(0, SaturatingSub(file.size(), 8)))};
   Known& slot = known[(reinterpret_cast<uint64_t>(code) * 0x9e3779b97f4a7c15U) >> 56];
-  uint64_t difference = 0;
-  for (size_t i = 0; i < marks.size(); ++i) difference |= marks[i] ^ slot.marks[i];
-  if (difference != 0) slot = {marks, HashOf(code, layout)};
+  if (marks != slot.marks) slot = {marks, HashOf(code, layout)};
   return slot.key;
 }
 

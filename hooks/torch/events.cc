@@ -76,7 +76,7 @@ void NoticeIfPinned(Tracker& t, const Tensor& tensor, bool is_destination) {
 // Torch holds its allocator's lock meanwhile.
 void ObserveDevice(Device device, absl::FunctionRef<void(tracker::Devices&)> event) {
   if (device.type != Device::kCuda || device.index < 0) return;
-  Observe(
+  ObserveRoutine(
       [&](Tracker& t) {
         if (t.options().cuda != recording::CudaMode::kOff) event(t.devices());
       },

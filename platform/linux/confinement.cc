@@ -87,6 +87,15 @@ bool IsFilterDue() { return is_filter_due; }
 
 bool MayBeConfined() { return is_filter_due || (vetted_filters == 0 && HasAnyFilter()); }
 
+void AskBeforeFirstCall(absl::FunctionRef<void()> work) {
+  before_next_call = [] {
+    is_filter_due = MayBeConfined();
+    if (is_filter_due) Abandon();
+  };
+  work();
+  before_next_call = nullptr;
+}
+
 bool HasGainedFilter() {
   if (vetted_filters == 0) return false;
   const Nanoseconds now = Now();

@@ -232,8 +232,8 @@ bool InitExclusive() {
   return failure.load();
 }
 
-bool EntryMakesCalls() {
-  return MustHoldSignals() || process == nullptr ||
+bool EntryMakesCalls(Signals signals) {
+  return (signals == Signals::kHeld && MustHoldSignals()) || process == nullptr ||
          process->lock.load(std::memory_order_relaxed) != 0;
 }
 
@@ -255,6 +255,7 @@ void RunUnobserved(absl::FunctionRef<void()> work) {
 bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
 
 void Abandon() {
+  before_next_call = nullptr;
   if (way_out == nullptr) __builtin_trap();
   whoholds_leave_stack(way_out);
 }

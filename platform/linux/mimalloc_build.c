@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 void* whoholds_heap_map(size_t size);
+int whoholds_heap_call(int number, void* pages, size_t size, int advice);
 
 // Without these two, mimalloc takes the address of one global for every thread's identity.
 #undef __GLIBC__
@@ -25,7 +26,8 @@ void* whoholds_heap_map(size_t size);
 #define open(...) (-1)
 #define access(path, mode) (-1)
 #define mmap(hint, size, protection, flags, fd, offset) whoholds_heap_map(size)
-#define munmap(...) ((int)syscall(SYS_munmap, __VA_ARGS__))
-#define madvise(...) ((int)syscall(SYS_madvise, __VA_ARGS__))
+#define munmap(pages, size) whoholds_heap_call(SYS_munmap, pages, size, 0)
+#define madvise(pages, size, advice) whoholds_heap_call(SYS_madvise, pages, size, advice)
+#define mprotect(pages, size, access) whoholds_heap_call(SYS_mprotect, pages, size, access)
 
 #include "src/static.c"

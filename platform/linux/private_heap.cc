@@ -6,9 +6,11 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <cerrno>
 
 #include "platform/exclusive.h"
 #include "platform/linux/own_pages.h"
+#include "platform/linux/syscall.h"
 #include "platform/range.h"
 
 namespace whoholds::platform {
@@ -61,6 +63,12 @@ extern "C" {
 void* whoholds_heap_map(size_t size) {
   void* pages = MapOwnPages(size);
   return pages != nullptr ? pages : MAP_FAILED;
+}
+
+int whoholds_heap_call(int number, void* pages, size_t size, int argument) {
+  const int64_t result = Syscall(number, pages, size, argument);
+  if (result < 0) errno = static_cast<int>(-result);
+  return result < 0 ? -1 : 0;
 }
 
 void* __wrap_malloc(size_t size) { return mi_malloc(size); }

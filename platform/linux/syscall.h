@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "platform/linux/processor.h"
 
@@ -27,9 +28,13 @@ int64_t AsWord(T value) {
   }
 }
 
+// Set for the length of AskBeforeFirstCall, until that call comes.
+inline constinit thread_local std::add_pointer_t<void()> before_next_call = nullptr;
+
 // Returns the result, or an errno negated.
 template <typename... Arguments>
 int64_t Syscall(int64_t number, Arguments... arguments) {
+  if (before_next_call != nullptr) std::exchange(before_next_call, nullptr)();
   return processor::CallKernel(number, AsWord(arguments)...);
 }
 

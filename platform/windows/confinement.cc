@@ -6,6 +6,7 @@ namespace whoholds::platform {
 bool VetFilters() { return true; }
 bool IsFilterDue() { return false; }
 bool MayBeConfined() { return false; }
+void AskBeforeFirstCall(absl::FunctionRef<void()> work) { work(); }
 bool HasGainedFilter() { return false; }
 
 }  // namespace whoholds::platform

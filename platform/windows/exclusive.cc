@@ -136,7 +136,7 @@ Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work, Signals /*signa
   return outcome;
 }
 
-bool EntryMakesCalls() { return false; }
+bool EntryMakesCalls(Signals /*signals*/) { return false; }
 
 void RunUnobserved(absl::FunctionRef<void()> work) {
   const bool was_inside = std::exchange(inside, true);

@@ -43,7 +43,7 @@ enum class Allocator : uint8_t {
   kAdopted,   // It was there before watching began.
 };
 enum class Ending : uint32_t { kUnknown, kExit, kExec, kStopped };
-enum class StopCause : uint32_t { kNone, kCannotGrow, kOutOfMemory, kStuck };
+enum class StopCause : uint32_t { kNone, kCannotGrow, kOutOfMemory, kStuck, kFilter };
 
 // clang-format off
 enum class DType : uint8_t {

@@ -45,7 +45,7 @@ def assert_full_results(report):
 
 def assert_stopped(stdout, report):
     assert (stdout, report["findings"]) == ("equal\n", [])
-    assert "seccomp: a process set a" in gaps(report)
+    assert re.search("seccomp: .* set a", gaps(report))
 
 
 @pytest.mark.parametrize("action", ["kill", "trap"])
@@ -72,7 +72,7 @@ def test_filter_that_allows_only_what_the_program_needs(whoholds, filters, way):
 def test_raw_filter_before_exec(whoholds, filters, way, name):
     stdout, report = run_inside(whoholds, [], filters, way, name, filters)
     assert (stdout, report["findings"]) == ("equal\n", [])
-    assert "_child" in way or "seccomp: a process set a" in gaps(report)
+    assert "_child" in way or re.search("seccomp: .* set a", gaps(report))
 
 
 @pytest.mark.parametrize("way", ["libc", "raw"])

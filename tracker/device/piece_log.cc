@@ -22,6 +22,7 @@ void PieceLog::End(uint32_t slot) {
   complete_since_ = slots_[recent_.front()]->died + 1;
   Retire(recent_.front());
   recent_.pop_front();
+  __builtin_prefetch(slots_[recent_.front()]);
 }
 
 void PieceLog::Keep(Kept& kept, recording::DeviceInstant& instant) {

@@ -264,7 +264,8 @@ void HolderLog::OnRemoved(const Block& block) {
   Close(block, context_.clock.Recent(), true);
   for (uint32_t at = block.holding.last_sighting; at != 0;)
     at = std::exchange(sightings_[at].earlier, std::exchange(free_sighting_, at));
-  large_births_.erase(block.id);
+  if (!large_births_.empty() && block.id <= large_births_.rbegin()->first)
+    large_births_.erase(block.id);
 }
 
 void HolderLog::OnEnd() {
