@@ -27,6 +27,7 @@ namespace whoholds::platform {
 namespace {
 
 constexpr size_t kStackSize = 256 * kKiB;
+constexpr int kMostSpins = 1000;  // They take about as long as to sleep and be woken.
 constexpr int kMostSecondsBlocked = 60;
 constexpr Nanoseconds kMostWaitForFork = kSecond;
 
@@ -58,9 +59,11 @@ int64_t Wait(std::atomic<uint32_t>& word, uint32_t expected, Nanoseconds limit) 
 }
 
 bool Lock(absl::FunctionRef<void()> before_waiting) {
-  for (int spin = 0; spin < 100; ++spin) {
+  for (int spin = 0; spin < kMostSpins; ++spin) {
     uint32_t free = 0;
-    if (process->lock.compare_exchange_weak(free, 1, std::memory_order_acquire)) return true;
+    if (process->lock.load(std::memory_order_relaxed) == 0 &&
+        process->lock.compare_exchange_weak(free, 1, std::memory_order_acquire))
+      return true;
     processor::Pause();
   }
   before_waiting();
