@@ -121,7 +121,7 @@ Words OfGrowth(const Finding& finding, const std::string& what, const std::strin
   const auto rate = static_cast<uint64_t>(std::clamp(facts.bytes_per_second * 60, 0.0, 0x1p62));
   return {what + (facts.is_still_growing ? ", still growing" : ", piled up"),
           absl::StrCat("it grew with the work done, by ", FormatBytes(rate), " a minute",
-                       facts.is_still_growing ? ", until the run ended" : "",
+                       facts.is_still_growing ? ", for as long as it was watched" : "",
                        finding.holders.empty() ? "; nothing was seen to refer to it" : ""),
           advice};
 }
@@ -149,7 +149,7 @@ Words OfUnused(const Finding& finding, const char* detail, const std::string& ad
 
 Words OfUnreleased(const std::string& allocator, const std::string& advice) {
   return {"freed, but kept by " + allocator,
-          "it stayed resident until the run ended, and was not used again", advice};
+          "it stayed resident for as long as it was watched, and was not used again", advice};
 }
 
 Words OfLoad(const Finding& finding, const char* how, const char* advice) {

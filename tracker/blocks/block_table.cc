@@ -27,23 +27,23 @@ Block& BlockTable::Add(Block block) {
   added.record->thread = platform::HostThreadId(context_.writer.header().pid);
   Publish(added);
   recording::AllocationSiteRecord& site = SiteOf(added.stack);
-  if (site.total_blocks++ == 0) site.first_born = added.born;
-  site.total_bytes += added.size;
-  if (site.live_blocks++ == 0) {
-    ++site.fresh_starts;
-    site.last_fresh_start = added.born;
-  }
-  ++context_.writer.header().blocks_seen;
+  CountBirth(site, added.size, added.born);
+  ++site.live_blocks;
   return added;
 }
 
 void BlockTable::CountUnseen(recording::AllocationSiteRecord& site, uint64_t size) {
-  ++site.total_blocks;
-  site.total_bytes += size;
   site.last_freed = context_.clock.Recent();
+  CountBirth(site, size, site.last_freed);
+}
+
+void BlockTable::CountBirth(recording::AllocationSiteRecord& site, uint64_t size,
+                            ProgramTime born) {
+  if (site.total_blocks++ == 0) site.first_born = born;
+  site.total_bytes += size;
   if (site.live_blocks == 0) {
     ++site.fresh_starts;
-    site.last_fresh_start = site.last_freed;
+    site.last_fresh_start = born;
   }
   ++context_.writer.header().blocks_seen;
 }

@@ -60,6 +60,7 @@ class BlockTable {
   bool IsInherited(const Block& block) const { return block.id <= last_inherited_; }
 
  private:
+  void CountBirth(recording::AllocationSiteRecord& site, uint64_t size, ProgramTime born);
   Block* HeapBlockAround(uint64_t address) const;
   void Index(Block& block);
   void Unindex(Block& block);

@@ -197,7 +197,8 @@ uint64_t AddScouts(Scanner& scanner, std::span<Block* const> copies, uint64_t so
   const uint64_t spacing = std::max(bytes / (most + 1), kScanChunk);
   uint64_t widest = kScanChunk;
   for (Block* copy : copies) {
-    const uint64_t scouts = SaturatingSub(copy->size / spacing, AnchorsFor(*copy));
+    const uint64_t scouts = std::min(SaturatingSub(copy->size / spacing, AnchorsFor(*copy)),
+                                     SaturatingSub(kMostAnchors, scanner.anchors().size()));
     if (scouts > 0) scanner.AddAnchors(*copy, scouts);
     widest = std::max(widest, copy->size / (AnchorsFor(*copy) + scouts));
   }

@@ -45,7 +45,7 @@ uint64_t ResidentPrivateBytes(MemoryReader& reader, Range range) {
 
 // A peak that is higher by less than this is not worth a reading.
 uint64_t PeakMeter::Step() const {
-  return std::clamp(hint_ / 64, kMiB, std::max(context_.options.min_finding / 2, kMiB));
+  return std::clamp(hint_ / 256, kMiB, std::max(context_.options.min_finding / 2, kMiB));
 }
 
 bool PeakMeter::HasMarkRisen() { return context_.machine.HighWaterHint() >= hint_ + Step(); }
@@ -88,7 +88,7 @@ PeakMeter::Due PeakMeter::DueByTime() {
   }
   const ProgramTime now = context_.clock.Recent();
   // A chart of the run so far needs no more points than this.
-  const Nanoseconds interval = std::clamp(context_.AgeAt(now) / 50, kSampleInterval, kSecond);
+  const Nanoseconds interval = std::clamp(context_.AgeAt(now) / 32, kSampleInterval, kSecond);
   if (now < sampled_at_ + interval) return Due::kNo;
   sampled_at_ = now;
   return context_.governor.Allows(Job::kTimeline) ? Due::kForTimeline : Due::kNo;

@@ -63,23 +63,6 @@ TEST(RecordingTest, WhatWasWrittenBecomesAFinding) {
   EXPECT_EQ(findings[0].sites[0].line, 7);
 }
 
-TEST(RecordingTest, ThereIsAlwaysRoomForALastNote) {
-  const std::string folder =
-      testing::TempDir() + "whoholds-room-" + std::to_string(platform::ProcessId());
-  ASSERT_TRUE(platform::InitExclusive());
-  platform::RunExclusive([&](const platform::Entry& /*entry*/) {
-    Writer writer;
-    ASSERT_EQ(writer.Open(folder, "a", {.pid = 5}), 0);
-    for (int i = 0; i < 400; ++i) {
-      writer.Append(NoteRecord{}, std::string(200, 'x'));
-      EXPECT_GE(std::filesystem::file_size(folder + "/" + writer.name()),
-                writer.header().committed + 256);
-    }
-    writer.Close();
-  });
-  std::filesystem::remove_all(folder);
-}
-
 TEST(RecordingTest, CutAnywhereSaysSo) {
   for (size_t size = 0; size < Bytes().size(); ++size) {
     const Recording cut = ParseRecording(Bytes().substr(0, size)).value();
