@@ -65,8 +65,8 @@ class Searcher {
   Dice dice_{7};
 };
 
-void WithSearcher(absl::FunctionRef<void(Searcher&)> test) {
-  WithTables({.min_size = 4 * kKiB, .min_finding = kFinding}, [&](Tables& tables) {
+void WithSearcher(absl::FunctionRef<void(Searcher&)> test, uint64_t min_finding = kFinding) {
+  WithTables({.min_size = 4 * kKiB, .min_finding = min_finding}, [&](Tables& tables) {
     Searcher searcher(tables);
     test(searcher);
   });
@@ -164,6 +164,40 @@ TEST(ContentSearchTest, OnlyAnUnlikelySearchInVainIsChargedAsOne) {
     EXPECT_EQ(OriginalOf(copy), &original);
     EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).runs, 1);
   });
+}
+
+TEST(ContentSearchTest, UnlikelySearchesThatPayCannotPassTheLimitOfLikelyOnes) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    searcher.Add(values, 1);
+    searcher.MissTwice(2);
+    searcher.UseUp(Job::kSearch);
+    const uint64_t runs = searcher.Effort(Job::kSearch).runs;
+    searcher.Add(values, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(searcher.Effort(Job::kSearch).runs, runs);
+    EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).runs, 1);
+  });
+}
+
+TEST(ContentSearchTest, AScanInVainEndsEarlyButNoSliceIsMissed) {
+  const auto test = [](Searcher& searcher) {
+    constexpr size_t kSlice = 8 * kMiB / sizeof(float);
+    const Values values = searcher.Distinct(8 * kSlice);
+    const Block& original = searcher.Add(values, 1);
+    searcher.Consider(Occasion::kRelease);
+    const uint64_t before = searcher.Effort(Job::kScan).work.bytes;
+    searcher.Add(searcher.Distinct(kSlice), 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_LT(searcher.Effort(Job::kScan).work.bytes - before, original.size / 8);
+    for (uint32_t i = 0; i < 6; ++i) {
+      const float* first = &values[(i * kSlice) + 1000 + i];
+      const Block& slice = searcher.Add(Values(first, first + kSlice), 3 + i);
+      searcher.Consider(Occasion::kRelease, 60 * kSecond);
+      EXPECT_EQ(OriginalOf(slice), &original);
+    }
+  };
+  WithSearcher(test, 8 * kMiB);
 }
 
 }  // namespace
