@@ -24,8 +24,8 @@ bool IsFilterDue();
 // That, or it has a filter where the process had none. At most one quick system call.
 bool MayBeConfined();
 // Most events make no system call, and asking would be a third of their cost. So this asks only
-// before the first one of `work`. If the answer is yes, it abandons the work, and IsFilterDue holds
-// from then on. Call inside RunExclusive.
+// before the first one of `work`. If the answer is yes, it abandons the work as kConfined.
+// Call inside RunExclusive.
 void AskBeforeFirstCall(absl::FunctionRef<void()> work);
 // Whether it has a new filter on top of vetted ones. That is slow to find out, so a busy loop gets
 // a true answer only every few milliseconds. Call inside RunExclusive.

@@ -29,6 +29,7 @@ enum class Outcome : uint8_t {
   kDone,
   kSkipped,    // The thread is already inside.
   kAbandoned,  // Abandon() was called: the shim's state is half changed.
+  kConfined,   // The same, because a system call may be fatal.
   kTorn,       // A fork copied the shim's state while another thread was changing it.
   kStuck,      // The lock was not released for a minute.
 };
@@ -51,7 +52,7 @@ void RunUnobserved(absl::FunctionRef<void()> work);
 bool IsFreshFork();
 
 // Leaves `work` at once, without unwinding.
-[[noreturn]] void Abandon();
+[[noreturn]] void Abandon(Outcome why = Outcome::kAbandoned);
 
 // Runs `work` where opening a descriptor cannot be seen by the host: here if this is the only
 // thread, else in a short-lived task with a descriptor table of its own. The host's descriptors

@@ -164,14 +164,18 @@ std::string AdviceOnFreedHeap(const analysis::Finding& finding) {
         " keeps what its thread has freed. Set MALLOC_ARENA_MAX=1, so that they share one, or "
         "MALLOC_MMAP_THRESHOLD_=65536, so that large blocks stay out of them.");
   }
+  const bool had_large_blocks =
+      std::ranges::count(finding.sites, analysis::SiteRole::kFreed, &analysis::Site::role) > 0;
   return absl::StrCat(
       "The heap shrinks only from its end, so any block that lives on keeps the freed ones below "
       "it, and they fragment it. ",
       finding.facts.is_of_one_dnn
           ? "They are oneDNN's cache, which has an entry for each shape: pad the inputs to a few "
             "shapes, or set ONEDNN_PRIMITIVE_CACHE_CAPACITY=16 and LRU_CACHE_CAPACITY=16."
-          : "Call ctypes.CDLL(None).malloc_trim(0) after the large step, or set "
-            "MALLOC_MMAP_THRESHOLD_=131072, so that large blocks stay out of the heap.");
+      : had_large_blocks
+          ? "Call ctypes.CDLL(None).malloc_trim(0) after the large step, or set "
+            "MALLOC_MMAP_THRESHOLD_=131072, so that large blocks stay out of the heap."
+          : "Call ctypes.CDLL(None).malloc_trim(0) after the large step.");
 }
 
 }  // namespace whoholds::report

@@ -118,9 +118,12 @@ Words OfCycle(const Finding& finding, const std::string& advice) {
 
 Words OfGrowth(const Finding& finding, const std::string& what, const std::string& advice) {
   const Facts& facts = finding.facts;
-  const auto rate = static_cast<uint64_t>(std::clamp(facts.bytes_per_second * 60, 0.0, 0x1p62));
+  const bool was_brief = finding.seconds < 2;
+  const auto rate =
+      static_cast<uint64_t>(std::clamp(facts.bytes_per_second * (was_brief ? 1 : 60), 0.0, 0x1p62));
   return {what + (facts.is_still_growing ? ", still growing" : ", piled up"),
-          absl::StrCat("it grew with the work done, by ", FormatBytes(rate), " a minute",
+          absl::StrCat("it grew with the work done, by ", FormatBytes(rate),
+                       was_brief ? " a second" : " a minute",
                        facts.is_still_growing ? ", for as long as it was watched" : "",
                        finding.holders.empty() ? "; nothing was seen to refer to it" : ""),
           advice};
@@ -180,8 +183,9 @@ Words WordsOfCause(const Finding& finding) {
       return OfCopy(finding,
                     "Keep only one layout: use the transposed view, or drop the original.");
     case Cause::kGatheredCopy:
-      return OfCopy(finding,
-                    "Keep the indices instead of the gathered rows, or drop the original.");
+      return OfCopy(
+          finding,
+          "Keep a view, or the indices of the rows, instead of the copy; or drop the original.");
     case Cause::kCopiedView:
       return OfCopy(finding,
                     "Keep the view and drop the copy, or close the file and drop its views once a "

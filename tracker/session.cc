@@ -32,7 +32,8 @@ void StopForFilter(const platform::Entry& entry) {
 }
 
 void ReportFailure(platform::Outcome outcome) {
-  if (outcome == platform::Outcome::kAbandoned && platform::IsFilterDue()) return StopForFilter({});
+  if (outcome == platform::Outcome::kConfined)
+    return StopForFilter({.forked = platform::IsFreshFork()});
   Stop();
   if (outcome == platform::Outcome::kTorn) tracker->OnTornFork();
   if (!OwnsRecording()) return;

@@ -35,8 +35,9 @@ void StopSessionWhen(const std::atomic<bool>* flag);
 void Observe(absl::FunctionRef<void(Tracker&)> event,
              platform::Signals signals = platform::Signals::kHeld);
 
-// The same for the events that a loop repeats: allocations, frees, copies and backward passes. If
-// `shortcut` returns true, that is all. `event` may use no block but those that it names.
+// The same for the events that a loop repeats: allocations, frees, copies, device tensors and
+// backward passes. If `shortcut` returns true, that is all. `event` may use no block but those that
+// it names.
 void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
                     absl::FunctionRef<void(Tracker&)> event,
                     platform::Signals signals = platform::Signals::kHeld);

@@ -32,13 +32,25 @@ std::vector<StackRef> FormerStacks(const Recording& image, const Tallied& peak,
   return stacks;
 }
 
-// The line whose live pieces lie between the freed ones.
-void AddPinningSite(Run& run, const Recording& image, const Course& course, const Series& freed,
-                    Finding& finding) {
-  const Sort pinning = freed.detail == Detail::kPymalloc ? Sort::kObjects : Sort::kSmallBlocks;
+// Large objects are malloc's, and so known from samples. The others lie in the interpreter's
+// arenas.
+bool IsInMallocsHeap(const Series& series, const Tallied& peak) {
+  const auto is_sampled = [&](const Share& share) {
+    return share.sort == Sort::kObjects && share.is_estimate && series.stacks.contains(share.stack);
+  };
+  return series.sort == Sort::kSmallBlocks ||
+         (series.sort == Sort::kObjects && std::ranges::any_of(peak.shares, is_sampled));
+}
+
+// The line whose live pieces lie between the freed ones. It had some before the point `since`.
+void AddPinningSite(Run& run, const Recording& image, const Course& course, const Tallied& peak,
+                    const Series& freed, size_t since, Finding& finding) {
   const auto size_of = [&](const Series& series) {
-    const bool has_line = !series.stacks.contains({});
-    return series.sort == pinning && has_line ? series.bytes[course.running - 1] : 0;
+    const bool can_pin = freed.detail == Detail::kPymalloc ? series.sort == Sort::kObjects
+                                                           : IsInMallocsHeap(series, peak);
+    return can_pin && !series.stacks.contains({}) && series.bytes[SaturatingSub(since, 1)] > 0
+               ? series.bytes[course.running - 1]
+               : 0;
   };
   const Series& pins = *std::ranges::max_element(course.series, {}, size_of);
   if (size_of(pins) == 0) return;
@@ -119,7 +131,7 @@ std::optional<Finding> Judge(Inquiry& inquiry, const Recording& image, const Cou
   const recording::TallyState& peak = tally.state;
   if (former.empty() && peak.stack != recording::StackId{})
     inquiry.run.AddSite(finding.sites, {&image, peak.stack}, SiteRole::kPeak);
-  AddPinningSite(inquiry.run, image, course, freed, finding);
+  AddPinningSite(inquiry.run, image, course, tally, freed, since, finding);
   if (freed.detail == Detail::kGlibc && peak.thread_arenas >= policy::kSmallestPile &&
       !finding.facts.is_of_one_dnn)
     finding.facts.thread_arenas = peak.thread_arenas;

@@ -67,7 +67,8 @@ void AddProcessRows(const Recording& image, bool is_asker, Rows& rows) {
   if (header.stop_cause != recording::StopCause::kNone) {
     const bool is_filter = header.stop_cause == recording::StopCause::kFilter;
     rows.Add(is_filter ? "seccomp" : "recording", false, DescribeStop(image));
-  } else if (header.ending == recording::Ending::kUnknown && image.damage.empty() && !is_asker) {
+  } else if (header.ending == recording::Ending::kUnknown && !header.teardown.IsSet() &&
+             image.damage.empty() && !is_asker) {
     rows.Add(
         "ending", false,
         absl::StrCat("process ", header.pid,

@@ -93,6 +93,8 @@ std::vector<Unfinished> ListUnfinished(Run& run, const Trees& trees,
     if (member != nullptr ? member->record.gone != 0 : tree.finished != 0)
       each.state = ProcessState::kKilled;
     if (member != nullptr && member->record.oom_killed != 0) each.state = ProcessState::kOomKilled;
+    // Its work was over, and what it held then explains nothing.
+    if (each.state == ProcessState::kKilled && image.header.teardown.IsSet()) continue;
     if (each.state == ProcessState::kOomKilled ||
         tree.most_used >= tree.limit - policy::kNearLimit.Of(tree.limit))
       each.limit = tree.limit;

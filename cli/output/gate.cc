@@ -105,6 +105,13 @@ int ApplyGates(const analysis::Report& report, const recording::Options& options
       report.devices.empty()
           ? none
           : *std::ranges::max_element(report.devices, {}, &analysis::Device::peak);
+  uint64_t all = 0;
+  for (const analysis::Finding& finding : report.findings) all += finding.bytes;
+  if (options.fail_over && confirmed <= *options.fail_over && all > *options.fail_over &&
+      !options.quiet) {
+    LogWarning("--fail-over counts only confirmed findings, and " + FormatBytes(all - confirmed) +
+               " are suspected; --fail-peak limits the peak, whatever its cause");
+  }
   // The summary has the accounts.
   const auto explain = [&](const std::vector<analysis::AccountRow>& account) {
     return options.quiet ? report::RenderAccount(account, kMostLines) : "";

@@ -116,16 +116,18 @@ WHOHOLDS_HOOK("select", int, Select,
 }
 
 WHOHOLDS_HOOK("kill", int, Kill, (pid_t target, int signal)) {
-  if ((signal != SIGKILL && signal != SIGTERM) || !tracker::OwnsRecording())
+  if ((signal != SIGKILL && signal != SIGTERM && signal != SIGINT) || !tracker::OwnsRecording())
     return real::kill(target, signal);
   if (target != platform::ProcessId()) {
-    Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
+    if (signal != SIGINT) Observe([&](Tracker& t) { t.BeforeKillingChild(target); });
   } else if (HasDefaultAction(signal)) {
     // This is the program's end, and stands for its exit.
     python::BeforeSleep(__builtin_return_address(0));
-    Observe([](Tracker& t) {
+    Observe([&](Tracker& t) {
       t.OnSleep(0);
       t.OnQuestion();
+      // After Ctrl-C, an interpreter tidies up and then ends this way.
+      if (signal == SIGINT && !t.writer().header().teardown.IsSet()) t.OnTeardown();
     });
   }
   return real::kill(target, signal);

@@ -89,8 +89,7 @@ bool MayBeConfined() { return is_filter_due || (vetted_filters == 0 && HasAnyFil
 
 void AskBeforeFirstCall(absl::FunctionRef<void()> work) {
   before_next_call = [] {
-    is_filter_due = MayBeConfined();
-    if (is_filter_due) Abandon();
+    if (MayBeConfined()) Abandon(Outcome::kConfined);
   };
   work();
   before_next_call = nullptr;

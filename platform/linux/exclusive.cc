@@ -226,7 +226,7 @@ bool InitExclusive() {
   if (failure.load() == Outcome::kDone) {
     const int saved_errno = errno;
     entered_id = -1;
-    if (!CallOnStack([&] { work(entry); }, work_stack)) failure = Outcome::kAbandoned;
+    CallOnStack([&] { work(entry); }, work_stack);
     entered_id = 0;
     errno = saved_errno;
   }
@@ -257,7 +257,8 @@ void RunUnobserved(absl::FunctionRef<void()> work) {
 
 bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
 
-void Abandon() {
+void Abandon(Outcome why) {
+  failure = why;
   before_next_call = nullptr;
   if (way_out == nullptr) __builtin_trap();
   whoholds_leave_stack(way_out);
@@ -295,7 +296,7 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
     if (!has_close_range) RunTask(run, &job, 0);
   }
   has_own_descriptors = false;
-  if (job.abandoned) Abandon();
+  if (job.abandoned) Abandon(failure);
   return job.ran;
 }
 

@@ -150,7 +150,7 @@ void KeepOthersOut() { last_thread = GetCurrentThreadId(); }
 
 bool IsFreshFork() { return false; }
 
-void Abandon() {
+void Abandon(Outcome /*why*/) {
   if (way_out == nullptr) std::abort();
   host_stack.Install();
   whoholds_leave_stack(way_out);

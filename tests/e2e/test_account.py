@@ -360,3 +360,25 @@ def test_an_import_that_fails_in_each_turn_does_not_get_the_loops_objects(whohol
     script.write_text(f"import sys; sys.path.append({str(packages)!r})" + RETRIES_AN_IMPORT)
     report = whoholds.watch(python, script)
     assert sum(row["bytes"] for row in rows(report, "objects")) == pytest.approx(400 * 500 * 472, rel=0.15)
+
+
+IMPORTS_BESIDE_A_THREAD = """
+import threading, time
+def work():
+    while True:
+        bytearray(200_000)
+        time.sleep(0.002)
+threading.Thread(target=work, daemon=True).start()
+import table
+"""
+
+
+def test_an_import_stays_one_while_another_thread_allocates(whoholds, python, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "table.py").write_text("ROWS = [(str(number), number + 0.5) for number in range(600_000)]")
+    script = tmp_path / "beside.py"
+    script.write_text(f"import sys; sys.path.append({str(packages)!r})" + IMPORTS_BESIDE_A_THREAD)
+    report = whoholds.watch(python, script)
+    assert report["findings"] == []
+    assert bytes_of(report, "objects") < 4 * MIB

@@ -42,10 +42,7 @@ bool MemoryReader::IsResident(const Block& block, Range offsets) {
                         : !holds(block.Whole())) {
     return false;
   }
-  if (block.moving || block.IsOnDevice()) return false;
-  // A full heap block stays full.
-  return (block.IsInHostHeap() && block.resident.own >= block.size) ||
-         ResidencyOf(block, offsets).Share() == 1;
+  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
 }
 
 void MemoryReader::CountRead(std::span<const Range> pieces) {

@@ -18,7 +18,14 @@ constexpr size_t kMostFullStacks = 50'000;
 constexpr size_t kMostFullHints = 20'000;
 constexpr size_t kShortStack = 8;
 constexpr size_t kNativeFramesOfHint = 32;
-constexpr size_t kMostFruitlessImports = 2;
+constexpr uint32_t kMostFruitlessImports = 2;
+
+// This thread's, as far as its stacks show.
+struct Imports {
+  bool is_under_way = false;
+  uint32_t fruitless = 0;  // In a row, whose stacks showed no file that was new.
+};
+constinit thread_local Imports imports;
 
 uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -54,16 +61,16 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   const size_t known_files = stamped_files_.size();
   const recording::StackId stack = intern_without(0);
   const size_t in_import = TraitsOf(stack).import_frames;
-  const bool was_in_import = std::exchange(was_in_import_, in_import > 0);
+  const bool was_in_import = std::exchange(imports.is_under_way, in_import > 0);
   if (in_import == 0) return Remember(stack);
   // An import that fails may be tried again in each turn of a loop. That is no start-up, so it is
   // charged to the line that asks for it.
   if (stamped_files_.size() > known_files) {
-    fruitless_imports_ = 0;
+    imports.fruitless = 0;
   } else if (!was_in_import) {
-    ++fruitless_imports_;
+    ++imports.fruitless;
   }
-  return Remember(fruitless_imports_ > kMostFruitlessImports ? intern_without(in_import) : stack);
+  return Remember(imports.fruitless > kMostFruitlessImports ? intern_without(in_import) : stack);
 }
 
 recording::StackId StackTable::Intern(std::string_view scopes, Notice notice, Use use, Walk walk) {
@@ -128,7 +135,7 @@ std::optional<recording::StackId> StackTable::Recognize(platform::Registers call
   const std::span script(frames_.data(), script_ != nullptr ? script_->Walk(frames_) : 0);
   const auto known = by_addresses_.find(KeyOf(LastCalls(), script, 0));
   if (known == by_addresses_.end() || TraitsOf(known->second).IsInImport()) return std::nullopt;
-  was_in_import_ = false;
+  imports.is_under_way = false;
   return Remember(known->second);
 }
 

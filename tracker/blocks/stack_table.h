@@ -119,8 +119,6 @@ class StackTable {
   uint32_t lender_ = 0;
   absl::flat_hash_map<uint32_t, bool> borrowers_;  // By thread.
   size_t hints_ = 0;
-  bool was_in_import_ = false;
-  size_t fruitless_imports_ = 0;  // In a row, whose stacks showed no file that was new.
   recording::StackId last_{};
   recording::StackId last_with_script_{};
   std::vector<Traits> traits_{1};  // These two go by id.

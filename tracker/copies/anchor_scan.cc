@@ -27,8 +27,8 @@ constexpr uint64_t kBytesPerAnchor = 128 * kKiB;
 constexpr uint64_t kMostAnchorsOfCopy = 32;
 
 // Most scans find nothing, or the same again and again. So the sources' chunks are read in random
-// order, until a finding's worth of a copy would have shown so many anchors, and none was new. Such
-// a copy is missed once in 8,000 times.
+// order, and only until a finding's worth of a copy would have shown this many anchors. Each match
+// that is news puts that end off by twice what has been read.
 constexpr uint64_t kAnchorsOfPatience = 9;
 // More anchors bring that end sooner. One costs about as much as reading 20 KiB.
 constexpr uint64_t kSourceBytesPerScout = 256 * kKiB;
@@ -90,7 +90,7 @@ class Scanner {
 
   void AddAnchors(Block& copy, uint64_t count) {
     const uint64_t step = copy.size / count;
-    Dice dice(static_cast<uint64_t>(copy.id) + count);
+    Dice dice(static_cast<uint64_t>(copy.id) + (anchors_.size() << 32));
     for (uint64_t i = 0; i < count; ++i) {
       // Aligned, since rows mostly are.
       Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}};
@@ -108,18 +108,17 @@ class Scanner {
     }
   }
 
-  // Ends after `patience` chunks in a row without news.
+  // Without news, it ends after `patience` chunks.
   void Scan(std::span<const Chunk> chunks, uint64_t patience) {
-    uint64_t dull = 0;
-    for (const Chunk& chunk : chunks) {
+    for (uint64_t read = 0, end = patience; read < std::min<uint64_t>(end, chunks.size()); ++read) {
+      const Chunk& chunk = chunks[read];
       const Range addresses = chunk.source->AddressesOf(Range::Of(chunk.offset, chunk.size));
       if (!reader_.Read(*chunk.source, {&addresses, 1}, buffer_.data())) continue;
       for (uint64_t i = 0; i + kAnchorKeySize <= addresses.size(); i += kStride) {
         const uint64_t key = KeyAt(&buffer_[i]);
         if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {chunk.source, chunk.offset + i});
       }
-      dull = std::exchange(has_news_, false) ? 0 : dull + 1;
-      if (dull > patience) return;
+      if (std::exchange(has_news_, false)) end = patience + (3 * read);
     }
   }
 
@@ -294,7 +293,7 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
       ShuffledChunks(reader, sources, std::ranges::max(anchored, {}, &Block::id)->id);
   const uint64_t per_finding =
       AddScouts(scanner, anchored, chunks.size() * kScanChunk, options.min_finding);
-  scanner.Scan(chunks, chunks.size() * kAnchorsOfPatience / per_finding);
+  scanner.Scan(chunks, (chunks.size() * kAnchorsOfPatience / per_finding) + 1);
   const std::span anchors = scanner.anchors().first(without_scouts);
   for (Anchor& anchor : anchors) {  // Oldest first.
     std::ranges::sort(anchor.found, {},

@@ -1,4 +1,4 @@
-// Finds originals at any offset, and rows that were gathered, by reading the sources through once
+// Finds originals at any offset, and rows that were gathered, by reading the sources, at most once,
 // and looking for a few short windows of each suspected copy.
 #pragma once
 

@@ -240,8 +240,8 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
   if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
 }
 
-// Each pass reads all the sources, and has room for only so many copies. Without a job of its own,
-// the first pass is part of a search that was allowed whole. Returns those that were refused.
+// Each pass may read all the sources, and has room for only so many copies. Without a job of its
+// own, the first pass is part of a search that was allowed whole. Returns those that were refused.
 std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
                                            const std::vector<Block*>& sources, const Work& expected,
                                            std::optional<Job> job) {

@@ -27,7 +27,6 @@ void AskResidency(MemoryReader& reader, Block& block, uint64_t process_resident)
     if (resident < block.size) resident = reader.ResidencyOf(block, block.Whole()).Bytes();
     return;
   }
-  if (block.IsArena() && resident >= block.size) return;
   resident = 0;
   if (block.pool) return;
   for (const Range piece : block.links().pieces)

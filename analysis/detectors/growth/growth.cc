@@ -57,6 +57,13 @@ recording::StackId MainStackOf(const Series& series) {
       ->first;
 }
 
+// An arena goes to whichever line finds the last one full, which may make only temporaries. The
+// line that adds to the container is sure.
+recording::StackId StackToShow(const GrowingPart& part) {
+  const bool has_container = part.owner && part.owner->container != recording::StackId{};
+  return has_container ? part.owner->container : MainStackOf(*part.series);
+}
+
 class GrowthJudge {
  public:
   GrowthJudge(Inquiry& inquiry, const Recording& image, Course course)
@@ -325,7 +332,7 @@ class GrowthJudge {
       for (const auto& [stack, bytes] : part.series->stacks)
         finding.burden.stacks.emplace(&image_, stack);
       if (part.rise.bytes >= policy::kMadeByLine.Of(BytesOf(pile)) || by_size.empty())
-        by_size.emplace(part.rise.bytes, StackRef{&image_, MainStackOf(*part.series)});
+        by_size.emplace(part.rise.bytes, StackRef{&image_, StackToShow(part)});
     }
     std::vector<StackRef> stacks;
     for (const auto& [bytes, stack] : by_size) stacks.push_back(stack);

@@ -189,7 +189,8 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
         .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
         .is_rightful = !seen.was_early,
         .count = record.group.objects,
-        .bytes = std::max(seen.owner.bytes, SaturatingSub(record.group.bytes, seen.first))};
+        .bytes = std::max(seen.owner.bytes, SaturatingSub(record.group.bytes, seen.first)),
+        .container = record.group.lines.container};
   }
   std::vector<Owner> owners;
   for (auto& [path, seen] : by_path) {

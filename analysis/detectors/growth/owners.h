@@ -19,7 +19,8 @@ struct Owner {
   bool is_one_of_several = false;  // Dropping its variable would free nothing.
   bool can_be_queue = true;  // Most of it is in one place, which is not one worker thread's own.
   uint64_t count = 0;
-  uint64_t bytes = 0;  // Of small objects, that it gained.
+  uint64_t bytes = 0;              // Of small objects, that it gained.
+  recording::StackId container{};  // Where the table of its items last grew, if that is a block.
 
   std::string Variable() const { return path.substr(0, path.find(" -> ")); }
 };

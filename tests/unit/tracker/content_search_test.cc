@@ -200,5 +200,28 @@ TEST(ContentSearchTest, AScanInVainEndsEarlyButNoSliceIsMissed) {
   WithSearcher(test, 8 * kMiB);
 }
 
+TEST(ContentSearchTest, AScanGoesOnWhileItFindsGatheredRows) {
+  const auto test = [](Searcher& searcher) {
+    constexpr size_t kRow = 100;
+    constexpr size_t kRows = 22'000;
+    searcher.Add(searcher.Distinct(64 * kMiB / sizeof(float)), 1);
+    for (uint32_t round = 1; round <= 8; ++round) {
+      const Values rows = searcher.Distinct(kRow * kRows);
+      const Block& original = searcher.Add(rows, 2 * round);
+      searcher.Consider(Occasion::kRelease, 60 * kSecond);
+      Values gathered;
+      for (size_t i = 0; i < kRows; ++i) {
+        const float* row = &rows[i * 7919 % kRows * kRow];
+        gathered.insert(gathered.end(), row, row + kRow);
+      }
+      const Block& copy = searcher.Add(gathered, (2 * round) + 1);
+      searcher.Consider(Occasion::kRelease, 60 * kSecond);
+      ASSERT_EQ(copy.links().scattered_in.size(), 1) << round;
+      EXPECT_EQ((*copy.links().scattered_in.begin())->source, &original);
+    }
+  };
+  WithSearcher(test, 8 * kMiB);
+}
+
 }  // namespace
 }  // namespace whoholds::tracker
