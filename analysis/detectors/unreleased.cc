@@ -34,9 +34,10 @@ std::vector<StackRef> FormerStacks(const Recording& image, const Tallied& peak,
 
 // Large objects are malloc's, and so known from samples. The others lie in the interpreter's
 // arenas.
-bool IsInMallocsHeap(const Series& series, const Tallied& peak) {
+bool IsInMallocsHeap(Run& run, const Recording& image, const Series& series, const Tallied& peak) {
   const auto is_sampled = [&](const Share& share) {
-    return share.sort == Sort::kObjects && share.is_estimate && series.stacks.contains(share.stack);
+    return share.sort == Sort::kObjects && share.is_estimate &&
+           series.stacks.contains(share.stack) && run.LineOf({&image, share.stack}).user;
   };
   return series.sort == Sort::kSmallBlocks ||
          (series.sort == Sort::kObjects && std::ranges::any_of(peak.shares, is_sampled));
@@ -46,8 +47,9 @@ bool IsInMallocsHeap(const Series& series, const Tallied& peak) {
 void AddPinningSite(Run& run, const Recording& image, const Course& course, const Tallied& peak,
                     const Series& freed, size_t since, Finding& finding) {
   const auto size_of = [&](const Series& series) {
-    const bool can_pin = freed.detail == Detail::kPymalloc ? series.sort == Sort::kObjects
-                                                           : IsInMallocsHeap(series, peak);
+    const bool can_pin = freed.detail == Detail::kPymalloc
+                             ? series.sort == Sort::kObjects
+                             : IsInMallocsHeap(run, image, series, peak);
     return can_pin && !series.stacks.contains({}) && series.bytes[SaturatingSub(since, 1)] > 0
                ? series.bytes[course.running - 1]
                : 0;

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import MIB, TESTS, detected
+from harness import MIB, TESTS, detected, read_report
 
 SOURCE = TESTS / "programs/fixes.py"
 # The kind of each fault, and the words of its advice that the fix follows.
@@ -61,6 +61,51 @@ def test_leaked_objects_are_named_by_type_and_line(whoholds, python):
     types = re.match(r"Python objects \((.*?)\)", finding["detail"])[1]
     assert set(types.split(", ")) == {"str", "Token"}
     assert finding["sites"][0]["function"] in ("lost_references", "Token.__init__", "__init__")
+
+
+GROWS_BESIDE_TEMPORARIES = """seen = []
+def handle(number):
+    words = [str(number * factor) for factor in range(50)]
+    seen.append(words)
+    return len([word.upper() for word in " ".join(words).split()])
+for number in range(25_000):
+    handle(number)
+"""
+
+
+def test_growth_of_objects_is_shown_where_the_container_gains_them(whoholds, python):
+    (whoholds.cwd / "job.py").write_text(GROWS_BESIDE_TEMPORARIES)
+    done = whoholds.run(python, "job.py", options=["--fail-over", "16MiB"])
+    (finding,) = read_report(whoholds.out)["findings"]
+    assert [site["line"] for site in finding["sites"]] == [4]
+    assert done.returncode == 0
+    assert "--fail-over counts only confirmed findings" in done.stderr
+
+
+PINNED_BY_OBJECTS = """import hashlib, os
+def load():
+    ids, bodies = [], []
+    for _ in range(30_000):
+        bodies.append(os.urandom(16) * 400)
+        ids.append(os.urandom(600))
+    return ids
+ids = load()
+for _ in range(1_500_000):
+    hashlib.sha1(b"").digest()
+"""
+
+
+def test_a_heap_of_small_pieces_has_its_pin_and_no_advice_for_large_ones(whoholds, python):
+    (whoholds.cwd / "job.py").write_text(PINNED_BY_OBJECTS)
+    (finding,) = whoholds.watch(python, "job.py")["findings"]
+    assert [site["line"] for site in finding["sites"] if site["role"] == "pinning"] == [6]
+    assert "MMAP_THRESHOLD" not in finding["advice"]
+
+
+def test_ctrl_c_does_not_read_as_a_kill(whoholds, python):
+    done = whoholds.run(python, "-c", "kept = bytearray(1 << 20)\nraise KeyboardInterrupt")
+    assert "ended with signal 2" in done.stderr
+    assert "killed" not in done.stderr
 
 
 def test_the_summary_and_diff_show_the_prediction(whoholds, python):
