@@ -21,8 +21,10 @@ constexpr uint64_t kAnchorKeySize = 16;
 constexpr uint64_t kScanChunk = 32 * kKiB;
 constexpr uint64_t kResidencyStep = 64 * kMiB;
 constexpr size_t kMostAnchors = 1024;
+constexpr size_t kChains = kMostAnchors * kStride / 2;
 constexpr size_t kMostCopies = 4096;  // Blank ones give no anchor.
 constexpr int kMostAnchorTries = 32;  // For one anchor.
+constexpr int kMostScoutTries = 2;
 constexpr uint64_t kBytesPerAnchor = 128 * kKiB;
 constexpr uint64_t kMostAnchorsOfCopy = 32;
 
@@ -43,7 +45,7 @@ struct Anchor {
   Place place;
   std::array<char, kAnchorSize> bytes;
   std::vector<Place> found;  // Elsewhere than in its own place.
-  int tries = 0;
+  int tries_left = 0;
   bool found_in_part = false;  // As one is that lies across the end of a row.
 
   // Whether that place tells more than the earlier ones did.
@@ -88,12 +90,12 @@ class Scanner {
 
   std::span<Anchor> anchors() { return anchors_; }
 
-  void AddAnchors(Block& copy, uint64_t count) {
+  void AddAnchors(Block& copy, uint64_t count, int tries) {
     const uint64_t step = copy.size / count;
     Dice dice(static_cast<uint64_t>(copy.id) + (anchors_.size() << 32));
     for (uint64_t i = 0; i < count; ++i) {
       // Aligned, since rows mostly are.
-      Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}};
+      Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}, tries};
       if (!reader_.ReadResident(anchor.place, anchor.bytes) ||
           !IsDistinctive({anchor.bytes.data(), kAnchorSize})) {
         continue;
@@ -101,7 +103,7 @@ class Scanner {
       for (uint64_t shift = 0; shift < kStride; ++shift) {
         const uint64_t key = KeyAt(&anchor.bytes[shift]);
         const auto entry = static_cast<uint32_t>(next_.size());
-        next_.push_back(key == 0 ? 0 : std::exchange(first_[key], entry + 1));
+        next_.push_back(key == 0 ? 0 : std::exchange(FirstOf(key), entry + 1));
         if (key != 0) filter_.Add(key);
       }
       anchors_.push_back(std::move(anchor));
@@ -123,15 +125,15 @@ class Scanner {
   }
 
  private:
+  uint32_t& FirstOf(uint64_t key) { return first_[(key >> 22) % kChains]; }
+
   void TryAnchors(uint64_t key, Place place) {
-    const auto first = first_.find(key);
-    for (uint32_t entry = first != first_.end() ? first->second : 0; entry != 0;
-         entry = next_[entry - 1]) {
+    for (uint32_t entry = FirstOf(key); entry != 0; entry = next_[entry - 1]) {
       Anchor& anchor = anchors_[(entry - 1) / kStride];
       const uint64_t shift = (entry - 1) % kStride;
       const Place start{place.block, place.offset - shift};
       std::array<char, kAnchorSize> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-      if (start == anchor.place || ++anchor.tries > kMostAnchorTries ||
+      if (KeyAt(&anchor.bytes[shift]) != key || start == anchor.place || --anchor.tries_left < 0 ||
           !reader_.ReadResident(start, bytes)) {
         continue;
       }
@@ -149,7 +151,8 @@ class Scanner {
   std::vector<Anchor> anchors_;
   bool has_news_ = false;
   KeyFilter filter_;
-  absl::flat_hash_map<uint64_t, uint32_t> first_;  // Entries count from one.
+  // Chains of entries, which count from one. A hash map would take ten times the memory.
+  std::vector<uint32_t> first_ = std::vector<uint32_t>(kChains);
   std::vector<uint32_t> next_;
   std::string buffer_ = std::string(kScanChunk, '\0');
 };
@@ -198,7 +201,7 @@ uint64_t AddScouts(Scanner& scanner, std::span<Block* const> copies, uint64_t so
   for (Block* copy : copies) {
     const uint64_t scouts = std::min(SaturatingSub(copy->size / spacing, AnchorsFor(*copy)),
                                      SaturatingSub(kMostAnchors, scanner.anchors().size()));
-    if (scouts > 0) scanner.AddAnchors(*copy, scouts);
+    if (scouts > 0) scanner.AddAnchors(*copy, scouts, kMostScoutTries);
     widest = std::max(widest, copy->size / (AnchorsFor(*copy) + scouts));
   }
   return std::clamp<uint64_t>(min_finding / widest, 1, scanner.anchors().size());
@@ -280,7 +283,7 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
   size_t taken = 0;
   for (; taken < std::min(copies.size(), kMostCopies) && scanner.anchors().size() < kMostAnchors;
        ++taken) {
-    scanner.AddAnchors(*copies[taken], AnchorsFor(*copies[taken]));
+    scanner.AddAnchors(*copies[taken], AnchorsFor(*copies[taken]), kMostAnchorTries);
   }
   const size_t without_scouts = scanner.anchors().size();
   if (without_scouts == 0) return taken;
