@@ -122,6 +122,9 @@ inline constexpr Share kTopOfGrowth{49, 50};
 // rebuilt is there twice at the top.
 inline constexpr size_t kFewestSteps = 6;
 inline constexpr Share kLargestStep{3, 5};
+// A backlog is seen at this many levels on its way down. A fall has few points, since only a rise
+// calls for a tally.
+inline constexpr size_t kFewestLevelsOfDrain = 3;
 // It begins when it has passed this share, and is late when no more than that is to come.
 inline constexpr Share kEdgeOfGrowth{1, 10};
 // Memory that once had this share of it was emptied since, and does not grow. What is later left
@@ -144,7 +147,12 @@ inline constexpr uint64_t kByProductOfWork = 2;
 // on for no more than this share of its length.
 inline constexpr uint64_t kSlowerThanLoad = 2 * kSecond;
 inline constexpr Share kLongestPauseAtEnd{1, 3};
-// That leaves out the time in which the interpreter frees a pile: about 50 ns for each object.
+// Small objects were loaded, if the program then computes for this share of the time that they
+// took.
+inline constexpr Share kMostComputingAfter{1, 4};
+// Tallies come by the clock while a program is at work, so a longer gap before the end was idle.
+inline constexpr double kMostBeyondLastTally = 2;
+// These leave out the time in which the interpreter frees a pile: about 50 ns for each object.
 inline constexpr uint64_t kTimeToFreeMiBOfObjects = kSecond / 2000;
 // The user's code is in a loop if it has gone from one line to another this often, and half as
 // often during the later half of the growth.

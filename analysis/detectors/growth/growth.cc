@@ -193,6 +193,15 @@ class GrowthJudge {
     return SaturatingSub(At(to).processor_time, At(from).processor_time + paused);
   }
 
+  // The last tally may come well before the end, and the program is taken to go on as it did.
+  uint64_t BusyTimeAfter(size_t from) const {
+    const size_t last = course_.running - 1;
+    const auto seen = static_cast<double>(At(last).time.Since(At(from).time) + 1);
+    const auto whole = static_cast<double>(EndOfProgram(image_).Since(At(from).time));
+    return static_cast<uint64_t>(static_cast<double>(BusyTime(from, last)) *
+                                 std::clamp(whole / seen, 1.0, policy::kMostBeyondLastTally));
+  }
+
   // It had no bound but the size of its GPU.
   bool EndsInRefusal(const Rise& rise) const {
     const auto failure = RefusalOf(image_);
@@ -237,12 +246,14 @@ class GrowthJudge {
   // A backlog: it is worked off bit by bit.
   bool Drains(const Rise& rise) const {
     const auto after = std::span(rise.kept).first(course_.running).subspan(rise.top);
-    size_t steps = 0;
+    const uint64_t edge = policy::kEdgeOfGrowth.Of(rise.bytes);
+    size_t levels = 0;
     for (size_t i = 1; i < after.size(); ++i) {
       if (SaturatingSub(after[i - 1], after[i]) > policy::kLargestStep.Of(rise.bytes)) return false;
-      steps += after[i] < after[i - 1] ? 1 : 0;
+      levels += after[i] < after[i - 1] && after[i] > edge && after[i] + edge < rise.bytes ? 1 : 0;
     }
-    return steps >= policy::kFewestSteps && after.back() <= policy::kBulkOfGrowth.Of(rise.bytes);
+    return levels >= policy::kFewestLevelsOfDrain &&
+           after.back() <= policy::kBulkOfGrowth.Of(rise.bytes);
   }
 
   // A bounded pool goes up and down, and has its highest point by chance.
@@ -284,8 +295,8 @@ class GrowthJudge {
     }
     // The interpreter reuses its small objects unseen, so only time tells that it went on working.
     if (sort == Sort::kObjects &&
-        BusyTime(rise.top, course_.running - 1) >
-            rise.time_to_free + policy::kLongestPauseAtEnd.Of(BusyTime(rise.begin, rise.top)))
+        BusyTimeAfter(rise.top) >
+            rise.time_to_free + policy::kMostComputingAfter.Of(BusyTime(rise.begin, rise.top)))
       return false;
     return is_by_product || IsStillGrowing(rise) ||
            (sort != Sort::kObjects && PeriodOf(rise).length() >= policy::kSlowerThanLoad);

@@ -26,7 +26,7 @@ void AddLoad(ProcessBuilder& process, StackId stack, bool from_file, uint64_t wh
 void AddPile(ProcessBuilder& process, const std::vector<Step>& container);
 // It fills for half of the run, and empties in the other.
 void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variables,
-                uint64_t bytes = kLarge);
+                uint64_t bytes = kLarge, uint64_t steps_of_fall = 8);
 // They stay resident, where the blocks of that stack were.
 void AddFreedPages(ProcessBuilder& process, StackId stack, Detail allocator, uint64_t bytes);
 

@@ -120,8 +120,8 @@ void AddArena(RunBuilder& run, const Arena& arena) {
 
 }  // namespace
 
-void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variables,
-                uint64_t bytes) {
+void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variables, uint64_t bytes,
+                uint64_t steps_of_fall) {
   const StackId stack = process.Line(7);
   SnapshotBuilder heap = process.Snapshot(kEnd / 4);
   std::vector<uint32_t> queues;
@@ -133,7 +133,10 @@ void AddBacklog(ProcessBuilder& process, const std::vector<std::string>& variabl
   for (uint64_t step = 0; step <= kSteps; ++step) {
     heap.Block(heap.Path({{"[0]", "bytes"}}, queues[step % queues.size()]), stack, bytes / kSteps);
     course.points[step] = {ProgramTime(1 + ((kEnd - 1) * step / kSteps)), bytes * step};
-    share.kibibytes[step] = bytes / kKiB * std::min(step, kSteps - step) / (kSteps / 2);
+    share.kibibytes[step] =
+        step <= kSteps / 2
+            ? bytes / kKiB * step / (kSteps / 2)
+            : bytes / kKiB * SaturatingSub((kSteps / 2) + steps_of_fall, step) / steps_of_fall;
   }
   process.Add(course);
   process.Add(share);
@@ -211,6 +214,10 @@ std::vector<Example> GrowthExamples() {
        [](RunBuilder& run, bool faulty) {
          AddBacklog(run.AddProcess(),
                     {faulty ? "main() local jobs" : "thread 'reader' main() local jobs"});
+       }},
+      {"ItsFallWasSeenAtSeveralLevels", kGrowingContainer, kSuspected,
+       [](RunBuilder& run, bool faulty) {
+         AddBacklog(run.AddProcess(), {"global jobs"}, kLarge, faulty ? 4 : 2);
        }},
       {"BacklogIsInOnePlace", kGrowingContainer, kSuspected,
        [](RunBuilder& run, bool faulty) {
