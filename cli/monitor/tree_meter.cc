@@ -29,6 +29,7 @@ void Series::Add(const recording::TimelineSample& sample) {
 
 void TreeMeter::Poll(absl::FunctionRef<bool(Pid)> is_orphan) {
   const uint64_t began = ThreadTime();
+  const uint64_t shared_before = Total()[kShared];
   Change change;
   Update(change);
   Discover(is_orphan, change);
@@ -39,7 +40,7 @@ void TreeMeter::Poll(absl::FunctionRef<bool(Pid)> is_orphan) {
       governor_.Allows(recording::Job::kSharedPages, WorkOfSweep(), doubt_)) {
     Sweep();
   }
-  Record(now, change.spike);
+  Record(now, change.spike, shared_before);
   polled_at_ = now;
 }
 
@@ -268,12 +269,14 @@ BytesByMemory TreeMeter::Total() const {
   return total;
 }
 
-void TreeMeter::Record(MachineTime now, uint64_t spike) {
+void TreeMeter::Record(MachineTime now, uint64_t spike, uint64_t shared_before) {
   if (living_.empty()) return;
   const BytesByMemory total = Total();
   if (spike > Sum(total)) {
     BytesByMemory high = total;
-    high[kPrivate] += spike - Sum(total);
+    // The spike counts the shared pages that have gone since.
+    high[kShared] += std::min(spike - Sum(total), SaturatingSub(shared_before, total[kShared]));
+    high[kPrivate] += spike - Sum(high);
     timeline_.Add({polled_at_ + (now.Since(polled_at_) / 2), high});
   }
   timeline_.Add({now, total});

@@ -83,7 +83,7 @@ class TreeMeter {
   recording::Work WorkOfSweep() const;
   void Sweep();
   recording::BytesByMemory Total() const;
-  void Record(MachineTime now, uint64_t spike);
+  void Record(MachineTime now, uint64_t spike, uint64_t shared_before);
 
   Pid root_;
   recording::Governor& governor_;
