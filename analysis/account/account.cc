@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/account/copied_pages.h"
 #include "analysis/account/over_time.h"
 #include "analysis/account/process_rows.h"
 #include "analysis/policy.h"
@@ -84,10 +85,6 @@ uint64_t UnknownOf(const Recording& image, const Tallied& tally) {
   return SaturatingSub(PeakOf(image.header.peak).private_bytes, known);
 }
 
-bool IsCopiedObjects(const AccountRow& row) {
-  return row.what == Sort::kObjects && row.detail == Detail::kInherited && !row.imported;
-}
-
 class TreeAccount {
  public:
   TreeAccount(Run& run, Report& report)
@@ -112,7 +109,8 @@ class TreeAccount {
     for (auto& [key, draft] : mapped_) rows.push_back(std::move(draft));
     const bool has_unwatched = std::ranges::any_of(
         report_.unwatched, [](const Unwatched& each) { return each.peak > policy::kCounterNoise; });
-    const uint64_t unknown = AddCopiedObjects(Reconcile(report_.peak, has_unwatched, rows), rows);
+    const uint64_t unknown =
+        AddCopiedPages(run_, report_, Reconcile(report_.peak, has_unwatched, rows), rows);
     AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
     report_.peak.unattributed = unknown;
     if (run_.images().size() == 1 && report_.processes.size() == 1)
@@ -197,35 +195,6 @@ class TreeAccount {
       if (at_peak[sort] == 0)
         DraftFor(drafts, {.what = static_cast<Sort>(sort), .estimated = true}).Add({}, sums[sort]);
     }
-  }
-
-  // A worker that only reads objects makes no event, and so no tally. The launcher measures its
-  // copies.
-  uint64_t AddCopiedObjects(uint64_t unknown, Rows& rows) const {
-    uint64_t tallied = BytesOf(rows, IsCopiedObjects);
-    for (const Finding& finding : report_.findings) {
-      if (finding.cause != Cause::kCopiedPages) continue;
-      const uint64_t bytes = std::min(SaturatingSub(finding.bytes, tallied), unknown);
-      tallied = SaturatingSub(tallied, finding.bytes);
-      unknown -= bytes;
-      const auto same = std::ranges::max_element(rows, {}, [](const Draft& draft) {
-        return IsCopiedObjects(draft.row) && draft.row.holders.empty() ? draft.row.bytes : 0;
-      });
-      if (same != rows.end() && IsCopiedObjects(same->row) && same->row.holders.empty()) {
-        same->row.bytes += bytes;
-        same->row.estimated = true;
-        same->row.holders = finding.holders;
-      } else {
-        AddPlainRow({.what = Sort::kObjects,
-                     .detail = Detail::kInherited,
-                     .bytes = bytes,
-                     .estimated = true,
-                     .process = "forked workers",
-                     .holders = finding.holders},
-                    rows);
-      }
-    }
-    return unknown;
   }
 
   Run& run_;

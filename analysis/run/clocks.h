@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 
@@ -38,6 +39,11 @@ class Clocks {
   Samples Aligned(const Tree& tree, Samples samples) const {
     for (auto& sample : samples) sample.time = Aligned(tree, sample.time);
     return samples;
+  }
+
+  // The other way round: what the tree's clock read at that time of the job.
+  MachineTime TimeIn(const Tree& tree, double seconds) const {
+    return MachineTime(static_cast<uint64_t>(std::llround(seconds * 1e9)) + zeros_.at(&tree));
   }
 
  private:

@@ -239,6 +239,36 @@ workers = [context.Process(target=work, args=(together,)) for _ in range(2)]
     assert report["peak"]["unattributed"] < report["peak"]["total"] / 10
 
 
+SLEEPING_CHILD = """
+import ctypes, os, sys, time
+libc, size = ctypes.CDLL(None), 96 << 20
+libc.syscall.restype = ctypes.c_void_p
+data = bytearray(b"x") * size
+read_end, write_end = os.pipe()
+def fill_unseen():
+    arguments = [{"x86_64": 9, "aarch64": 222}[os.uname().machine], 0, size, 3, 0x22, -1, 0]  # A raw mmap.
+    ctypes.memset(libc.syscall(*map(ctypes.c_long, arguments)), 1, size)
+if os.fork() == 0:
+    if sys.argv[1] == "child maps": fill_unseen()
+    os.read(read_end, 1)
+    os.kill(os.getpid(), 9)
+time.sleep(0.3)
+if sys.argv[1] == "parent maps": fill_unseen()
+if sys.argv[1] == "parent writes": ctypes.memset((ctypes.c_char * size).from_buffer(data), 1, size)
+time.sleep(1)
+os.write(write_end, b"x")
+os.wait()
+"""
+
+
+@pytest.mark.parametrize(("case", "copied"), [("parent writes", 96), ("parent maps", 0), ("child maps", 0)])
+def test_pages_that_are_copied_while_a_child_sleeps(whoholds, python, case, copied):
+    report = whoholds.watch(python, "-c", SLEEPING_CHILD, case)
+    copies = [row for row in rows(report, "blocks") if row["detail"] == "inherited"]
+    assert sum(row["bytes"] for row in copies) / MIB == pytest.approx(copied, abs=12)
+    assert report["peak"]["unattributed"] / MIB == pytest.approx(96 - copied, abs=12)
+
+
 def test_examining_a_child_copies_none_of_the_pages_that_it_shares(whoholds, python):
     script = """
 import os, time

@@ -1,0 +1,16 @@
+// The pages that were copied after a fork, and that no tally saw. A worker tallies only when it
+// allocates, but its pages are copied while it sleeps or reads, too. The launcher measures those.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/account/draft.h"
+
+namespace whoholds::analysis {
+
+// Adds rows for as much of `unknown` as is such pages. Returns the rest.
+uint64_t AddCopiedPages(const Run& run, const Report& report, uint64_t unknown,
+                        std::vector<Draft>& rows);
+
+}  // namespace whoholds::analysis
