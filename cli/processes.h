@@ -13,7 +13,7 @@ namespace whoholds::cli {
 
 using Pid = int;
 
-// Sorted.
+// Sorted. One that has ended may stay in the list for a second.
 std::vector<Pid> ListProcessIds();
 
 struct ProcessStat {

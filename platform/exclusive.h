@@ -51,6 +51,9 @@ void RunUnobserved(absl::FunctionRef<void()> work);
 // Whether this process was forked and has not entered yet.
 bool IsFreshFork();
 
+// Whether this process has forked a child since watching began.
+bool HasForked();
+
 // Leaves `work` at once, without unwinding.
 [[noreturn]] void Abandon(Outcome why = Outcome::kAbandoned);
 

@@ -33,16 +33,6 @@ uint64_t HighWaterHint();
 bool ReadMemory(std::span<const Range> pieces, void* out);
 inline bool ReadMemory(Range piece, void* out) { return ReadMemory({&piece, 1}, out); }
 
-// The same for pages that were written since the last ExpectSharedPages, or are not private.
-bool ReadUnsharedMemory(std::span<const Range> pieces, void* out);
-
-// Another process may share the private pages that exist now, as after a fork. From then on
-// ReadMemory takes a slower way, since the usual one would copy each page that it reads. Safe
-// anywhere.
-void ExpectSharedPages();
-// How often that was called.
-uint64_t TimesShared();
-
 // Whether the system lets ReadMemory work at all.
 bool CanReadMemory();
 

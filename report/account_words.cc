@@ -216,6 +216,9 @@ std::string TitleOf(const AccountRow& row, std::span<const AccountRow> account) 
     if (each.what == Sort::kFile) files.push_back({.path = each.name});
   }
   std::string title = TitleOfSort(row, FileNames({}, files));
+  // Of such copies, the sum is known far better than the sort.
+  if (row.detail == Detail::kInherited && row.estimated && row.holders.empty() && !row.imported)
+    return "memory copied after a fork";
   if (row.imported && row.name == "Python")
     return title + " from starting Python and importing its standard library";
   if (row.imported)

@@ -143,7 +143,7 @@ int Core::Open() {
   if (context.can_compare && !platform::CanReadMemory()) {
     context.can_compare = false;
     context.Note("bytes", false,
-                 "the system forbids process_vm_readv, so no copy could be confirmed");
+                 "the system forbids process_vm_writev, so no copy could be confirmed");
   }
   if (!platform::CanTellPages()) {
     context.Note("pages", false,

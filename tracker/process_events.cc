@@ -48,7 +48,6 @@ Routine& Tracker::Shortcuts(platform::Registers caller) {
 void Tracker::BeforeEvent(platform::Registers caller, Needs needs) {
   Context& context = core_->context;
   core_->caller = caller;
-  context.reader.NoticeForks(core_->blocks.last_id());
   core_->logs->lag.Update(context);
   const ProgramTime now = context.writer.header().last_event = context.clock.Now();
   context.governor.SetRunTime(now.Since(context.opened));
@@ -135,7 +134,7 @@ void Tracker::OnLibraryUnloaded() { core_->stacks.ForgetAddresses(); }
 void Tracker::OnReadsForbidden() {
   if (!std::exchange(core_->context.can_compare, false)) return;
   Note("bytes", false,
-       "the program forbade itself process_vm_readv, so no later copy could be confirmed");
+       "the program forbade itself process_vm_writev, so no later copy could be confirmed");
 }
 
 void Tracker::OnStartedLate() {
@@ -144,7 +143,6 @@ void Tracker::OnStartedLate() {
     context.foreign_high_water = memory->high_water;
   context.writer.header().peak.high_water = 0;
   context.started_late = true;
-  platform::ExpectSharedPages();
   context.program_started = std::min(context.program_started, platform::TimeOfDayAtStart());
   context.NotePrivacy();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/policy.h"
 #include "analysis/run/clocks.h"
 #include "analysis/words.h"
 
@@ -40,6 +41,7 @@ uint64_t GrownBy(const Member& member, MachineTime time) {
     const Samples& own = image->timeline;
     const auto after = std::ranges::lower_bound(own, time, {}, &recording::TimelineSample::time);
     if (after == own.end()) continue;
+    if (time < image->header.started && image != member.images.front()) break;  // At an exec.
     const auto before = after == own.begin() ? after : after - 1;
     return SaturatingSub(std::max(before->kernel[0], after->kernel[0]),
                          image->forked_from.empty() ? 0 : own.front().kernel[0]);
@@ -47,15 +49,25 @@ uint64_t GrownBy(const Member& member, MachineTime time) {
   return SaturatingSub(record.most.rss, record.forked != 0 ? record.base.rss : 0);
 }
 
-// What the private pages at the peak are more than all processes had grown by.
+// The launcher forgets workers that only repeat others, but for those of the highest moment.
+bool KnowsAllMembers(const Tree& tree, MachineTime time) {
+  if (tree.file == nullptr || (tree.record.finished == 0 && time > tree.record.last_poll))
+    return false;
+  const MachineTime highest = tree.PeakTime();
+  return tree.record.folded == 0 ||
+         std::max(time, highest).Since(std::min(time, highest)) < policy::kLasting;
+}
+
+// The private pages at the peak, less what all processes had grown by. As in a worker's tally, that
+// includes old pages that only the children still have.
 uint64_t CopiedAtPeak(const Run& run, const Report& report) {
   const Trees trees(run);
   const Clocks clocks(trees);
   uint64_t grown = 0;
   bool has_fork = false;
   for (const Tree& tree : trees.all()) {
-    if (tree.file == nullptr) return 0;
     const MachineTime time = clocks.TimeIn(tree, report.peak_seconds);
+    if (!KnowsAllMembers(tree, time)) return 0;
     for (const Member& member : tree.members) {
       if (time < member.record.first_seen || member.record.last_seen < time) continue;
       has_fork |= member.record.forked != 0;

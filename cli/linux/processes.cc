@@ -3,13 +3,16 @@
 #include <dirent.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "cli/files.h"
+#include "cli/system.h"
 #include "platform/linux/smaps.h"
 #include "platform/memory_limit.h"
+#include "platform/process.h"
 
 namespace whoholds::cli {
 namespace {
@@ -62,9 +65,7 @@ std::optional<Shares> AddUpMappings(pid_t pid) {
   return Shares{.pss = {anonymous, file, shared}, .uss = unshared};
 }
 
-}  // namespace
-
-std::vector<pid_t> ListProcessIds() {
+std::vector<pid_t> ReadAllIds() {
   std::vector<pid_t> pids;
   DIR* folder = opendir("/proc");
   if (folder == nullptr) return pids;
@@ -74,6 +75,50 @@ std::vector<pid_t> ListProcessIds() {
   closedir(folder);
   std::ranges::sort(pids);
   return pids;
+}
+
+// The id that the kernel gave out last, to a process or a thread. Zero if it does not say.
+pid_t NewestId() {
+  const std::string text = ReadKernelFile("/proc/loadavg");
+  pid_t id = 0;
+  return absl::SimpleAtoi(text.substr(text.rfind(' ') + 1), &id) ? id : 0;
+}
+
+// Listing /proc takes longer than all the rest of a poll. Ids are given out in order, so in between
+// it is enough to try the new ones.
+class IdList {
+ public:
+  const std::vector<pid_t>& Update() {
+    constexpr pid_t kMostTried = 32;
+    // A process gets its id a moment before it can be seen, so each is tried twice.
+    const pid_t tried = std::exchange(second_newest_, newest_);
+    newest_ = NewestId();
+    if (tried == 0 || newest_ < tried || newest_ > tried + kMostTried ||
+        MonotonicNow() >= listed_at_ + platform::kSecond) {
+      listed_at_ = MonotonicNow();
+      return ids_ = ReadAllIds();
+    }
+    for (pid_t id = tried + 1; id <= newest_; ++id) {
+      const auto at = std::ranges::lower_bound(ids_, id);
+      if ((at == ids_.end() || *at != id) &&
+          platform::NumberAfter(ReadEntry(id, "status"), "\nTgid:") == static_cast<uint64_t>(id))
+        ids_.insert(at, id);
+    }
+    return ids_;
+  }
+
+ private:
+  std::vector<pid_t> ids_;
+  pid_t newest_ = 0;
+  pid_t second_newest_ = 0;
+  recording::MachineTime listed_at_;
+};
+
+}  // namespace
+
+std::vector<pid_t> ListProcessIds() {
+  static IdList list;
+  return list.Update();
 }
 
 std::optional<ProcessStat> ReadStat(pid_t pid) {

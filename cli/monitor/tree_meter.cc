@@ -280,6 +280,7 @@ void TreeMeter::Record(MachineTime now, uint64_t spike, uint64_t shared_before) 
     timeline_.Add({polled_at_ + (now.Since(polled_at_) / 2), high});
   }
   timeline_.Add({now, total});
+  if (std::max(spike, Sum(total)) > peak_) peak_time_ = now;
   peak_ = std::max({peak_, spike, Sum(total)});
   for (auto& [pid, member] : living_) {
     recording::MemberRecord& record = member.record;

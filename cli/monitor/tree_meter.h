@@ -57,6 +57,7 @@ class TreeMeter {
 
   const Series& timeline() const { return timeline_; }
   uint64_t peak() const { return peak_; }
+  MachineTime peak_time() const { return peak_time_; }
   uint64_t sweeps() const { return sweeps_; }
   // The processor time of the last poll, without its sweep.
   uint64_t poll_cost() const { return poll_cost_; }
@@ -93,6 +94,7 @@ class TreeMeter {
   std::vector<Pid> strangers_;  // Sorted.
   Series timeline_{512};
   uint64_t peak_ = 0;
+  MachineTime peak_time_;
   MachineTime started_ = MonotonicNow();
   MachineTime polled_at_ = started_;
   uint64_t poll_cost_ = 0;

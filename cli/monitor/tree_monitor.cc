@@ -126,9 +126,12 @@ void TreeMonitor::Prune() {
   std::deque<Member>& ended = meter_.ended();
   const std::vector<int64_t> pruned = PruneRepeats(folder_, host_, [&](int64_t pid) {
     return pid == program_ || ReadStat(pid) || std::ranges::any_of(ended, [&](const Member& each) {
-             // One that went just before the program may be why it did.
+             // The account needs those of the peak. One that went just before the program may be
+             // why it did.
+             const bool is_of_peak = each.record.first_seen <= meter_.peak_time() &&
+                                     meter_.peak_time() <= each.record.last_seen;
              return each.record.pid == pid &&
-                    (each.record.oom_killed != 0 || unwatched_.IsOnlyTrace(each) ||
+                    (is_of_peak || each.record.oom_killed != 0 || unwatched_.IsOnlyTrace(each) ||
                      each.record.last_seen + kSecond >= tree_.last_poll);
            });
   });

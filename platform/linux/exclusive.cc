@@ -44,6 +44,7 @@ char* task_stack = nullptr;
 bool kernel_wipes = false;
 std::atomic<bool> changing{false};  // A child that inherits `true` has a torn copy.
 std::atomic<Outcome> failure{Outcome::kDone};
+std::atomic<bool> has_forked{false};
 void* way_out = nullptr;
 bool has_own_descriptors = false;
 bool has_close_range = true;
@@ -126,7 +127,7 @@ class Inside {
 };
 
 void BeforeFork() {
-  ExpectSharedPages();
+  has_forked = true;
   forking = true;
   process->forks_under_way.fetch_add(1);
   AwaitExclusive();
@@ -218,7 +219,6 @@ bool InitExclusive() {
   if (MustHoldSignals()) hold();  // A handler may have come meanwhile.
   // The lock is held, so these need no atomic exchange.
   entry.forked = !process->entered.load(std::memory_order_relaxed);
-  if (entry.forked) ExpectSharedPages();
   process->entered.store(true, std::memory_order_relaxed);
   if (changing.load(std::memory_order_relaxed)) failure = Outcome::kTorn;
   changing.store(true, std::memory_order_relaxed);
@@ -256,6 +256,8 @@ void RunUnobserved(absl::FunctionRef<void()> work) {
 }
 
 bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
+
+bool HasForked() { return has_forked; }
 
 void Abandon(Outcome why) {
   failure = why;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <string>
 #include <string_view>
@@ -22,9 +21,6 @@ namespace whoholds::platform {
 namespace {
 
 constinit uint64_t extra_calls = 0;
-constinit std::atomic<uint64_t> times_shared{0};
-// A read of fewer pages copies too little to be worth opening a file.
-constexpr uint64_t kFewPages = 3;
 
 // Of pages whose bytes are 0, 1 or 2: how many have that bit.
 uint64_t CountPages(std::span<const uint8_t> pages, uint8_t bit) {
@@ -50,10 +46,9 @@ ProcessMemory SplitByMapping(uint64_t total) {
   return memory;
 }
 
-// Unlike process_vm_readv, this pins no page, and so leaves shared ones shared. gVisor had nothing
-// else. Empty if the file cannot be opened.
-std::optional<bool> ReadThroughFile(std::span<const Range> pieces, char* out) {
-  std::optional<bool> is_read;
+// For the versions of gVisor that have nothing else.
+bool ReadThroughFile(std::span<const Range> pieces, char* out) {
+  bool is_read = false;
   WithOwnDescriptors([&] {
     const Descriptor file("/proc/thread-self/mem", O_RDONLY);
     if (file.error() != 0) return;
@@ -105,30 +100,22 @@ uint64_t HighWaterHint() {
   return usage.ru_maxrss * kKiB;
 }
 
-void ExpectSharedPages() { times_shared.fetch_add(1, std::memory_order_relaxed); }
-uint64_t TimesShared() { return times_shared.load(std::memory_order_relaxed); }
-
+// The process writes to itself, and only to `out`. The kernel pins the pages of the remote side,
+// which is slow for many pieces and would copy those that a forked child shares. So the pieces are
+// the local side.
 bool ReadMemory(std::span<const Range> pieces, void* out) {
-  if (TimesShared() > 0 && !pieces.empty() &&
-      pieces.size() + (pieces[0].size() / PageSize()) > kFewPages) {
-    if (const auto is_read = ReadThroughFile(pieces, static_cast<char*>(out))) return *is_read;
-  }
-  return ReadUnsharedMemory(pieces, out);
-}
-
-bool ReadUnsharedMemory(std::span<const Range> pieces, void* out) {
-  std::array<iovec, 256> remote;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<iovec, 256> local;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const int64_t self = EnteredThreadId();
   while (!pieces.empty()) {
-    const size_t count = std::min(pieces.size(), remote.size());
-    iovec local{out, 0};
+    const size_t count = std::min(pieces.size(), local.size());
+    iovec remote{out, 0};
     for (size_t i = 0; i < count; ++i) {
-      remote[i] = {reinterpret_cast<void*>(pieces[i].begin), pieces[i].size()};
-      local.iov_len += pieces[i].size();
+      local[i] = {reinterpret_cast<void*>(pieces[i].begin), pieces[i].size()};
+      remote.iov_len += pieces[i].size();
     }
-    const int64_t read = Syscall(SYS_process_vm_readv, self, &local, 1, remote.data(), count, 0);
-    if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out)).value_or(false);
-    if (read != static_cast<int64_t>(local.iov_len)) return false;
+    const int64_t read = Syscall(SYS_process_vm_writev, self, local.data(), count, &remote, 1, 0);
+    if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out));
+    if (read != static_cast<int64_t>(remote.iov_len)) return false;
     out = static_cast<char*>(out) + read;
     pieces = pieces.subspan(count);
   }

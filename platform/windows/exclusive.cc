@@ -149,6 +149,7 @@ Range HostStack() { return {host_stack.limit, host_stack.top}; }
 void KeepOthersOut() { last_thread = GetCurrentThreadId(); }
 
 bool IsFreshFork() { return false; }
+bool HasForked() { return false; }
 
 void Abandon(Outcome /*why*/) {
   if (way_out == nullptr) std::abort();

@@ -115,13 +115,6 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
   return true;
 }
 
-bool ReadUnsharedMemory(std::span<const Range> pieces, void* out) {
-  return ReadMemory(pieces, out);
-}
-
-void ExpectSharedPages() {}
-uint64_t TimesShared() { return 0; }
-
 bool CanReadMemory() { return true; }
 
 bool CanTellPages() { return true; }

@@ -394,37 +394,39 @@ Json BlindSpotJson(const analysis::BlindSpot& spot) {
 
 }  // namespace
 
+Json JsonOf(const analysis::Report& report, uint64_t suppressed) {
+  return {{"schema", kSchemaVersion},
+          {"generator", Generator()},
+          {"command", List(report.command, Text)},
+          {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
+          {"peak", PeakJson(report.peak)},
+          {"peak_site", report.peak_site ? SiteJson(*report.peak_site) : Json(nullptr)},
+          {"account", WholeAccountJson(report)},
+          {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
+          {"processes", List(report.processes, ProcessJson)},
+          {"findings", List(report.findings, FindingJson)},
+          {"minor_findings", List(report.minor_findings, FindingJson)},
+          {"suppressed", suppressed},
+          {"holders", List(report.holders, HolderJson)},
+          {"teardown_holders", List(report.teardown_holders, HolderJson)},
+          {"files", List(report.files, FileJson)},
+          {"scopes", List(report.scopes, ScopeJson)},
+          {"coverage", List(report.coverage, CoverageJson)},
+          {"unwatched", List(report.unwatched, UnwatchedJson)},
+          {"blind_spots", List(report.blind_spots, BlindSpotJson)},
+          {"timeline", List(report.timeline, SampleJson)},
+          {"peak_seconds", Real(report.peak_seconds)},
+          {"ranks", List(report.ranks, RankJson)},
+          {"segments", List(report.segments, SegmentsJson)},
+          {"unfinished", List(report.unfinished, UnfinishedJson)},
+          {"devices", List(report.devices, DeviceJson)},
+          {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
+          {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
+          {"out_of_memory", OutOfMemoryJson(report)}};
+}
+
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed) {
-  const Json json = {
-      {"schema", kSchemaVersion},
-      {"generator", Generator()},
-      {"command", List(report.command, Text)},
-      {"exit", {{"code", OrNull(report.exit.code)}, {"signal", OrNull(report.exit.signal)}}},
-      {"peak", PeakJson(report.peak)},
-      {"peak_site", report.peak_site ? SiteJson(*report.peak_site) : Json(nullptr)},
-      {"account", WholeAccountJson(report)},
-      {"commit", report.commit ? CommitJson(*report.commit) : Json(nullptr)},
-      {"processes", List(report.processes, ProcessJson)},
-      {"findings", List(report.findings, FindingJson)},
-      {"minor_findings", List(report.minor_findings, FindingJson)},
-      {"suppressed", suppressed},
-      {"holders", List(report.holders, HolderJson)},
-      {"teardown_holders", List(report.teardown_holders, HolderJson)},
-      {"files", List(report.files, FileJson)},
-      {"scopes", List(report.scopes, ScopeJson)},
-      {"coverage", List(report.coverage, CoverageJson)},
-      {"unwatched", List(report.unwatched, UnwatchedJson)},
-      {"blind_spots", List(report.blind_spots, BlindSpotJson)},
-      {"timeline", List(report.timeline, SampleJson)},
-      {"peak_seconds", Real(report.peak_seconds)},
-      {"ranks", List(report.ranks, RankJson)},
-      {"segments", List(report.segments, SegmentsJson)},
-      {"unfinished", List(report.unfinished, UnfinishedJson)},
-      {"devices", List(report.devices, DeviceJson)},
-      {"pinned", report.pinned ? PinnedJson(*report.pinned) : Json(nullptr)},
-      {"cuda_graphs", List(report.cuda_graphs, GraphSiteJson)},
-      {"out_of_memory", OutOfMemoryJson(report)}};
-  return json.dump(1) + "\n";
+  return JsonOf(report, suppressed).dump(1) + "\n";
 }
 
 }  // namespace whoholds::report

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "analysis/model.h"
 
 namespace whoholds::report {
 
+nlohmann::ordered_json JsonOf(const analysis::Report& report, uint64_t suppressed);
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed);
 
 }  // namespace whoholds::report

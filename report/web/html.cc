@@ -159,7 +159,7 @@ void DropSmallTimelines(const analysis::Report& report, Json& processes) {
 
 std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
                        const analysis::Views& views) {
-  Json json = Json::parse(RenderJson(report, suppressed));
+  Json json = JsonOf(report, suppressed);
   json.erase("minor_findings");
   FrameTable frames;
   frames.ReplaceStacks(json);

@@ -93,7 +93,7 @@ def test_option_that_turns_evidence_off(whoholds, python, option, cause):
     assert_passes(whoholds("report", "-q", "--fail-over", "100MiB", "out"))
 
 
-@pytest.mark.parametrize(("name", "cause"), [("deny", "process_vm_readv"), ("kill", "filter")])
+@pytest.mark.parametrize(("name", "cause"), [("deny", "process_vm_writev"), ("kill", "filter")])
 def test_seccomp_filter(whoholds, tmp_path, name, cause):
     needs.seccomp()
     program = compile_program(TESTS / "programs/native/rough_hosts.c", tmp_path)

@@ -95,7 +95,7 @@ def test_filter_that_denies_reads_leaves_copies_suspected(whoholds, native, inhe
     needs.seccomp()
     report = watch_unchanged(whoholds, native, "deny", *([native, "plain"] if inherited else []))
     the_copy(report, NATIVE, "suspected")
-    assert "process_vm_readv" in gaps(report)
+    assert "process_vm_writev" in gaps(report)
 
 
 def test_python_under_a_filter_that_denies_reads(whoholds, native, python):
@@ -259,10 +259,10 @@ def test_blank_objects_are_not_compared_pairwise(whoholds, python, tmp_path):
     needs.ptrace()
     count, log = 48, tmp_path / "reads"
     program = f"import time; kept = [b'\\0' * (1 << 18) for _ in range({count})]; time.sleep(0.3)"
-    tracer = ["strace", "-f", "-qq", "-e", "trace=process_vm_readv", "-e", "raw=all", "-o", log]
+    tracer = ["strace", "-f", "-qq", "-e", "trace=process_vm_writev", "-e", "raw=all", "-o", log]
     done = execute([*tracer, whoholds.command, "run", "-o", whoholds.out, python, "-c", program])
     assert (done.returncode, read_report(whoholds.out)["findings"]) == (0, []), done.stderr
-    assert count < log.read_text().count("process_vm_readv(") < 30 * count
+    assert count < log.read_text().count("process_vm_writev(") < 30 * count
 
 
 def test_greenlets_that_switch_while_memory_rises(whoholds, python):

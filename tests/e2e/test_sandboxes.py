@@ -9,7 +9,7 @@ from harness import MIB, TESTS, compile_program, execute, gaps, marked_lines, re
 FILTERS = TESTS / "programs/native/filters.c"
 GVISOR = ("runsc", "--network=none", "--ignore-cgroups", "do", "--force-overlay=false")
 # On x86-64.
-CALLS = {"clone": 56, "getrusage": 98, "mincore": 27, "openat": 257, "prctl": 157, "process_vm_readv": 310}
+CALLS = {"clone": 56, "getrusage": 98, "mincore": 27, "openat": 257, "prctl": 157, "process_vm_writev": 311}
 WATCHES_ITSELF = """
 import os, threading, time, whoholds
 threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
@@ -68,7 +68,7 @@ def test_filter_that_allows_only_what_the_program_needs(whoholds, filters, way):
 
 
 @pytest.mark.parametrize("way", ["raw", "all_raw", "raw_child", "all_raw_child"])
-@pytest.mark.parametrize("name", [f"kill:{CALLS['process_vm_readv']}", f"kill:{CALLS['clone']}"])
+@pytest.mark.parametrize("name", [f"kill:{CALLS['process_vm_writev']}", f"kill:{CALLS['clone']}"])
 def test_raw_filter_before_exec(whoholds, filters, way, name):
     stdout, report = run_inside(whoholds, [], filters, way, name, filters)
     assert (stdout, report["findings"]) == ("equal\n", [])
@@ -96,7 +96,7 @@ def test_filter_of_a_static_launcher(whoholds, filters, name):
 @pytest.mark.parametrize("way", ["raw", "all_raw", "all_raw_threads"])
 def test_raw_filter_on_top_of_dockers(whoholds, filters, way, then_exec):
     needs.seccomp_count()
-    program = [filters, way, f"kill:{CALLS['process_vm_readv']}", *([filters] if then_exec else [])]
+    program = [filters, way, f"kill:{CALLS['process_vm_writev']}", *([filters] if then_exec else [])]
     assert_stopped(*run_inside(whoholds, [filters, "raw", "old_docker"], *program))
 
 

@@ -120,7 +120,7 @@ def test_doctor_tries_python_and_torch(whoholds, python, tmp_path):
     done = whoholds("doctor", "--python", python, env={"WHOHOLDS_MIN_SIZE": "1G", "TMPDIR": tmp_path})
     assert done.returncode == 0, done.stdout
     passed = re.findall(r"^ok +(\w+)", done.stdout, re.MULTILINE)
-    assert passed == ["pagemap", "process_vm_readv", "library", "native", "python", "torch"]
+    assert passed == ["pagemap", "process_vm_writev", "library", "native", "python", "torch"]
     assert list(tmp_path.glob("whoholds-doctor-*")) == []
 
 

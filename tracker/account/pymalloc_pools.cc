@@ -1,6 +1,7 @@
 #include "tracker/account/pymalloc_pools.h"
 
 #include <array>
+#include <optional>
 #include <vector>
 
 namespace whoholds::tracker::pymalloc {
@@ -42,11 +43,12 @@ void ForSampledPools(MemoryReader& reader, std::span<const Area> areas, Visit vi
   uint64_t skip = step / 2 * kPoolSize;
   for (const auto& [range, is_resident] : areas) {
     const Range whole = PoolsIn(range);
+    std::optional<platform::Residency> pages;
+    if (!is_resident && skip < whole.size())
+      pages = reader.ResidencyOf(whole, platform::Residency::Probe::kAnonymous);
     for (; skip < whole.size(); skip += step * kPoolSize) {
       const Range header = Range::Of(whole.begin + skip, sizeof(PoolHeader));
-      if (is_resident ||
-          reader.ResidencyOf(header, platform::Residency::Probe::kAnonymous).Covers(header))
-        pieces.push_back(header);
+      if (!pages || pages->Covers(header)) pieces.push_back(header);
     }
     skip -= whole.size();
   }

@@ -59,10 +59,8 @@ bool MemoryReader::Read(std::span<const Range> pieces, void* out) {
 }
 
 bool MemoryReader::Read(const Block& block, std::span<const Range> pieces, char* out) {
-  const bool is_old = block.id <= last_shared_ || block.allocator == Allocator::kAdopted;
-  if (block.memory == Memory::kPrivate && is_old) return Read(pieces, out);
+  if (!block.IsOnDevice()) return Read(pieces, out);
   CountRead(pieces);
-  if (!block.IsOnDevice()) return machine_.ReadUnshared(pieces, out);
   return device_ != nullptr && device_->ReadDevice(block, pieces, out);
 }
 

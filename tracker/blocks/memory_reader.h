@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <span>
-#include <utility>
 
 #include "recording/format/effort_format.h"
 #include "tracker/blocks/block.h"
@@ -27,12 +26,6 @@ class MemoryReader {
 
   void SetDevice(DeviceReader* device) { device_ = device; }
 
-  // Call it at each event. Only the blocks from before a fork can share their pages.
-  void NoticeForks(BlockId last_block) {
-    const uint64_t times = platform::TimesShared();
-    if (std::exchange(times_shared_, times) != times) last_shared_ = last_block;
-  }
-
   std::optional<platform::ProcessMemory> ReadProcessMemory();
 
   platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe probe);
@@ -53,8 +46,6 @@ class MemoryReader {
   Machine& machine_;
   recording::Work& work_;
   DeviceReader* device_ = nullptr;
-  uint64_t times_shared_ = 0;
-  BlockId last_shared_{};
 };
 
 }  // namespace whoholds::tracker

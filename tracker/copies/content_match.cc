@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
+#include <string>
+#include <vector>
 
 #include "tracker/copies/byte_check.h"
 
@@ -43,7 +46,7 @@ std::vector<uint64_t> Divisors(uint64_t number) {
 }
 
 // Finds the copy's dimensions one at a time, fastest first. Each one's stride in the source, and
-// its size, divide the number of elements.
+// its size, divide the number of elements. Both segments must be resident.
 class AxisFinder {
  public:
   AxisFinder(MemoryReader& reader, Segment source, Segment copy, DType type)
@@ -57,8 +60,8 @@ class AxisFinder {
   std::optional<Layout> Find() {
     const std::vector<uint64_t> divisors = Divisors(elements_);
     while (covered_ < elements_ && layout_.dimensions.size() < recording::kMostDimensions) {
-      const auto stride = std::ranges::find_if(divisors, [&](uint64_t s) { return Fits(2, s); });
-      if (stride == divisors.end()) return std::nullopt;
+      const std::optional<uint64_t> stride = NextStride(divisors);
+      if (!stride) return std::nullopt;
       const auto size = std::find_if(divisors.rbegin(), divisors.rend(), [&](uint64_t n) {
         return n > 1 && elements_ / covered_ % n == 0 && Fits(n, *stride);
       });
@@ -72,33 +75,58 @@ class AxisFinder {
   }
 
  private:
-  bool Fits(uint64_t size, uint64_t stride) {
-    if (stride > (elements_ - 1) / (size - 1)) return false;
-    for (int trial = 0; trial < 8; ++trial) {
-      const uint64_t step = trial < 4 ? size - 1 : dice_.Below(size);
-      uint64_t from = step * stride;
-      uint64_t to = step * covered_;
-      for (const Layout::Dimension& dimension : layout_.dimensions) {
-        const uint64_t index = dice_.Below(dimension.size);
-        from += index * dimension.source_stride;
-        to += index * dimension.destination_stride;
-      }
-      if (!SameElement(from, to)) return false;
-      // With no dimension known yet there is only one such element; its mirror image is a second.
-      if (!SameElement(elements_ - 1 - from, elements_ - 1 - to)) return false;
+  // An element of the source and one of the copy, by their indices.
+  struct Pair {
+    uint64_t from;
+    uint64_t to;
+  };
+
+  // One element rules out nearly all strides, and one read does so for them all.
+  std::optional<uint64_t> NextStride(std::span<const uint64_t> divisors) {
+    std::vector<Pair> pairs;
+    for (const uint64_t stride : divisors.first(divisors.size() - 1))
+      pairs.push_back({stride, covered_});
+    const std::vector<bool> are_same = AreSame(pairs);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      if (are_same[i] && Fits(2, divisors[i])) return divisors[i];
     }
-    return true;
+    return std::nullopt;
   }
 
-  bool SameElement(uint64_t from, uint64_t to) const {
-    std::array<char, 16> a{};
-    std::array<char, 16> b{};
-    return from < elements_ && to < elements_ &&
-           reader_.ReadResident({source_.block, source_.offsets.begin + (from * size_)},
-                                {a.data(), size_}) &&
-           reader_.ReadResident({copy_.block, copy_.offsets.begin + (to * size_)},
-                                {b.data(), size_}) &&
-           a == b;
+  bool Fits(uint64_t size, uint64_t stride) {
+    if (stride > (elements_ - 1) / (size - 1)) return false;
+    std::vector<Pair> pairs;
+    for (int trial = 0; trial < 8; ++trial) {
+      const uint64_t step = trial < 4 ? size - 1 : dice_.Below(size);
+      Pair pair{step * stride, step * covered_};
+      for (const Layout::Dimension& dimension : layout_.dimensions) {
+        const uint64_t index = dice_.Below(dimension.size);
+        pair.from += index * dimension.source_stride;
+        pair.to += index * dimension.destination_stride;
+      }
+      if (std::max(pair.from, pair.to) >= elements_) return false;
+      // With no dimension known yet there is only one such element; its mirror image is a second.
+      pairs.insert(pairs.end(), {pair, {elements_ - 1 - pair.from, elements_ - 1 - pair.to}});
+    }
+    return std::ranges::all_of(AreSame(pairs), std::identity());
+  }
+
+  std::vector<bool> AreSame(std::span<const Pair> pairs) const {
+    std::vector<Range> pieces;
+    const auto want = [&](const Segment& segment, uint64_t index) {
+      pieces.push_back(
+          segment.block->AddressesOf(Range::Of(segment.offsets.begin + (index * size_), size_)));
+    };
+    for (const Pair& pair : pairs) {
+      want(source_, pair.from);
+      want(copy_, pair.to);
+    }
+    std::vector<bool> are_same(pairs.size());
+    std::string bytes(pieces.size() * size_, '\0');
+    if (!reader_.Read(pieces, bytes.data())) return are_same;
+    for (size_t i = 0; i < pairs.size(); ++i)
+      are_same[i] = std::memcmp(&bytes[2 * i * size_], &bytes[((2 * i) + 1) * size_], size_) == 0;
+    return are_same;
   }
 
   MemoryReader& reader_;
@@ -150,6 +178,10 @@ Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_siz
 }
 
 std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy) {
+  // Making a transpose touches every page of both.
+  if (!reader.IsResident(*source.block, source.offsets) ||
+      !reader.IsResident(*copy.block, copy.offsets))
+    return std::nullopt;
   // Only the size of an element matters here.
   for (const DType type : {DType::kU32, DType::kU16, DType::kU64, DType::kU8}) {
     if (copy.offsets.size() % SizeOf(type) != 0) continue;

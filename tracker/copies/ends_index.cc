@@ -19,7 +19,7 @@ constexpr uint64_t kLargestHeader = 4 * kKiB;
 constexpr uint64_t kCastProbe = 32;  // Elements.
 constexpr int kMostTries = 2048;     // Of one size, for one block.
 // Tables of small numbers all look alike at their ends, and each look at the rest takes many reads.
-constexpr int kMostCastsCompared = 16;
+constexpr int kMostCompared = 16;  // For transposes, and again for casts.
 
 constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16, DType::kI64,
                                    DType::kI32, DType::kI16, DType::kU16, DType::kU8,   DType::kI8};
@@ -132,10 +132,11 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
 
   // A transpose leaves the first and the last element in place.
   const uint32_t head_hash = HashOf(copy.head);
+  int compared = 0;
   const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
     const bool same_corners =
         source.first == copy.head[0] && source.tail.back() == copy.tail.back();
-    return same_corners && source.head_hash != head_hash
+    return same_corners && source.head_hash != head_hash && ++compared <= kMostCompared
                ? MatchTransposed(reader_, source.segment, copy.segment)
                : std::nullopt;
   };
@@ -143,7 +144,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
     if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
   }
 
-  int compared = 0;
+  compared = 0;
   std::optional<Start> start(std::in_place);
   if (!reader_.ReadResident({copy.segment.block, 0}, *start)) start.reset();
   for (const DType to : kCastTypes) {
@@ -160,7 +161,7 @@ std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& t
       const Range sizes = Range::Of(size / SizeOf(to) * SizeOf(from), kLargestHeader);
       const auto cast = [&](const Entry& source) {
         const bool is_worth_reading =
-            compared < kMostCastsCompared && MayBeCast(source, from, copy, start, to);
+            compared < kMostCompared && MayBeCast(source, from, copy, start, to);
         compared += is_worth_reading ? 1 : 0;
         return is_worth_reading ? MatchCast(source, from, copy, to) : std::nullopt;
       };

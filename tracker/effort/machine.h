@@ -31,7 +31,6 @@ class Machine {
   virtual platform::MemoryLimit TightestLimit() = 0;
   virtual platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe probe) = 0;
   virtual bool Read(std::span<const Range> pieces, void* out) = 0;
-  virtual bool ReadUnshared(std::span<const Range> pieces, void* out) { return Read(pieces, out); }
   virtual std::vector<platform::Region> ListRegions() = 0;
   virtual uint64_t HeapBreak() = 0;
   virtual uint64_t OwnBytes() = 0;
@@ -47,9 +46,6 @@ class RealMachine final : public Machine {
   platform::MemoryLimit TightestLimit() override;
   platform::Residency ResidencyOf(Range addresses, platform::Residency::Probe probe) override;
   bool Read(std::span<const Range> pieces, void* out) override;
-  bool ReadUnshared(std::span<const Range> pieces, void* out) override {
-    return platform::ReadUnsharedMemory(pieces, out);
-  }
   std::vector<platform::Region> ListRegions() override { return platform::ListRegions(); }
   uint64_t HeapBreak() override { return platform::HeapBreak(); }
   uint64_t OwnBytes() override { return platform::ShimResidentBytes(); }

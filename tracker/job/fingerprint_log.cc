@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "platform/exclusive.h"
 #include "recording/secrets/keyed_hash.h"
 
 namespace whoholds::tracker {
@@ -95,7 +96,8 @@ void FingerprintLog::ExpectOtherProcesses() { expects_other_processes = true; }
 bool FingerprintLog::WantsWholeHash(const Block& block, const Entry& entry, Nanoseconds age,
                                     bool is_last) const {
   const bool is_first = context_.options.is_first_process && !blocks_.HasInherited();
-  const bool is_alone = is_first && !expects_other_processes && platform::TimesShared() == 0;
+  const bool is_alone =
+      is_first && !expects_other_processes && !platform::HasForked() && !context_.started_late;
   // Tensors that came from no file are a model's weights and activations.
   const bool is_computed = block.allocator == Allocator::kTorch && block.links().origins.empty();
   return !is_alone && !is_computed && age >= kLasting &&

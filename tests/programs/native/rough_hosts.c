@@ -103,8 +103,8 @@ static void SleepThroughAlarms(void) {
 
 int main(int argc, char** argv) {
   const char* name = argv[1];
-  if (!strcmp(name, "deny")) Forbid(SYS_process_vm_readv, SECCOMP_RET_ERRNO | EPERM, 0);
-  if (!strcmp(name, "kill")) Forbid(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS, 0);
+  if (!strcmp(name, "deny")) Forbid(SYS_process_vm_writev, SECCOMP_RET_ERRNO | EPERM, 0);
+  if (!strcmp(name, "kill")) Forbid(SYS_process_vm_writev, SECCOMP_RET_KILL_PROCESS, 0);
   if (!strcmp(name, "trap")) Forbid(SYS_mincore, SECCOMP_RET_TRAP, 1);
   if (!strcmp(name, "kill_another")) Forbid(SYS_reboot, SECCOMP_RET_KILL_PROCESS, 1);
   // Where the pool is empty, a touch of this is a SIGBUS.
