@@ -46,7 +46,8 @@ struct Runtimes {
   void (*set_large_work)(bool is_under_way) = nullptr;
 };
 
-// The process starts another program. It takes no lock, so a child of vfork may call it.
+// The process starts another program that may be watched. It takes no lock, so a child of vfork may
+// call it.
 void NoteStartedProgram();
 
 // Not thread-safe: see session.h.

@@ -159,7 +159,7 @@ std::optional<std::string_view> AfterOwnLibrary(std::string_view list) {
 // program that cannot take the library gets the environment without it.
 template <typename Start>
 int WithShim(const Plan& plan, char* const* environment, Start start) {
-  tracker::NoteStartedProgram();
+  if (plan.program.obstacle == Obstacle::kNone) tracker::NoteStartedProgram();
   const Survey survey = SurveyEnvironment(environment);
   const bool had_preload = survey.preload != SIZE_MAX;
   std::string_view old = had_preload ? environment[survey.preload] + kPreload.size() : "";

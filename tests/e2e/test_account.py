@@ -267,6 +267,7 @@ def test_pages_that_are_copied_while_a_child_sleeps(whoholds, python, case, copi
     copies = [row for row in rows(report, "blocks") if row["detail"] == "inherited"]
     assert sum(row["bytes"] for row in copies) / MIB == pytest.approx(copied, abs=12)
     assert report["peak"]["unattributed"] / MIB == pytest.approx(96 - copied, abs=12)
+    assert all(row["title"] == "memory copied after a fork" for row in copies if row["estimated"])
 
 
 def test_examining_a_child_copies_none_of_the_pages_that_it_shares(whoholds, python):

@@ -48,6 +48,18 @@ def concatenate_many_small_parts():
     sleep()
 
 
+def many_small_casts_after_other_results():
+    parts = [RANDOM.random((64, 1024), dtype=np.float32) for _ in range(200)]
+    wide = [(part + 1 if i < 120 else part).astype(np.float64) for i, part in enumerate(parts)]  # 40 MiB twice
+    sleep()
+
+
+def many_small_transposes():
+    parts = [RANDOM.random((192, 320), dtype=np.float32) for _ in range(128)]
+    turned = [np.ascontiguousarray(part.T) for part in parts]  # 30 MiB twice
+    sleep()
+
+
 def concatenate_columns():
     parts = [floats(8) for _ in range(4)]
     whole = np.hstack(parts)  # 32 MiB twice

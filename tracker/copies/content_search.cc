@@ -19,6 +19,9 @@ constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for
 constexpr size_t kWorthMeasuring = 8192;  // Blocks, whose search takes over a MiB.
 constexpr uint64_t kCallsToIndex = 4;     // One block.
 constexpr uint64_t kCallsToSeeIfFilled = 12;
+// Of a stack's small blocks, so many in a finding's worth are tried as casts and transposes. The
+// others are tried only if one of those is.
+constexpr uint64_t kTrialsInFinding = 8;
 
 // Pinned buffers are cached, and keep the bytes of whatever used them last.
 bool IsSearchable(const Block& block) {
@@ -196,7 +199,6 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
   platform::ShareOwnDescriptors([&] {
     // Asked first, since another thread may finish a block while it is searched for.
     absl::flat_hash_set<const Block*> unfilled;
-    std::vector<Block*> searched;
     for (Block* copy : choice.copies) {
       // A young edge into it is from the staging buffer that is filling it.
       const bool is_staged = std::ranges::any_of(copy->links().copied_in, [&](const auto& in) {
@@ -205,16 +207,7 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
       const bool is_large = copy->size >= context_.options.min_finding / 8;
       if (is_staged || (is_large && !IsFilled(context_.reader, *copy))) unfilled.insert(copy);
     }
-    {
-      const EndsIndex index(context_.reader, Largest(sources, kMostIndexed),
-                            context_.options.min_size);
-      for (Block* copy : choice.copies) {
-        if (!searched.empty() && !task.MayGoOn()) break;
-        task.Count({.items = index.Match(
-                        *copy, [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); })});
-        searched.push_back(copy);
-      }
-    }
+    std::vector<Block*> searched = MatchEnds(choice.copies, sources, task);
     std::vector<Block*> unmatched = searched;
     std::erase_if(unmatched, [](const Block* block) { return IsExplained(*block); });
     std::optional<Job> scan_job;
@@ -224,9 +217,7 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
     }
     const std::vector<Block*> unscanned = ScanFor(std::move(unmatched), sources, scan, scan_job);
     // The small limit of unlikely searches is for those that are in vain, or too many.
-    if (context_.governor.HasRoom(Job::kSearch) &&
-        std::ranges::any_of(searched, [](const Block* block) { return IsExplained(*block); }))
-      task.ChargeTo(Job::kSearch);
+    if (context_.governor.HasRoom(Job::kSearch) && HasPaid(searched)) task.ChargeTo(Job::kSearch);
     // These say nothing of their sites, and get another chance at the end, when the budget has
     // grown.
     for (Block* block : unscanned) {
@@ -238,6 +229,50 @@ void ContentSearch::Search(const Choice& choice, ProgramTime horizon) {
     Learn(searched, unfilled, horizon);
   });
   if (blocks_.all().size() >= kWorthMeasuring) context_.NoteOwnMemory();
+}
+
+// Returns the copies that it got to.
+std::vector<Block*> ContentSearch::MatchEnds(const std::vector<Block*>& copies,
+                                             const std::vector<Block*>& sources, Task& task) {
+  const EndsIndex index(context_.reader, Largest(sources, kMostIndexed), context_.options.min_size);
+  const auto add = [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); };
+  const auto is_converted = [&](Block& copy) {
+    uint64_t tried = 0;
+    const bool is_found = index.MatchConverted(copy, add, tried);
+    task.Count({.items = tried});
+    return is_found;
+  };
+  struct Trials {
+    uint64_t bytes_to_next = 0;
+    bool has_match = false;
+  };
+  absl::flat_hash_map<StackId, Trials> trials;
+  std::vector<Block*> searched;
+  std::vector<Block*> passed_over;
+  for (Block* copy : copies) {
+    if (!searched.empty() && !task.MayGoOn()) break;
+    searched.push_back(copy);
+    if (index.MatchParts(*copy, add)) continue;
+    Trials& of_stack = trials[copy->stack];
+    if (copy->size < of_stack.bytes_to_next) {
+      of_stack.bytes_to_next -= copy->size;
+      passed_over.push_back(copy);
+      continue;
+    }
+    of_stack.bytes_to_next = context_.options.min_finding / kTrialsInFinding;
+    of_stack.has_match |= is_converted(*copy);
+  }
+  for (Block* copy : passed_over) {
+    if (trials[copy->stack].has_match && task.MayGoOn()) is_converted(*copy);
+  }
+  return searched;
+}
+
+// A few equal blocks among many turn up in any decoder or cache, and make no finding.
+bool ContentSearch::HasPaid(const std::vector<Block*>& searched) const {
+  uint64_t explained = 0;
+  for (const Block* block : searched) explained += IsExplained(*block) ? block->size : 0;
+  return 2 * explained >= std::min(BytesIn(searched), context_.options.min_finding);
 }
 
 // Each pass may read all the sources, and has room for only so many copies. Without a job of its
@@ -259,20 +294,20 @@ std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
 
 void ContentSearch::Learn(const std::vector<Block*>& copies,
                           const absl::flat_hash_set<const Block*>& unfilled, ProgramTime horizon) {
-  absl::flat_hash_map<Site, bool> fruitful;
+  absl::flat_hash_map<Site, std::vector<Block*>> by_site;
   for (Block* copy : copies) {
     const bool young = IsYoung(*copy, horizon);
     if (!young && unfilled.contains(copy)) {
       copy->searched = Searched::kUnfilled;
       continue;
     }
-    fruitful[{copy->stack, young}] |= IsExplained(*copy);
+    by_site[{copy->stack, young}].push_back(copy);
     copy->searched = young ? Searched::kYoung : Searched::kDone;
     if (!young) pending_.erase(copy->id);
   }
-  for (const auto& [key, found] : fruitful) {
+  for (const auto& [key, blocks] : by_site) {
     History& history = history_[key];
-    history = {.misses = found ? 0 : history.misses + 1};
+    history = {.misses = HasPaid(blocks) ? 0 : history.misses + 1};
   }
 }
 

@@ -41,7 +41,7 @@ class ContentSearch {
  private:
   using Site = std::pair<StackId, bool>;  // And whether its blocks are young.
   struct History {
-    uint32_t misses = 0;  // Searches in a row that found no copy.
+    uint32_t misses = 0;  // Searches in a row that did not pay.
     uint32_t sleeps = 0;  // Since the last of them.
   };
   struct Candidates {
@@ -61,6 +61,9 @@ class ContentSearch {
   bool IsLikely(const Sites& sites, Occasion occasion) const;
   Choice Choose(Occasion occasion, bool is_new_peak, ProgramTime horizon, Work& work);
   void Search(const Choice& choice, ProgramTime horizon);
+  std::vector<Block*> MatchEnds(const std::vector<Block*>& copies,
+                                const std::vector<Block*>& sources, Task& task);
+  bool HasPaid(const std::vector<Block*>& searched) const;
   std::vector<Block*> ScanFor(std::vector<Block*> copies, const std::vector<Block*>& sources,
                               const Work& expected, std::optional<Job> job);
   void Learn(const std::vector<Block*>& copies, const absl::flat_hash_set<const Block*>& unfilled,

@@ -90,16 +90,14 @@ void EndsIndex::Add(Segment segment) {
   all_.push_back(entry);
 }
 
-uint64_t EndsIndex::Match(Block& copy, AddEdge add) const {
-  if (MatchConcatenation(copy, add) || !copy.links().copied_in.empty()) return 0;
-  uint64_t tried = 0;
+bool EndsIndex::MatchConverted(Block& copy, AddEdge add, uint64_t& tried) const {
   const auto ends = ReadEnds({&copy, copy.Whole()});
-  if (auto edge = ends ? MatchConversion(*ends, tried) : std::nullopt) add(*std::move(edge));
-  return tried;
+  auto edge = ends ? MatchConversion(*ends, tried) : std::nullopt;
+  return edge && add(*std::move(edge));
 }
 
 // Where one part ends, the next begins.
-bool EndsIndex::MatchConcatenation(Block& copy, AddEdge add) const {
+bool EndsIndex::MatchParts(Block& copy, AddEdge add) const {
   uint64_t at = 0;
   for (std::array<char, kKeySize> window{}; reader_.ReadResident({&copy, at + kKeyAt}, window);) {
     const auto found = by_head_.find(KeyOf(window.data()));
@@ -113,7 +111,7 @@ bool EndsIndex::MatchConcatenation(Block& copy, AddEdge add) const {
     if (!add(*std::move(run.edge))) break;
     at = end;
   }
-  return at > 0;
+  return !copy.links().copied_in.empty();
 }
 
 std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& tried) const {

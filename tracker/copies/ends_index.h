@@ -20,8 +20,11 @@ class EndsIndex {
   // The blocks come oldest first.
   EndsIndex(MemoryReader& reader, const std::vector<Block*>& sources, uint64_t min_size);
 
-  // Returns how many sources it tried without reading them.
-  uint64_t Match(Block& copy, AddEdge add) const;
+  // Whether the block is now known to have a copy in it. This one looks for plain copies.
+  bool MatchParts(Block& copy, AddEdge add) const;
+  // The same for casts and transposes, which cost far more. It adds to `tried` the sources that it
+  // ruled out without reading them.
+  bool MatchConverted(Block& copy, AddEdge add, uint64_t& tried) const;
 
  private:
   static constexpr uint64_t kEndSize = 256;
@@ -50,7 +53,6 @@ class EndsIndex {
   std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
                                     DType to) const;
   void Add(Segment segment);
-  bool MatchConcatenation(Block& copy, AddEdge add) const;
   std::optional<CopyEdge> MatchConversion(const Ends& copy, uint64_t& tried) const;
 
   MemoryReader& reader_;

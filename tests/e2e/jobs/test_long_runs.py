@@ -55,6 +55,13 @@ def test_repeated_workers_are_pruned_but_a_faulty_one_stays(reports):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["epochs", "shards"])
+def test_pruning_leaves_the_peak_explained(reports, name):
+    peak = reports[name][0]["peak"]
+    assert peak["unattributed"] < peak["total"] / 10
+
+
+@pytest.mark.slow
 def test_a_worker_that_differs_only_in_its_finding_stays(reports):
     report, folder = reports["shards"]
     assert len(list(folder.glob("*.whoholds"))) < 40
