@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/account/shares.h"
 #include "analysis/policy.h"
 #include "analysis/run/clocks.h"
 #include "analysis/words.h"
@@ -67,7 +68,9 @@ uint64_t CopiedAtPeak(const Run& run, const Report& report) {
   bool has_fork = false;
   for (const Tree& tree : trees.all()) {
     const MachineTime time = clocks.TimeIn(tree, report.peak_seconds);
-    if (!KnowsAllMembers(tree, time)) return 0;
+    // A recording from before the account has too few rows to say what sorts were copied.
+    const auto has_tallies = [](const Recording* image) { return HasTallies(*image); };
+    if (!KnowsAllMembers(tree, time) || std::ranges::none_of(tree.images, has_tallies)) return 0;
     for (const Member& member : tree.members) {
       if (time < member.record.first_seen || member.record.last_seen < time) continue;
       has_fork |= member.record.forked != 0;
