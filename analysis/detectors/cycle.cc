@@ -123,6 +123,13 @@ struct Use {
   ProgramTime missed;             // The first later snapshot that did not.
 };
 
+// The snapshot that follows up a new high may come just after the last frames have returned.
+bool IsAtExit(const Recording& image, const recording::SnapshotRecord& record) {
+  return record.moment == Moment::kTeardown ||
+         (record.moment == Moment::kPlateau && image.header.teardown.IsSet() &&
+          EndOfProgram(image).Since(record.time) < policy::kLasting);
+}
+
 std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image,
                                                 const std::set<StackRef>& stacks) {
   std::map<recording::BlockId, Use> uses;
@@ -134,7 +141,7 @@ std::map<recording::BlockId, Use> UsesOfGarbage(Run& run, const Recording& image
       const bool would_see =
           record.cut_short == 0 && (record.whole_heap != 0 || !use.needs_whole_heap);
       const bool is_there = !use.block->died.IsSet() || use.block->died > record.time;
-      if (would_see && is_there && record.moment != Moment::kTeardown && !use.missed.IsSet())
+      if (would_see && is_there && !IsAtExit(image, record) && !use.missed.IsSet())
         use.missed = record.time;
     }
     std::vector<bool> by_users;

@@ -235,6 +235,19 @@ std::vector<Example> HolderExamples() {
          last.record.moment = Moment::kTeardown;
          last.blocks[0].stack = process.snapshots[0].blocks[0].stack;
        }},
+      {"GarbageWaitedLongerThanTheExit", kObjectCycle, kConfirmed,
+       [](RunBuilder& run, bool faulty) {
+         ProcessBuilder& process = run.AddProcess();
+         AddLoop(process, false, {});
+         process.Snapshot(kEnd - 1);
+         process.snapshots.back().record.moment = Moment::kPlateau;
+         process.header.teardown =
+             process.snapshots.back().record.time + (faulty ? 500'000'000 : 5'000'000);
+         AddLoop(process, true, {});
+         recording::Snapshot& last = process.snapshots.back();
+         last.record.moment = Moment::kTeardown;
+         last.blocks[0].stack = process.snapshots[0].blocks[0].stack;
+       }},
       {"CollectedGarbageIsNotAnImports", kCycleWithoutPath, kConfirmed,
        [](RunBuilder& run, bool faulty) {
          ProcessBuilder& process = run.AddProcess();
