@@ -217,7 +217,8 @@ std::string TitleOf(const AccountRow& row, std::span<const AccountRow> account) 
   }
   std::string title = TitleOfSort(row, FileNames({}, files));
   // Of such copies, the sum is known far better than the sort.
-  if (row.detail == Detail::kInherited && row.estimated && row.holders.empty() && !row.imported)
+  if (row.detail == Detail::kInherited && row.estimated && row.holders.empty() &&
+      row.sites.empty() && row.parts.empty() && !row.imported)
     return "memory copied after a fork";
   if (row.imported && row.name == "Python")
     return title + " from starting Python and importing its standard library";

@@ -17,13 +17,6 @@ namespace whoholds::analysis {
 namespace {
 
 using Rows = std::vector<Draft>;
-using Choice = absl::FunctionRef<bool(const AccountRow&)>;
-
-uint64_t BytesOf(const Rows& rows, Choice is_chosen) {
-  uint64_t bytes = 0;
-  for (const Draft& draft : rows) bytes += is_chosen(draft.row) ? draft.row.bytes : 0;
-  return bytes;
-}
 
 // Shrinks the chosen rows alike until they fit. Returns the room that is left.
 uint64_t FitInto(uint64_t room, Rows& rows, Choice is_chosen) {
@@ -110,7 +103,7 @@ class TreeAccount {
     const bool has_unwatched = std::ranges::any_of(
         report_.unwatched, [](const Unwatched& each) { return each.peak > policy::kCounterNoise; });
     const uint64_t unknown =
-        AddCopiedPages(run_, report_, Reconcile(report_.peak, has_unwatched, rows), rows);
+        AddCopiedPages(clock_, report_, Reconcile(report_.peak, has_unwatched, rows), rows);
     AddPlainRow({.what = Sort::kUnknown, .bytes = unknown}, rows);
     report_.peak.unattributed = unknown;
     if (run_.images().size() == 1 && report_.processes.size() == 1)

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "analysis/account/draft.h"
+#include "analysis/run/run_clock.h"
 
 namespace whoholds::analysis {
 
 // Adds rows for as much of `unknown` as is such pages. Returns the rest.
-uint64_t AddCopiedPages(const Run& run, const Report& report, uint64_t unknown,
+uint64_t AddCopiedPages(const RunClock& clock, const Report& report, uint64_t unknown,
                         std::vector<Draft>& rows);
 
 }  // namespace whoholds::analysis

@@ -66,6 +66,12 @@ void Draft::Resize(uint64_t bytes) {
   row.bytes = bytes;
 }
 
+uint64_t BytesOf(const std::vector<Draft>& rows, Choice is_chosen) {
+  uint64_t bytes = 0;
+  for (const Draft& draft : rows) bytes += is_chosen(draft.row) ? draft.row.bytes : 0;
+  return bytes;
+}
+
 Draft& DraftFor(Drafts& drafts, const AccountRow& like, const std::string& text) {
   const auto [entry, is_new] = drafts.try_emplace(
       {like.what, like.memory, like.detail, like.role, like.imported, like.name, text});

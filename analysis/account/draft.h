@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
 #include "analysis/account/shares.h"
 
 namespace whoholds::analysis {
@@ -23,6 +24,9 @@ struct Draft {
   // With its parts and stacks in proportion.
   void Resize(uint64_t bytes);
 };
+
+using Choice = absl::FunctionRef<bool(const AccountRow&)>;
+uint64_t BytesOf(const std::vector<Draft>& rows, Choice is_chosen);
 
 // The text tells apart rows that agree in all else, such as by their holder or line.
 using DraftKey = std::tuple<Sort, Memory, Detail, HolderRole, bool, std::string, std::string>;

@@ -16,6 +16,12 @@ class RunClock {
   // The last moment at which it is known to have run.
   double EndOf(const Recording& image) const { return SecondsOf(image, trees_.EndOf(image)); }
 
+  // What the tree's clock read at that time of the run.
+  MachineTime TimeIn(const Tree& tree, double seconds) const {
+    return clocks_.TimeIn(tree, seconds);
+  }
+  const Trees& trees() const { return trees_; }
+
  private:
   Trees trees_;
   Clocks clocks_;

@@ -20,6 +20,7 @@ struct ForkRecord {
   static constexpr RecordType kType = RecordType::kFirstOfJobs + 3;
   StackId stack{};
   uint32_t reserved = 0;
+  uint64_t private_bytes = 0;  // Resident as it began, so all of them are its parent's too.
 };
 
 // Where the objects of a group were made, as far as blocks show it.

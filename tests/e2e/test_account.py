@@ -240,7 +240,7 @@ workers = [context.Process(target=work, args=(together,)) for _ in range(2)]
 
 
 SLEEPING_CHILD = """
-import ctypes, os, sys, time
+import ctypes, os, select, sys, time
 libc, size = ctypes.CDLL(None), 96 << 20
 libc.syscall.restype = ctypes.c_void_p
 data = bytearray(b"x") * size
@@ -250,6 +250,9 @@ def fill_unseen():
     ctypes.memset(libc.syscall(*map(ctypes.c_long, arguments)), 1, size)
 if os.fork() == 0:
     if sys.argv[1] == "child maps": fill_unseen()
+    if sys.argv[1] == "child maps, and runs on":  # All its own readings are from after the growth.
+        fill_unseen()
+        while not select.select([read_end], [], [], 0)[0]: bytearray(1 << 20)
     os.read(read_end, 1)
     os.kill(os.getpid(), 9)
 time.sleep(0.3)
@@ -261,7 +264,9 @@ os.wait()
 """
 
 
-@pytest.mark.parametrize(("case", "copied"), [("parent writes", 96), ("parent maps", 0), ("child maps", 0)])
+@pytest.mark.parametrize(
+    ("case", "copied"), [("parent writes", 96), ("parent maps", 0), ("child maps", 0), ("child maps, and runs on", 0)]
+)
 def test_pages_that_are_copied_while_a_child_sleeps(whoholds, python, case, copied):
     report = whoholds.watch(python, "-c", SLEEPING_CHILD, case)
     copies = [row for row in rows(report, "blocks") if row["detail"] == "inherited"]

@@ -90,7 +90,8 @@ void ObjectGroups::AfterForkInParent(int64_t child) {
 }
 
 void ObjectGroups::AfterForkInChild() {
-  context_.writer.Append(recording::ForkRecord{.stack = handover_.stack});
+  context_.writer.Append(
+      recording::ForkRecord{.stack = handover_.stack, .private_bytes = PrivateBytes()});
   inherited_ = std::exchange(handover_.groups, nullptr);
   if (inherited_ == nullptr) return;
   for (const auto& [group, samples, path] : *inherited_) {
