@@ -191,7 +191,7 @@ std::vector<Chunk> ShuffledChunks(MemoryReader& reader, const std::vector<Block*
 // Scouts are anchors that only keep a scan going. Returns how many anchors of both sorts a
 // finding's worth of a copy can be expected to have.
 uint64_t AddScouts(Scanner& scanner, std::span<Block* const> copies, uint64_t source_bytes,
-                   uint64_t min_finding) {
+                   uint64_t finding) {
   const uint64_t most = std::min<uint64_t>(source_bytes / kSourceBytesPerScout, kMostAnchors);
   uint64_t bytes = 0;
   for (const Block* copy : copies) bytes += copy->size;
@@ -204,7 +204,7 @@ uint64_t AddScouts(Scanner& scanner, std::span<Block* const> copies, uint64_t so
     if (scouts > 0) scanner.AddAnchors(*copy, scouts, kMostScoutTries);
     widest = std::max(widest, copy->size / (AnchorsFor(*copy) + scouts));
   }
-  return std::clamp<uint64_t>(min_finding / widest, 1, scanner.anchors().size());
+  return std::clamp<uint64_t>(finding / widest, 1, scanner.anchors().size());
 }
 
 bool IsCovered(Place place) {
@@ -277,7 +277,7 @@ std::vector<CopyEdge> Explain(MemoryReader& reader, std::span<const Anchor> anch
 }  // namespace
 
 size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
-                      const std::vector<Block*>& sources, const recording::Options& options,
+                      const std::vector<Block*>& sources, uint64_t min_size, uint64_t finding,
                       AddEdge add) {
   Scanner scanner(reader);
   size_t taken = 0;
@@ -294,8 +294,7 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
   }
   const std::vector<Chunk> chunks =
       ShuffledChunks(reader, sources, std::ranges::max(anchored, {}, &Block::id)->id);
-  const uint64_t per_finding =
-      AddScouts(scanner, anchored, chunks.size() * kScanChunk, options.min_finding);
+  const uint64_t per_finding = AddScouts(scanner, anchored, chunks.size() * kScanChunk, finding);
   scanner.Scan(chunks, (chunks.size() * kAnchorsOfPatience / per_finding) + 1);
   const std::span anchors = scanner.anchors().first(without_scouts);
   for (Anchor& anchor : anchors) {  // Oldest first.
@@ -307,7 +306,7 @@ size_t ScanForAnchors(MemoryReader& reader, const std::vector<Block*>& copies,
   for (std::span rest = anchors; !rest.empty();) {
     const auto count = std::ranges::count(rest, rest[0].place.block,
                                           [](const Anchor& anchor) { return anchor.place.block; });
-    std::ranges::move(Explain(reader, rest.first(count), options.min_size, add),
+    std::ranges::move(Explain(reader, rest.first(count), min_size, add),
                       std::back_inserter(gathered));
     rest = rest.subspan(count);
   }

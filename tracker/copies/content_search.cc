@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <string>
 
 #include "platform/exclusive.h"
@@ -22,6 +23,8 @@ constexpr uint64_t kCallsToSeeIfFilled = 12;
 // Of a stack's small blocks, so many in a finding's worth are tried as casts and transposes. The
 // others are tried only if one of those is.
 constexpr uint64_t kTrialsInFinding = 8;
+// Analysis calls a finding minor if the peak is more than this many times as large.
+constexpr uint64_t kFindingsInPeak = 20;
 
 // Pinned buffers are cached, and keep the bytes of whatever used them last.
 bool IsSearchable(const Block& block) {
@@ -96,6 +99,14 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime ho
   if (!choice.copies.empty()) Search(choice, horizon);
 }
 
+// A search goes through all blocks, so the more they hold, the more a copy must be to repay it.
+uint64_t ContentSearch::FindingsWorth() const {
+  const recording::BytesByMemory& in_blocks = context_.writer.header().peak.attributed;
+  const uint64_t on_host =
+      std::reduce(in_blocks.begin(), &in_blocks[static_cast<int>(Memory::kPinned)]);
+  return std::max(context_.options.min_finding, on_host / kFindingsInPeak);
+}
+
 // One line may allocate from several stacks, so a stack with less than a finding still counts.
 bool ContentSearch::IsEnough(Site site, uint64_t bytes) const {
   return bytes >= context_.options.min_finding / (site.second ? 2 : 8);
@@ -109,12 +120,18 @@ bool ContentSearch::IsOpen(Site site, Occasion occasion) {
          ++history.sleeps >= 1U << std::min(history.misses - kMissesToClose, 16U);
 }
 
-// A search is likely to pay if an open site holds a finding's worth. When the program sleeps or
-// ends, any open site will do.
+// A search is likely to pay if the open sites hold a finding's worth, and one of them
+// --min-finding. When the program sleeps or ends, any open site will do.
 bool ContentSearch::IsLikely(const Sites& sites, Occasion occasion) const {
-  const uint64_t least = occasion == Occasion::kRelease ? context_.options.min_finding : 1;
-  return std::ranges::any_of(
-      sites, [&](const auto& site) { return site.second.is_open && site.second.bytes >= least; });
+  uint64_t largest = 0;
+  uint64_t all = 0;
+  for (const auto& [site, candidates] : sites) {
+    if (!candidates.is_open) continue;
+    largest = std::max(largest, candidates.bytes);
+    all += candidates.bytes;
+  }
+  if (occasion != Occasion::kRelease) return all > 0;
+  return largest >= context_.options.min_finding && all >= FindingsWorth();
 }
 
 ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
@@ -259,7 +276,7 @@ std::vector<Block*> ContentSearch::MatchEnds(const std::vector<Block*>& copies,
       passed_over.push_back(copy);
       continue;
     }
-    of_stack.bytes_to_next = context_.options.min_finding / kTrialsInFinding;
+    of_stack.bytes_to_next = FindingsWorth() / kTrialsInFinding;
     of_stack.has_match |= is_converted(*copy);
   }
   for (Block* copy : passed_over) {
@@ -285,7 +302,7 @@ std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
     if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) break;
     const Task task(context_, std::exchange(job, job.value_or(Job::kUnlikelySearch)));
     const size_t taken =
-        ScanForAnchors(context_.reader, copies, sources, context_.options,
+        ScanForAnchors(context_.reader, copies, sources, context_.options.min_size, FindingsWorth(),
                        [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); });
     copies.erase(copies.begin(), copies.begin() + static_cast<ptrdiff_t>(taken));
   }

@@ -56,6 +56,7 @@ class ContentSearch {
     Job job = Job::kSearch;
   };
 
+  uint64_t FindingsWorth() const;
   bool IsEnough(Site site, uint64_t bytes) const;
   bool IsOpen(Site site, Occasion occasion);
   bool IsLikely(const Sites& sites, Occasion occasion) const;
