@@ -1,6 +1,7 @@
 #include "tracker/blocks/memory_reader.h"
 
 #include <algorithm>
+#include <string>
 
 namespace whoholds::tracker {
 namespace {
@@ -68,6 +69,27 @@ bool MemoryReader::ReadResident(Place place, std::span<char> out) {
   const Range offsets = Range::Of(place.offset, out.size());
   const Range addresses = place.block->AddressesOf(offsets);
   return IsResident(*place.block, offsets) && Read(*place.block, {&addresses, 1}, out.data());
+}
+
+std::vector<bool> MemoryReader::ReadResident(std::span<const Place> places, std::span<char> out) {
+  const uint64_t size = out.size() / std::max<size_t>(places.size(), 1);
+  std::vector<bool> is_read;
+  std::vector<Range> pieces;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Range offsets = Range::Of(places[i].offset, size);
+    is_read.push_back(IsResident(*places[i].block, offsets));
+    if (is_read[i]) pieces.push_back(places[i].block->AddressesOf(offsets));
+  }
+  std::string bytes(pieces.size() * size, '\0');
+  const bool is_all_read = Read(pieces, bytes.data());
+  for (size_t i = 0, piece = 0; i < places.size(); ++i) {
+    if (!is_read[i]) continue;
+    bytes.copy(&out[i * size], size, piece * size);
+    // One page that may not be read fails them all.
+    is_read[i] = is_all_read || Read({&pieces[piece], 1}, &out[i * size]);
+    ++piece;
+  }
+  return is_read;
 }
 
 }  // namespace whoholds::tracker

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "recording/format/effort_format.h"
 #include "tracker/blocks/block.h"
@@ -39,6 +40,8 @@ class MemoryReader {
   bool Read(const Block& block, std::span<const Range> pieces, char* out);
   // False if any of the bytes is outside the block, absent or unreadable.
   bool ReadResident(Place place, std::span<char> out);
+  // The same for many places, in far fewer system calls. Each gets an equal part of `out`.
+  std::vector<bool> ReadResident(std::span<const Place> places, std::span<char> out);
 
  private:
   void CountRead(std::span<const Range> pieces);

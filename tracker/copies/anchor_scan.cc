@@ -30,7 +30,8 @@ constexpr uint64_t kMostAnchorsOfCopy = 32;
 
 // Most scans find nothing, or the same again and again. So the sources' chunks are read in random
 // order, and only until a finding's worth of a copy would have shown this many anchors. Each match
-// that is news puts that end off by twice what has been read.
+// that is news puts that end off by half as long. So a scan goes on for as long as news comes at
+// about a quarter of that copy's rate, and a trickle does not keep it going.
 constexpr uint64_t kAnchorsOfPatience = 9;
 // More anchors bring that end sooner. One costs about as much as reading 20 KiB.
 constexpr uint64_t kSourceBytesPerScout = 256 * kKiB;
@@ -51,11 +52,14 @@ struct Anchor {
   // Whether that place tells more than the earlier ones did.
   bool IsNews(const Block& block) const {
     const Block& own = *place.block;
-    return (&block == &own || CanBeOriginalOf(block, own)) &&
-           std::ranges::none_of(found, [&](Place earlier) {
-             return &block == &own ? earlier.block == &own
-                                   : earlier.block->stack == block.stack &&
-                                         CanBeOriginalOf(*earlier.block, own);
+    const auto is_original = [&](Place earlier) { return CanBeOriginalOf(*earlier.block, own); };
+    // A repeat matters only as a reason to doubt an original.
+    if (&block == &own) {
+      return std::ranges::any_of(found, is_original) &&
+             std::ranges::find(found, &own, &Place::block) == found.end();
+    }
+    return CanBeOriginalOf(block, own) && std::ranges::none_of(found, [&](Place earlier) {
+             return earlier.block->stack == block.stack && is_original(earlier);
            });
   }
 };
@@ -93,13 +97,17 @@ class Scanner {
   void AddAnchors(Block& copy, uint64_t count, int tries) {
     const uint64_t step = copy.size / count;
     Dice dice(static_cast<uint64_t>(copy.id) + (anchors_.size() << 32));
+    std::vector<Place> places;
+    places.reserve(count);
+    // Aligned, since rows mostly are.
+    for (uint64_t i = 0; i < count; ++i)
+      places.push_back({&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)});
+    std::string bytes(count * kAnchorSize, '\0');
+    const std::vector<bool> is_read = reader_.ReadResident(places, bytes);
     for (uint64_t i = 0; i < count; ++i) {
-      // Aligned, since rows mostly are.
-      Anchor anchor{{&copy, RoundDown((i * step) + dice.Below(step), kAnchorSize)}, {}, {}, tries};
-      if (!reader_.ReadResident(anchor.place, anchor.bytes) ||
-          !IsDistinctive({anchor.bytes.data(), kAnchorSize})) {
-        continue;
-      }
+      Anchor anchor{places[i], {}, {}, tries};
+      bytes.copy(anchor.bytes.data(), kAnchorSize, i * kAnchorSize);
+      if (!is_read[i] || !IsDistinctive({anchor.bytes.data(), kAnchorSize})) continue;
       for (uint64_t shift = 0; shift < kStride; ++shift) {
         const uint64_t key = KeyAt(&anchor.bytes[shift]);
         const auto entry = static_cast<uint32_t>(next_.size());
@@ -120,7 +128,7 @@ class Scanner {
         const uint64_t key = KeyAt(&buffer_[i]);
         if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {chunk.source, chunk.offset + i});
       }
-      if (std::exchange(has_news_, false)) end = patience + (3 * read);
+      end = std::min(end + (std::exchange(news_, 0) * patience / 2), read + (2 * patience));
     }
   }
 
@@ -138,7 +146,7 @@ class Scanner {
         continue;
       }
       if (bytes == anchor.bytes) {
-        has_news_ |= anchor.IsNews(*start.block);
+        news_ += anchor.IsNews(*start.block) ? 1 : 0;
         anchor.found.push_back(start);
       } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
         anchor.found_in_part |=
@@ -149,7 +157,7 @@ class Scanner {
 
   MemoryReader& reader_;
   std::vector<Anchor> anchors_;
-  bool has_news_ = false;
+  uint64_t news_ = 0;  // In the chunk that is being read.
   KeyFilter filter_;
   // Chains of entries, which count from one. A hash map would take ten times the memory.
   std::vector<uint32_t> first_ = std::vector<uint32_t>(kChains);

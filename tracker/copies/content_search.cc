@@ -16,6 +16,8 @@ namespace {
 constexpr Nanoseconds kChoiceInterval = 20 * kMillisecond;
 // A site that held no copy in this many searches most likely makes activations or results.
 constexpr uint32_t kMissesToClose = 2;
+// So many of its blocks are enough to show that it has begun to make copies after all.
+constexpr size_t kSampleOfClosed = 32;
 constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for each.
 constexpr size_t kWorthMeasuring = 8192;  // Blocks, whose search takes over a MiB.
 constexpr uint64_t kCallsToIndex = 4;     // One block.
@@ -181,7 +183,9 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
         !context_.governor.Allows(Job::kUnlikelySearch, {}, candidates.bytes)) {
       continue;
     }
-    choice.copies.insert(choice.copies.end(), candidates.blocks.begin(), candidates.blocks.end());
+    const size_t step = candidates.is_open ? 1 : (candidates.blocks.size() / kSampleOfClosed) + 1;
+    for (size_t i = 0; i < candidates.blocks.size(); i += step)
+      choice.copies.push_back(candidates.blocks[i]);
     choice.bytes += candidates.bytes;
   }
   if (choice.bytes < least_bytes) return {};

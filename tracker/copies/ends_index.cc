@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
+#include <utility>
 
 #include "tracker/blocks/file_table.h"
 #include "tracker/copies/byte_check.h"
@@ -16,8 +18,9 @@ namespace {
 constexpr uint64_t kKeyAt = 128;
 constexpr uint64_t kKeySize = 128;
 constexpr uint64_t kLargestHeader = 4 * kKiB;
-constexpr uint64_t kCastProbe = 32;  // Elements.
-constexpr int kMostTries = 2048;     // Of one size, for one block.
+constexpr uint64_t kCastProbe = 32;   // Elements.
+constexpr size_t kReadTogether = 64;  // Sources.
+constexpr int kMostTries = 2048;      // Of one size, for one block.
 // Tables of small numbers all look alike at their ends, and each look at the rest takes many reads.
 constexpr int kMostCompared = 16;  // For transposes, and again for casts.
 
@@ -53,46 +56,59 @@ bool EndsInCastOf(DType from, std::span<const char> before, DType to, std::span<
 EndsIndex::EndsIndex(MemoryReader& reader, const std::vector<Block*>& sources, uint64_t min_size)
     : reader_(reader), min_size_(min_size) {
   all_.reserve(sources.size());
+  std::vector<Segment> waiting;
+  const auto add_waiting = [&] {
+    for (const Ends& ends : ReadEnds(std::exchange(waiting, {}))) Add(ends);
+  };
+  const auto add = [&](Segment segment) {
+    waiting.push_back(segment);
+    if (waiting.size() == kReadTogether) add_waiting();
+  };
   for (Block* block : sources) {
-    Add({block, Payload(*block)});
+    add({block, Payload(*block)});
     if (block->file == nullptr) continue;
     for (const Range tensor : block->file->tensors) {
-      if (tensor.begin >= block->file_offset) Add({block, tensor.Rebase(block->file_offset, 0)});
+      if (tensor.begin >= block->file_offset) add({block, tensor.Rebase(block->file_offset, 0)});
     }
   }
+  add_waiting();
 }
 
-std::optional<EndsIndex::Ends> EndsIndex::ReadEnds(Segment segment) const {
-  Ends ends{segment, {}, {}};
-  if (segment.offsets.size() < kEndSize ||
-      !reader_.ReadResident({segment.block, segment.offsets.begin}, ends.head)) {
-    return std::nullopt;
-  }
-  // A bytes object ends in one spare zero.
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    if (!reader_.ReadResident({segment.block, ends.segment.offsets.end - kEndSize}, ends.tail)) {
-      return std::nullopt;
+std::vector<EndsIndex::Ends> EndsIndex::ReadEnds(std::vector<Segment> segments) const {
+  std::erase_if(segments, [](const Segment& segment) { return segment.offsets.size() < kEndSize; });
+  std::vector<Place> places;
+  for (const auto& [block, offsets] : segments)
+    places.insert(places.end(), {{block, offsets.begin}, {block, offsets.end - kEndSize}});
+  std::string bytes(places.size() * kEndSize, '\0');
+  const std::vector<bool> is_read = reader_.ReadResident(places, bytes);
+  std::vector<Ends> all;
+  for (size_t head = 0; head < places.size(); head += 2) {
+    if (!is_read[head] || !is_read[head + 1]) continue;
+    Ends ends{segments[head / 2], {}, {}};
+    bytes.copy(ends.head.data(), kEndSize, head * kEndSize);
+    bytes.copy(ends.tail.data(), kEndSize, (head + 1) * kEndSize);
+    auto& [block, offsets] = ends.segment;
+    // A bytes object ends in one spare zero.
+    if (offsets.size() % 2 == 0 || ends.tail.back() != 0 ||
+        reader_.ReadResident({block, --offsets.end - kEndSize}, ends.tail)) {
+      all.push_back(ends);
     }
-    if (ends.segment.offsets.size() % 2 == 0 || ends.tail.back() != 0) break;
-    --ends.segment.offsets.end;
   }
-  return ends;
+  return all;
 }
 
-void EndsIndex::Add(Segment segment) {
-  const auto ends = ReadEnds(segment);
-  if (!ends) return;
-  by_head_.try_emplace(KeyOf(&ends->head[kKeyAt]), all_.size());
-  by_size_.emplace(ends->segment.offsets.size(), all_.size());
-  Entry entry{ends->segment, HashOf(ends->head), ends->head[0], {}, {}};
-  std::ranges::copy(std::span(ends->head).subspan(kKeyAt, entry.start.size()), entry.start.begin());
-  std::ranges::copy(std::span(ends->tail).last(entry.tail.size()), entry.tail.begin());
+void EndsIndex::Add(const Ends& ends) {
+  by_head_.try_emplace(KeyOf(&ends.head[kKeyAt]), all_.size());
+  by_size_.emplace(ends.segment.offsets.size(), all_.size());
+  Entry entry{ends.segment, HashOf(ends.head), ends.head[0], {}, {}};
+  std::ranges::copy(std::span(ends.head).subspan(kKeyAt, entry.start.size()), entry.start.begin());
+  std::ranges::copy(std::span(ends.tail).last(entry.tail.size()), entry.tail.begin());
   all_.push_back(entry);
 }
 
 bool EndsIndex::MatchConverted(Block& copy, AddEdge add, uint64_t& tried) const {
-  const auto ends = ReadEnds({&copy, copy.Whole()});
-  auto edge = ends ? MatchConversion(*ends, tried) : std::nullopt;
+  const std::vector<Ends> ends = ReadEnds({{&copy, copy.Whole()}});
+  auto edge = ends.empty() ? std::nullopt : FindCastOrTranspose(ends[0], tried);
   return edge && add(*std::move(edge));
 }
 
@@ -114,7 +130,7 @@ bool EndsIndex::MatchParts(Block& copy, AddEdge add) const {
   return !copy.links().copied_in.empty();
 }
 
-std::optional<CopyEdge> EndsIndex::MatchConversion(const Ends& copy, uint64_t& tried) const {
+std::optional<CopyEdge> EndsIndex::FindCastOrTranspose(const Ends& copy, uint64_t& tried) const {
   const uint64_t size = copy.segment.offsets.size();
   const auto first_match = [&](Range sizes, auto match) -> std::optional<CopyEdge> {
     int tries = 0;

@@ -46,14 +46,15 @@ class EndsIndex {
     std::array<char, 32> tail;
   };
 
-  std::optional<Ends> ReadEnds(Segment segment) const;
+  // Leaves out those that cannot be read.
+  std::vector<Ends> ReadEnds(std::vector<Segment> segments) const;
   // The first reads nothing.
   static bool MayBeCast(const Entry& source, DType from, const Ends& copy,
                         const std::optional<Start>& start, DType to);
   std::optional<CopyEdge> MatchCast(const Entry& source, DType from, const Ends& copy,
                                     DType to) const;
-  void Add(Segment segment);
-  std::optional<CopyEdge> MatchConversion(const Ends& copy, uint64_t& tried) const;
+  void Add(const Ends& ends);
+  std::optional<CopyEdge> FindCastOrTranspose(const Ends& copy, uint64_t& tried) const;
 
   MemoryReader& reader_;
   uint64_t min_size_;
