@@ -268,7 +268,7 @@ void Core::Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanosec
     const uint64_t peak = context.writer.header().peak.serial;
     const bool is_new_peak = std::exchange(logs->searched_peak, peak) != peak;
     if (context.scopes_counting_brief_copies > 0) ahead = std::max(ahead, kLasting);
-    logs->search.Consider(occasion, is_new_peak, now + ahead);
+    logs->search.Consider(occasion, is_new_peak, annotations.HasScopes(), now + ahead);
   });
 }
 

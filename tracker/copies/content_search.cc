@@ -82,7 +82,8 @@ void ContentSearch::Add(Block& block) {
     pending_.emplace_hint(pending_.end(), block.id, &block);
 }
 
-void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime horizon) {
+void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scopes,
+                             ProgramTime horizon) {
   // Blocks that were refused keep waiting, and going through them again would only cost more.
   const bool is_urgent = occasion == Occasion::kEnd ||
                          (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
@@ -92,6 +93,7 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime ho
   // The last choice is part of the search, so that a busy run cannot use it up.
   const Job job = occasion == Occasion::kEnd ? Job::kSearch : Job::kChoice;
   if (pending_.empty() || !context_.governor.Allows(job, choosing)) return;
+  finding_ = FindingsWorth(occasion, has_scopes);
   const Choice choice = [&] {
     Task task(context_, job);
     Choice chosen = Choose(occasion, is_new_peak, horizon, choosing);
@@ -102,7 +104,10 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, ProgramTime ho
 }
 
 // A search goes through all blocks, so the more they hold, the more a copy must be to repay it.
-uint64_t ContentSearch::FindingsWorth() const {
+uint64_t ContentSearch::FindingsWorth(Occasion occasion, bool has_scopes) const {
+  // What the user asks about counts however small it is beside the peak.
+  if (occasion == Occasion::kEnd || has_scopes || context_.options.minor)
+    return context_.options.min_finding;
   const recording::BytesByMemory& in_blocks = context_.writer.header().peak.attributed;
   const uint64_t on_host =
       std::reduce(in_blocks.begin(), &in_blocks[static_cast<int>(Memory::kPinned)]);
@@ -133,7 +138,7 @@ bool ContentSearch::IsLikely(const Sites& sites, Occasion occasion) const {
     all += candidates.bytes;
   }
   if (occasion != Occasion::kRelease) return all > 0;
-  return largest >= context_.options.min_finding && all >= FindingsWorth();
+  return largest >= context_.options.min_finding && all >= finding_;
 }
 
 ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
@@ -280,7 +285,7 @@ std::vector<Block*> ContentSearch::MatchEnds(const std::vector<Block*>& copies,
       passed_over.push_back(copy);
       continue;
     }
-    of_stack.bytes_to_next = FindingsWorth() / kTrialsInFinding;
+    of_stack.bytes_to_next = finding_ / kTrialsInFinding;
     of_stack.has_match |= is_converted(*copy);
   }
   for (Block* copy : passed_over) {
@@ -306,7 +311,7 @@ std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
     if (job && !context_.governor.Allows(*job, expected, BytesIn(copies))) break;
     const Task task(context_, std::exchange(job, job.value_or(Job::kUnlikelySearch)));
     const size_t taken =
-        ScanForAnchors(context_.reader, copies, sources, context_.options.min_size, FindingsWorth(),
+        ScanForAnchors(context_.reader, copies, sources, context_.options.min_size, finding_,
                        [&](CopyEdge edge) { return provenance_.Found(std::move(edge)); });
     copies.erase(copies.begin(), copies.begin() + static_cast<ptrdiff_t>(taken));
   }

@@ -31,8 +31,9 @@ class ContentSearch {
     if (!block.IsOnDevice()) pending_.erase(block.id);
   }
 
-  // `horizon` is a time that the live blocks are sure to reach.
-  void Consider(Occasion occasion, bool is_new_peak, ProgramTime horizon);
+  // `horizon` is a time that the live blocks are sure to reach. `has_scopes` is whether the program
+  // is inside a scope of the API.
+  void Consider(Occasion occasion, bool is_new_peak, bool has_scopes, ProgramTime horizon);
 
   // The bytes in young blocks that may yet prove to be copies.
   uint64_t UndecidedBytes(ProgramTime now) const;
@@ -56,7 +57,7 @@ class ContentSearch {
     Job job = Job::kSearch;
   };
 
-  uint64_t FindingsWorth() const;
+  uint64_t FindingsWorth(Occasion occasion, bool has_scopes) const;
   bool IsEnough(Site site, uint64_t bytes) const;
   bool IsOpen(Site site, Occasion occasion);
   bool IsLikely(const Sites& sites, Occasion occasion) const;
@@ -76,6 +77,7 @@ class ContentSearch {
   absl::btree_map<BlockId, Block*> pending_;
   absl::flat_hash_map<Site, History> history_;
   ProgramTime next_choice_;
+  uint64_t finding_ = 0;      // The least copy that the present search is meant to find.
   bool was_refused_ = false;  // The last likely search.
 };
 

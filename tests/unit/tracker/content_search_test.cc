@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <deque>
 #include <vector>
 
@@ -44,7 +45,7 @@ class Searcher {
 
   // By default, once all blocks have lasted.
   void Consider(Occasion occasion, Nanoseconds after = 2 * kLasting, bool is_new_peak = false) {
-    search_.Consider(occasion, is_new_peak, tables_.Wait(after));
+    search_.Consider(occasion, is_new_peak, has_scopes_, tables_.Wait(after));
   }
 
   // So that a stack has shown what it makes.
@@ -55,6 +56,8 @@ class Searcher {
     }
   }
 
+  void HoldAtPeak(uint64_t bytes) { tables_.context.writer.header().peak.attributed[0] = bytes; }
+  void EnterScope() { has_scopes_ = true; }
   void UseUp(Job job) { tables_.context.governor.Charge(job, {.bytes = 3 * kGiB / 2}, 0); }
   recording::EffortRecord Effort(Job job) const { return EffortOf(tables_.context.writer, job); }
 
@@ -63,6 +66,7 @@ class Searcher {
   ContentSearch search_;
   std::deque<std::vector<char>> kept_;
   Dice dice_{7};
+  bool has_scopes_ = false;
 };
 
 void WithSearcher(absl::FunctionRef<void(Searcher&)> test, uint64_t min_finding = kFinding) {
@@ -151,6 +155,56 @@ TEST(ContentSearchTest, AStackThatMadeOnlyOriginalsWaitsForTheEndAndSaysSo) {
   });
 }
 
+TEST(ContentSearchTest, BlocksWaitUntilTheyMatterBesideThePeak) {
+  WithSearcher([](Searcher& searcher) {
+    const Values first = searcher.Distinct();
+    const Block& original = searcher.Add(first, 1);
+    searcher.Consider(Occasion::kRelease);
+    searcher.HoldAtPeak(30 * kFinding);
+    searcher.UseUp(Job::kUnlikelySearch);
+    const Block& copy = searcher.Add(first, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), nullptr);
+    EXPECT_EQ(searcher.Effort(Job::kUnlikelySearch).most_bytes_refused, copy.size);
+    searcher.Add(searcher.Distinct(), 3);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, InAScopeAnyFindingMatters) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    const Block& copy = searcher.Add(values, 2);
+    searcher.HoldAtPeak(kGiB);
+    searcher.UseUp(Job::kUnlikelySearch);
+    searcher.EnterScope();
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, ASampleShowsThatAStackHasBegunToMakeCopies) {
+  WithSearcher([](Searcher& searcher) {
+    std::vector<Values> originals;
+    for (int i = 0; i < 100; ++i)
+      searcher.Add(originals.emplace_back(searcher.Distinct(kValues / 8)), 1);
+    searcher.MissTwice(2);
+    std::vector<const Block*> copies;
+    copies.reserve(originals.size());
+    for (const Values& values : originals) copies.push_back(&searcher.Add(values, 2));
+    const auto found = [&] {
+      return std::ranges::count_if(copies,
+                                   [](const Block* copy) { return OriginalOf(*copy) != nullptr; });
+    };
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(found(), 25);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(found(), 100);
+  });
+}
+
 TEST(ContentSearchTest, OnlyAnUnlikelySearchInVainIsChargedAsOne) {
   WithSearcher([](Searcher& searcher) {
     const Values values = searcher.Distinct();
@@ -196,6 +250,21 @@ TEST(ContentSearchTest, AScanInVainEndsEarlyButNoSliceIsMissed) {
       searcher.Consider(Occasion::kRelease, 60 * kSecond);
       EXPECT_EQ(OriginalOf(slice), &original);
     }
+  };
+  WithSearcher(test, 8 * kMiB);
+}
+
+TEST(ContentSearchTest, ABlockThatRepeatsItselfDoesNotKeepAScanGoing) {
+  const auto test = [](Searcher& searcher) {
+    const Block& other = searcher.Add(searcher.Distinct(64 * kMiB / sizeof(float)), 1);
+    searcher.Consider(Occasion::kRelease);
+    const uint64_t before = searcher.Effort(Job::kScan).work.bytes;
+    Values twice = searcher.Distinct(4 * kMiB / sizeof(float));
+    const Values once = twice;
+    twice.insert(twice.end(), once.begin(), once.end());
+    searcher.Add(twice, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_LT(searcher.Effort(Job::kScan).work.bytes - before, other.size / 8);
   };
   WithSearcher(test, 8 * kMiB);
 }
