@@ -34,7 +34,8 @@ std::string ApplyWord(std::string_view word, recording::Options& options) {
   const auto table = recording::OptionTable();
   const auto spec = std::ranges::find(table, name, &recording::OptionSpec::name);
   if (spec == table.end()) return "'" + name + "' is not an option";
-  if (!spec->recorded && name != "suppressions" && name != "no-source")
+  // The library heeds `minor`, but only the command can pass it on to the reports.
+  if (spec->recorded ? name == "minor" : name != "suppressions")
     return name + " is an option of the command only";
   const bool has_value = equals != std::string_view::npos;
   if (!has_value && !spec->placeholder.empty()) return name + " needs a value";

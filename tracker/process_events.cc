@@ -147,11 +147,15 @@ void Tracker::OnStartedLate() {
   context.NotePrivacy();
 }
 
-void Tracker::OnStopping() { ++core_->context.scopes_counting_brief_copies; }
+void Tracker::OnStopping() {
+  ++core_->context.scopes_counting_brief_copies;
+  core_->logs->search.ReopenCoarse();
+}
 
 void Tracker::OnQuestion() {
   Core& core = *core_;
   const Task task(core.context);
+  core.logs->search.ReopenCoarse();
   // What is alive now is reported whatever its age, so young blocks are searched for too.
   core.Examine(PeakMeter::Due::kRequired, ContentSearch::Occasion::kEnd, kLasting);
   core.logs->account.Settle();

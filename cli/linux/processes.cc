@@ -1,6 +1,8 @@
 #include "cli/processes.h"
 
 #include <dirent.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <utility>
@@ -79,6 +81,12 @@ std::vector<pid_t> ReadAllIds() {
 
 // The id that the kernel gave out last, to a process or a thread. Zero if it does not say.
 pid_t NewestId() {
+  // Some containers lay a file of their own over the kernel's.
+  static const bool is_kernels = [] {
+    struct statfs system{};
+    return statfs("/proc/loadavg", &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+  }();
+  if (!is_kernels) return 0;
   const std::string text = ReadKernelFile("/proc/loadavg");
   pid_t id = 0;
   return absl::SimpleAtoi(text.substr(text.rfind(' ') + 1), &id) ? id : 0;

@@ -33,9 +33,9 @@ Syntax ReportSyntax() {
                    .options = {}};
   for (recording::OptionSpec spec : recording::OptionTable()) {
     // These took effect while the program ran.
-    if (spec.name == "live" || (spec.recorded && spec.name != "output" &&
-                                spec.name != "min-finding" && spec.name != "no-source"))
-      continue;
+    const bool is_for_reports = spec.name == "output" || spec.name == "min-finding" ||
+                                spec.name == "minor" || spec.name == "no-source";
+    if (spec.name == "live" || (spec.recorded && !is_for_reports)) continue;
     if (spec.name == "output") {
       // The variable says where new recordings go, which need not be the folder asked about.
       spec.variable = "";

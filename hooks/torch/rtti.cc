@@ -3,6 +3,7 @@
 #include "hooks/torch/classes.h"
 #include "platform/memory.h"
 #include "platform/modules.h"
+#include "platform/regions.h"
 
 namespace whoholds::hooks::torch {
 namespace {
@@ -15,11 +16,19 @@ PageCopies::PageCopies() { page_copies = this; }
 PageCopies::~PageCopies() { page_copies = nullptr; }
 
 const uint64_t* PageCopies::Get(uint64_t page) {
-  copies_.resize(kCount);
+  if (copies_.empty()) {
+    copies_.resize(kCount);
+    for (const platform::Region& region : platform::ListRegions()) {
+      if (region.IsOfDevice()) devices_.push_back(region.range);
+    }
+  }
   std::unique_ptr<Copy>& copy = copies_[page / kSmallestPage % kCount];
   if (!copy) copy = std::make_unique_for_overwrite<Copy>();
   if (std::exchange(copy->page, page) != page) {
-    copy->readable = platform::ReadMemory(Range::Of(page, kSmallestPage), copy->words.data());
+    const Range range = Range::Of(page, kSmallestPage);
+    copy->readable =
+        std::ranges::none_of(devices_, [&](Range device) { return device.Contains(range); }) &&
+        platform::ReadMemory(range, copy->words.data());
   }
   return copy->readable ? copy->words.data() : nullptr;
 }

@@ -246,7 +246,8 @@ void AwaitExclusive() {
 }
 
 int64_t EnteredThreadId() {
-  if (entered_id < 0) entered_id = ThreadId();
+  // A signal handler may fork in the middle of an entry.
+  if (entered_id < 0 || (entered_id > 0 && IsFreshFork())) entered_id = ThreadId();
   return entered_id != 0 ? entered_id : ThreadId();
 }
 

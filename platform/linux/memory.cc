@@ -105,7 +105,6 @@ uint64_t HighWaterHint() {
 // the local side.
 bool ReadMemory(std::span<const Range> pieces, void* out) {
   std::array<iovec, 256> local;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const int64_t self = EnteredThreadId();
   while (!pieces.empty()) {
     const size_t count = std::min(pieces.size(), local.size());
     iovec remote{out, 0};
@@ -113,7 +112,8 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
       local[i] = {reinterpret_cast<void*>(pieces[i].begin), pieces[i].size()};
       remote.iov_len += pieces[i].size();
     }
-    const int64_t read = Syscall(SYS_process_vm_writev, self, local.data(), count, &remote, 1, 0);
+    const int64_t read =
+        Syscall(SYS_process_vm_writev, EnteredThreadId(), local.data(), count, &remote, 1, 0);
     if (read == -ENOSYS) return ReadThroughFile(pieces, static_cast<char*>(out));
     if (read != static_cast<int64_t>(remote.iov_len)) return false;
     out = static_cast<char*>(out) + read;

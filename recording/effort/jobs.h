@@ -60,7 +60,7 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
     {Job::kSearch, 0.1, 0.3, Refusal::kNotable, "search by content",
      "copies that passed no hook, such as casts and transposes, may be missed"},
     {Job::kUnlikelySearch, 0.005, 0.05, Refusal::kRoutine, "search by content at unlikely lines",
-     "a short-lived copy may be missed at a line that holds little or has made no copy before"},
+     "a short-lived copy may be missed at a line that holds little or has made few copies before"},
     {Job::kScan, 0.15, 0.3, Refusal::kNotable, "search for parts of blocks",
      "copied slices and gathered rows may be missed"},
     {Job::kBriefScan, 0.04, 0.05, Refusal::kRoutine, "search for parts of short-lived blocks",

@@ -205,7 +205,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      },
      [](const Options& options) { return std::to_string(options.min_finding); }},
     {"minor", 0, "WHOHOLDS_MINOR", "", "",
-     "Also count findings whose fix would save little or nothing", false,
+     "Also count findings whose fix would save little or nothing", true,
      [](std::string_view text, Options& options) { return StoreSwitch(text, options.minor); },
      [](const Options& options) { return std::string(options.minor ? "1" : "0"); }},
     {"verify", 0, "WHOHOLDS_VERIFY", "MODE", "sampled",

@@ -91,7 +91,7 @@ struct CopyEdge {
   }
 };
 
-enum class Searched : uint8_t { kNever, kYoung, kUnfilled, kEndsOnly, kDone };
+enum class Searched : uint8_t { kNever, kYoung, kUnfilled, kEndsOnly, kCoarsely, kDone };
 
 // What only a mapping, a copy or an original has.
 struct BlockLinks {

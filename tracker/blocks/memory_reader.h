@@ -40,7 +40,7 @@ class MemoryReader {
   bool Read(const Block& block, std::span<const Range> pieces, char* out);
   // False if any of the bytes is outside the block, absent or unreadable.
   bool ReadResident(Place place, std::span<char> out);
-  // The same for many places, in far fewer system calls. Each gets an equal part of `out`.
+  // The same for many places, in about half the system calls. Each gets an equal part of `out`.
   std::vector<bool> ReadResident(std::span<const Place> places, std::span<char> out);
 
  private:

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <string>
 
 #include "platform/exclusive.h"
 #include "tracker/copies/anchor_scan.h"
+#include "tracker/copies/byte_check.h"
 #include "tracker/copies/ends_index.h"
 
 namespace whoholds::tracker {
@@ -14,7 +14,8 @@ namespace {
 
 // Choosing goes through every waiting block, so it is not done at each event.
 constexpr Nanoseconds kChoiceInterval = 20 * kMillisecond;
-// A site that held no copy in this many searches most likely makes activations or results.
+// A site that held few copies or none in this many searches most likely makes activations or
+// results.
 constexpr uint32_t kMissesToClose = 2;
 // So many of its blocks are enough to show that it has begun to make copies after all.
 constexpr size_t kSampleOfClosed = 32;
@@ -82,6 +83,12 @@ void ContentSearch::Add(Block& block) {
     pending_.emplace_hint(pending_.end(), block.id, &block);
 }
 
+void ContentSearch::ReopenCoarse() {
+  for (const auto& [id, block] : blocks_.all()) {
+    if (block->searched == Searched::kCoarsely) Add(*block);
+  }
+}
+
 void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scopes,
                              ProgramTime horizon) {
   // Blocks that were refused keep waiting, and going through them again would only cost more.
@@ -105,13 +112,13 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scope
 
 // A search goes through all blocks, so the more they hold, the more a copy must be to repay it.
 uint64_t ContentSearch::FindingsWorth(Occasion occasion, bool has_scopes) const {
-  // What the user asks about counts however small it is beside the peak.
-  if (occasion == Occasion::kEnd || has_scopes || context_.options.minor)
+  // What the user asks about counts however small it is beside the peak. So may a copy that every
+  // worker makes, beside the blocks that they share.
+  if (occasion == Occasion::kEnd || has_scopes || context_.options.minor || blocks_.HasInherited())
     return context_.options.min_finding;
-  const recording::BytesByMemory& in_blocks = context_.writer.header().peak.attributed;
-  const uint64_t on_host =
-      std::reduce(in_blocks.begin(), &in_blocks[static_cast<int>(Memory::kPinned)]);
-  return std::max(context_.options.min_finding, on_host / kFindingsInPeak);
+  const uint64_t in_blocks =
+      context_.writer.header().peak.attributed[static_cast<int>(Memory::kPrivate)];
+  return std::max(context_.options.min_finding, in_blocks / kFindingsInPeak);
 }
 
 // One line may allocate from several stacks, so a stack with less than a finding still counts.
@@ -273,6 +280,7 @@ std::vector<Block*> ContentSearch::MatchEnds(const std::vector<Block*>& copies,
     bool has_match = false;
   };
   absl::flat_hash_map<StackId, Trials> trials;
+  Dice dice(copies.size());
   std::vector<Block*> searched;
   std::vector<Block*> passed_over;
   for (Block* copy : copies) {
@@ -285,12 +293,20 @@ std::vector<Block*> ContentSearch::MatchEnds(const std::vector<Block*>& copies,
       passed_over.push_back(copy);
       continue;
     }
-    of_stack.bytes_to_next = finding_ / kTrialsInFinding;
+    // At random, or casts that take turns with other blocks could all be passed over.
+    of_stack.bytes_to_next = dice.Below(2 * finding_ / kTrialsInFinding);
     of_stack.has_match |= is_converted(*copy);
   }
+  absl::flat_hash_set<const Block*> untried;
   for (Block* copy : passed_over) {
-    if (trials[copy->stack].has_match && task.MayGoOn()) is_converted(*copy);
+    if (!trials[copy->stack].has_match) continue;
+    if (task.MayGoOn()) {
+      is_converted(*copy);
+    } else {
+      untried.insert(copy);
+    }
   }
+  std::erase_if(searched, [&](const Block* copy) { return untried.contains(copy); });
   return searched;
 }
 
@@ -320,6 +336,8 @@ std::vector<Block*> ContentSearch::ScanFor(std::vector<Block*> copies,
 
 void ContentSearch::Learn(const std::vector<Block*>& copies,
                           const absl::flat_hash_set<const Block*>& unfilled, ProgramTime horizon) {
+  const Searched done =
+      finding_ > context_.options.min_finding ? Searched::kCoarsely : Searched::kDone;
   absl::flat_hash_map<Site, std::vector<Block*>> by_site;
   for (Block* copy : copies) {
     const bool young = IsYoung(*copy, horizon);
@@ -328,7 +346,7 @@ void ContentSearch::Learn(const std::vector<Block*>& copies,
       continue;
     }
     by_site[{copy->stack, young}].push_back(copy);
-    copy->searched = young ? Searched::kYoung : Searched::kDone;
+    copy->searched = young ? Searched::kYoung : done;
     if (!young) pending_.erase(copy->id);
   }
   for (const auto& [key, blocks] : by_site) {

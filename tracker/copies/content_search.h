@@ -31,6 +31,10 @@ class ContentSearch {
     if (!block.IsOnDevice()) pending_.erase(block.id);
   }
 
+  // For a program that asks what is alive: the blocks that were searched only for copies that are
+  // large beside the peak wait for another search.
+  void ReopenCoarse();
+
   // `horizon` is a time that the live blocks are sure to reach. `has_scopes` is whether the program
   // is inside a scope of the API.
   void Consider(Occasion occasion, bool is_new_peak, bool has_scopes, ProgramTime horizon);
@@ -47,7 +51,7 @@ class ContentSearch {
   };
   struct Candidates {
     uint64_t bytes = 0;
-    bool is_open = false;  // The site has not yet shown that it makes only originals.
+    bool is_open = false;  // The site has not yet shown that it makes few copies.
     std::vector<Block*> blocks;
   };
   using Sites = absl::flat_hash_map<Site, Candidates>;

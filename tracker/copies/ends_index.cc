@@ -3,6 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bit>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
@@ -22,7 +24,7 @@ constexpr uint64_t kCastProbe = 32;   // Elements.
 constexpr size_t kReadTogether = 64;  // Sources.
 constexpr int kMostTries = 2048;      // Of one size, for one block.
 // Tables of small numbers all look alike at their ends, and each look at the rest takes many reads.
-constexpr int kMostCompared = 16;  // For transposes, and again for casts.
+constexpr int kMostCompared = 16;  // For casts, and for transposes of each width.
 
 constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16, DType::kI64,
                                    DType::kI32, DType::kI16, DType::kU16, DType::kU8,   DType::kI8};
@@ -146,19 +148,24 @@ std::optional<CopyEdge> EndsIndex::FindCastOrTranspose(const Ends& copy, uint64_
 
   // A transpose leaves the first and the last element in place.
   const uint32_t head_hash = HashOf(copy.head);
-  int compared = 0;
-  const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
-    const bool same_corners =
-        source.first == copy.head[0] && source.tail.back() == copy.tail.back();
-    return same_corners && source.head_hash != head_hash && ++compared <= kMostCompared
-               ? MatchTransposed(reader_, source.segment, copy.segment)
-               : std::nullopt;
-  };
-  if (IsDistinctive({copy.head.data(), copy.head.size()})) {
-    if (auto edge = first_match(Range::Of(size, 1), transposed)) return edge;
+  const bool is_distinctive = IsDistinctive({copy.head.data(), copy.head.size()});
+  // Wide elements come first: a float's last byte is its exponent, which many sources share.
+  for (const size_t width : {4, 2, 1}) {
+    int compared = 0;
+    const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
+      const auto tail = std::span(source.tail).last(4) | std::views::reverse;
+      const auto differing = std::ranges::mismatch(tail, copy.tail | std::views::reverse).in1;
+      const bool same_corners =
+          source.first == copy.head[0] && std::bit_floor<size_t>(differing - tail.begin()) == width;
+      return same_corners && source.head_hash != head_hash && ++compared <= kMostCompared
+                 ? MatchTransposed(reader_, source.segment, copy.segment)
+                 : std::nullopt;
+    };
+    if (auto edge = is_distinctive ? first_match(Range::Of(size, 1), transposed) : std::nullopt)
+      return edge;
   }
 
-  compared = 0;
+  int compared = 0;
   std::optional<Start> start(std::in_place);
   if (!reader_.ReadResident({copy.segment.block, 0}, *start)) start.reset();
   for (const DType to : kCastTypes) {

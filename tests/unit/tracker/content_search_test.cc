@@ -57,6 +57,10 @@ class Searcher {
   }
 
   void HoldAtPeak(uint64_t bytes) { tables_.context.writer.header().peak.attributed[0] = bytes; }
+  void Ask() {
+    search_.ReopenCoarse();
+    Consider(Occasion::kEnd);
+  }
   void EnterScope() { has_scopes_ = true; }
   void UseUp(Job job) { tables_.context.governor.Charge(job, {.bytes = 3 * kGiB / 2}, 0); }
   recording::EffortRecord Effort(Job job) const { return EffortOf(tables_.context.writer, job); }
@@ -169,6 +173,39 @@ TEST(ContentSearchTest, BlocksWaitUntilTheyMatterBesideThePeak) {
     searcher.Add(searcher.Distinct(), 3);
     searcher.Consider(Occasion::kRelease);
     EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, AQuestionSearchesOnceMoreWhatWasSearchedCoarsely) {
+  WithSearcher([](Searcher& searcher) {
+    searcher.HoldAtPeak(30 * kFinding);
+    const Block& block = searcher.Add(searcher.Distinct(2 * kValues), 1);
+    searcher.Consider(Occasion::kRelease);
+    searcher.Consider(Occasion::kEnd);
+    EXPECT_EQ(block.searched, Searched::kCoarsely);
+    searcher.Ask();
+    EXPECT_EQ(block.searched, Searched::kDone);
+  });
+}
+
+TEST(ContentSearchTest, FindsATransposeAmongManyBlocksWhoseCornersLookAlike) {
+  WithSearcher([](Searcher& searcher) {
+    constexpr size_t kRows = 128;
+    constexpr size_t kColumns = kValues / kRows;
+    Values values;
+    const Block* original = nullptr;
+    for (int i = 0; i < 40; ++i) {
+      // As after a cast to a wider type: the low bits are zero, and the exponent is the same.
+      values = searcher.Distinct();
+      values.front() = values.back() = static_cast<float>(128 + i);
+      original = &searcher.Add(values, 1);
+    }
+    Values transposed(kValues);
+    for (size_t i = 0; i < kValues; ++i)
+      transposed[(i % kColumns * kRows) + (i / kColumns)] = values[i];
+    const Block& copy = searcher.Add(transposed, 2);
+    searcher.Consider(Occasion::kEnd);
+    EXPECT_EQ(OriginalOf(copy), original);
   });
 }
 
