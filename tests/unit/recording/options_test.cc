@@ -76,6 +76,7 @@ TEST(Handoff, CarriesAnyPath) {
   sent.output += ";verify=3:off;";
   sent.min_size = 4097;
   sent.min_finding = 1;
+  sent.minor = true;
   sent.verify = Verify::kFull;
   sent.hash_key = {0x0123456789abcdef, UINT64_MAX - 1};
   Options received;
@@ -83,6 +84,7 @@ TEST(Handoff, CarriesAnyPath) {
   EXPECT_EQ(received.output, sent.output);
   EXPECT_EQ(received.min_size, 4097);
   EXPECT_EQ(received.min_finding, 1);
+  EXPECT_TRUE(received.minor);
   EXPECT_EQ(received.hash_key, sent.hash_key);
   EXPECT_EQ(received.verify, Verify::kFull);
 }
