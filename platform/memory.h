@@ -33,7 +33,12 @@ uint64_t HighWaterHint();
 bool ReadMemory(std::span<const Range> pieces, void* out);
 inline bool ReadMemory(Range piece, void* out) { return ReadMemory({&piece, 1}, out); }
 
-// Whether the system lets ReadMemory work at all.
+// The same for an address that may be anything. It also fails on a device's memory, such as a
+// GPU's registers, where a read may have effects. It is slower, and may copy a page that is shared
+// with a forked process.
+bool ReadGuessedMemory(Range piece, void* out);
+
+// Whether the system lets those two work at all.
 bool CanReadMemory();
 
 // False where the system says how much of a mapping is resident, but not which pages. Residency

@@ -18,12 +18,6 @@ struct Region {
   uint64_t offset = 0;
   uint64_t inode = 0;  // Zero for private anonymous memory.
   std::string name;    // A path, "[heap]", "[stack]", or nothing.
-
-  // Such as a GPU's registers. Reading them may have effects.
-  bool IsOfDevice() const {
-    return name.starts_with("/dev/") && !name.starts_with("/dev/zero") &&
-           !name.starts_with("/dev/shm/");
-  }
 };
 
 // In order of address, without the shim's own. Empty if the system will not say.

@@ -142,8 +142,9 @@ int Core::Open() {
   context.can_compare = context.options.verify != recording::Verify::kOff;
   if (context.can_compare && !platform::CanReadMemory()) {
     context.can_compare = false;
-    context.Note("bytes", false,
-                 "the system forbids process_vm_writev, so no copy could be confirmed");
+    context.Note(
+        "bytes", false,
+        "the system forbids process_vm_readv or process_vm_writev, so no copy could be confirmed");
   }
   if (!platform::CanTellPages()) {
     context.Note("pages", false,

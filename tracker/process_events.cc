@@ -134,7 +134,8 @@ void Tracker::OnLibraryUnloaded() { core_->stacks.ForgetAddresses(); }
 void Tracker::OnReadsForbidden() {
   if (!std::exchange(core_->context.can_compare, false)) return;
   Note("bytes", false,
-       "the program forbade itself process_vm_writev, so no later copy could be confirmed");
+       "the program forbade itself process_vm_readv or process_vm_writev, so no later copy could "
+       "be confirmed");
 }
 
 void Tracker::OnStartedLate() {

@@ -27,9 +27,11 @@ struct Paint {
 };
 using Canvas = tracker::IntervalMap<Paint>;
 
+// Reading a device's memory may have effects.
 bool IsScanned(const Region& region) {
   return region.readable && !region.shared && (region.writable || region.inode == 0) &&
-         !region.IsOfDevice() && !region.name.starts_with("[v");
+         (!region.name.starts_with("/dev/") || region.name.starts_with("/dev/zero")) &&
+         !region.name.starts_with("[v");
 }
 
 // libc keeps the stacks of ended threads. Each has the thread's record near its top.

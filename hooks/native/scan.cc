@@ -76,7 +76,8 @@ tracker::HolderGraph Search(Tracker& tracker, const platform::ThreadState& calle
 
 void Scan(Tracker& tracker, const platform::ThreadState& caller, const SnapshotRequest& request) {
   if (!platform::CanReadMemory())
-    return tracker.Note("native holders", false, "the system forbids process_vm_writev");
+    return tracker.Note("native holders", false,
+                        "the system forbids process_vm_readv or process_vm_writev");
   if (WantsPaths()) {
     // One scan covers the whole heap.
     std::optional<tracker::HolderGraph> paths;

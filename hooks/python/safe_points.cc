@@ -233,7 +233,8 @@ bool WantsCall(Tracker& tracker) {
   if (state == State::kNoInterpreter) {
     state = State::kReady;
     if (!LoadApi(*interpreter)) GiveUp(tracker, "this interpreter does not export what is needed");
-    if (!platform::CanReadMemory()) GiveUp(tracker, "the system forbids process_vm_writev");
+    if (!platform::CanReadMemory())
+      GiveUp(tracker, "the system forbids process_vm_readv or process_vm_writev");
     if (state == State::kDone) return false;
   }
   // A library's own thread may ask for the line that waits for it, and for nothing else.

@@ -3,7 +3,6 @@
 #include "hooks/torch/classes.h"
 #include "platform/memory.h"
 #include "platform/modules.h"
-#include "platform/regions.h"
 
 namespace whoholds::hooks::torch {
 namespace {
@@ -16,19 +15,12 @@ PageCopies::PageCopies() { page_copies = this; }
 PageCopies::~PageCopies() { page_copies = nullptr; }
 
 const uint64_t* PageCopies::Get(uint64_t page) {
-  if (copies_.empty()) {
-    copies_.resize(kCount);
-    for (const platform::Region& region : platform::ListRegions()) {
-      if (region.IsOfDevice()) devices_.push_back(region.range);
-    }
-  }
+  copies_.resize(kCount);
   std::unique_ptr<Copy>& copy = copies_[page / kSmallestPage % kCount];
   if (!copy) copy = std::make_unique_for_overwrite<Copy>();
   if (std::exchange(copy->page, page) != page) {
-    const Range range = Range::Of(page, kSmallestPage);
     copy->readable =
-        std::ranges::none_of(devices_, [&](Range device) { return device.Contains(range); }) &&
-        platform::ReadMemory(range, copy->words.data());
+        platform::ReadGuessedMemory(Range::Of(page, kSmallestPage), copy->words.data());
   }
   return copy->readable ? copy->words.data() : nullptr;
 }

@@ -27,7 +27,7 @@ class PageCopies {
   PageCopies& operator=(const PageCopies&) = delete;
   ~PageCopies();
 
-  // Null if the page cannot be read, or is a device's. Valid until the next call.
+  // Null if the page cannot be read. Valid until the next call.
   const uint64_t* Get(uint64_t page);
 
  private:
@@ -39,7 +39,6 @@ class PageCopies {
   static constexpr size_t kCount = 251;
 
   std::vector<std::unique_ptr<Copy>> copies_;
-  std::vector<Range> devices_;
 };
 
 // Words that cannot be read are zero. It needs a PageCopies.

@@ -122,10 +122,19 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
   return true;
 }
 
+// The kernel refuses to pin a device's pages.
+bool ReadGuessedMemory(Range piece, void* out) {
+  const iovec local{out, piece.size()};
+  const iovec remote{reinterpret_cast<void*>(piece.begin), piece.size()};
+  const int64_t read = Syscall(SYS_process_vm_readv, EnteredThreadId(), &local, 1, &remote, 1, 0);
+  if (read == -ENOSYS) return ReadThroughFile({&piece, 1}, static_cast<char*>(out));
+  return read == static_cast<int64_t>(piece.size());
+}
+
 bool CanReadMemory() {
   const char probe = 1;
   char copy = 0;
-  return ReadMemory(Range::At(&probe, 1), &copy);
+  return ReadMemory(Range::At(&probe, 1), &copy) && ReadGuessedMemory(Range::At(&probe, 1), &copy);
 }
 
 bool IsReadable(uint64_t address) {

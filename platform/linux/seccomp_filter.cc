@@ -15,9 +15,9 @@ namespace {
 constexpr std::array kOwnCalls = {
     SYS_clone, SYS_close, SYS_close_range, SYS_fallocate, SYS_futex, SYS_getpid, SYS_getrlimit,
     SYS_getrusage, SYS_gettid, SYS_lseek, SYS_madvise, SYS_mincore, SYS_mmap,
-    SYS_newfstatat, SYS_openat, SYS_prctl, SYS_pread64, SYS_process_vm_writev, SYS_read,
-    SYS_readlinkat, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_sched_yield,
-    SYS_tgkill, SYS_wait4,
+    SYS_newfstatat, SYS_openat, SYS_prctl, SYS_pread64, SYS_process_vm_readv,
+    SYS_process_vm_writev, SYS_read, SYS_readlinkat, SYS_rt_sigaction, SYS_rt_sigpending,
+    SYS_rt_sigprocmask, SYS_sched_yield, SYS_tgkill, SYS_wait4,
     // Before an exec.
     SYS_faccessat, SYS_getegid, SYS_geteuid, SYS_getgid, SYS_getuid, SYS_getxattr, SYS_statfs,
     SYS_unlinkat, SYS_write,
@@ -75,7 +75,8 @@ FilterEffect EffectOf(std::span<const sock_filter> filter) {
       return FilterEffect::kFatal;
     }
   }
-  const bool denies = ActionFor(filter, SYS_process_vm_writev) == SECCOMP_RET_ERRNO;
+  const bool denies = ActionFor(filter, SYS_process_vm_readv) == SECCOMP_RET_ERRNO ||
+                      ActionFor(filter, SYS_process_vm_writev) == SECCOMP_RET_ERRNO;
   return denies ? FilterEffect::kDeniesReads : FilterEffect::kNone;
 }
 

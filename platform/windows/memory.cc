@@ -115,6 +115,8 @@ bool ReadMemory(std::span<const Range> pieces, void* out) {
   return true;
 }
 
+bool ReadGuessedMemory(Range piece, void* out) { return ReadMemory(piece, out); }
+
 bool CanReadMemory() { return true; }
 
 bool CanTellPages() { return true; }

@@ -85,7 +85,7 @@ void ContentSearch::Add(Block& block) {
 
 void ContentSearch::ReopenCoarse() {
   for (const auto& [id, block] : blocks_.all()) {
-    if (block->searched == Searched::kCoarsely) Add(*block);
+    if (block->searched == Searched::kCoarsely && !blocks_.IsInherited(*block)) Add(*block);
   }
 }
 

@@ -43,13 +43,15 @@ void CheckSafeReads(Checklist& list) {
   int copy = 0;
   const iovec from{&original, sizeof original};
   const iovec to{&copy, sizeof copy};
-  if (process_vm_writev(getpid(), &from, 1, &to, 1, 0) == sizeof copy && copy == original) {
+  if (process_vm_writev(getpid(), &from, 1, &to, 1, 0) == sizeof copy &&
+      process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof copy && copy == original) {
     Checklist::Pass("process_vm_writev", "bytes can be compared without the risk of a fault");
   } else if (errno == ENOSYS && access("/proc/self/mem", R_OK) == 0) {
     Checklist::Note("process_vm_writev", "there is none, so bytes are read through /proc/self/mem");
   } else {
     list.Fail("process_vm_writev", std::strerror(errno),
-              "allow the call in the seccomp profile; with Docker, add --cap-add SYS_PTRACE");
+              "allow it and process_vm_readv in the seccomp profile; with Docker, add --cap-add "
+              "SYS_PTRACE");
   }
 }
 
