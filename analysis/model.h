@@ -82,6 +82,7 @@ struct Facts {
     bool was_compared = false;
     bool open = false;               // The process never reached the end of it.
     bool loads_state = false;        // torch's load_state_dict made it.
+    bool is_one_block = false;       // So the original is whole until all of the copy is.
     bool original_is_users = false;  // The library that made the copy did not make that too.
 
     bool Is(recording::Relation what) const { return (relation & what) != 0; }

@@ -47,6 +47,24 @@ std::string InLibrary(const analysis::LibraryCall& library) {
                                   : absl::StrCat(library.package, ", in ", library.function, "()");
 }
 
+// Its bytes are there twice for a moment, however soon the original is dropped.
+const char* CureOfOneBlock(const analysis::Finding& finding) {
+  switch (finding.cause) {
+    case analysis::Cause::kPlainCopy:
+      return finding.count > 1
+                 ? "Allocate the whole first, and put each piece into it as it is made."
+                 : "Keep one of the two: use a view of the original in place of the copy.";
+    case analysis::Cause::kCastCopy:
+      return "Keep one type: create it in the final type, or cast each piece as it is made.";
+    case analysis::Cause::kTransposedCopy:
+      return "Keep one layout: use the transposed view, or create it in the final layout.";
+    case analysis::Cause::kGatheredCopy:
+      return "Keep a view, or the indices of the rows, instead of the copy.";
+    default:
+      return nullptr;
+  }
+}
+
 }  // namespace
 
 std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& general) {
@@ -87,16 +105,12 @@ std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& ge
   const std::string where = facts.library.package.empty()
                                 ? ""
                                 : "The copy is made inside " + InLibrary(facts.library) + ". ";
-  if (original.empty() || copy.empty() || original == copy) return where + general;
-  // One buffer is there twice for a moment, however soon its original goes.
-  if (finding.count == 1 && finding.cause == analysis::Cause::kPlainCopy) {
-    return absl::StrCat(where,
-                        "Keep one of the two: use a view of the original in place of the copy. "
-                        "If the original is not needed again, `del ",
-                        original, "` frees it for what follows, but not during the copy.");
-  }
-  return absl::StrCat(where, general, " If the original is not needed again, `del ", original,
-                      "`.");
+  const char* of_one_block = facts.copy.is_one_block ? CureOfOneBlock(finding) : nullptr;
+  const std::string cure = where + (of_one_block != nullptr ? of_one_block : general);
+  if (original.empty() || copy.empty() || original == copy) return cure;
+  return absl::StrCat(
+      cure, " If the original is not needed again, `del ", original, "`",
+      of_one_block != nullptr ? " frees it for what follows, but not during the copy." : ".");
 }
 
 std::string AdviceOnGrowth(const analysis::Finding& finding) {

@@ -313,6 +313,11 @@ Finding ToFinding(Inquiry& inquiry, std::vector<Part> parts) {
   }
   AddLines(run, originals, SiteRole::kOriginal, kMostOriginals, finding);
   NameHolders(run, largest, finding);
+  const auto made = std::ranges::find(largest.image->allocation_sites, allocated.id,
+                                      &recording::AllocationSiteRecord::stack);
+  finding.facts.copy.is_one_block =
+      finding.count == 1 || (made != largest.image->allocation_sites.end() &&
+                             made->total_bytes >= made->total_blocks * finding.bytes);
   // Whoever asks for every copy means those that they can do something about.
   const Facts::Copy& copy = finding.facts.copy;
   finding.burden.is_passing =

@@ -7,12 +7,31 @@
 #include "analysis/policy.h"
 #include "analysis/tables/holders.h"
 #include "analysis/words.h"
+#include "recording/format/job_format.h"
 
 namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kMostProcesses = 16;
 constexpr size_t kMostLines = 15;
+
+// An arena goes to whichever line finds the last one full, which may keep nothing. So the arenas
+// that one container's objects fill go to the line that adds to it.
+std::map<recording::StackId, recording::StackId> ContainersOfArenas(
+    const Recording& image, const std::map<recording::StackId, uint64_t>& resident) {
+  std::map<recording::StackId, recording::StackId> containers;
+  for (const auto& [record, tail] : image.All<recording::CountedGroupRecord>()) {
+    const recording::GroupLines& lines = record.group.lines;
+    if (lines.container == recording::StackId{} || lines.sampled_pages == 0) continue;
+    for (const auto& [stack, pages] : lines.arenas) {
+      const auto all = resident.find(stack);
+      if (all != resident.end() &&
+          record.group.bytes / lines.sampled_pages * pages > policy::kBulkOfGrowth.Of(all->second))
+        containers[stack] = lines.container;
+    }
+  }
+  return containers;
+}
 
 void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinished& out) {
   struct Total {
@@ -30,6 +49,7 @@ void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinis
     if (share.sort != Sort::kPool && !share.is_estimate && share.stack != recording::StackId{})
       resident[share.stack] += share.bytes;
   }
+  const auto containers = ContainersOfArenas(image, resident);
   std::vector<recording::BlockRecord> blocks = image.live_blocks;
   std::ranges::sort(blocks, {}, &recording::BlockRecord::born);
   std::optional<uint64_t> room;
@@ -45,8 +65,11 @@ void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinis
       uint64_t& left = room && !is_mapping ? *room : resident[block.stack];
       left -= bytes = std::min(bytes, left);
     }
-    Total& total = lines[{run.LineOf({&image, block.stack}).Key(), block.memory}];
-    total = {total.bytes + bytes, total.count + 1, block.memory, block.stack};
+    const auto container = is_mapping ? containers.find(block.stack) : containers.end();
+    const recording::StackId stack =
+        container != containers.end() ? container->second : block.stack;
+    Total& total = lines[{run.LineOf({&image, stack}).Key(), block.memory}];
+    total = {total.bytes + bytes, total.count + 1, block.memory, stack};
     out.live_bytes += bytes;
     ++out.live_blocks;
   }

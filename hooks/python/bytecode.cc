@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 namespace whoholds::hooks::python {
 namespace {
@@ -100,20 +101,21 @@ size_t Bytecode::IndexAt(uint32_t offset) const {
 }
 
 // The first instruction may have written the variable already, so it ends no path.
-Bytecode::Paths Bytecode::Follow(Variable variable, size_t start) const {
-  Paths paths{.reached = std::vector<bool>(instructions_.size())};
-  std::vector<size_t> waiting = {start};
+Bytecode::Paths Bytecode::Follow(Variable variable, std::vector<size_t> starts) const {
+  Paths paths{.reads = {}, .reached = std::vector<bool>(instructions_.size())};
+  std::vector<size_t> waiting = std::move(starts);
   const auto go_to = [&](uint32_t target) {
     const size_t index = IndexAt(target);
     if (!paths.reached[index]) waiting.push_back(index);
     paths.reached[index] = true;
   };
   for (bool is_first = true; !waiting.empty(); is_first = false) {
-    const Instruction& each = instructions_[waiting.back()];
+    const size_t index = waiting.back();
+    const Instruction& each = instructions_[index];
     waiting.pop_back();
     if (each.handler != 0) go_to(each.handler);
     if (each.Writes(variable) && !is_first) continue;
-    paths.may_read |= each.Reads(variable);
+    if (each.Reads(variable)) paths.reads.push_back(index);
     if (const auto target = each.Target()) go_to(*target);
     const bool goes_on = each.effect != Effect::kLeaves && each.effect != Effect::kJumpsForward &&
                          each.effect != Effect::kJumpsBack && each.effect != Effect::kJumpsTo;
@@ -123,7 +125,7 @@ Bytecode::Paths Bytecode::Follow(Variable variable, size_t start) const {
 }
 
 bool Bytecode::MayRead(Variable variable, uint32_t offset) const {
-  return Follow(variable, IndexAt(offset)).may_read;
+  return !Follow(variable, {IndexAt(offset)}).reads.empty();
 }
 
 // A use further on comes first, since it leads here only through a loop's last round.
@@ -142,9 +144,11 @@ std::optional<Bytecode::Use> Bytecode::LastUse(Variable variable, uint32_t offse
       ++end;
     end = std::min(end, instructions_.size() - 1);
     if (use <= here && here <= end) return std::nullopt;
-    const Paths paths = Follow(variable, end);
-    if (paths.reached[here])
-      return Use{instructions_[use].offset, instructions_[end].offset, !paths.may_read};
+    const Paths paths = Follow(variable, {end});
+    if (!paths.reached[here]) continue;
+    constexpr Variable kNeverWritten{.index = UINT32_MAX};
+    return Use{instructions_[use].offset, instructions_[end].offset, paths.reads.empty(),
+               !Follow(kNeverWritten, paths.reads).reached[here]};
   }
   return std::nullopt;
 }

@@ -33,6 +33,7 @@ class Bytecode {
     uint32_t begin = 0;
     uint32_t end = 0;
     bool is_last_on_every_path = false;
+    bool is_last_in_loop = false;  // Any read after it is one that never leads back to there.
   };
   // Each takes a pass through the code.
   static constexpr size_t kMostUsesTried = 16;
@@ -52,11 +53,11 @@ class Bytecode {
     bool Writes(Variable variable) const;
   };
   struct Paths {
-    bool may_read = false;
+    std::vector<size_t> reads;
     std::vector<bool> reached;  // By instruction, before the variable is written.
   };
 
-  Paths Follow(Variable variable, size_t start) const;
+  Paths Follow(Variable variable, std::vector<size_t> starts) const;
   void SetHandler(uint32_t begin, uint32_t end, uint32_t target);
   void AddHandlers(std::span<const uint8_t> table);
   size_t IndexAt(uint32_t offset) const;

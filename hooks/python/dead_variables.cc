@@ -139,9 +139,15 @@ std::optional<tracker::DeadVariable> DeadVariables::Judge(const void* frame, con
   for (uint32_t at = use->begin; at <= std::min(use->end, use->begin + kLongestStatement); ++at)
     record.last_use = std::max(record.last_use, line_at(at));
   const bool is_of_last_round = use->begin > *offset;
-  if (is_of_last_round ? record.last_use <= record.line || !use->is_last_on_every_path
+  if (is_of_last_round ? record.last_use <= record.line || !use->is_last_in_loop
                        : record.last_use >= record.line)
     return std::nullopt;
+  if (is_of_last_round && !use->is_last_on_every_path) {
+    // It is read after the loop, and a branch earlier in this line may lead there.
+    uint32_t start = *offset;
+    while (start > 0 && line_at(start - 1) == record.line) --start;
+    if (bytecode->MayRead(variable, start)) return std::nullopt;
+  }
   record.dead_from = use->is_last_on_every_path ? record.last_use + 1 : record.line;
   return tracker::DeadVariable{.record = record,
                                .function = TextOf(Member(code, py.layout.code_name)),

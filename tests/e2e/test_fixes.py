@@ -12,6 +12,7 @@ FAULTS = {
     "plain_copy": ("second_copy", "use a view"),
     "brief_copy": ("second_copy", "a view"),
     "cast_copy": ("second_copy", "create it in the final type"),
+    "joined_copy": ("second_copy", "Allocate the whole first"),
     "loaded_twice": ("second_copy", "once and share"),
     "loaded_state": ("second_copy", "assign=True"),
     "object_cycle": ("cycle", "`Batch.origin`"),
@@ -80,6 +81,13 @@ def test_growth_of_objects_is_shown_where_the_container_gains_them(whoholds, pyt
     assert [site["line"] for site in finding["sites"]] == [4]
     assert done.returncode == 0
     assert "--fail-over counts only confirmed findings" in done.stderr
+
+
+def test_a_killed_process_has_its_arenas_where_the_container_gains_them(whoholds, python):
+    (whoholds.cwd / "job.py").write_text(GROWS_BESIDE_TEMPORARIES + "import os; os.kill(os.getpid(), 9)")
+    whoholds.run(python, "job.py")
+    (process,) = read_report(whoholds.out)["unfinished"]
+    assert process["live"][0]["sites"][0]["line"] == 4
 
 
 PINNED_BY_OBJECTS = """import hashlib, os

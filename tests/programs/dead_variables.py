@@ -18,6 +18,13 @@ def peak():
         len(room)
 
 
+def table_at_peak():
+    made = table()
+    for _ in range(3000):
+        len(made)
+    return made
+
+
 def dead():
     raw = table()
     len(raw)
@@ -65,10 +72,40 @@ def read_by_a_long_statement():
     )[0]
 
 
-def read_after_the_last_round():
+def dead_in_each_round_but_the_last():
     for _ in range(3):
-        raw = table()
+        raw = table_at_peak()
         len(raw)
+    return raw
+
+
+def read_by_the_other_branch_of_a_round():
+    raw = None
+    for step in range(4):
+        raw = raw if step == 2 else table_at_peak()
+        len(raw)
+    return raw
+
+
+def read_by_the_statement_that_replaces_it():
+    raw = bytearray(1)
+    for _ in range(3):
+        raw = (
+            len(raw),
+            table_at_peak(),
+        )[1]
+        len(raw)
+    return raw
+
+
+def read_after_a_round_that_may_fail():
+    raw = None
+    for _ in range(3):
+        try:
+            raw = table_at_peak()
+            len(raw)
+        except MemoryError:
+            break
     return raw
 
 

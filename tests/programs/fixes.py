@@ -48,6 +48,17 @@ def cast_copy():
     work(narrow, wide)
 
 
+def joined_copy():
+    if FIXED:
+        whole = np.empty((24, 4 << 17))
+        for row in whole:
+            row[:] = table(4)
+        work(whole)
+    else:
+        pieces = [table(4) for _ in range(24)]
+        work(np.concatenate(pieces))
+
+
 def loaded_twice():
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, table(64))

@@ -177,14 +177,15 @@ Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_siz
   return {.edge = std::move(edge)};
 }
 
-std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy) {
+std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy,
+                                        uint64_t widest) {
   // Making a transpose touches every page of both.
   if (!reader.IsResident(*source.block, source.offsets) ||
       !reader.IsResident(*copy.block, copy.offsets))
     return std::nullopt;
   // Only the size of an element matters here.
   for (const DType type : {DType::kU32, DType::kU16, DType::kU64, DType::kU8}) {
-    if (copy.offsets.size() % SizeOf(type) != 0) continue;
+    if (SizeOf(type) > widest || copy.offsets.size() % SizeOf(type) != 0) continue;
     auto layout = AxisFinder(reader, source, copy, type).Find();
     if (!layout || !layout->IsReordered()) continue;
     CopyEdge edge = ContentEdge(source, copy);

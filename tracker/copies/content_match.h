@@ -36,6 +36,8 @@ struct Run {
 Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_size);
 
 // For segments of equal size: the same elements with the axes in another order.
-std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy);
+// An element has at most `widest` bytes.
+std::optional<CopyEdge> MatchTransposed(MemoryReader& reader, Segment source, Segment copy,
+                                        uint64_t widest);
 
 }  // namespace whoholds::tracker

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <bit>
+#include <functional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -24,7 +24,7 @@ constexpr uint64_t kCastProbe = 32;   // Elements.
 constexpr size_t kReadTogether = 64;  // Sources.
 constexpr int kMostTries = 2048;      // Of one size, for one block.
 // Tables of small numbers all look alike at their ends, and each look at the rest takes many reads.
-constexpr int kMostCompared = 16;  // For casts, and for transposes of each width.
+constexpr int kMostCompared = 16;  // For transposes, and again for casts.
 
 constexpr std::array kCastTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16, DType::kI64,
                                    DType::kI32, DType::kI16, DType::kU16, DType::kU8,   DType::kI8};
@@ -146,25 +146,6 @@ std::optional<CopyEdge> EndsIndex::FindCastOrTranspose(const Ends& copy, uint64_
     return std::nullopt;
   };
 
-  // A transpose leaves the first and the last element in place.
-  const uint32_t head_hash = HashOf(copy.head);
-  const bool is_distinctive = IsDistinctive({copy.head.data(), copy.head.size()});
-  // Wide elements come first: a float's last byte is its exponent, which many sources share.
-  for (const size_t width : {4, 2, 1}) {
-    int compared = 0;
-    const auto transposed = [&](const Entry& source) -> std::optional<CopyEdge> {
-      const auto tail = std::span(source.tail).last(4) | std::views::reverse;
-      const auto differing = std::ranges::mismatch(tail, copy.tail | std::views::reverse).in1;
-      const bool same_corners =
-          source.first == copy.head[0] && std::bit_floor<size_t>(differing - tail.begin()) == width;
-      return same_corners && source.head_hash != head_hash && ++compared <= kMostCompared
-                 ? MatchTransposed(reader_, source.segment, copy.segment)
-                 : std::nullopt;
-    };
-    if (auto edge = is_distinctive ? first_match(Range::Of(size, 1), transposed) : std::nullopt)
-      return edge;
-  }
-
   int compared = 0;
   std::optional<Start> start(std::in_place);
   if (!reader_.ReadResident({copy.segment.block, 0}, *start)) start.reset();
@@ -188,6 +169,26 @@ std::optional<CopyEdge> EndsIndex::FindCastOrTranspose(const Ends& copy, uint64_
       };
       if (auto edge = first_match(sizes, cast)) return edge;
     }
+  }
+
+  // A transpose leaves the first and the last element in place. Ruling one out takes far
+  // more reads than a cast does.
+  const uint32_t head_hash = HashOf(copy.head);
+  std::vector<std::pair<ptrdiff_t, const Entry*>> alike;  // With the bytes that end both.
+  const auto note_alike = [&](const Entry& source) -> std::optional<CopyEdge> {
+    const auto tail = source.tail | std::views::reverse;
+    const ptrdiff_t same =
+        std::ranges::mismatch(tail, copy.tail | std::views::reverse).in1 - tail.begin();
+    if (same > 0 && source.first == copy.head[0] && source.head_hash != head_hash)
+      alike.emplace_back(same, &source);
+    return std::nullopt;
+  };
+  if (IsDistinctive({copy.head.data(), copy.head.size()}))
+    first_match(Range::Of(size, 1), note_alike);
+  // A float's last byte is its exponent, which many sources share.
+  std::ranges::stable_sort(alike, std::greater(), [](const auto& each) { return each.first; });
+  for (const auto& [same, source] : alike | std::views::take(kMostCompared)) {
+    if (auto edge = MatchTransposed(reader_, source->segment, copy.segment, same)) return edge;
   }
   return std::nullopt;
 }
