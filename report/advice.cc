@@ -106,7 +106,7 @@ std::string AdviceOnCopy(const analysis::Finding& finding, const std::string& ge
                                 ? ""
                                 : "The copy is made inside " + InLibrary(facts.library) + ". ";
   const char* of_one_block = facts.copy.is_one_block ? CureOfOneBlock(finding) : nullptr;
-  const std::string cure = where + (of_one_block != nullptr ? of_one_block : general);
+  std::string cure = where + (of_one_block != nullptr ? of_one_block : general);
   if (original.empty() || copy.empty() || original == copy) return cure;
   return absl::StrCat(
       cure, " If the original is not needed again, `del ", original, "`",
