@@ -41,6 +41,8 @@ constexpr std::array kCallsToRecounts = {32 * 2, 32 * 12, 32 * 100};
 
 std::atomic<State> state{State::kNoInterpreter};
 std::atomic<Nanoseconds> requested_at{0};
+// It stays set, since other threads may have freed it all by the time that the main one runs again.
+std::atomic<bool> has_held_much{false};
 bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
 int deferred_calls = 0;
@@ -158,9 +160,7 @@ void Start() {
 
 void DoRequestedWork() {
   if (CanaryMayBeFrozen()) RenewCanary();
-  bool worth_watching = false;
   Observe([&](Tracker& t) {
-    worth_watching = t.snapshots().IsWorthWatching();
     t.snapshots().TakeLine();
     RecordNewCells(t);
     // The two make one pause.
@@ -178,7 +178,7 @@ void DoRequestedWork() {
       deferred_calls = defers ? kCallsToDefer : 0;
     });
   });
-  if (worth_watching && !has_teardown_callback) RegisterAtExit();
+  if (has_held_much && !has_teardown_callback) RegisterAtExit();
 }
 
 void TakeDeferredSnapshotIfDue(bool reads_clock) {
@@ -237,6 +237,7 @@ bool WantsCall(Tracker& tracker) {
       GiveUp(tracker, "the system forbids process_vm_readv or process_vm_writev");
     if (state == State::kDone) return false;
   }
+  if (!has_held_much && tracker.snapshots().IsWorthWatching()) has_held_much = true;
   // A library's own thread may ask for the line that waits for it, and for nothing else.
   const bool may_ask = interpreter->this_thread_state() != nullptr ||
                        (state == State::kWatching && tracker.snapshots().WantsLine());
@@ -251,7 +252,7 @@ bool WantsCall(Tracker& tracker) {
     const bool wanted = tracker.snapshots().Due() || CanaryMayBeFrozen() ||
                         tracker.snapshots().WantsGroups() || tracker.snapshots().WantsLine() ||
                         tracker.snapshots().HasNewCells() ||
-                        (!has_teardown_callback && tracker.snapshots().IsWorthWatching());
+                        (!has_teardown_callback && has_held_much);
     if (!wanted) return false;
   }
   call_has_work = true;

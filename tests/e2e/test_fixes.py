@@ -110,6 +110,40 @@ def test_a_heap_of_small_pieces_has_its_pin_and_no_advice_for_large_ones(whohold
     assert "MMAP_THRESHOLD" not in finding["advice"]
 
 
+# The main thread runs only while little is alive, and the interpreter's teardown frees the pins.
+ARENAS_OF_THREADS = """
+import ctypes, os, sys, threading, time
+if "--fixed" in sys.argv:
+    ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
+class Previews(dict):
+    def __del__(self, sleep=time.sleep):
+        self.clear()
+        sleep(0.2)
+previews, turn, end_of_round = Previews(), threading.Lock(), threading.Barrier(6)
+def render():
+    tiles = [os.urandom(1024) * 64 for _ in range(640)]
+    return b"".join(tile[:160] for tile in tiles)
+def serve(worker):
+    time.sleep(0.2)
+    for _ in range(16):
+        with turn:
+            previews[worker] = render()
+        end_of_round.wait()
+threads = [threading.Thread(target=serve, args=(worker,)) for worker in range(6)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+"""
+
+
+def test_arenas_that_go_back_only_in_the_teardown_are_unreleased(whoholds, python):
+    (finding,) = whoholds.watch(python, "-c", ARENAS_OF_THREADS)["findings"]
+    assert finding["kind"] == "unreleased"
+    assert "MALLOC_ARENA_MAX=1" in finding["advice"]
+    assert whoholds.watch(python, "-c", ARENAS_OF_THREADS, "--fixed")["findings"] == []
+
+
 def test_ctrl_c_does_not_read_as_a_kill(whoholds, python):
     done = whoholds.run(python, "-c", "kept = bytearray(1 << 20)\nraise KeyboardInterrupt")
     assert "ended with signal 2" in done.stderr
