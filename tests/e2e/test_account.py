@@ -398,6 +398,41 @@ def test_an_import_that_fails_in_each_turn_does_not_get_the_loops_objects(whohol
     assert sum(row["bytes"] for row in rows(report, "objects")) == pytest.approx(400 * 500 * 472, rel=0.15)
 
 
+# A new thread's first block begins in the first page of its heap, beside the heap's header.
+# The first peak has the mappings surveyed before there is such a heap.
+FIRST_BLOCK_STAYS = """
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+enum { kPieces = 600, kSize = 80000 };
+static char* volatile pieces[kPieces];
+static void* Work(void* unused) {
+  for (int i = 0; i < kPieces; ++i) pieces[i] = memset(malloc(kSize), i, kSize);
+  for (int i = 1; i < kPieces - 1; ++i) free(pieces[i]);
+  return unused;
+}
+static void Peak(size_t size) {
+  pieces[1] = memset(malloc(size), 1, size);
+  free(pieces[1]);
+}
+int main(void) {
+  Peak(40 << 20);
+  pthread_t thread;
+  pthread_create(&thread, NULL, Work, NULL);
+  pthread_join(thread, NULL);
+  Peak(64 << 20);
+}
+"""
+
+
+def test_the_heap_of_a_thread_is_found_while_its_first_block_lives(whoholds, tmp_path):
+    source = tmp_path / "first_block_stays.c"
+    source.write_text(FIRST_BLOCK_STAYS)
+    report = whoholds.watch(compile_program(source, tmp_path, "-pthread"))
+    assert bytes_of(report, "freed") == pytest.approx(598 * 80000, rel=0.1)
+    assert report["peak"]["unattributed"] < 4 * MIB
+
+
 IMPORTS_BESIDE_A_THREAD = """
 import threading, time
 def work():

@@ -69,12 +69,35 @@ class Surveyor {
       rest.begin = done_;
     }
     if (region.inode == 0) AddForeignHeaps(rest);
-    ForEachUnfollowedPart(rest, true, [&](Range part) {
+    const auto add_part = [&](Range part) {
       if (region.inode != 0) return AddMapped(part, Sort::kFile, region.name, region.shared);
       if (region.name == "[stack]" || (has_guard && part.begin == region.range.begin))
         return AddPrivate(part, {.sort = Sort::kRuntime, .detail = Detail::kStacks});
-      if (region.writable) AddAnonymous(part);
+      if (region.writable && !IsVast(part, resident_)) AddStray(part);
+    };
+    if (region.inode == 0 && region.writable) {
+      for (const Range heap : ThreadHeapsIn(rest)) {
+        ForEachUnfollowedPart(rest.Clip({0, heap.begin}), true, add_part);
+        survey_.heaps.push_back(heap);
+        done_ = heap.end;
+      }
+    }
+    ForEachUnfollowedPart(rest, true, add_part);
+  }
+
+  // A heap's header may share its page with a block, so this goes by bytes.
+  std::vector<Range> ThreadHeapsIn(Range range) const {
+    std::vector<Range> heaps;
+    ForEachUnfollowedPart(range, false, [&](Range part) {
+      if (IsVast(part, resident_)) return;
+      for (uint64_t at = RoundUp(part.begin, glibc::kThreadHeapSize); at < part.end;
+           at += glibc::kThreadHeapSize) {
+        if (blocks_.HeapBlocksIn(Range::Of(at, 1)).empty() &&
+            glibc::ArenaOfThreadHeap(context_.reader, at))
+          heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
+      }
     });
+    return heaps;
   }
 
   // A preloaded malloc maps its first memory before any hook is ready.
@@ -119,18 +142,6 @@ class Surveyor {
 
   void AddPrivate(Range range, const ShareKey& key) {
     AddShare(survey_.shares, key, PrivateBytesIn(context_.reader, range, pages_, resident_));
-  }
-
-  void AddAnonymous(Range range) {
-    if (IsVast(range, resident_)) return;
-    for (uint64_t at = RoundUp(range.begin, glibc::kThreadHeapSize); at < range.end;
-         at += glibc::kThreadHeapSize) {
-      if (!glibc::ArenaOfThreadHeap(context_.reader, at)) continue;
-      AddStray({range.begin, at});
-      survey_.heaps.push_back(Range::Of(at, glibc::kThreadHeapSize));
-      done_ = range.begin = at + glibc::kThreadHeapSize;
-    }
-    AddStray(range);
   }
 
   void AddStray(Range range) {
