@@ -83,6 +83,30 @@ recording::Memory RedundantMemory(const CopySiteRecord& site) {
   return IsUpload(site) ? site.source_memory : site.destination_memory;
 }
 
+bool UserHolds(const std::vector<CopySide>& sides, SiteRole role) {
+  return std::ranges::any_of(sides, [&](const CopySide& side) {
+    return side.role == role && !side.path.empty() && side.path[0]->kind == EdgeKind::kUserRoot;
+  });
+}
+
+// A temporary that goes once a larger buffer is filled with repeats of it, as in `tile`, is all
+// that was held twice.
+Overlap WithoutRepeatsOfTemporary(Run& run, const Recording& image, const CopySiteRecord& site,
+                                  Overlap overlap) {
+  const auto source = std::ranges::find(image.allocation_sites, site.source_stack,
+                                        &recording::AllocationSiteRecord::stack);
+  if ((site.relation & recording::kCast) != 0 || source == image.allocation_sites.end() ||
+      source->total_blocks == 0 || source->total_bytes >= overlap.bytes)
+    return overlap;
+  const ProgramTime original_end = PeriodOfStack(image, site.source_stack).end;
+  const ProgramTime copy_end = PeriodOfStack(image, site.destination_stack).end;
+  if (original_end.IsSet() && (!copy_end.IsSet() || original_end < copy_end) &&
+      overlap.longest <= policy::kSlowestFillPerByte * overlap.bytes &&
+      !UserHolds(SidesOf(run, image, site), SiteRole::kOriginal))
+    overlap.bytes = source->total_bytes;
+  return overlap;
+}
+
 using GroupKey = std::tuple<LineKey, bool /*was_compared*/, recording::Memory>;
 
 std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
@@ -108,13 +132,14 @@ std::map<GroupKey, Candidates> GroupByLine(Run& run, const Recording& image) {
       if (counted) group(part.was_compared).lasting.push_back(part);
     };
     if (site.lasting.bytes > 0)
-      add_lasting(
-          {&image, &site, site.lasting, at_peak, false, false, checked, is_whole(site.lasting)});
+      add_lasting({&image, &site, WithoutRepeatsOfTemporary(run, image, site, site.lasting),
+                   at_peak, false, false, checked, is_whole(site.lasting)});
     // Pinning a batch is how it is sent, so only a pinned copy that lasts counts.
     if (at_peak &&
         std::max(site.source_memory, site.destination_memory) < recording::Memory::kPinned)
-      group(checked).at_peak.push_back(
-          {&image, &site, site.at_peak, true, false, true, checked, is_whole(site.at_peak)});
+      group(checked).at_peak.push_back({&image, &site,
+                                        WithoutRepeatsOfTemporary(run, image, site, site.at_peak),
+                                        true, false, true, checked, is_whole(site.at_peak)});
     if (header.ending != recording::Ending::kUnknown || site.open_bytes == 0) continue;
     const bool was_equal = site.open_equal_bytes >= policy::kEqualWhileOpen.Of(site.open_bytes);
     const Overlap open{.bytes = was_equal ? site.open_equal_bytes : site.open_bytes,
@@ -141,12 +166,6 @@ Cause CauseOf(const Part& part) {
   if (is(recording::kReordered)) return Cause::kTransposedCopy;
   if (is(recording::kGathered)) return Cause::kGatheredCopy;
   return site.file != recording::FileId{} ? Cause::kCopiedAfterLoad : Cause::kPlainCopy;
-}
-
-bool UserHolds(const std::vector<CopySide>& sides, SiteRole role) {
-  return std::ranges::any_of(sides, [&](const CopySide& side) {
-    return side.role == role && !side.path.empty() && side.path[0]->kind == EdgeKind::kUserRoot;
-  });
 }
 
 Facts FactsOf(Run& run, const Part& part) {

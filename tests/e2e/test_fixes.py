@@ -173,3 +173,22 @@ time.sleep(0.3)
 def test_one_changed_value_makes_it_no_copy(whoholds, python, copy, change):
     report = whoholds.watch(python, "-c", FEW_ROWS.format(copy=copy, change=change))
     assert [finding["level"] for finding in detected(report)] == ([] if change else ["confirmed"])
+
+
+TILES = """
+import time
+import numpy as np
+def make_row():
+    return np.random.default_rng(0).random(1 << 17)
+{making}
+time.sleep(0.3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("making", "kinds"),
+    [("tiled = np.tile(make_row(), 64)", []), ("row = make_row()\ntiled = np.tile(row, 64)", ["second_copy"])],
+)
+def test_repeats_are_a_copy_only_beside_an_original_that_is_kept(whoholds, python, making, kinds):
+    report = whoholds.watch(python, "-c", TILES.format(making=making))
+    assert [finding["kind"] for finding in detected(report)] == kinds
