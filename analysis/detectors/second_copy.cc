@@ -96,14 +96,14 @@ Overlap WithoutRepeatsOfTemporary(Run& run, const Recording& image, const CopySi
   const auto source = std::ranges::find(image.allocation_sites, site.source_stack,
                                         &recording::AllocationSiteRecord::stack);
   if ((site.relation & recording::kCast) != 0 || source == image.allocation_sites.end() ||
-      source->total_blocks == 0 || source->total_bytes >= overlap.bytes)
+      source->most_at_once == 0 || 2 * source->most_at_once > overlap.bytes)
     return overlap;
   const ProgramTime original_end = PeriodOfStack(image, site.source_stack).end;
   const ProgramTime copy_end = PeriodOfStack(image, site.destination_stack).end;
   if (original_end.IsSet() && (!copy_end.IsSet() || original_end < copy_end) &&
       overlap.longest <= policy::kSlowestFillPerByte * overlap.bytes &&
       !UserHolds(SidesOf(run, image, site), SiteRole::kOriginal))
-    overlap.bytes = source->total_bytes;
+    overlap.bytes = source->most_at_once;
   return overlap;
 }
 

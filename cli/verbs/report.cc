@@ -35,7 +35,7 @@ Syntax ReportSyntax() {
     // These took effect while the program ran.
     const bool is_for_reports = spec.name == "output" || spec.name == "min-finding" ||
                                 spec.name == "minor" || spec.name == "no-source";
-    if (spec.name == "live" || (spec.recorded && !is_for_reports)) continue;
+    if (spec.name == "live" || spec.name == "warn" || (spec.recorded && !is_for_reports)) continue;
     if (spec.name == "output") {
       // The variable says where new recordings go, which need not be the folder asked about.
       spec.variable = "";

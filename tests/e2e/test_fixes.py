@@ -187,7 +187,11 @@ time.sleep(0.3)
 
 @pytest.mark.parametrize(
     ("making", "kinds"),
-    [("tiled = np.tile(make_row(), 64)", []), ("row = make_row()\ntiled = np.tile(row, 64)", ["second_copy"])],
+    [
+        ("tiled = np.tile(make_row(), 64)", []),
+        ("for _ in range(80): np.tile(make_row(), 64).sum()", []),
+        ("row = make_row()\ntiled = np.tile(row, 64)", ["second_copy"]),
+    ],
 )
 def test_repeats_are_a_copy_only_beside_an_original_that_is_kept(whoholds, python, making, kinds):
     report = whoholds.watch(python, "-c", TILES.format(making=making))
