@@ -73,7 +73,7 @@ inline constexpr auto kJobs = std::to_array<JobSpec>({
      "if the process is killed, its copies may be only suspected"},
     {Job::kFingerprints, 0.2, 0.1, Refusal::kNotable, "hashes of loaded blocks",
      "a file that several processes load may be missed"},
-    {Job::kRepeatedFingerprints, 0.02, 0.05, Refusal::kRoutine, "further hashes of blocks",
+    {Job::kRepeatedFingerprints, 0.01, 0.05, Refusal::kRoutine, "further hashes of blocks",
      "equal blocks in several processes may be missed, or a change to them"},
     {Job::kFilePages, 0.03, 0.15, Refusal::kRoutine, "resident pages of files",
      "a file's cost at its most may be too low"},

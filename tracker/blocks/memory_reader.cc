@@ -12,6 +12,19 @@ using Probe = platform::Residency::Probe;
 // short-lived task.
 constexpr uint64_t kCallsToOpen = 6;
 constexpr uint64_t kCallsForStatus = 80;
+// Asking about the pages of so many more bytes costs less than asking again.
+constexpr uint64_t kWidestGap = kMiB;
+
+Probe ProbeFor(const Block& block) {
+  return block.memory == Memory::kPrivate ? Probe::kAnonymous : Probe::kMapped;
+}
+
+bool IsInHostBlock(const Block& block, Range offsets) {
+  const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
+  return !block.moving && !block.IsOnDevice() &&
+         (block.IsMapping() ? std::ranges::any_of(block.links().pieces, holds)
+                            : holds(block.Whole()));
+}
 
 }  // namespace
 
@@ -33,17 +46,43 @@ platform::Residency MemoryReader::ResidencyOf(Range addresses, Probe probe) {
 }
 
 platform::Residency MemoryReader::ResidencyOf(const Block& block, Range offsets) {
-  return ResidencyOf(block.AddressesOf(offsets),
-                     block.memory == Memory::kPrivate ? Probe::kAnonymous : Probe::kMapped);
+  return ResidencyOf(block.AddressesOf(offsets), ProbeFor(block));
 }
 
 bool MemoryReader::IsResident(const Block& block, Range offsets) {
-  const auto holds = [&](Range piece) { return !offsets.empty() && piece.Contains(offsets); };
-  if (block.IsMapping() ? std::ranges::none_of(block.links().pieces, holds)
-                        : !holds(block.Whole())) {
-    return false;
+  return IsInHostBlock(block, offsets) && ResidencyOf(block, offsets).Share() == 1;
+}
+
+std::vector<bool> MemoryReader::AreResident(std::span<const Place> places, uint64_t size) {
+  struct Question {
+    Range addresses;
+    Probe probe;
+    size_t index;
+  };
+  std::vector<Question> questions;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Block& block = *places[i].block;
+    const Range offsets = Range::Of(places[i].offset, size);
+    if (IsInHostBlock(block, offsets))
+      questions.push_back({block.AddressesOf(offsets), ProbeFor(block), i});
   }
-  return !block.moving && !block.IsOnDevice() && ResidencyOf(block, offsets).Share() == 1;
+  std::ranges::sort(questions, {}, [](const Question& each) { return each.addresses.begin; });
+  std::vector<bool> answers(places.size());
+  for (std::span rest = questions; !rest.empty();) {
+    size_t count = 1;
+    while (count < rest.size() && rest[count].probe == rest[0].probe &&
+           rest[count].addresses.begin <= rest[count - 1].addresses.end + kWidestGap)
+      ++count;
+    const platform::Residency pages =
+        ResidencyOf({rest[0].addresses.begin, rest[count - 1].addresses.end}, rest[0].probe);
+    // Something unmapped between two blocks fails the question for all.
+    const bool asks_each = !pages.known() && count > 1;
+    for (const auto& [addresses, probe, index] : rest.first(count))
+      answers[index] =
+          asks_each ? ResidencyOf(addresses, probe).Covers(addresses) : pages.Covers(addresses);
+    rest = rest.subspan(count);
+  }
+  return answers;
 }
 
 void MemoryReader::CountRead(std::span<const Range> pieces) {
@@ -73,12 +112,11 @@ bool MemoryReader::ReadResident(Place place, std::span<char> out) {
 
 std::vector<bool> MemoryReader::ReadResident(std::span<const Place> places, std::span<char> out) {
   const uint64_t size = out.size() / std::max<size_t>(places.size(), 1);
-  std::vector<bool> is_read;
+  std::vector<bool> is_read = AreResident(places, size);
   std::vector<Range> pieces;
   for (size_t i = 0; i < places.size(); ++i) {
-    const Range offsets = Range::Of(places[i].offset, size);
-    is_read.push_back(IsResident(*places[i].block, offsets));
-    if (is_read[i]) pieces.push_back(places[i].block->AddressesOf(offsets));
+    if (is_read[i])
+      pieces.push_back(places[i].block->AddressesOf(Range::Of(places[i].offset, size)));
   }
   std::string bytes(pieces.size() * size, '\0');
   const bool is_all_read = Read(pieces, bytes.data());

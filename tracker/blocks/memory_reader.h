@@ -33,6 +33,8 @@ class MemoryReader {
   platform::Residency ResidencyOf(const Block& block, Range offsets);
   // False if any of the bytes is outside the block or absent.
   bool IsResident(const Block& block, Range offsets);
+  // The same for so many bytes at each place. One question serves those that lie near each other.
+  std::vector<bool> AreResident(std::span<const Place> places, uint64_t size);
 
   // Copies addresses of the host that are known to be resident.
   bool Read(std::span<const Range> pieces, void* out);
@@ -40,7 +42,7 @@ class MemoryReader {
   bool Read(const Block& block, std::span<const Range> pieces, char* out);
   // False if any of the bytes is outside the block, absent or unreadable.
   bool ReadResident(Place place, std::span<char> out);
-  // The same for many places, in about half the system calls. Each gets an equal part of `out`.
+  // The same for many places, in far fewer system calls. Each gets an equal part of `out`.
   std::vector<bool> ReadResident(std::span<const Place> places, std::span<char> out);
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <string>
 
 #include "platform/exclusive.h"
@@ -42,12 +43,11 @@ bool IsYoung(const Block& block, ProgramTime horizon) {
 // present before all of it is written, so the end must also hold something.
 bool IsFilled(MemoryReader& reader, Block& block) {
   std::array<char, 1024> end{};
-  std::array<char, 1> byte{};
+  const auto at = [&](uint64_t sixteenths) { return Place{&block, block.size / 16 * sixteenths}; };
   return reader.ReadResident({&block, SaturatingSub(block.size, end.size())}, end) &&
          end != decltype(end){} &&
-         std::ranges::all_of(std::array{1, 4, 8, 12, 15}, [&](uint64_t sixteenths) {
-           return reader.ReadResident({&block, block.size / 16 * sixteenths}, byte);
-         });
+         std::ranges::all_of(reader.AreResident(std::array{at(1), at(4), at(8), at(12), at(15)}, 1),
+                             std::identity());
 }
 
 bool IsExplained(const Block& block) {

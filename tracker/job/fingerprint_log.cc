@@ -21,27 +21,20 @@ constexpr uint32_t kMostDeadOfOneStack = 64;
 constexpr uint64_t kBytesHeader = 32;
 
 // `start` is where the record's first byte lies in the block.
-void HashWindows(Context& context, const Block& block, uint64_t start, FingerprintRecord& record) {
+void HashWindows(Context& context, Block& block, uint64_t start, FingerprintRecord& record) {
   // Without a key, whoever has the recording could test guesses at the bytes.
   const recording::HashKey& key = context.options.hash_key;
   if (key == recording::HashKey{}) return;
-  MemoryReader& reader = context.reader;
-  constexpr size_t kMost = FingerprintRecord::kMostWindows;
-  std::array<Range, kMost> addresses;
-  std::array<size_t, kMost> indices{};
-  size_t count = 0;
-  for (size_t i = 0; record.HasWindow(i); ++i) {
-    const Range window =
-        Range::Of(start + (record.WindowAt(i) - record.offset), FingerprintRecord::kWindowSize);
-    if (!reader.IsResident(block, window)) continue;
-    addresses[count] = block.AddressesOf(window);
-    indices[count++] = i;
-  }
-  std::array<std::array<char, FingerprintRecord::kWindowSize>, kMost> windows{};
-  if (!reader.Read(block, std::span(addresses).first(count), windows[0].data())) return;
-  for (size_t i = 0; i < count; ++i) {
-    const uint64_t hash = recording::KeyedHash(key, {windows[i].data(), windows[i].size()});
-    record.hashes[indices[i]] = static_cast<uint32_t>(hash) | 1U;
+  constexpr uint64_t kSize = FingerprintRecord::kWindowSize;
+  std::vector<Place> places;
+  for (size_t i = 0; record.HasWindow(i); ++i)
+    places.push_back({&block, start + (record.WindowAt(i) - record.offset)});
+  std::string windows(places.size() * kSize, '\0');
+  const std::vector<bool> is_read = context.reader.ReadResident(places, windows);
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (is_read[i])
+      record.hashes[i] =
+          static_cast<uint32_t>(recording::KeyedHash(key, {&windows[i * kSize], kSize})) | 1U;
   }
 }
 
@@ -125,7 +118,7 @@ void FingerprintLog::HashNewLoads() {
   const ProgramTime now = context_.clock.Now();
   // Newest first, as far as the first that is hashed already.
   for (auto it = blocks_.all().rbegin(); it != blocks_.all().rend(); ++it) {
-    const Block& block = *it->second;
+    Block& block = *it->second;
     task.Count({.items = 1});
     if (block.links().origins.empty() || !IsCandidate(block)) continue;
     const auto entry = entries_.find(block.id);
@@ -148,7 +141,7 @@ void FingerprintLog::HashAll(std::optional<Job> job) {
   }
 }
 
-void FingerprintLog::Hash(const Block& block, ProgramTime now, bool is_last) {
+void FingerprintLog::Hash(Block& block, ProgramTime now, bool is_last) {
   const Source source = SourceOf(block);
   if (source.file == nullptr && block.size < context_.options.min_finding / 4) return;
   auto found = entries_.find(block.id);
@@ -211,7 +204,7 @@ void FingerprintLog::Hash(const Block& block, ProgramTime now, bool is_last) {
   std::atomic_ref(entry.record->size).store(size, std::memory_order_release);
 }
 
-void FingerprintLog::OnFreeing(const Block& block) {
+void FingerprintLog::OnFreeing(Block& block) {
   if (!IsCandidate(block)) return;
   const ProgramTime now = context_.clock.Now();
   // Hashes that are going to stay in the recording must not be stale.

@@ -24,7 +24,7 @@ class FingerprintLog {
   void HashNewLoads();
   // Without a job, it must, and this is the last time.
   void HashAll(std::optional<Job> job);
-  void OnFreeing(const Block& block);
+  void OnFreeing(Block& block);
   void OnRemoved(const Block& block);
 
  private:
@@ -35,7 +35,7 @@ class FingerprintLog {
   };
 
   bool IsCandidate(const Block& block) const;
-  void Hash(const Block& block, ProgramTime now, bool is_last);
+  void Hash(Block& block, ProgramTime now, bool is_last);
   bool WantsWholeHash(const Block& block, const Entry& entry, Nanoseconds age, bool is_last) const;
 
   Context& context_;

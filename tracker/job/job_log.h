@@ -19,7 +19,7 @@ class JobLog {
 
   void OnMapped(const Block& mapping, int descriptor);
   // Before the bytes go, and before the block does.
-  void OnFreeing(const Block& block) { fingerprints_.OnFreeing(block); }
+  void OnFreeing(Block& block) { fingerprints_.OnFreeing(block); }
   void OnRemoved(const Block& block);
 
   // After every event. It does something only now and then.
