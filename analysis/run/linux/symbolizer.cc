@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <span>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
@@ -53,6 +53,24 @@ std::string SourcePath(Dwarf_Die& unit, const char* file) {
   Dwarf_Attribute attribute;
   const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
   return (std::filesystem::path(folder != nullptr ? folder : "") / file).lexically_normal();
+}
+
+// The inlined calls that an address is in, innermost first. This enters only scopes that hold the
+// address, while dwarf_getscopes and dwarf_getscopes_die each search the whole unit.
+std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
+  std::vector<Dwarf_Die> calls;
+  Dwarf_Die scope;
+  for (int status = dwarf_child(&unit, &scope); status == 0;) {
+    if (dwarf_haspc(&scope, address) <= 0) {
+      status = dwarf_siblingof(&scope, &scope);
+      continue;
+    }
+    if (dwarf_tag(&scope) == DW_TAG_subprogram) calls.clear();
+    if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) calls.push_back(scope);
+    status = dwarf_child(&scope, &scope);
+  }
+  std::ranges::reverse(calls);
+  return calls;
 }
 
 // Every stack ends in the C library. Unpacking its debug file would take most of a small report's
@@ -145,18 +163,9 @@ class Symbolizer::Image {
     frames.back().file = SourcePath(*unit, dwarf_linesrc(line, nullptr, nullptr));
     dwarf_lineno(line, &frames.back().line);
 
-    // The first call finds the innermost scope; the second, the ones it was inlined into.
-    Dwarf_Die* found = nullptr;
-    const int innermost = dwarf_getscopes(unit, address - bias, &found);
-    const std::unique_ptr<Dwarf_Die, Free> lexical(found);
     Dwarf_Files* files = nullptr;
-    if (innermost <= 0 || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
-    found = nullptr;
-    const int count = dwarf_getscopes_die(lexical.get(), &found);
-    const std::unique_ptr<Dwarf_Die, Free> scopes(found);
-    for (Dwarf_Die& scope : std::span(found, std::max(count, 0))) {
-      if (dwarf_tag(&scope) == DW_TAG_subprogram) break;
-      if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+    if (dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+    for (Dwarf_Die& scope : InlinedCallsAt(*unit, address - bias)) {
       frames.back().function = NameOf(scope);
       frames.back().inlined = true;
       const char* file = dwarf_filesrc(files, NumberOf(scope, DW_AT_call_file), nullptr, nullptr);
