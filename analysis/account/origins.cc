@@ -42,8 +42,8 @@ std::optional<std::string> ImportedPackage(Run& run, StackRef stack) {
 }
 
 RunningCalls::RunningCalls(Run& run, StackRef stack) {
-  const std::vector<Frame> frames = run.PythonFramesOf(stack);
-  if (frames.empty() || frames.back().file.ends_with(known::kThreadingFile)) return;
+  const FrameRefs& frames = run.PythonFramesOf(stack);
+  if (frames.empty() || frames.back().get().file.ends_with(known::kThreadingFile)) return;
   for (const Frame& frame : frames) functions_.insert(frame.function);
 }
 
@@ -74,9 +74,10 @@ Phase PhaseOf(Run& run, StackRef stack) {
 }
 
 std::string ModuleOf(Run& run, StackRef stack) {
-  const std::vector<Frame> frames = run.PythonFramesOf(stack);
+  const FrameRefs& frames = run.PythonFramesOf(stack);
   for (size_t i = 1; i < frames.size(); ++i) {
-    if (frames[i].user || !known::kTorchModuleCall.Is(frames[i].file, frames[i].function)) continue;
+    const Frame& caller = frames[i];
+    if (caller.user || !known::kTorchModuleCall.Is(caller.file, caller.function)) continue;
     const Frame& forward = frames[i - 1];
     return !forward.owner.empty()
                ? forward.owner

@@ -89,7 +89,7 @@ bool IsProgramsOwn(Run& run, const Recording& image, const Survivor& survivor) {
   if (record.allocator == Allocator::kDeclared || !survivor.label.empty() ||
       !survivor.owner.empty())
     return true;
-  const std::vector<Frame> frames = run.FramesOf(stack, false);
+  const FrameRefs frames = run.FramesOf(stack, false);
   if (survivor.held != nullptr && survivor.heap->IsOwned(*survivor.held) &&
       std::ranges::any_of(frames, &Frame::python)) {
     return record.size >= image.header.min_finding ||
@@ -104,7 +104,7 @@ bool IsProgramsOwn(Run& run, const Recording& image, const Survivor& survivor) {
     return !known::LibraryIs(frame.module, known::kRuntime | known::kDriver);
   });
   return caller != frames.end() && std::ranges::none_of(frames, &Frame::python) &&
-         !IsLibraryModule(caller->module);
+         !IsLibraryModule(caller->get().module);
 }
 
 // The survivors of one check that are the program's fault; none if the check allows that many

@@ -112,10 +112,10 @@ uint64_t DevicePeak(const Recording& image) {
 
 std::string WorkspaceOf(Run& run, StackRef stack, uint64_t bytes) {
   if (bytes < policy::kSmallestWorkspace) return "";
-  const std::vector<Frame> frames = run.FramesOf(stack, true);
+  const FrameRefs frames = run.FramesOf(stack, true);
   const auto frame = std::ranges::find_if(frames, AllocatesWorkspace);
   if (frame == frames.end()) return "";
-  std::string_view name = known::FileNameOf(frame->module);
+  std::string_view name = known::FileNameOf(frame->get().module);
   if (name.starts_with("lib")) name.remove_prefix(3);
   return std::string(name.substr(0, name.find_first_of("._-0123456789")));
 }

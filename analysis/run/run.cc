@@ -87,7 +87,7 @@ const Ownership& Run::OwnershipOf(const Recording& image) {
     for (const auto& [id, code] : at->codes) {
       const std::string package = user_code_.PackageOf(code.file);
       ownership.packages.insert(package);
-      const bool is_users = user_code_.Has(PythonFrame(*at, {.code = id}));
+      const bool is_users = PythonFrame(*at, {.code = id}).user;
       (is_users ? of_user : of_library).insert(code.name);
       if (is_users != recording::IsInstalledPython(code.file)) continue;
       (is_users ? ownership.users_functions : ownership.library_functions).insert(code.name);
@@ -132,14 +132,15 @@ const Heap* Run::WholeHeapBetween(const Recording& image, ProgramTime begin, Pro
 const Line& Run::LineOf(StackRef stack) {
   const auto [entry, is_new] = lines_.try_emplace(stack);
   if (!is_new) return entry->second;
-  const std::vector<Frame> frames = FramesOf(stack, false);
+  const FrameRefs frames = FramesOf(stack, false);
   if (const Frame* frame = FrameToBlame(frames)) {
     entry->second = {frame->file.empty() ? frame->module : frame->file, frame->line,
                      frame->function, frame->user || frame->python};
     entry->second.module = frame->module;
-    entry->second.importing = std::any_of(frames.data(), frame, [](const Frame& inner) {
-      return inner.file.starts_with(known::kImportMachinery);
-    });
+    for (const Frame& inner : frames) {
+      if (&inner == frame) break;
+      entry->second.importing |= inner.file.starts_with(known::kImportMachinery);
+    }
   }
   return entry->second;
 }
@@ -155,17 +156,21 @@ std::vector<std::string_view> Run::LibrariesOf(StackRef stack) const {
   return paths;
 }
 
+std::string Run::SourceOf(StackRef stack) {
+  const Line& line = LineOf(stack);
+  return with_source_ ? sources_.Quote({stack.recording, line.file, line.module}, line.line) : "";
+}
+
 Site Run::SiteOf(StackRef stack, SiteRole role, bool with_libraries) {
   const Line& line = LineOf(stack);
   const Annotation& annotation = AnnotationOf(stack);
+  const FrameRefs frames = FramesOf(stack, with_libraries);
   return {.role = role,
           .file = line.file,
           .line = line.line,
           .function = line.function,
-          .source = with_source_
-                        ? sources_.Quote({stack.recording, line.file, line.module}, line.line)
-                        : "",
-          .stack = FramesOf(stack, with_libraries),
+          .source = SourceOf(stack),
+          .stack = std::vector<Frame>(frames.begin(), frames.end()),
           .scopes = annotation.scopes,
           .labels = annotation.labels,
           .owners = annotation.owners};
@@ -184,7 +189,7 @@ Site Run::SiteAt(const Recording& image, const std::string& file, int line,
 bool Run::IsUsersFunction(const Recording& image, std::string_view name) const {
   for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
     for (const auto& [id, code] : at->codes) {
-      if (code.name == name && user_code_.Has(PythonFrame(*at, {.code = id}))) return true;
+      if (code.name == name && PythonFrame(*at, {.code = id}).user) return true;
     }
   }
   return false;
@@ -199,13 +204,14 @@ void Run::AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role) {
   }
 }
 
-std::vector<Frame> Run::PythonFramesOf(StackRef stack) const {
-  std::vector<Frame> frames;
-  const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id);
-  if (raw == nullptr) return frames;
-  for (const recording::PythonFrame each : raw->python) {
-    Frame& frame = frames.emplace_back(PythonFrame(*stack.recording, each));
-    frame.user = user_code_.Has(frame);
+const FrameRefs& Run::PythonFramesOf(StackRef stack) const {
+  const auto [entry, is_new] = python_stacks_.try_emplace({stack.recording, stack.id});
+  FrameRefs& frames = entry->second;
+  if (!is_new) return frames;
+  if (const recording::Stack* raw = Find(*stack.recording, &Recording::stacks, stack.id)) {
+    frames.reserve(raw->python.size());
+    for (const recording::PythonFrame each : raw->python)
+      frames.emplace_back(PythonFrame(*stack.recording, each));
   }
   return frames;
 }
@@ -214,8 +220,8 @@ std::vector<SourceFile> Run::UserSourcesOf(const Recording& image) const {
   std::set<std::string> files;
   for (const Recording* at = &image; at != nullptr; at = ParentOf(*at)) {
     for (const auto& [id, code] : at->codes) {
-      const Frame frame = PythonFrame(*at, {.code = id});
-      if (user_code_.Has(frame)) files.insert(frame.file);
+      const Frame& frame = PythonFrame(*at, {.code = id});
+      if (frame.user) files.insert(frame.file);
     }
   }
   std::vector<SourceFile> sources;
@@ -225,49 +231,66 @@ std::vector<SourceFile> Run::UserSourcesOf(const Recording& image) const {
 }
 
 // Each native call of the evaluation loop gives way to the Python frames that it was running.
-std::vector<Frame> Run::FramesOf(StackRef stack, bool with_libraries) {
+FrameRefs Run::FramesOf(StackRef stack, bool with_libraries) {
   const Recording& image = *stack.recording;
   const recording::Stack* raw = Find(image, &Recording::stacks, stack.id);
   if (raw == nullptr) return {};
   ++progress.stacks_done;
-  std::vector<Frame> frames;
-  auto python = raw->python.begin();
+  const FrameRefs& python = PythonFramesOf(stack);
+  FrameRefs frames;
+  frames.reserve(raw->native.size() + python.size());
+  size_t next = 0;
   for (const recording::NativeFrame native : raw->native) {
-    std::vector<Frame> resolved = NativeFrames(image, native, with_libraries);
-    if (python == raw->python.end() ||
-        !resolved.back().function.starts_with(known::kEvaluationLoop)) {
-      std::ranges::move(resolved, std::back_inserter(frames));
+    const std::vector<Frame>& resolved = NativeFrames(image, native, with_libraries);
+    if (next == python.size() || !resolved.back().function.starts_with(known::kEvaluationLoop)) {
+      for (const Frame& frame : resolved) frames.emplace_back(frame);
       continue;
     }
-    for (bool ended = false; !ended && python != raw->python.end(); ++python) {
-      frames.push_back(PythonFrame(image, *python));
-      ended = python->entry != 0;
+    for (bool ended = false; !ended && next < python.size(); ++next) {
+      frames.push_back(python[next]);
+      ended = raw->python[next].entry != 0;
     }
   }
-  for (; python != raw->python.end(); ++python) frames.push_back(PythonFrame(image, *python));
-  for (Frame& frame : frames) frame.user = user_code_.Has(frame);
+  for (; next < python.size(); ++next) frames.push_back(python[next]);
   return frames;
 }
 
-std::vector<Frame> Run::NativeFrames(const Recording& image, recording::NativeFrame frame,
-                                     bool with_libraries) {
+const std::vector<Frame>& Run::NativeFrames(const Recording& image, recording::NativeFrame frame,
+                                            bool with_libraries) {
+  std::vector<Frame>& frames =
+      native_frames_[{&image, frame.module, frame.address, with_libraries}];
+  if (!frames.empty()) return frames;
   const recording::Module* module = Find(image, &Recording::modules, frame.module);
-  if (module == nullptr) return {{.function = "(generated code)"}};
-  const bool is_interpreter = known::IsInterpreter(module->path);
-  if (!with_libraries && !is_interpreter && IsLibraryModule(module->path))
-    return {{.module = module->path}};
-  return symbolizer_->Resolve(*module, frame.address, !is_interpreter);
+  if (module == nullptr) {
+    frames.push_back({.function = "(generated code)"});
+  } else if (known::IsInterpreter(module->path)) {
+    frames = symbolizer_->Resolve(*module, frame.address, /*with_lines=*/false);
+  } else if (with_libraries || !IsLibraryModule(module->path)) {
+    frames = symbolizer_->Resolve(*module, frame.address, /*with_lines=*/true);
+  } else {
+    frames.push_back({.module = module->path});
+  }
+  for (Frame& each : frames) each.user = user_code_.Has(each);
+  return frames;
 }
 
-Frame Run::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
-  const recording::Code* code = Find(image, &Recording::codes, frame.code);
-  if (code == nullptr) return {.function = "(unknown)", .python = true};
-  return {.function = code->name,
-          .file = FullPathOf(image, code->file),
-          .line = static_cast<int>(frame.line),
-          .python = true,
-          .owner = code->owner,
-          .package = user_code_.PackageOf(code->file)};
+const Frame& Run::PythonFrame(const Recording& image, recording::PythonFrame frame) const {
+  const auto [entry, is_new] =
+      python_frames_.try_emplace({&image, frame.code, uint32_t{frame.line}});
+  Frame& resolved = entry->second;
+  if (!is_new) return resolved;
+  if (const recording::Code* code = Find(image, &Recording::codes, frame.code)) {
+    resolved = {.function = code->name,
+                .file = FullPathOf(image, code->file),
+                .line = static_cast<int>(frame.line),
+                .python = true,
+                .owner = code->owner,
+                .package = user_code_.PackageOf(code->file)};
+  } else {
+    resolved = {.function = "(unknown)", .python = true};
+  }
+  resolved.user = user_code_.Has(resolved);
+  return resolved;
 }
 
 }  // namespace whoholds::analysis

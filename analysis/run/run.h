@@ -8,8 +8,10 @@
 #include <span>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
+#include "absl/container/node_hash_map.h"
 #include "analysis/heap/heap.h"
 #include "analysis/model.h"
 #include "analysis/run/annotations.h"
@@ -94,6 +96,8 @@ class Run {
 
   // Cheap: it reads no library's symbols.
   const Line& LineOf(StackRef stack);
+  // The text of that line, if it may be shown.
+  std::string SourceOf(StackRef stack);
   // With the whole stack and the text of the line. Without libraries' symbols it is cheap too.
   Site SiteOf(StackRef stack, SiteRole role = SiteRole::kNone, bool with_libraries = true);
   // A line that no stack need pass through.
@@ -102,16 +106,15 @@ class Run {
   bool IsUsersFunction(const Recording& image, std::string_view name) const;
   // The paths of its native frames, innermost first.
   std::vector<std::string_view> LibrariesOf(StackRef stack) const;
-  // Innermost first.
-  std::vector<Frame> PythonFramesOf(StackRef stack) const;
+  const FrameRefs& PythonFramesOf(StackRef stack) const;
   // The innermost function below the user's line that is in a package other than a framework.
   LibraryCall LibraryCallOf(StackRef stack) const;
-  Frame PythonFrame(const Recording& image, recording::PythonFrame frame) const;
+  const Frame& PythonFrame(const Recording& image, recording::PythonFrame frame) const;
   // The user's own Python files that any stack passes through.
   std::vector<SourceFile> UserSourcesOf(const Recording& image) const;
   // Adds a site, unless the list has that role and line already.
   void AddSite(std::vector<Site>& sites, StackRef stack, SiteRole role);
-  std::vector<Frame> FramesOf(StackRef stack, bool with_libraries);
+  FrameRefs FramesOf(StackRef stack, bool with_libraries);
   const Annotation& AnnotationOf(StackRef stack) const;
 
  private:
@@ -125,13 +128,21 @@ class Run {
 
   // Of the code that its stacks pass through.
   const Ownership& OwnershipOf(const Recording& image);
-  std::vector<Frame> NativeFrames(const Recording& image, recording::NativeFrame frame,
-                                  bool with_libraries);
+  const std::vector<Frame>& NativeFrames(const Recording& image, recording::NativeFrame frame,
+                                         bool with_libraries);
 
   std::span<const Recording> all_;
   std::vector<const Recording*> images_;
   std::map<const Recording*, const Recording*> parents_;
   std::map<StackRef, Line> lines_;
+  // Thousands of stacks pass through the same few frames, so each frame is worked out once.
+  mutable absl::node_hash_map<std::tuple<const Recording*, recording::CodeId, uint32_t>, Frame>
+      python_frames_;  // By line.
+  absl::node_hash_map<std::tuple<const Recording*, recording::ModuleId, uint32_t, bool>,
+                      std::vector<Frame>>
+      native_frames_;  // By address, and with or without libraries' symbols.
+  mutable absl::node_hash_map<std::pair<const Recording*, recording::StackId>, FrameRefs>
+      python_stacks_;
   std::map<const Recording*, std::deque<Heap>> heaps_;
   std::map<const Recording*, Annotations> annotations_;
   std::map<const Recording*, Ownership> ownerships_;

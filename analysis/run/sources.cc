@@ -6,6 +6,7 @@
 #include <iterator>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -175,12 +176,10 @@ NumberedLines Sources::QuoteMatches(const SourceFile& file,
 
 QuotedLines Sources::LinesToKeep() {
   for (const Recording* image : run_.images()) {
-    std::set<std::pair<recording::CodeId, uint32_t>> seen;
+    absl::flat_hash_set<const Frame*> seen;
     for (const auto& [id, stack] : image->stacks) {
-      for (const recording::PythonFrame each : stack.python) {
-        if (!seen.insert({each.code, uint32_t{each.line}}).second) continue;
-        const Frame frame = run_.PythonFrame(*image, each);
-        if (frame.line > 0 && run_.user_code().Has(frame))
+      for (const Frame& frame : run_.PythonFramesOf({image, id})) {
+        if (frame.user && frame.line > 0 && seen.insert(&frame).second)
           Find({image, frame.file, ""}, frame.line);
       }
     }

@@ -19,13 +19,14 @@ using recording::IsInInstalledPackage;
 using recording::IsInstalledPython;
 using recording::IsWindowsPath;
 
+constexpr int kNativeRank = 5;
+
 // Lower is better.
 int Rank(const Frame& frame) {
   if (frame.user) return frame.file.starts_with('<') && !CellOf(frame.file) ? 1 : 0;
   if (frame.python && !frame.package.empty())
     return known::IsOneOf(frame.package, known::kFrameworks) ? 3 : 2;
-  if (frame.python) return 4;
-  return IsLibraryModule(frame.module) ? 6 : 5;
+  return frame.python ? 4 : kNativeRank;
 }
 
 // An entry of --my-code: the name of a package, or an absolute path.
@@ -113,8 +114,21 @@ bool UserCode::Has(const Frame& frame) const {
          !known::HasOneOf(file, known::kToolchainFolders);
 }
 
-const Frame* FrameToBlame(std::span<const Frame> stack) {
-  return stack.empty() ? nullptr : &*std::ranges::min_element(stack, {}, Rank);
+const Frame* FrameToBlame(const FrameRefs& stack) {
+  const Frame* best = nullptr;
+  int best_rank = kNativeRank;
+  for (const Frame& frame : stack) {
+    const int rank = Rank(frame);
+    if (rank == 0) return &frame;
+    if (rank >= best_rank) continue;
+    best = &frame;
+    best_rank = rank;
+  }
+  if (best != nullptr || stack.empty()) return best;
+  for (const Frame& frame : stack) {
+    if (!IsLibraryModule(frame.module)) return &frame;
+  }
+  return &stack.front().get();
 }
 
 }  // namespace whoholds::analysis

@@ -1,9 +1,9 @@
 // Tells the user's own code from the standard library and installed packages.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +12,9 @@
 #include "analysis/run/installed.h"
 
 namespace whoholds::analysis {
+
+// Innermost first. The frames belong to a Run, and its stacks share them.
+using FrameRefs = std::vector<std::reference_wrapper<const Frame>>;
 
 bool IsInWindowsFolder(std::string_view path);
 
@@ -42,6 +45,6 @@ class UserCode {
 
 // The frame to blame: the innermost of the user's, or else the nearest thing to one. Null only for
 // an empty stack.
-const Frame* FrameToBlame(std::span<const Frame> stack);
+const Frame* FrameToBlame(const FrameRefs& stack);
 
 }  // namespace whoholds::analysis

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -63,33 +64,33 @@ class Builder {
   std::vector<uint32_t> WholeStack(StackId stack) {
     // Imports pass through every library, and reading all their symbols would take seconds.
     const bool is_import = ImportedPackage(run_, {&image_, stack}).has_value();
-    const Site site = run_.SiteOf({&image_, stack}, SiteRole::kNone, !is_import);
+    const Line& line = run_.LineOf({&image_, stack});
+    const std::string source = run_.SourceOf({&image_, stack});
     std::vector<uint32_t> indices;
     bool in_python = false;
-    for (const Frame& frame : site.stack) {
+    for (const Frame& frame : run_.FramesOf({&image_, stack}, !is_import)) {
       in_python |= frame.python;
       if (in_python && !frame.python && known::IsInterpreter(frame.module)) continue;
       indices.push_back(IndexOf(frame));
-      if (frame.file == site.file && frame.line == site.line) {
-        profile_.frames[indices.back()].source = site.source;
+      if (frame.line == line.line && frame.file == line.file) {
+        profile_.frames[indices.back()].source = source;
       }
     }
     return indices;
   }
 
   std::vector<uint32_t> BlamedFrame(StackId stack) {
-    const Site site = run_.SiteOf({&image_, stack}, SiteRole::kNone, false);
-    const Frame* frame = FrameToBlame(site.stack);
+    const Frame* frame = FrameToBlame(run_.FramesOf({&image_, stack}, false));
     if (frame == nullptr) return {};
     const uint32_t index = IndexOf(*frame);
-    profile_.frames[index].source = site.source;
+    profile_.frames[index].source = run_.SourceOf({&image_, stack});
     return {index};
   }
 
  private:
   uint32_t IndexOf(const Frame& frame) {
     const auto [entry, is_new] = indices_.try_emplace(
-        std::tuple(frame.function, frame.file, frame.line, frame.module), profile_.frames.size());
+        {frame.function, frame.file, frame.line, frame.module}, profile_.frames.size());
     if (is_new) profile_.frames.push_back({frame});
     return entry->second;
   }
@@ -98,7 +99,10 @@ class Builder {
   const Recording& image_;
   Profile profile_;
   std::vector<AllocationSiteRecord> sites_;
-  absl::flat_hash_map<std::tuple<std::string, std::string, int, std::string>, uint32_t> indices_;
+  // The keys point into the run's frames.
+  absl::flat_hash_map<std::tuple<std::string_view, std::string_view, int, std::string_view>,
+                      uint32_t>
+      indices_;
 };
 
 Allocation AllocationOf(const AllocationSiteRecord& site) {

@@ -16,12 +16,12 @@ namespace {
 uint64_t FixedBytes(Run& run, const Recording& image) {
   uint64_t bytes = 0;
   for (const Share& share : TallyAtPeak(run, image).shares) {
-    const std::vector<Frame> frames = run.PythonFramesOf({&image, share.stack});
+    const FrameRefs& frames = run.PythonFramesOf({&image, share.stack});
     const auto first = std::ranges::find_if(frames, [](const Frame& frame) {
       return frame.user || frame.file.starts_with(known::kImportMachinery);
     });
     const bool is_fixed = share.sort == Sort::kRuntime || share.sort == Sort::kOwn ||
-                          (first != frames.end() && !first->user);
+                          (first != frames.end() && !first->get().user);
     if (is_fixed && share.memory == Memory::kPrivate) bytes += share.bytes;
   }
   return bytes;
