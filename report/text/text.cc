@@ -1,5 +1,6 @@
 #include "report/text/text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -40,7 +41,10 @@ bool IsControl(char32_t code) {
 }
 
 std::string Escape(std::string_view bytes, bool keep_controls) {
-  std::string text;
+  // Nearly all text is plain ASCII from start to end.
+  const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~'; };
+  std::string text(bytes.begin(), std::ranges::find_if_not(bytes, is_plain));
+  bytes.remove_prefix(text.size());
   while (!bytes.empty()) {
     const std::optional<Character> character = DecodeFirst(bytes);
     const std::string_view piece = bytes.substr(0, character ? character->length : 1);
