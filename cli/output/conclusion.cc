@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
@@ -124,11 +125,11 @@ int Conclude(const Evidence& evidence, const RunRecord& run, const recording::Op
 
   const fs::path folder = options.output;
   const fs::path page = folder / kHtmlReportName;
-  absl::Status written =
-      ReplaceFile(folder / kJsonReportName, report::RenderJson(report, suppressed));
+  nlohmann::ordered_json json = report::JsonOf(report, suppressed);
+  absl::Status written = ReplaceFile(folder / kJsonReportName, report::RenderJson(json));
   if (written.ok()) {
-    written = ReplaceFile(
-        page, report::RenderHtml(report, suppressed, analysis::BuildViews(recorded, report)));
+    const analysis::Views views = analysis::BuildViews(recorded, report);
+    written = ReplaceFile(page, report::RenderHtml(report, suppressed, views, std::move(json)));
   }
   if (written.ok()) {
     written = WriteKeptLines(folder, recorded.with_source() ? recorded.sources().LinesToKeep()

@@ -10,6 +10,7 @@
 namespace whoholds::report {
 
 nlohmann::ordered_json JsonOf(const analysis::Report& report, uint64_t suppressed);
+std::string RenderJson(const nlohmann::ordered_json& json);
 std::string RenderJson(const analysis::Report& report, uint64_t suppressed);
 
 }  // namespace whoholds::report

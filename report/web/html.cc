@@ -159,7 +159,11 @@ void DropSmallTimelines(const analysis::Report& report, Json& processes) {
 
 std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
                        const analysis::Views& views) {
-  Json json = JsonOf(report, suppressed);
+  return RenderHtml(report, suppressed, views, JsonOf(report, suppressed));
+}
+
+std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
+                       const analysis::Views& views, Json json) {
   json.erase("minor_findings");
   FrameTable frames;
   frames.ReplaceStacks(json);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "analysis/model.h"
@@ -11,5 +12,8 @@ namespace whoholds::report {
 
 std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
                        const analysis::Views& views);
+// For a caller that has JsonOf(report, suppressed) already.
+std::string RenderHtml(const analysis::Report& report, uint64_t suppressed,
+                       const analysis::Views& views, nlohmann::ordered_json json);
 
 }  // namespace whoholds::report
