@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -18,7 +19,7 @@ namespace whoholds::analysis {
 namespace {
 
 constexpr size_t kLongestName = 300;
-constexpr uint64_t kBucket = 256 * kKiB;
+constexpr uint64_t kBucket = 32 * kKiB;
 constexpr uint64_t kLargestFunction = 64 * kMiB;
 
 struct Free {
@@ -117,32 +118,50 @@ class Symbolizer::Image {
   }
 
  private:
-  struct Symbol {
+  struct Function {
     Range range;
-    const char* name;
+    const char* name = nullptr;
   };
 
+  // The functions that overlap a bucket form a chain.
+  struct Link {
+    int symbol = 0;
+    uint32_t previous = 0;
+  };
+
+  // The range is empty if the symbol is no function.
+  Function FunctionOf(int index) {
+    GElf_Sym symbol;
+    GElf_Addr address = 0;
+    const char* name =
+        dwfl_module_getsym_info(module_, index, &symbol, &address, nullptr, nullptr, nullptr);
+    if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) return {};
+    return {Range::Of(address, std::min<uint64_t>(symbol.st_size, kLargestFunction)), name};
+  }
+
   // libdw's own look-up is linear, and torch has hundreds of thousands of symbols. Few are asked
-  // for, so sorting them all would not pay either.
+  // for, so sorting or copying them all would not pay either.
   void IndexSymbols() {
     const int count = dwfl_module_getsymtab(module_);
+    links_.reserve(std::max(count, 0));
     for (int i = 1; i < count; ++i) {
-      GElf_Sym symbol;
-      GElf_Addr address = 0;
-      const char* name =
-          dwfl_module_getsym_info(module_, i, &symbol, &address, nullptr, nullptr, nullptr);
-      if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-      const Range range = Range::Of(address, std::min<uint64_t>(symbol.st_size, kLargestFunction));
-      for (uint64_t at = RoundDown(range.begin, kBucket); at < range.end; at += kBucket)
-        symbols_[at].push_back({range, name});
+      const Range range = FunctionOf(i).range;
+      for (uint64_t at = RoundDown(range.begin, kBucket); at < range.end; at += kBucket) {
+        const auto link = static_cast<uint32_t>(links_.size());
+        links_.push_back({i, std::exchange(last_links_[at], link)});
+      }
     }
   }
 
+  // Of several names for one function, the first in the symbol table.
   std::string FunctionAt(uint64_t address) {
-    for (const Symbol& symbol : symbols_[RoundDown(address, kBucket)]) {
-      if (symbol.range.Contains(address)) return Demangle(symbol.name);
+    const char* name = nullptr;
+    for (uint32_t link = last_links_[RoundDown(address, kBucket)]; link != 0;
+         link = links_[link].previous) {
+      const Function function = FunctionOf(links_[link].symbol);
+      if (function.range.Contains(address)) name = function.name;
     }
-    return absl::StrCat("0x", absl::Hex(address));
+    return name != nullptr ? Demangle(name) : absl::StrCat("0x", absl::Hex(address));
   }
 
   // Clang leaves out the table of units by address.
@@ -178,7 +197,8 @@ class Symbolizer::Image {
   std::string path_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
-  absl::flat_hash_map<uint64_t, std::vector<Symbol>> symbols_;  // By bucket of addresses.
+  std::vector<Link> links_{Link{}};                     // The first stands for the end of a chain.
+  absl::flat_hash_map<uint64_t, uint32_t> last_links_;  // By bucket of addresses.
   std::map<std::pair<uint64_t, bool>, std::vector<Frame>> frames_;
 };
 
