@@ -170,7 +170,7 @@ Block& Core::Follow(Block block) {
   if (added.file != nullptr) files.AddMapping(added);
   logs->search.Add(added);
   logs->holders.OnAdded(added);
-  if (!added.pool && !added.IsOnDevice()) logs->account.OnAdded(added.size);
+  if (!added.pool && !added.IsOnDevice()) AfterRise(added.size);
   if (added.size >= context.options.min_finding / 2) logs->job.groups().OnOtherWork();
   if (IsOwnArena(*this, added)) CountSmall(*this, added.stack, static_cast<int64_t>(added.size));
   return added;
@@ -184,7 +184,7 @@ void Core::AddSample(Range addresses, uint64_t stands_for) {
       .size = addresses.size(),
       .bytes = stands_for * Footprint(*this, addresses.size()) / addresses.size()};
   samples.Add(addresses.begin, sample);
-  logs->account.OnAdded(sample.bytes);
+  AfterRise(sample.bytes);
   CountSmall(*this, sample.stack, static_cast<int64_t>(sample.bytes));
 }
 
@@ -254,6 +254,11 @@ void Core::AddCopy(Place destination, Place source, uint64_t size, std::optional
   edge.layout = std::move(layout);
   logs->provenance.Copied(std::move(edge), type, shape);
   Tick();
+}
+
+void Core::AfterRise(uint64_t bytes) {
+  logs->account.OnAdded(bytes);
+  logs->meter.Added(bytes);
 }
 
 void Core::BeforeFall(uint64_t bytes) {

@@ -76,6 +76,7 @@ struct Core {
 
   // Resident memory is about to fall by that much, so this may be the peak.
   void BeforeFall(uint64_t bytes);
+  void AfterRise(uint64_t bytes);
   // Reads resident memory if it is due, and searches for copies. Live blocks are sure to live for
   // `ahead` more.
   void Examine(PeakMeter::Due due, ContentSearch::Occasion occasion, Nanoseconds ahead = 0);

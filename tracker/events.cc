@@ -100,7 +100,7 @@ BlockId Tracker::BeforeReallocate(uint64_t address) {
   core_->ReleaseSample(address);
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return {};
-  if (const auto due = core_->logs->meter.DueBeforeRelease(0); due != PeakMeter::Due::kNo)
+  if (const auto due = core_->logs->meter.DueBeforeResize(block->size); due != PeakMeter::Due::kNo)
     core_->Examine(due, ContentSearch::Occasion::kRelease);
   core_->blocks.Lift(*block);
   return block->id;

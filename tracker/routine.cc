@@ -32,6 +32,7 @@ bool Routine::Allocate(Range addresses, Allocator allocator) {
   const ProgramTime now = context.clock.Now();
   if (now >= context.writer.header().last_event + kLongestSilence) return false;
   core_.logs->account.OnLine(*stack_);
+  core_.logs->meter.Added(addresses.size());
   site.live += addresses.size();
   core_.filter.Add(addresses.begin);
   noted_.push_back({.addresses = addresses,

@@ -158,7 +158,13 @@ Residency::Residency(Range range, Probe probe)
 bool Residency::AskCore() {
   const Range whole = range_.WholePages();
   if (Syscall(SYS_mincore, whole.begin, whole.size(), pages_.data()) != 0) return false;
-  for (uint8_t& page : pages_) page &= kPrivate;
+  // The other bits are reserved. A loop of fixed length is one that compilers vectorise.
+  constexpr size_t kStep = 32;
+  std::span<uint8_t> rest = pages_;
+  for (; rest.size() >= kStep; rest = rest.subspan(kStep)) {
+    for (uint8_t& page : rest.first<kStep>()) page &= kPrivate;
+  }
+  for (uint8_t& page : rest) page &= kPrivate;
   return true;
 }
 

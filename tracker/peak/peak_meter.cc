@@ -52,8 +52,8 @@ bool PeakMeter::HasMarkRisen() { return context_.machine.HighWaterHint() >= hint
 // Asking is a system call, and a peak that is this little higher is not worth one.
 uint64_t PeakMeter::LeastRelease() const {
   const uint64_t finding = context_.options.min_finding;
-  return calm_asks_ < kSettledAfter ? std::min(kMiB / 2, finding / 16)
-                                    : std::min(4 * kMiB, finding / 2);
+  const uint64_t most = std::min(4 * kMiB, finding / 2);
+  return calm_asks_ < kSettledAfter ? std::clamp(hint_ / 128, most / 8, most) : most;
 }
 
 bool PeakMeter::ReleaseWithoutAsking(uint64_t bytes) {
@@ -78,6 +78,10 @@ PeakMeter::Due PeakMeter::DueBeforeRelease(uint64_t bytes) {
   if ((blind || bytes >= finding / 2) && context_.governor.Allows(Job::kExtraReading, {}, bytes))
     return Due::kExtra;
   return DueByTime();
+}
+
+PeakMeter::Due PeakMeter::DueBeforeResize(uint64_t size) {
+  return released_ + size < LeastRelease() ? DueByTime() : DueBeforeRelease(0);
 }
 
 PeakMeter::Due PeakMeter::DueByTime() {
@@ -172,8 +176,10 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
   const uint64_t resident = memory->Total() - code_;
   const uint64_t in_use = SaturatingSub(resident, vacant);
   // Running new code writes to some of its data, which makes no new peak either.
-  const bool rises =
-      resident > most_resident_ + (SaturatingSub(code_, code_at_peak_) / 16) || peak.serial == 0;
+  const uint64_t for_code = SaturatingSub(code_, code_at_peak_) / 16;
+  // Nor does a loop that comes back to its high with a few more pages.
+  const uint64_t for_loop = has_fallen_ ? std::min(most_resident_ / 256, Step()) : 0;
+  const bool rises = resident > most_resident_ + std::max(for_code, for_loop) || peak.serial == 0;
   const uint64_t most_before = most_resident_;
   if (rises) {
     if (peak.without_passing_copies != 0)
@@ -181,6 +187,7 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
           SaturatingSub(peak.without_passing_copies + code_, code_at_peak_);
     peak.kernel = kernel;
     most_resident_ = resident;
+    has_fallen_ = false;
     code_at_peak_ = code_;
     context_.later_file_bytes = 0;
   }
@@ -191,11 +198,13 @@ std::optional<PeakMeter::Reading> PeakMeter::Measure(Due due) {
   const bool is_new_peak = rises && in_use > most_in_use_;
   if (is_new_peak) {
     if (in_use >= most_in_use_ + kLevel) calm_asks_ = 0;
+    // Memory that creeps up would otherwise be read at every MiB that is released.
+    if (level_for_ == 0 || in_use >= most_in_use_ + Step()) level_for_ = kLevel;
     most_in_use_ = in_use;
-    level_for_ = kLevel;
     ++peak.serial;
   }
   if (in_use + kLevel < most_in_use_) level_for_ = 0;
+  has_fallen_ |= resident + Step() < most_resident_;
   if (level_for_ != 0) peak.time = measured_at_;
   if (!rises) return reading;
 

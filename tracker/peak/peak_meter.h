@@ -23,9 +23,13 @@ class PeakMeter {
   Due DueBeforeRelease(uint64_t bytes);
   // False, with nothing counted, if DueBeforeRelease has to be asked.
   bool ReleaseWithoutAsking(uint64_t bytes);
+  // For a block that is about to be resized, and may then take less.
+  Due DueBeforeResize(uint64_t size);
   Due DueByTime();
   Due DueAtSleep();
 
+  // A release that new blocks have made up for has ended no peak.
+  void Added(uint64_t bytes) { released_ = SaturatingSub(released_, bytes); }
   void Released(uint64_t bytes) {
     level_for_ = SaturatingSub(level_for_, bytes);
     small_growth_ = SaturatingSub(small_growth_, bytes);
@@ -74,13 +78,14 @@ class PeakMeter {
   uint64_t most_in_use_ = 0;
   uint64_t level_for_ = 0;      // The peak goes on until this much more is released.
   uint64_t most_resident_ = 0;  // Without code, as is `most_in_use_`.
+  bool has_fallen_ = false;     // Since then.
   uint64_t code_ = 0;
   uint64_t code_at_peak_ = 0;
   uint64_t file_at_scan_ = 0;
   uint64_t mapped_twice_ = 0;
   uint64_t small_growth_ = 0;  // Since the last reading.
   uint64_t hint_ = 0;
-  uint64_t released_ = 0;       // Since the hint was last asked for.
+  uint64_t released_ = 0;       // Since the hint was last asked for, less what was added after.
   uint64_t calm_asks_ = 0;      // Since the peak last rose by much.
   uint64_t attributed_at_ = 0;  // The resident bytes then.
   ProgramTime attributed_when_;

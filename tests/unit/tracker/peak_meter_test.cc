@@ -85,6 +85,48 @@ TEST(PeakMeterTest, ANewHighIsMeasuredAfterALongCalm) {
   });
 }
 
+TEST(PeakMeterTest, GrowthIsMeasuredOnlyWhenMoreGoesThanHasCome) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    constexpr uint64_t kBlock = 256 * kKiB;
+    meter.Released(kMiB);
+    for (int i = 0; i < 100; ++i) {
+      meter.Added(2 * kBlock);
+      tables.machine.resident += kBlock;
+      ASSERT_EQ(meter.DueBeforeResize(kBlock), Due::kNo);
+      ASSERT_EQ(meter.DueBeforeRelease(kBlock), Due::kNo);
+    }
+    EXPECT_EQ(meter.DueBeforeResize(4 * kBlock), Due::kRequired);
+    bool is_due = false;
+    for (int i = 0; i < 4; ++i) is_due |= meter.DueBeforeRelease(kBlock) == Due::kRequired;
+    EXPECT_TRUE(is_due);
+  });
+}
+
+TEST(PeakMeterTest, ASlightRiseDoesNotProlongThePeak) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    meter.Released(kMiB / 2);
+    tables.machine.resident += kSmallestPage;
+    meter.Measure(Due::kRequired);
+    EXPECT_EQ(tables.context.writer.header().peak.kernel[0], tables.machine.resident);
+    meter.Released(kMiB / 2);
+    EXPECT_EQ(meter.DueBeforeRelease(kMiB), Due::kNo);
+  });
+}
+
+TEST(PeakMeterTest, ALoopThatComesBackWithAFewMorePagesMakesNoNewPeak) {
+  AfterAPeak([](Tables& tables, PeakMeter& meter) {
+    const auto peak_after = [&](uint64_t resident) {
+      tables.machine.resident = resident;
+      meter.Measure(Due::kRequired);
+      return tables.context.writer.header().peak.kernel[0];
+    };
+    EXPECT_EQ(peak_after(50 * kMiB), 100 * kMiB);
+    EXPECT_EQ(peak_after((100 * kMiB) + (64 * kKiB)), 100 * kMiB);
+    EXPECT_EQ(peak_after(101 * kMiB), 101 * kMiB);
+    EXPECT_EQ(peak_after((101 * kMiB) + (64 * kKiB)), (101 * kMiB) + (64 * kKiB));
+  });
+}
+
 TEST(PeakMeterTest, ANewHighIsMeasuredWhenTheBudgetIsGone) {
   AfterAPeak([](Tables& tables, PeakMeter& meter) {
     meter.Released(kMiB);
