@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tracker/copies/byte_check.h"
 #include "tracker/copies/elements.h"
 
@@ -31,7 +32,8 @@ constexpr uint64_t kMostAnchorsOfCopy = 32;
 // Most scans find nothing, or the same again and again. So the sources' chunks are read in random
 // order, and only until a finding's worth of a copy would have shown this many anchors. Each match
 // that is news puts that end off by half as long. So a scan goes on for as long as news comes at
-// about a quarter of that copy's rate, and a trickle does not keep it going.
+// about a quarter of that copy's rate, and a trickle does not keep it going. News from a stack that
+// gave some before prolongs only the reading of such stacks: the others have had their chance.
 constexpr uint64_t kAnchorsOfPatience = 9;
 // More anchors bring that end sooner. One costs about as much as reading 20 KiB.
 constexpr uint64_t kSourceBytesPerScout = 256 * kKiB;
@@ -58,8 +60,10 @@ struct Anchor {
       return std::ranges::any_of(found, is_original) &&
              std::ranges::find(found, &own, &Place::block) == found.end();
     }
+    // The oldest is the one that will be named.
     return CanBeOriginalOf(block, own) && std::ranges::none_of(found, [&](Place earlier) {
-             return earlier.block->stack == block.stack && is_original(earlier);
+             return (earlier.block->stack == block.stack || earlier.block->id < block.id) &&
+                    is_original(earlier);
            });
   }
 };
@@ -120,33 +124,57 @@ class Scanner {
 
   // Without news, it ends after `patience` chunks.
   void Scan(std::span<const Chunk> chunks, uint64_t patience) {
-    for (uint64_t read = 0, end = patience; read < std::min<uint64_t>(end, chunks.size()); ++read) {
-      const Chunk& chunk = chunks[read];
-      const Range addresses = chunk.source->AddressesOf(Range::Of(chunk.offset, chunk.size));
-      if (!reader_.Read(*chunk.source, {&addresses, 1}, buffer_.data())) continue;
-      for (uint64_t i = 0; i + kAnchorKeySize <= addresses.size(); i += kStride) {
-        const uint64_t key = KeyAt(&buffer_[i]);
-        if (key != 0 && filter_.MayHave(key)) TryAnchors(key, {chunk.source, chunk.offset + i});
-      }
-      end = std::min(end + (std::exchange(news_, 0) * patience / 2), read + (2 * patience));
+    uint64_t end = patience;
+    uint64_t end_of_others = patience;
+    for (uint64_t at = 0; at < std::min<uint64_t>(end, chunks.size()); ++at) {
+      if (at >= end_of_others && !stacks_of_news_.contains(chunks[at].source->stack)) continue;
+      const size_t stacks_before = stacks_of_news_.size();
+      ScanChunk(chunks[at]);
+      const auto put_off = [&](uint64_t from, uint64_t news) {
+        return std::min(from + (news * patience / 2), at + (2 * patience));
+      };
+      end = put_off(end, std::exchange(news_, 0));
+      if (at < end_of_others && stacks_of_news_.size() > stacks_before)
+        end_of_others = put_off(end_of_others, 1);
     }
   }
 
  private:
   uint32_t& FirstOf(uint64_t key) { return first_[(key >> 22) % kChains]; }
 
-  void TryAnchors(uint64_t key, Place place) {
+  void ScanChunk(const Chunk& chunk) {
+    const Range addresses = chunk.source->AddressesOf(Range::Of(chunk.offset, chunk.size));
+    if (!reader_.Read(*chunk.source, {&addresses, 1}, buffer_.data())) return;
+    for (uint64_t i = 0; i + kAnchorKeySize <= addresses.size(); i += kStride) {
+      const uint64_t key = KeyAt(&buffer_[i]);
+      if (key != 0 && filter_.MayHave(key)) TryAnchors(key, chunk, chunk.offset + i);
+    }
+  }
+
+  // From the buffer, unless the bytes reach beyond the chunk that it holds.
+  bool ReadAround(const Chunk& chunk, uint64_t offset, std::span<char> out) {
+    if (offset < chunk.offset || offset + out.size() > chunk.offset + chunk.size)
+      return reader_.ReadResident({chunk.source, offset}, out);
+    buffer_.copy(out.data(), out.size(), offset - chunk.offset);
+    return true;
+  }
+
+  void TryAnchors(uint64_t key, const Chunk& chunk, uint64_t offset) {
     for (uint32_t entry = FirstOf(key); entry != 0; entry = next_[entry - 1]) {
       Anchor& anchor = anchors_[(entry - 1) / kStride];
       const uint64_t shift = (entry - 1) % kStride;
-      const Place start{place.block, place.offset - shift};
+      const Place start{chunk.source, offset - shift};
       std::array<char, kAnchorSize> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-      if (KeyAt(&anchor.bytes[shift]) != key || start == anchor.place || --anchor.tries_left < 0 ||
-          !reader_.ReadResident(start, bytes)) {
+      if (KeyAt(&anchor.bytes[shift]) != key || offset < shift || start == anchor.place ||
+          --anchor.tries_left < 0 || !ReadAround(chunk, start.offset, bytes)) {
         continue;
       }
       if (bytes == anchor.bytes) {
-        news_ += anchor.IsNews(*start.block) ? 1 : 0;
+        if (anchor.IsNews(*start.block)) {
+          ++news_;
+          // The copy is read too, for the repeats that would make it a look-up.
+          stacks_of_news_.insert({start.block->stack, anchor.place.block->stack});
+        }
         anchor.found.push_back(start);
       } else if (CanBeOriginalOf(*start.block, *anchor.place.block)) {
         anchor.found_in_part |=
@@ -158,6 +186,7 @@ class Scanner {
   MemoryReader& reader_;
   std::vector<Anchor> anchors_;
   uint64_t news_ = 0;  // In the chunk that is being read.
+  absl::flat_hash_set<StackId> stacks_of_news_;
   KeyFilter filter_;
   // Chains of entries, which count from one. A hash map would take ten times the memory.
   std::vector<uint32_t> first_ = std::vector<uint32_t>(kChains);

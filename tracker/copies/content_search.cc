@@ -23,7 +23,6 @@ constexpr size_t kSampleOfClosed = 32;
 constexpr size_t kMostIndexed = 32768;    // The index takes about 150 bytes for each.
 constexpr size_t kWorthMeasuring = 8192;  // Blocks, whose search takes over a MiB.
 constexpr uint64_t kCallsToIndex = 4;     // One block.
-constexpr uint64_t kCallsToSeeIfFilled = 12;
 // Of a stack's small blocks, so many in a finding's worth are tried as casts and transposes. The
 // others are tried only if one of those is.
 constexpr uint64_t kTrialsInFinding = 8;
@@ -96,16 +95,15 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scope
                          (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
   if (!is_urgent && horizon < next_choice_) return;
   next_choice_ = context_.clock.Recent() + kChoiceInterval;
-  Work choosing{.items = pending_.size()};
+  const Work choosing{.items = pending_.size()};
   // The last choice is part of the search, so that a busy run cannot use it up.
   const Job job = occasion == Occasion::kEnd ? Job::kSearch : Job::kChoice;
   if (pending_.empty() || !context_.governor.Allows(job, choosing)) return;
   finding_ = FindingsWorth(occasion, has_scopes);
   const Choice choice = [&] {
     Task task(context_, job);
-    Choice chosen = Choose(occasion, is_new_peak, horizon, choosing);
     task.Count(choosing);
-    return chosen;
+    return Choose(occasion, is_new_peak, horizon);
   }();
   if (!choice.copies.empty()) Search(choice, horizon);
 }
@@ -149,7 +147,7 @@ bool ContentSearch::IsLikely(const Sites& sites, Occasion occasion) const {
 }
 
 ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
-                                            ProgramTime horizon, Work& work) {
+                                            ProgramTime horizon) {
   const auto for_each_candidate = [&](auto visit) {
     for (const auto& [id, block] : pending_) {
       const bool young = IsYoung(*block, horizon);
@@ -179,9 +177,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
   for_each_candidate([&](Site site, Block& block) {
     const auto found = sites.find(site);
     if (found == sites.end()) return;
-    const bool was_unfilled = block.searched == Searched::kUnfilled;
-    work.calls += was_unfilled ? kCallsToSeeIfFilled : 0;
-    if (was_unfilled && !IsFilled(context_.reader, block)) {
+    if (block.searched == Searched::kUnfilled && !IsFilled(context_.reader, block)) {
       found->second.bytes -= block.size;
     } else {
       found->second.blocks.push_back(&block);

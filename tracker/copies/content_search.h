@@ -65,7 +65,7 @@ class ContentSearch {
   bool IsEnough(Site site, uint64_t bytes) const;
   bool IsOpen(Site site, Occasion occasion);
   bool IsLikely(const Sites& sites, Occasion occasion) const;
-  Choice Choose(Occasion occasion, bool is_new_peak, ProgramTime horizon, Work& work);
+  Choice Choose(Occasion occasion, bool is_new_peak, ProgramTime horizon);
   void Search(const Choice& choice, ProgramTime horizon);
   std::vector<Block*> MatchEnds(const std::vector<Block*>& copies,
                                 const std::vector<Block*>& sources, Task& task);

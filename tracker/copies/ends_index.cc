@@ -77,24 +77,25 @@ EndsIndex::EndsIndex(MemoryReader& reader, const std::vector<Block*>& sources, u
 }
 
 std::vector<EndsIndex::Ends> EndsIndex::ReadEnds(std::vector<Segment> segments) const {
-  std::erase_if(segments, [](const Segment& segment) { return segment.offsets.size() < kEndSize; });
+  // A bytes object ends in one spare zero, so its last elements begin one byte sooner.
+  constexpr uint64_t kRead = kEndSize + 1;
+  std::erase_if(segments, [](const Segment& segment) { return segment.offsets.size() < kRead; });
   std::vector<Place> places;
   for (const auto& [block, offsets] : segments)
-    places.insert(places.end(), {{block, offsets.begin}, {block, offsets.end - kEndSize}});
-  std::string bytes(places.size() * kEndSize, '\0');
+    places.insert(places.end(), {{block, offsets.begin}, {block, offsets.end - kRead}});
+  std::string bytes(places.size() * kRead, '\0');
   const std::vector<bool> is_read = reader_.ReadResident(places, bytes);
   std::vector<Ends> all;
   for (size_t head = 0; head < places.size(); head += 2) {
     if (!is_read[head] || !is_read[head + 1]) continue;
-    Ends ends{segments[head / 2], {}, {}};
-    bytes.copy(ends.head.data(), kEndSize, head * kEndSize);
-    bytes.copy(ends.tail.data(), kEndSize, (head + 1) * kEndSize);
-    auto& [block, offsets] = ends.segment;
-    // A bytes object ends in one spare zero.
-    if (offsets.size() % 2 == 0 || ends.tail.back() != 0 ||
-        reader_.ReadResident({block, --offsets.end - kEndSize}, ends.tail)) {
-      all.push_back(ends);
+    Ends& ends = all.emplace_back(Ends{segments[head / 2], {}, {}});
+    uint64_t end = (head + 2) * kRead;
+    if (ends.segment.offsets.size() % 2 == 1 && bytes[end - 1] == 0) {
+      --end;
+      --ends.segment.offsets.end;
     }
+    bytes.copy(ends.head.data(), kEndSize, head * kRead);
+    bytes.copy(ends.tail.data(), kEndSize, end - kEndSize);
   }
   return all;
 }

@@ -306,11 +306,32 @@ TEST(ContentSearchTest, ABlockThatRepeatsItselfDoesNotKeepAScanGoing) {
   WithSearcher(test, 8 * kMiB);
 }
 
-TEST(ContentSearchTest, AScanGoesOnWhileItFindsGatheredRows) {
+TEST(ContentSearchTest, RowsAreGatheredFromTheBlocksOfSeveralStacks) {
+  const auto test = [](Searcher& searcher) {
+    constexpr size_t kRow = 256;
+    constexpr size_t kRows = 4096;
+    constexpr size_t kTables = 4;
+    std::vector<Values> tables;
+    for (uint32_t stack = 1; stack <= kTables; ++stack)
+      searcher.Add(tables.emplace_back(searcher.Distinct(kRow * kRows)), stack);
+    searcher.Consider(Occasion::kRelease, 60 * kSecond);
+    Values gathered;
+    for (size_t i = 0; i < kTables * kRows; ++i) {
+      const float* row = &tables[i % kTables][i / kTables * 7919 % kRows * kRow];
+      gathered.insert(gathered.end(), row, row + kRow);
+    }
+    const Block& copy = searcher.Add(gathered, kTables + 1);
+    searcher.Consider(Occasion::kRelease, 60 * kSecond);
+    EXPECT_EQ(copy.links().scattered_in.size(), kTables);
+  };
+  WithSearcher(test, 8 * kMiB);
+}
+
+TEST(ContentSearchTest, AScanGoesOnWhileItFindsGatheredRowsButOnlyWhereTheyAre) {
   const auto test = [](Searcher& searcher) {
     constexpr size_t kRow = 100;
     constexpr size_t kRows = 22'000;
-    searcher.Add(searcher.Distinct(64 * kMiB / sizeof(float)), 1);
+    const Block& other = searcher.Add(searcher.Distinct(256 * kMiB / sizeof(float)), 1);
     for (uint32_t round = 1; round <= 8; ++round) {
       const Values rows = searcher.Distinct(kRow * kRows);
       const Block& original = searcher.Add(rows, 2 * round);
@@ -321,7 +342,9 @@ TEST(ContentSearchTest, AScanGoesOnWhileItFindsGatheredRows) {
         gathered.insert(gathered.end(), row, row + kRow);
       }
       const Block& copy = searcher.Add(gathered, (2 * round) + 1);
+      const uint64_t before = searcher.Effort(Job::kScan).work.bytes;
       searcher.Consider(Occasion::kRelease, 60 * kSecond);
+      EXPECT_LT(searcher.Effort(Job::kScan).work.bytes - before, other.size / 4) << round;
       ASSERT_EQ(copy.links().scattered_in.size(), 1) << round;
       EXPECT_EQ((*copy.links().scattered_in.begin())->source, &original);
     }
