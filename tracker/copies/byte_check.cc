@@ -6,7 +6,7 @@
 #include <string>
 
 #include "platform/compare_in_place.h"
-#include "tracker/copies/elements.h"
+#include "tracker/copies/casts.h"
 
 namespace whoholds::tracker {
 namespace {

@@ -8,6 +8,8 @@
 #include <limits>
 #include <optional>
 
+#include "tracker/copies/number_formats.h"
+
 namespace whoholds::tracker {
 namespace {
 
@@ -15,54 +17,6 @@ using recording::DType;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-// Which bits stand for no number.
-enum class Nan : uint8_t {
-  kLargestExponent,  // That exponent also has the infinities.
-  kAllOnes,
-  kNegativeZero,
-};
-
-struct FloatFormat {
-  int exponent_bits;
-  int fraction_bits;
-  Nan nan = Nan::kLargestExponent;
-
-  int Bias() const { return (1 << (exponent_bits - 1)) - (nan == Nan::kNegativeZero ? 0 : 1); }
-};
-
-std::optional<FloatFormat> FormatOf(DType type) {
-  switch (type) {
-    case DType::kF16:
-      return FloatFormat{5, 10};
-    case DType::kBF16:
-      return FloatFormat{8, 7};
-    case DType::kF32:
-      return FloatFormat{8, 23};
-    case DType::kF8E4M3:
-      return FloatFormat{4, 3, Nan::kAllOnes};
-    case DType::kF8E4M3Fnuz:
-      return FloatFormat{4, 3, Nan::kNegativeZero};
-    case DType::kF8E5M2Fnuz:
-      return FloatFormat{5, 2, Nan::kNegativeZero};
-    // These two have no bit left for a sign.
-    case DType::kF8E8M0:
-      return FloatFormat{8, 0, Nan::kAllOnes};
-    case DType::kF8E5M3:
-      return FloatFormat{5, 3, Nan::kAllOnes};
-    case DType::kF8E5M2:
-      return FloatFormat{5, 2};
-    default:
-      return std::nullopt;
-  }
-}
-
-template <typename T>
-T Load(const char* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
 
 double PowerOfTwo(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
@@ -158,75 +112,7 @@ bool IsIrregular(std::string_view bytes, size_t size) {
   return differences(1) >= kFewestChanges;
 }
 
-// Compares two floats by their bits alone, which is many times as fast as decoding them.
-class FloatPair {
- public:
-  static std::optional<FloatPair> Of(DType from, DType to) {
-    const auto format = [](DType type) {
-      return type == DType::kF64 ? FloatFormat{11, 52} : FormatOf(type);
-    };
-    const bool narrows = SizeOf(from) > SizeOf(to);
-    const auto wide = format(narrows ? from : to);
-    const auto narrow = format(narrows ? to : from);
-    if (!wide || !narrow || SizeOf(from) == SizeOf(to)) return std::nullopt;
-    return FloatPair(*wide, *narrow, narrows);
-  }
-
-  // False says nothing: tiny, huge and twice-rounded values are left to IsCastOf.
-  bool SurelyMatch(uint64_t from, uint64_t to) const {
-    const uint64_t wide = narrows_ ? from : to;
-    const uint64_t narrow = narrows_ ? to : from;
-    const uint64_t size = narrow & ((uint64_t{1} << narrow_sign_) - 1);
-    const uint64_t widened =
-        ((narrow >> narrow_sign_) << wide_sign_) | ((size << shift_) + offset_);
-    return (wide | narrow) == 0 ||
-           (size >= least_ && size < beyond_ && wide - widened + slack_ <= 2 * slack_);
-  }
-
- private:
-  FloatPair(FloatFormat wide, FloatFormat narrow, bool narrows)
-      : narrows_(narrows),
-        wide_sign_(wide.exponent_bits + wide.fraction_bits),
-        narrow_sign_(narrow.exponent_bits + narrow.fraction_bits),
-        shift_(wide.fraction_bits - narrow.fraction_bits),
-        offset_(static_cast<uint64_t>(wide.Bias() - narrow.Bias()) << wide.fraction_bits),
-        slack_(narrows ? uint64_t{1} << (shift_ - 1) : 0),
-        least_(uint64_t{1} << narrow.fraction_bits),
-        beyond_((uint64_t{1} << narrow_sign_) - least_) {}
-
-  bool narrows_;
-  int wide_sign_;
-  int narrow_sign_;
-  int shift_;
-  uint64_t offset_;
-  uint64_t slack_;  // Half a step of the narrower type.
-  uint64_t least_;  // The narrower type's normal numbers.
-  uint64_t beyond_;
-};
-
-uint64_t BitsAt(const char* bytes, uint64_t size) {
-  if (size == 4) return Load<uint32_t>(bytes);
-  if (size == 2) return Load<uint16_t>(bytes);
-  return size == 1 ? Load<uint8_t>(bytes) : Load<uint64_t>(bytes);
-}
-
 }  // namespace
-
-bool AreCastsOf(Strided from, Strided to, uint64_t count) {
-  const uint64_t from_size = SizeOf(from.type);
-  const uint64_t to_size = SizeOf(to.type);
-  const bool is_same_word = from.type == to.type && to_size <= sizeof(uint64_t);
-  const std::optional<FloatPair> floats = FloatPair::Of(from.type, to.type);
-  for (uint64_t i = 0; i < count; ++i) {
-    const char* source = from.first + (i * from.step);
-    const char* copy = to.first + (i * to.step);
-    const uint64_t before = BitsAt(source, from_size);
-    const uint64_t after = BitsAt(copy, to_size);
-    if (floats ? floats->SurelyMatch(before, after) : is_same_word && before == after) continue;
-    if (!IsCastOf(from.type, source, to.type, copy)) return false;
-  }
-  return true;
-}
 
 bool IsCastOf(DType from_type, const char* from, DType to_type, const char* to) {
   if (from_type == to_type) return std::memcmp(from, to, SizeOf(to_type)) == 0;

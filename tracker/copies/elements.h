@@ -13,15 +13,6 @@ namespace whoholds::tracker {
 bool IsCastOf(recording::DType from_type, const char* from, recording::DType to_type,
               const char* to);
 
-// Values that lie `step` bytes apart.
-struct Strided {
-  recording::DType type;
-  const char* first;
-  uint64_t step;
-};
-// Whether each of `count` is a cast of its counterpart.
-bool AreCastsOf(Strided from, Strided to, uint64_t count);
-
 // Whether two buffers that hold these bytes are unlikely to have been filled independently.
 // Constants, masks and evenly spaced numbers are not distinctive.
 bool IsDistinctive(std::string_view bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 #include <optional>
 #include <set>
@@ -13,6 +14,7 @@
 #include "tracker/blocks/interval_map.h"
 #include "tracker/blocks/layout.h"
 #include "tracker/blocks/page_set.h"
+#include "tracker/copies/casts.h"
 #include "tracker/copies/copy_ledger.h"
 #include "tracker/copies/elements.h"
 
@@ -122,6 +124,42 @@ TEST(IsCastOfTest, KnowsEachFloatOfEightBits) {
   // What is minus zero elsewhere is no number here.
   EXPECT_TRUE(is_cast(std::numeric_limits<float>::quiet_NaN(), kF8E4M3Fnuz, 0x80));
   EXPECT_FALSE(is_cast(0, kF8E4M3Fnuz, 0x80));
+}
+
+// Any one changed value must show, wherever in a run it lies.
+template <typename From, typename To>
+void ExpectExactInRuns(DType from_type, DType to_type, To (*cast)(From)) {
+  std::array<From, 100> from{};
+  std::array<To, 100> to{};
+  for (size_t i = 0; i < from.size(); ++i) to[i] = cast(from[i] = static_cast<From>(i * 7 % 101));
+  const auto are_casts = [&] {
+    return AreCastsOf({from_type, reinterpret_cast<const char*>(from.data()), sizeof(From)},
+                      {to_type, reinterpret_cast<const char*>(to.data()), sizeof(To)}, from.size());
+  };
+  EXPECT_TRUE(are_casts());
+  for (size_t i = 0; i < from.size(); ++i) {
+    to[i] = cast(from[i] + 2);
+    EXPECT_FALSE(are_casts()) << Describe(from_type).name << " " << i;
+    to[i] = cast(from[i]);
+  }
+}
+
+template <typename From, typename To>
+To StaticCast(From value) {
+  return static_cast<To>(value);
+}
+
+TEST(IsCastOfTest, MissesNoChangeInALongRun) {
+  using enum recording::DType;
+  ExpectExactInRuns(kF64, kF32, StaticCast<double, float>);
+  ExpectExactInRuns(kF32, kF64, StaticCast<float, double>);
+  ExpectExactInRuns(kU8, kF32, StaticCast<uint8_t, float>);
+  ExpectExactInRuns(kI64, kF64, StaticCast<int64_t, double>);
+  ExpectExactInRuns(kI64, kI16, StaticCast<int64_t, int16_t>);
+  ExpectExactInRuns(kF32, kI32, StaticCast<float, int32_t>);
+  ExpectExactInRuns<float, uint16_t>(kF32, kBF16, [](float value) {
+    return static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16);
+  });
 }
 
 TEST(IsCastOfTest, AcceptsOnlyTheNearestValue) {
