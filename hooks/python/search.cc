@@ -125,21 +125,22 @@ void Search::Enter(Ref object, uint16_t role, bool may_be_private) {
       (garbage_ && python != nullptr && objects_.KindOf(python) == Objects::Kind::kOpaque);
   if (waiting_.size() == first_waiting && !unread && !is_goal) return Drop(object);
 
-  Step step{.place = End(),
-            .first_waiting = static_cast<uint32_t>(first_waiting),
-            .role = role,
-            .spent_before = Spent()};
+  const size_t depth = path_.size();
+  Step& step = path_.emplace_back();
+  step.place = End();
+  step.first_waiting = static_cast<uint32_t>(first_waiting);
+  step.role = role;
+  step.spent_before = Spent();
   if (python != nullptr) {
     step.is_private = may_be_private && ReferenceCount(python) == 1;
     step.shape = Mixed(0, reinterpret_cast<uint64_t>(TypeOf(python)));
-    if (step.is_private && path_.size() >= kMostAlike) PutLinkLast(python, first_waiting);
+    if (step.is_private && depth >= kMostAlike) PutLinkLast(python, first_waiting);
   } else if (IsNative(object)) {
     step.is_private = may_be_private && objects_.native().Describe(object).reference_count == 1;
     step.shape = Mixed(0, object.kind());
   }
-  if (unread) unread_.push_back({path_.size(), *unread});
+  if (unread) unread_.push_back({depth, *unread});
   marks_.Set(object.address(), kOpen);
-  path_.push_back(step);
   components_.push_back({step.place.open, is_goal});
   open_.push_back(object);
 }
@@ -150,6 +151,8 @@ std::optional<uint64_t> Search::ReadReferents(const Object* object, uint64_t pos
   const Objects::Reading reading =
       ForEachReferent(object, Range::Of(position, std::max(kShortestPart, position / 4)),
                       [&](const Object* referent, uint64_t at) {
+                        if (marks_.Get(reinterpret_cast<uint64_t>(referent)) == kLeadsNowhere)
+                          return ++taken < most;
                         waiting_.push_back({reinterpret_cast<uint64_t>(referent),
                                             RoleOf(at, EdgeKind::kReference, true)});
                         return ++taken < most;

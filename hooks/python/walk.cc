@@ -17,6 +17,16 @@ using Kind = Objects::Kind;
 
 constexpr uint64_t kReferencesBetweenChecks = 1 << 16;
 
+// A Root that leads to a block, with its label spelt out.
+struct KeptRoot {
+  const Object* target;
+  EdgeKind kind;
+  bool counted;
+  std::string label;
+  const void* frame;
+  const Object* name;
+};
+
 // The second pass of a snapshot: names the objects that a search has kept, and their references.
 class Describer {
  public:
@@ -41,15 +51,14 @@ class Describer {
     for (size_t left = search_.kept().size(); left > done; --left) AddEdges(left - 1);
   }
 
-  void AddRoot(const Root& root) {
-    if (!search_.IsKept({Ref::kPython, root.target})) return;
+  void AddRoot(const KeptRoot& root) {
     const uint32_t to = nodes_[reinterpret_cast<uint64_t>(root.target)];
     if (auto dead = root.frame != nullptr ? dead_.Judge(root.frame, root.name, root.target)
                                           : std::nullopt) {
       dead->record.edge = graph_.edges().size();
       graph_.dead_variables.push_back(*std::move(dead));
     }
-    graph_.AddEdge(HolderGraph::kRoot, to, root.kind, root.label());
+    graph_.AddEdge(HolderGraph::kRoot, to, root.kind, root.label);
     if (root.counted) ++explained_[to];
   }
 
@@ -301,10 +310,16 @@ HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lis
   if (!whole_heap) search.SkipClasses();
   task.Count({.items = LengthOf(py.PyImport_GetModuleDict())});
   search.ExcludeRootHolders();
-  ForEachRoot(objects, whole_heap, [&](const Root& root) { search.Explore(root.target); });
+  std::vector<KeptRoot> kept_roots;
+  ForEachRoot(objects, whole_heap, [&](const Root& root) {
+    search.Explore(root.target);
+    if (search.IsKept({Ref::kPython, root.target}))
+      kept_roots.push_back(
+          {root.target, root.kind, root.counted, root.label(), root.frame, root.name});
+  });
   for (const Link* list : lists) search.ExploreAll(list);
   Describer describer(tracker, objects, search, task);
-  ForEachRoot(objects, whole_heap, [&](const Root& root) { describer.AddRoot(root); });
+  for (const KeptRoot& root : kept_roots) describer.AddRoot(root);
   describer.AddUnexplainedRoots(task.was_cut_short() ? "an object that was not examined"
                                 : whole_heap         ? "native code"
                                                      : "a library or native code");
