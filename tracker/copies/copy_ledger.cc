@@ -14,8 +14,6 @@ constexpr size_t kMostMoments = 16;
 // A site with this many equal copies in a row has only one in 8 compared, and in the end one in 64.
 constexpr uint64_t kRepeatedFrom = 64;
 constexpr uint64_t kLongestRepeatStep = 64;
-// Where no verdict could enlarge its finding, only one in this many is compared thoroughly.
-constexpr uint64_t kThoroughRepeatStep = 1024;
 
 // A copy below the peak that lasted for less than this part of the run so far is not worth a proof.
 constexpr uint64_t kPartsOfRunForProof = 32;
@@ -173,9 +171,9 @@ std::optional<Job> CopyLedger::AskToCompareWhole(const CopyEdge& edge, ProgramTi
   const recording::CopySiteRecord& state = edge.site->state;
   const uint64_t stake = std::max({state.open_bytes + state.lasting.bytes,
                                    state.open_bytes + state.at_peak.bytes, edge.Bytes()});
+  // Where no verdict could enlarge the finding, the gaps between whole comparisons double.
   const bool is_repeat =
-      edge.site->equal_in_a_row >= kRepeatedFrom &&
-      edge.site->equal_in_a_row % kThoroughRepeatStep != 0 &&
+      !std::has_single_bit(edge.site->equal_in_a_row + 1) &&
       edge.site->most_open_bytes <= std::max(state.lasting.bytes, state.at_peak.bytes);
   if (stake < context_.options.min_finding / 4 || is_repeat) return std::nullopt;
   const Job job = Lasted(edge, now) ? Job::kComparison : Job::kBriefComparison;
