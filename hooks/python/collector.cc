@@ -62,21 +62,20 @@ void Release(Object* old_canary) {
     py.Py_DecRef(std::exchange(At<Object*>(old_canary, offset::kBuiltinFunctionSelf), nullptr));
 }
 
-// The list's own head is the one link that is no object. It lies in the collector's stack frame.
+// The list's own head is the one link that is no object. It lies in the collector's stack frame,
+// and so is the nearest above this one. Objects can be near too, just beyond a thread's stack.
 const Link* HeadOfList(const Object* member) {
   const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
-  // The canary is among the first of the youngest generation, and so near one end of the garbage.
   const Link* const start = Link::Of(member);
-  const Link* before = start;
-  const Link* after = start;
-  do {
-    before = before->Previous();
-    after = after->Next();
-    for (const Link* link : {before, after}) {
-      if (reinterpret_cast<uint64_t>(link) - here < 64 * kKiB) return link;
-    }
-  } while (before != start && before != nullptr && after != nullptr);
-  return nullptr;
+  const Link* head = nullptr;
+  uint64_t nearest = 64 * kKiB;
+  for (const Link* link = start->Next(); link != start && link != nullptr; link = link->Next()) {
+    const uint64_t distance = reinterpret_cast<uint64_t>(link) - here;
+    if (distance >= nearest) continue;
+    nearest = distance;
+    head = link;
+  }
+  return head;
 }
 
 // A full collection starts once enough objects have survived the middle generation. Take our two

@@ -268,3 +268,8 @@ def test_blank_objects_are_not_compared_pairwise(whoholds, python, tmp_path):
 def test_greenlets_that_switch_while_memory_rises(whoholds, python):
     report = watch_unchanged(whoholds, python, TESTS / "programs/switching_greenlets.py")
     assert report["account"][0]["what"] == "objects"
+
+
+def test_garbage_just_beyond_the_collecting_threads_stack(whoholds, python):
+    report = watch_unchanged(whoholds, python, TESTS / "programs/garbage_beside_a_stack.py")
+    assert report["findings"] == []
