@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <csignal>
 
@@ -25,12 +24,8 @@ constexpr Nanoseconds kTimePerCount = 4 * kMillisecond;
 constexpr Nanoseconds kMostSavedTime = kSecond;
 // In the hand-off's syntax, which gives the length of the value.
 constexpr std::string_view kFiltersEntry = ";filters=5:";
-// Added there to the count, which the kernel keeps below this, if tasks may not be moved.
-constexpr int64_t kForbidsMoves = 10'000;
-constexpr std::array kCallsToMove = {SYS_getcpu, SYS_sched_setaffinity};
 
 constinit std::atomic<int64_t> vetted_filters{0};
-constinit std::atomic<bool> may_move_tasks{true};
 constinit Nanoseconds counted_until = 0;
 thread_local bool is_filter_due = false;
 
@@ -55,7 +50,7 @@ FilterCount CountFilters(const ThreadStatus& status) {
 
 // The child shares no memory, since on older kernels a fatal signal would end all who do. It sends
 // no SIGCHLD, and no ordinary wait() sees it.
-bool DoCallsKill(std::span<const int> calls) {
+bool DoOwnCallsKill() {
   const uint64_t all = ~uint64_t{0};
   uint64_t previous = 0;
   Syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, 8);
@@ -63,7 +58,7 @@ bool DoCallsKill(std::span<const int> calls) {
   if (child == 0) {
     Syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
     // With this argument each of them fails or does nothing. Filters look into those of two.
-    for (const int call : calls) {
+    for (const int call : OwnCalls()) {
       if (call != SYS_clone) Syscall(call, call == SYS_prctl ? PR_GET_SECCOMP : -1);
     }
     Syscall(SYS_exit_group, 0);
@@ -76,8 +71,7 @@ bool DoCallsKill(std::span<const int> calls) {
 
 bool Vet(FilterCount count) {
   if (count.is_exact && count.least <= vetted_filters) return true;
-  if (DoCallsKill(OwnCalls())) return false;
-  if (DoCallsKill(kCallsToMove)) may_move_tasks = false;
+  if (DoOwnCallsKill()) return false;
   vetted_filters = count.least;
   return true;
 }
@@ -126,19 +120,13 @@ void SettleExpectedFilter() {
       Signals::kLeftAlone);
 }
 
-void AddVettedFilters(int count) {
-  vetted_filters += count;
-  may_move_tasks = false;
-}
-
-bool MayMoveTasks() { return may_move_tasks; }
+void AddVettedFilters(int count) { vetted_filters += count; }
 
 FiltersEntry::FiltersEntry() {
   kFiltersEntry.substr(1).copy(text_.data(), text_.size());
   auto digit = text_.rbegin();
   *digit++ = ';';
-  for (int64_t left = vetted_filters + (may_move_tasks ? 0 : kForbidsMoves); *digit != ':';
-       left /= 10)
+  for (int64_t left = vetted_filters; *digit != ':'; left /= 10)
     *digit++ = static_cast<char>('0' + (left % 10));
 }
 
@@ -149,8 +137,7 @@ bool InheritFilters(std::optional<std::string_view> handoff) {
                              ? NumberAfter(handoff->substr(entry), kFiltersEntry)
                              : std::nullopt;
   // Under a filter that has come since, even a child process in which to try it may be fatal.
-  const bool has_new = handed_on && count.least > static_cast<int64_t>(*handed_on) % kForbidsMoves;
-  may_move_tasks = handed_on.value_or(0) < kForbidsMoves;
+  const bool has_new = handed_on && count.least > static_cast<int64_t>(*handed_on);
   if (handed_on && !has_new && count.is_exact) vetted_filters = count.least;
   is_filter_due = has_new || !Vet(count);
   return !is_filter_due;

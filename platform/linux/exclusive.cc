@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <climits>
@@ -21,7 +20,6 @@
 #include "platform/linux/signal_safety.h"
 #include "platform/linux/stack_switch.h"
 #include "platform/linux/syscall.h"
-#include "platform/linux/vetted_filters.h"
 #include "platform/memory.h"
 #include "platform/process.h"
 
@@ -32,7 +30,6 @@ constexpr size_t kStackSize = 256 * kKiB;
 constexpr int kMostSpins = 1000;  // They take about as long as to sleep and be woken.
 constexpr int kMostSecondsBlocked = 60;
 constexpr Nanoseconds kMostWaitForFork = kSecond;
-constexpr Nanoseconds kUsualStart = kMillisecond / 10;  // Of a task, on an idle processor.
 
 // On a page that the kernel zeroes in a child, whichever call forked it.
 struct PerProcess {
@@ -165,49 +162,17 @@ bool IsOnlyThread() {
          tasks.st_nlink == 3;
 }
 
-// The kernel puts a new task on another processor. If that one is busy, the task would wait about a
-// millisecond for its turn, while this one has nothing to do.
-void BringHereIfLate(int task, const std::atomic<bool>& has_started) {
-  for (const Nanoseconds late = Now() + kUsualStart; !has_started && Now() < late;)
-    processor::Pause();
-  if (has_started) return;
-  uint32_t number = 0;
-  std::array<uint64_t, 16> mask{};
-  if (!MayMoveTasks() || Syscall(SYS_getcpu, &number) != 0 || number / 64 >= mask.size()) return;
-  mask[number / 64] = uint64_t{1} << (number % 64);
-  Syscall(SYS_sched_setaffinity, task, sizeof mask, mask.data());
-}
-
 // A thread to the kernel, so that no wait() or SIGCHLD shows it. It borrows the thread-locals of
-// this one, which only waits until it has ended.
-void RunTask(absl::FunctionRef<void()> work, int more_flags) {
+// this one, which stands still until it has ended.
+void RunTask(int (*run)(void*), void* argument, int more_flags) {
   // Or the task would leave its own id in the thread-locals.
   HostThreadId(ProcessId());
   EnteredThreadId();
-  struct Shared {
-    absl::FunctionRef<void()> work;
-    std::atomic<bool> has_started{false};
-    std::atomic<bool> is_placed{false};
-    std::atomic<uint32_t> is_alive{1};  // The kernel clears it.
-  } shared{work};
-  const auto run = [](void* argument) {
-    Shared& shared = *static_cast<Shared*>(argument);
-    shared.has_started = true;
-    shared.work();
-    // Or its id could be another task's by the time that it is used.
-    while (!shared.is_placed) Syscall(SYS_sched_yield);
-    return 0;
-  };
-  constexpr int kFlags = CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS | CLONE_CHILD_CLEARTID;
-  const int task =
-      clone(run, task_stack, kFlags | more_flags, &shared, nullptr, nullptr, &shared.is_alive);
-  if (task <= 0) return;
-  BringHereIfLate(task, shared.has_started);
-  shared.is_placed = true;
-  while (shared.is_alive != 0) Syscall(SYS_futex, &shared.is_alive, FUTEX_WAIT, 1);
+  constexpr int kFlags = CLONE_VM | CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_FS;
+  const int task = clone(run, task_stack, kFlags | more_flags, argument);
   // It wakes us a moment before it is gone, and the host may count its threads.
   constexpr int kMostYields = 1000;  // A debugger may keep it for longer.
-  for (int i = 0; i < kMostYields; ++i) {
+  for (int i = 0; i < kMostYields && task > 0; ++i) {
     if (Syscall(SYS_tgkill, ProcessId(), task, 0) != 0) break;
     Syscall(SYS_sched_yield);
   }
@@ -307,30 +272,35 @@ bool WithOwnDescriptors(absl::FunctionRef<void()> work) {
     work();
     return true;
   }
-  bool has_run = false;
-  bool is_abandoned = false;
+  struct Job {
+    absl::FunctionRef<void()> work;
+    bool ran = false;
+    bool abandoned = false;
+  } job{work};
   const SignalsHeld held;  // The task must not inherit an open mask.
   has_own_descriptors = true;
   if (IsOnlyThread()) {
     work();
-    has_run = true;
+    job.ran = true;
   } else if (task_stack != nullptr) {
-    const auto run = [&] {
+    const auto run = [](void* argument) {
       constexpr int kUnshareFirst = 2;
       if (has_close_range && Syscall(SYS_close_range, 0, ~0U, kUnshareFirst) != 0) {
         has_close_range = false;
-        return;
+        return 0;
       }
-      is_abandoned = !CallOnStack(work, task_stack - (4 * kKiB));
-      has_run = true;
+      Job& job = *static_cast<Job*>(argument);
+      job.abandoned = !CallOnStack(job.work, task_stack - (4 * kKiB));
+      job.ran = true;
+      return 0;
     };
     // An empty table is cheap however many descriptors the host has. A copy works everywhere.
-    if (has_close_range) RunTask(run, CLONE_FILES);
-    if (!has_close_range) RunTask(run, 0);
+    if (has_close_range) RunTask(run, &job, CLONE_FILES);
+    if (!has_close_range) RunTask(run, &job, 0);
   }
   has_own_descriptors = false;
-  if (is_abandoned) Abandon(failure);
-  return has_run;
+  if (job.abandoned) Abandon(failure);
+  return job.ran;
 }
 
 }  // namespace whoholds::platform

@@ -17,11 +17,7 @@ void SettleExpectedFilter();
 // One more for a harmless filter that is about to be set, and one less if that fails.
 void AddVettedFilters(int count);
 
-// Whether the vetted filters also spare getcpu and sched_setaffinity. Hardened services forbid the
-// second, and the shim can do without it.
-bool MayMoveTasks();
-
-// The count and that answer, as an entry to append to a hand-off. Its length is always the same.
+// The count, as an entry to append to a hand-off. Its length is always the same.
 class FiltersEntry {
  public:
   FiltersEntry();

@@ -1,6 +1,5 @@
 """Seccomp filters, gVisor, old kernels and many groups: the program is unharmed, and the report is true."""
 
-import os
 import re
 
 import needs
@@ -117,19 +116,6 @@ def test_old_docker_gives_full_results_with_threads(whoholds, filters, is_inside
     docker = [filters, "libc", "old_docker"]
     program = [filters, "libc_threads", "none"]
     outside, inside = ([], docker) if is_inside else (docker, [])
-    assert_full_results(run_inside(whoholds, outside, *inside, *program)[1])
-
-
-@pytest.mark.parametrize("where", ["outside", "before_exec", "in_the_program"])
-@pytest.mark.parametrize("call", [203, 309], ids=["sched_setaffinity", "getcpu"])
-def test_filter_that_kills_for_moving_a_task_changes_nothing(whoholds, filters, where, call):
-    kill = f"kill:{call}"
-    confine = [filters, "libc", kill]
-    # On a single processor each helper task starts late, which is when it would be moved.
-    one_processor = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
-    outside = [*one_processor, *(confine if where == "outside" else [])]
-    inside = confine if where == "before_exec" else []
-    program = [filters, "libc_threads", kill] if where == "in_the_program" else [filters, "libc_threads", "absent"]
     assert_full_results(run_inside(whoholds, outside, *inside, *program)[1])
 
 

@@ -11,7 +11,6 @@
 //   old_docker                Docker's default on a kernel before 5.9, as far as it concerns us
 //   no_tasks                  fails clone for a thread, but not clone3, which libc uses
 //   none                      allows everything
-//   absent                    no filter is set
 #define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
@@ -81,7 +80,6 @@ static long Raw(long call, long a, long b, long c) {
 }
 
 static void Confine(const char* way, const char* filter) {
-  if (strcmp(filter, "absent") == 0) return;
   Compile(filter);
   struct sock_fprog program = {length, code};
   if ((strstr(way, "all_raw") ? Raw(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0)
