@@ -75,8 +75,9 @@ def test_planted_sort_has_its_bytes(whoholds, python, library, name):
 def test_twin_does_not_show_the_sort(whoholds, python, library, name):
     report, _, _ = plant(whoholds, python, name, "twin", env=library)
     assert report["peak"]["total"] > TOP
-    # Of the 55 MiB or more that were planted, glibc may keep the lists' own tables.
-    assert bytes_of(report, SORTS[name]) < (8 if name == "freed_objects" else 4) * MIB
+    # Of the 55 MiB or more that were planted, glibc may keep the lists' own tables. With the interpreter's
+    # estimated share, those come to about 8.
+    assert bytes_of(report, SORTS[name]) < (12 if name == "freed_objects" else 4) * MIB
 
 
 def test_own_row_is_the_librarys_memory(whoholds, python):

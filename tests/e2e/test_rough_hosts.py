@@ -271,5 +271,5 @@ def test_greenlets_that_switch_while_memory_rises(whoholds, python):
 
 
 def test_garbage_just_beyond_the_collecting_threads_stack(whoholds, python):
-    report = watch_unchanged(whoholds, python, TESTS / "programs/garbage_beside_a_stack.py")
+    report = watch_unchanged(whoholds, python, PYTHON, "garbage_beside_a_stack")
     assert report["findings"] == []

@@ -116,4 +116,28 @@ def without_folder():
     print(len(duplicate(os.urandom(SIZE))))
 
 
+def cycles(count):
+    made = [None] * count
+    for i in range(count):
+        made[i] = cycle = []
+        cycle.append(cycle)
+    return made
+
+
+def garbage_beside_a_stack():
+    def collect():
+        old.clear()
+        cycles(20_000)
+        print(gc.collect())
+
+    gc.disable()
+    # The kernel maps from the top down, so the next stack ends where the newest of these objects begin.
+    old = cycles(300_000)
+    old.reverse()  # The collection then leaves the newest last, and so next to the canary.
+    gc.collect()
+    thread = threading.Thread(target=collect)
+    thread.start()
+    thread.join()
+
+
 globals()[sys.argv[1]]()
