@@ -1,4 +1,4 @@
-"""Holds 32 MiB twice in awkward circumstances, which the argument names."""
+"""Awkward circumstances, which the argument names. Most hold 32 MiB twice."""
 
 import gc
 import os
