@@ -1,6 +1,7 @@
 // Native stacks, in a few nanoseconds a frame and without the loader's lock.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -20,6 +21,7 @@ class Unwinder {
     size_t depth = 0;
     bool in_signal_handler = false;  // The stack ends there; what was interrupted may be half done.
     Registers rest{};                // Where to go on, if `out` got full.
+    uint64_t hash = 0;               // Of the return addresses.
   };
 
   // Fills `out` with return addresses, innermost first, leaving out the shim's own. It stops at a
@@ -62,10 +64,15 @@ class Unwinder {
     uint64_t fp_saved_at = 0;  // Last. Zero if it has stayed in its register.
     Range loaded;
     Result result;
-    uint64_t hash = 0;  // Of the return addresses.
     std::vector<Word> words;
   };
 
+  static uint64_t Mix(uint64_t hash, uint64_t word) {
+    return (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
+  }
+  static uint64_t KeyOf(uint64_t last_stack, const Registers& registers, size_t room) {
+    return Mix(Mix(last_stack, registers.sp), room);
+  }
   static Rule Decode(uint64_t pc);
   // False if the walk depended on more than it has put in `trace`.
   bool Walk(Registers registers, std::span<uint64_t> out, Trace& trace);

@@ -261,6 +261,17 @@ def pinned_tensors_return_to_the_cache(machine):
     assert (report["pinned"]["peak"], report["pinned"]["cached"]) == (256 * MIB, 128 * MIB)
 
 
+@check("native", "expandable")
+def routine_tensors_that_stay(machine, allocator):
+    report, output = machine.watch(ACCOUNT, "steps_that_begin_to_stay", **ALLOCATORS[allocator])
+    tensors = gpu_rows(report, what="blocks")
+    assert total(tensors) == torch_says(output)["allocated"] == 98 * MIB
+    for marker, mib, holder in (("# the last", 2, "local last"), ("# begins to stay", 32, "local kept")):
+        (row,) = [row for row in tensors if line_of(ACCOUNT, marker) in lines(row)]
+        assert row["bytes"] == mib * MIB and holder in row["holders"][0], row
+    assert sum(process["blocks_seen"] for process in report["processes"]) > 4064
+
+
 @check()
 def timeline_for_torchs_viewer(machine):
     machine.watch(ACCOUNT, "many_steps")

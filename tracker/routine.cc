@@ -4,6 +4,7 @@
 
 #include "platform/host_thread.h"
 #include "tracker/core.h"
+#include "tracker/device/devices.h"
 
 namespace whoholds::tracker {
 namespace {
@@ -19,53 +20,62 @@ constexpr Nanoseconds kLongestSilence = 20 * kMillisecond;
 Routine::Routine(Core& core) : core_(core) { noted_.reserve(kMostNoted); }
 
 bool Routine::Allocate(Range addresses, Allocator allocator) {
-  Context& context = core_.context;
-  if (core_.annotations.HasScopes() || context.scopes_counting_brief_copies > 0) return false;
-  stack_ = core_.stacks.Recognize(core_.caller);
-  if (!stack_ || static_cast<size_t>(*stack_) >= sites_.size()) return false;
-  Site& site = sites_[static_cast<size_t>(*stack_)];
-  if (site.uneventful < kRounds * site.most || site.live + addresses.size() > site.most ||
-      site.most > context.options.min_finding / 2 || noted_.size() == kMostNoted ||
-      core_.filter.MayContain(reinterpret_cast<const void*>(addresses.begin))) {
-    return false;
-  }
-  const ProgramTime now = context.clock.Now();
-  if (now >= context.writer.header().last_event + kLongestSilence) return false;
-  core_.logs->account.OnLine(*stack_);
+  const std::optional<ProgramTime> now = Admit(addresses);
+  if (!now) return false;
+  core_.logs->account.OnLine(Note(addresses, allocator, *now).stack);
   core_.logs->meter.Added(addresses.size());
-  site.live += addresses.size();
-  core_.filter.Add(addresses.begin);
-  noted_.push_back({.addresses = addresses,
-                    .id = core_.blocks.NewId(),
-                    .born = now,
-                    .stack = *std::exchange(stack_, std::nullopt),
-                    .thread = platform::HostThreadId(context.writer.header().pid),
-                    .allocator = allocator});
+  return true;
+}
+
+bool Routine::AllocateOnDevice(Range addresses, int device) {
+  const std::optional<ProgramTime> now = core_.logs->devices ? Admit(addresses) : std::nullopt;
+  if (!now) return false;
+  DeviceLedger& ledger = core_.logs->devices->ledger();
+  const std::optional<recording::Pool> pool = ledger.PlainPoolAt(addresses);
+  if (!pool) return false;
+  Noted& tensor = Note(addresses, Allocator::kTorch, *now);
+  core_.logs->account.OnLine(tensor.stack);
+  tensor.on_device = ledger.AddEntries({.address = addresses.begin,
+                                        .size = addresses.size(),
+                                        .born = tensor.born,
+                                        .block = tensor.id,
+                                        .stack = tensor.stack,
+                                        .device = static_cast<int16_t>(device),
+                                        .pool = *pool});
   return true;
 }
 
 bool Routine::Free(uint64_t address) {
   const auto block = Find(address);
   if (block == noted_.end() || block->addresses.begin != address ||
-      core_.context.clock.Now() >= block->born + kLasting ||
-      !core_.logs->meter.ReleaseWithoutAsking(block->addresses.size())) {
+      core_.context.clock.Now() >= block->born + kLasting) {
     return false;
   }
-  core_.logs->account.OnCameAndWent(block->addresses.size());
+  if (block->IsOnDevice()) {
+    core_.logs->devices->ledger().RemoveEntries(block->addresses, block->on_device);
+  } else if (core_.logs->meter.ReleaseWithoutAsking(block->addresses.size())) {
+    core_.logs->account.OnCameAndWent(block->addresses.size());
+  } else {
+    return false;
+  }
   Retire(block);
   return true;
 }
 
 bool Routine::CopyInto(uint64_t address) {
   const auto block = Find(address);
-  if (block != noted_.end()) block->is_copy = true;
-  return block != noted_.end();
+  // An upload also shows the pinned tensor that it comes from.
+  if (block == noted_.end() || block->IsOnDevice()) return false;
+  block->is_copy = true;
+  return true;
 }
 
 bool Routine::UseInBackward(uint64_t address) {
   const auto block = Find(address);
-  if (block != noted_.end()) block->is_used_by_backward = true;
-  return block != noted_.end();
+  if (block == noted_.end()) return false;
+  if (!std::exchange(block->is_used_by_backward, true) && block->IsOnDevice())
+    ++block->on_device.site->read_by_backward;
+  return true;
 }
 
 uint64_t Routine::SizeAt(uint64_t address) {
@@ -140,8 +150,39 @@ void Routine::Forget() {
   sites_.clear();
 }
 
+std::optional<ProgramTime> Routine::Admit(Range addresses) {
+  Context& context = core_.context;
+  if (core_.annotations.HasScopes() || context.scopes_counting_brief_copies > 0)
+    return std::nullopt;
+  stack_ = core_.stacks.Recognize(core_.caller);
+  if (!stack_ || static_cast<size_t>(*stack_) >= sites_.size()) return std::nullopt;
+  const Site& site = sites_[static_cast<size_t>(*stack_)];
+  if (site.uneventful < kRounds * site.most || site.live + addresses.size() > site.most ||
+      site.most > context.options.min_finding / 2 || noted_.size() == kMostNoted ||
+      core_.filter.MayContain(reinterpret_cast<const void*>(addresses.begin))) {
+    return std::nullopt;
+  }
+  const ProgramTime now = context.clock.Now();
+  if (now >= context.writer.header().last_event + kLongestSilence) return std::nullopt;
+  return now;
+}
+
+Routine::Noted& Routine::Note(Range addresses, Allocator allocator, ProgramTime now) {
+  const StackId stack = *TakeStack();
+  SiteOf(stack).live += addresses.size();
+  core_.filter.Add(addresses.begin);
+  return noted_.emplace_back(
+      Noted{.addresses = addresses,
+            .id = core_.blocks.NewId(),
+            .born = now,
+            .stack = stack,
+            .thread = platform::HostThreadId(core_.context.writer.header().pid),
+            .allocator = allocator});
+}
+
 bool Routine::Counts(const Block& block) const {
-  return block.IsInHostHeap() && !core_.blocks.IsInherited(block);
+  const bool is_device_tensor = block.IsOnDevice() && block.allocator == Allocator::kTorch;
+  return (block.IsInHostHeap() || is_device_tensor) && !core_.blocks.IsInherited(block);
 }
 
 Routine::Site& Routine::SiteOf(StackId stack) {
@@ -175,14 +216,22 @@ void Routine::Retire(Iterator block) {
 void Routine::Enter(Iterator block) {
   const Noted noted = Take(block);
   // Then one of the two was freed by a call that no hook saw.
-  if (!core_.blocks.HeapBlocksIn(noted.addresses).empty()) return;
-  Block& added = core_.Follow({.id = noted.id,
-                               .address = noted.addresses.begin,
-                               .size = noted.addresses.size(),
-                               .born = noted.born,
-                               .stack = noted.stack,
-                               .allocator = noted.allocator,
-                               .filled_by = noted.is_copy ? noted.stack : StackId{}});
+  if (!core_.blocks.HeapBlocksIn(noted.addresses).empty()) {
+    if (noted.IsOnDevice())
+      core_.logs->devices->ledger().RemoveEntries(noted.addresses, noted.on_device);
+    return;
+  }
+  Block entered{.id = noted.id,
+                .address = noted.addresses.begin,
+                .size = noted.addresses.size(),
+                .born = noted.born,
+                .stack = noted.stack,
+                .allocator = noted.allocator,
+                .filled_by = noted.is_copy ? noted.stack : StackId{},
+                .piece = noted.on_device.piece,
+                .device_site = noted.on_device.site};
+  if (noted.IsOnDevice()) entered.PutOn(noted.on_device.site->device);
+  Block& added = core_.Follow(std::move(entered));
   added.record->thread = noted.thread;
   added.holding.used_by_backward = noted.is_used_by_backward;
 }

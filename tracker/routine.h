@@ -5,7 +5,7 @@
 // most are freed there. One is entered in the tracker's tables, with the stack, id and time of its
 // birth, before anybody looks at it, and at the first full event after it has lasted. So all that
 // is lost is a copy into such a block. A stack whose copies last, or lead to ones that do, is not
-// routine.
+// routine. A tensor on a GPU is in that GPU's figures and its piece log all the while.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tracker/blocks/block.h"
+#include "tracker/device/device_ledger.h"
 
 namespace whoholds::tracker {
 
@@ -23,9 +24,9 @@ class Routine {
  public:
   explicit Routine(Core& core);
 
-  // The shortcuts. Each returns false if the tracker must hear of the event. They allocate nothing,
-  // and ask the system only for the time and, once, the thread's id.
+  // The shortcuts. Each returns false if the tracker must hear of the event.
   bool Allocate(Range addresses, Allocator allocator);
+  bool AllocateOnDevice(Range addresses, int device);
   bool Free(uint64_t address);
   bool CopyInto(uint64_t address);
   bool UseInBackward(uint64_t address);
@@ -69,9 +70,15 @@ class Routine {
     Allocator allocator = Allocator::kMalloc;
     bool is_copy = false;
     bool is_used_by_backward = false;
+    DeviceLedger::Entries on_device{};
+
+    bool IsOnDevice() const { return on_device.site != nullptr; }
   };
   using Iterator = std::vector<Noted>::iterator;
 
+  // The present time, if the calling stack is routine and may have one more such block.
+  std::optional<ProgramTime> Admit(Range addresses);
+  Noted& Note(Range addresses, Allocator allocator, ProgramTime now);
   bool Counts(const Block& block) const;
   Site& SiteOf(StackId stack);
   Iterator Find(uint64_t address);

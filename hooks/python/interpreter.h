@@ -77,7 +77,8 @@ inline const Object* CodeOfFrame(const void* frame, const Layout& layout) {
 // The characters of a str as they lie in memory, and the width of each.
 std::pair<std::string_view, int> RawText(const Object* text);
 // The same, inline: a stack walk needs it for every frame.
-inline std::pair<std::string_view, int> RawText(const Object* text, const Layout& layout) {
+[[gnu::always_inline]] inline std::pair<std::string_view, int> RawText(const Object* text,
+                                                                       const Layout& layout) {
   const size_t length = LengthOf(AsUsual(text, layout));
   const auto state =
       Field<uint32_t>(AsUsual(text, layout), offset::kTextState) >> layout.text_flags_shift;

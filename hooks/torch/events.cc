@@ -74,9 +74,12 @@ void NoticeIfPinned(Tracker& t, const Tensor& tensor, bool is_destination) {
 }
 
 // Torch holds its allocator's lock meanwhile.
-void ObserveDevice(Device device, absl::FunctionRef<void(tracker::Devices&)> event) {
+void ObserveDevice(
+    Device device, absl::FunctionRef<void(tracker::Devices&)> event,
+    absl::FunctionRef<bool(Routine&)> shortcut = [](Routine&) { return false; }) {
   if (device.type != Device::kCuda || device.index < 0) return;
   ObserveRoutine(
+      shortcut,
       [&](Tracker& t) {
         if (t.options().cuda != recording::CudaMode::kOff) event(t.devices());
       },
@@ -89,10 +92,15 @@ void OnUsage(void* block, int64_t change, uint64_t allocated, uint64_t reserved,
   if (device.type == 0 && change > 0 && tracker::IsLarge(change)) {
     Observe([&](Tracker& t) { t.OnStorageMapped(reinterpret_cast<uint64_t>(block)); });
   }
-  ObserveDevice(device, [&](tracker::Devices& devices) {
-    if (change > 0) devices.ledger().OnTensor(Range::At(block, change), device.index);
-    if (change < 0) devices.ledger().OnTensorFreed(reinterpret_cast<uint64_t>(block));
+  const auto address = reinterpret_cast<uint64_t>(block);
+  const auto event = [&](tracker::Devices& devices) {
+    if (change > 0) devices.ledger().OnTensor(Range::Of(address, change), device.index);
+    if (change < 0) devices.ledger().OnTensorFreed(address);
     devices.ledger().OnTorchTotals(device.index, allocated, reserved);
+  };
+  ObserveDevice(device, event, [&](Routine& r) {
+    return change > 0 ? r.AllocateOnDevice(Range::Of(address, change), device.index)
+                      : change < 0 && r.Free(address);
   });
 }
 

@@ -139,7 +139,10 @@ Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) 
     if (*last == nullptr || (*last)->pc != registers.pc) *last = &RuleAt(registers.pc);
     Rule& rule = **last;
     last = &rule.caller;
-    if (!rule.ours) out[result.depth++] = registers.pc;
+    if (!rule.ours) {
+      out[result.depth++] = registers.pc;
+      result.hash = Mix(result.hash, registers.pc);
+    }
     const uint64_t top =
         (rule.kind == Rule::kFromFp ? registers.fp : registers.sp) + rule.frame_size;
     if (rule.kind == Rule::kLast || top <= registers.sp || !load(top - 8, registers.pc) ||

@@ -185,6 +185,17 @@ def many_steps():
     return weights
 
 
+def steps_that_begin_to_stay():
+    """Each line is harmless for long enough to become routine."""
+    kept = []
+    for step in range(-2000, 32):
+        last = rows(2, MIB)  # the last
+        kept.append(rows(1, MIB))  # begins to stay
+        if step < 0:
+            kept.clear()
+    return last, kept, rows(64, MIB)
+
+
 def serving():
     """Obeys its input, for `attach`."""
     weights, cache = rows(96, MIB), []

@@ -8,14 +8,11 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
 
+#include "recording/format/device_format.h"
 #include "recording/format/format.h"
 #include "tracker/blocks/interval_map.h"
 #include "tracker/blocks/layout.h"
 #include "tracker/effort/machine.h"
-
-namespace whoholds::recording {
-struct DeviceSiteRecord;
-}
 
 namespace whoholds::tracker {
 
@@ -159,6 +156,12 @@ struct Block {
   const BlockLinks& links() const { return own_links ? *own_links : NoLinks(); }
   BlockLinks& EditLinks() {
     return *(own_links ? own_links : own_links = std::make_unique<BlockLinks>());
+  }
+  // The driver's memory on the host is pinned.
+  void PutOn(int its_device) {
+    memory = its_device == recording::kHost ? Memory::kPinned : Memory::kDevice;
+    device = static_cast<int8_t>(its_device);
+    resident.own = size;
   }
   recording::BytesByMemory ResidentByKind() const {
     recording::BytesByMemory bytes{resident.written};

@@ -31,9 +31,8 @@ uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-uint64_t KeyOf(std::span<const uint64_t> native, std::span<const ScriptFrames::Frame> script,
-               uint64_t seed) {
-  uint64_t hash = Hash(recording::BytesOf(native.data(), native.size()), seed);
+uint64_t KeyOf(uint64_t native_hash, std::span<const ScriptFrames::Frame> script, uint64_t seed) {
+  uint64_t hash = native_hash ^ seed;
   for (const auto& frame : script)
     hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
   return hash;
@@ -52,7 +51,7 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
       caller, std::span(native_).first(use == Use::kHint ? kNativeFramesOfHint : kMostNative));
   depth_ = unwound.depth;
   const auto intern_without = [&](size_t innermost) {
-    return Intern(scopes, notice, use, [&] {
+    return Intern(unwound.hash, scopes, notice, use, [&] {
       const bool safe = script_ != nullptr && !unwound.in_signal_handler;
       const std::span script(frames_.data(), safe ? script_->Walk(frames_) : 0);
       return script.subspan(std::min(innermost, script.size()));
@@ -73,12 +72,13 @@ recording::StackId StackTable::Capture(platform::Registers caller, std::string_v
   return Remember(imports.fruitless > kMostFruitlessImports ? intern_without(in_import) : stack);
 }
 
-recording::StackId StackTable::Intern(std::string_view scopes, Notice notice, Use use, Walk walk) {
+recording::StackId StackTable::Intern(uint64_t native_hash, std::string_view scopes, Notice notice,
+                                      Use use, Walk walk) {
   const uint64_t seed = scopes.empty() ? 0 : Hash(scopes);
   std::span native = LastCalls();
   std::span script = walk();
   const bool borrows = use == Use::kBlock && !lent_.empty() && BorrowsScript();
-  const auto key = [&] { return KeyOf(native, script, borrows ? seed ^ lent_key_ : seed); };
+  const auto key = [&] { return KeyOf(native_hash, script, borrows ? seed ^ lent_key_ : seed); };
   if (const auto known = by_addresses_.find(key()); known != by_addresses_.end())
     return known->second;
 
@@ -133,7 +133,7 @@ std::optional<recording::StackId> StackTable::Recognize(platform::Registers call
   if (!unwound || unwound->in_signal_handler) return std::nullopt;
   depth_ = unwound->depth;
   const std::span script(frames_.data(), script_ != nullptr ? script_->Walk(frames_) : 0);
-  const auto known = by_addresses_.find(KeyOf(LastCalls(), script, 0));
+  const auto known = by_addresses_.find(KeyOf(unwound->hash, script, 0));
   if (known == by_addresses_.end() || TraitsOf(known->second).IsInImport()) return std::nullopt;
   imports.is_under_way = false;
   return Remember(known->second);

@@ -93,7 +93,8 @@ class StackTable {
   using Walk = absl::FunctionRef<std::span<ScriptFrames::Frame>()>;
 
   // Of the last native calls, and the script's frames that `walk` gives.
-  recording::StackId Intern(std::string_view scopes, Notice notice, Use use, Walk walk);
+  recording::StackId Intern(uint64_t native_hash, std::string_view scopes, Notice notice, Use use,
+                            Walk walk);
   bool BorrowsScript();
   recording::StackId Remember(recording::StackId stack);
   std::optional<Maker> MakerOf(const platform::Module& module, const std::string& path) const;

@@ -76,28 +76,20 @@ void DeviceLedger::EndIfUnused(Allocation& allocation) {
 }
 
 Block DeviceLedger::BlockOf(Range addresses, StackId stack, int device, Allocator allocator) {
-  Block block{.address = addresses.begin,
-              .size = addresses.size(),
-              .stack = stack,
-              .memory = device == recording::kHost ? Memory::kPinned : Memory::kDevice,
-              .allocator = allocator};
-  block.device = static_cast<int8_t>(device);
-  block.resident.own = block.size;
+  Block block{
+      .address = addresses.begin, .size = addresses.size(), .stack = stack, .allocator = allocator};
+  block.PutOn(device);
   return block;
 }
 
-Block& DeviceLedger::AddBlock(Block block, Pool pool) {
-  Block& added = core_.Add(std::move(block));
-  if (!added.IsOnDevice()) return added;
-  added.piece = meter_.PiecesOf(added.device)
-                    .Add({.address = added.address,
-                          .size = added.size,
-                          .born = added.born,
-                          .block = added.id,
-                          .stack = added.stack,
-                          .device = added.device,
-                          .pool = pool});
-  return added;
+recording::PieceRecord DeviceLedger::PieceOf(const Block& block, Pool pool) {
+  return {.address = block.address,
+          .size = block.size,
+          .born = block.born,
+          .block = block.id,
+          .stack = block.stack,
+          .device = block.device,
+          .pool = pool};
 }
 
 void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocation) {
@@ -125,8 +117,11 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
                        request.kind == DeviceKind::kGraph;
     core_.ClearWay(addresses, false);
     core_.Tick();
-    span.block = AddBlock(std::move(block), Pool::kNone).id;
-    if (request.kind == DeviceKind::kVirtual) graphs_.OnMappedAgain(*core_.blocks.Find(span.block));
+    Block& added = core_.Add(std::move(block));
+    span.block = added.id;
+    if (added.IsOnDevice())
+      added.piece = meter_.PiecesOf(added.device).Add(PieceOf(added, Pool::kNone));
+    if (request.kind == DeviceKind::kVirtual) graphs_.OnMappedAgain(added);
   }
   spans_[addresses.end] = std::move(span);
   if (owner == Owner::kTorchPool) SetMapped(addresses, true);

@@ -63,6 +63,16 @@ class DeviceLedger {
   void OnTorchTotals(int device, uint64_t allocated, uint64_t reserved);
   void OnUsedByBackward(const Block& block);
 
+  // What the figures and the piece log know of a tensor, whether or not it has a block.
+  struct Entries {
+    DeviceSiteRecord* site = nullptr;
+    uint32_t piece = 0;
+  };
+  Entries AddEntries(const recording::PieceRecord& tensor);
+  void RemoveEntries(Range addresses, Entries entries);
+  // The pool, if a new tensor at those addresses needs nothing but its entries and its block.
+  std::optional<Pool> PlainPoolAt(Range addresses);
+
   // Torch's pinned cache tells nobody of its tensors. One shows when it takes part in a copy, and
   // has gone back when its storage object, a small block of the host's, is freed.
   void OnPinnedTensor(uint64_t address, uint64_t storage, bool is_destination);
@@ -111,7 +121,7 @@ class DeviceLedger {
   void RemoveSpan(uint64_t key);
   void SetPinned(Range addresses, bool pinned);
   static Block BlockOf(Range addresses, StackId stack, int device, Allocator allocator);
-  Block& AddBlock(Block block, Pool pool);
+  static recording::PieceRecord PieceOf(const Block& block, Pool pool);
 
   void GiveToTorch(Allocation& segment);
   void BeginSegment(Span& span, Pool pool);

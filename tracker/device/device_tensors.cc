@@ -65,23 +65,54 @@ void DeviceLedger::OnTensor(Range addresses, int device, bool is_plugged) {
   Span* span = SpanAt(addresses.begin);
   // The asynchronous back end's tensors are the driver's allocations, and are known already.
   if (span != nullptr && span->allocation->owner == Owner::kTensor) return;
+  core_.routine.Enter(addresses);
   core_.ClearWay(addresses, false);
   if (span != nullptr) BeginSegment(*span, is_plugged ? Pool::kPluggable : Pool::kCache);
-  const uint64_t placed = Occupy(addresses, device, true);
-  Block& block = AddBlock(BlockOf(addresses, core_.CaptureStack(), device, Allocator::kTorch),
-                          span != nullptr ? span->pool : Pool::kNone);
-  block.device_site = &meter_.SiteOf(block.stack, device, Owner::kTensor,
-                                     placed > 0 ? DeviceKind::kPlain : DeviceKind::kUnplaced);
-  meter_.Charge(*block.device_site, static_cast<int64_t>(placed > 0 ? placed : block.size), 1);
-  if (placed == 0) {
-    partly_seen_.insert(device);
-    meter_.Count(device, DeviceKind::kUnplaced, static_cast<int64_t>(block.size), Owner::kTensor);
-  }
-  meter_.AfterRise(device, block.stack);
+  Block& block = core_.Add(BlockOf(addresses, core_.CaptureStack(), device, Allocator::kTorch));
+  const Entries entries = AddEntries(PieceOf(block, span != nullptr ? span->pool : Pool::kNone));
+  block.device_site = entries.site;
+  block.piece = entries.piece;
   graphs_.OnTensor(block);
 }
 
+std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses) {
+  const Span* span = SpanAt(addresses.begin);
+  if (span == nullptr || (span->pool != Pool::kCache && span->pool != Pool::kExpandable) ||
+      !partly_seen_.empty() || graphs_.open_captures() > 0 ||
+      !core_.blocks.HeapBlocksIn(addresses).empty()) {
+    return std::nullopt;
+  }
+  return span->pool;
+}
+
+DeviceLedger::Entries DeviceLedger::AddEntries(const recording::PieceRecord& tensor) {
+  const int device = tensor.device;
+  const uint64_t placed = Occupy(Range::Of(tensor.address, tensor.size), device, true);
+  const Entries entries{
+      .site = &meter_.SiteOf(tensor.stack, device, Owner::kTensor,
+                             placed > 0 ? DeviceKind::kPlain : DeviceKind::kUnplaced),
+      .piece = meter_.PiecesOf(device).Add(tensor)};
+  meter_.Charge(*entries.site, static_cast<int64_t>(placed > 0 ? placed : tensor.size), 1);
+  if (placed == 0) {
+    partly_seen_.insert(device);
+    meter_.Count(device, DeviceKind::kUnplaced, static_cast<int64_t>(tensor.size), Owner::kTensor);
+  }
+  meter_.AfterRise(device, tensor.stack);
+  return entries;
+}
+
+void DeviceLedger::RemoveEntries(Range addresses, Entries entries) {
+  const int device = entries.site->device;
+  if (entries.piece != 0) meter_.PiecesOf(device).End(entries.piece);
+  const bool is_placed = entries.site->kind != DeviceKind::kUnplaced;
+  const auto bytes =
+      static_cast<int64_t>(is_placed ? Occupy(addresses, device, false) : addresses.size());
+  meter_.Charge(*entries.site, -bytes, -1);
+  if (!is_placed) meter_.Count(device, DeviceKind::kUnplaced, -bytes, Owner::kTensor);
+}
+
 void DeviceLedger::OnTensorFreed(uint64_t address) {
+  core_.routine.Enter(Range::Of(address, 1));
   Block* block = core_.blocks.HeapBlockAt(address);
   if (block != nullptr && block->device_site != nullptr)
     core_.Release(*block, block->Whole(), Core::Exit::kSeen);
@@ -118,13 +149,11 @@ void DeviceLedger::OnUsedByBackward(const Block& block) {
 }
 
 void DeviceLedger::OnBlockRemoved(const Block& block) {
-  if (block.piece != 0) meter_.PiecesOf(block.device).End(block.piece);
-  if (block.device_site == nullptr) return;
-  const bool is_placed = block.device_site->kind != DeviceKind::kUnplaced;
-  const auto bytes = static_cast<int64_t>(
-      is_placed ? Occupy(block.AddressesOf(block.Whole()), block.device, false) : block.size);
-  meter_.Charge(*block.device_site, -bytes, -1);
-  if (!is_placed) meter_.Count(block.device, DeviceKind::kUnplaced, -bytes, Owner::kTensor);
+  if (block.device_site != nullptr) {
+    RemoveEntries(block.AddressesOf(block.Whole()), {block.device_site, block.piece});
+  } else if (block.piece != 0) {
+    meter_.PiecesOf(block.device).End(block.piece);
+  }
 }
 
 void DeviceLedger::OnPinnedTensor(uint64_t address, uint64_t storage, bool is_destination) {

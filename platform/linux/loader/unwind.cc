@@ -3,7 +3,6 @@
 #include <link.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -38,14 +37,6 @@ constexpr char kSavedAtOffset = 1;
 constexpr uint64_t kLargestFrame = 64 * kMiB;
 constexpr size_t kMostTracedWords = 65'536;  // A MiB.
 constexpr size_t kWordsOfEmptyTrace = 12;
-
-uint64_t Mix(uint64_t hash, uint64_t word) {
-  return (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
-}
-
-uint64_t KeyOf(uint64_t last_stack, const Registers& registers, size_t room) {
-  return Mix(Mix(last_stack, registers.sp), room);
-}
 
 // The part of this thread's stack that is known to be readable.
 thread_local Range readable_stack;
@@ -111,7 +102,6 @@ bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) 
   trace.start = registers;
   trace.uses_start_fp = false;
   trace.words.clear();
-  trace.hash = 0;
   trace.loaded = {UINT64_MAX, 0};
   Result& result = trace.result = {};
   const auto note = [&](uint64_t address, uint64_t value) {
@@ -132,7 +122,7 @@ bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) 
     const Rule& rule = **guess;
     if (!rule.ours) {
       out[result.depth++] = registers.pc;
-      trace.hash = Mix(trace.hash, registers.pc);
+      result.hash = Mix(result.hash, registers.pc);
       is_repeatable = is_repeatable && !trace.words.empty();
       if (is_repeatable) trace.words.back().is_output = true;
     }
@@ -175,7 +165,7 @@ std::optional<Unwinder::Result> Unwinder::Recall(Registers registers, std::span<
     if (word_at(start.sp + word.offset) != word.value) return std::nullopt;
     if (word.is_output) out[depth++] = processor::PlainAddress(word.value);
   }
-  last_hash_ = trace.hash;
+  last_hash_ = trace.result.hash;
   Result result = trace.result;
   result.rest.fp = trace.fp_saved_at != 0 ? word_at(trace.fp_saved_at) : registers.fp;
   return result;
@@ -189,7 +179,7 @@ Unwinder::Result Unwinder::Unwind(Registers registers, std::span<uint64_t> out) 
   const size_t room = trace.words.capacity();
   if (!Walk(registers, out, trace)) trace.words.clear();
   traced_words_ += trace.words.capacity() - room + (is_new ? kWordsOfEmptyTrace : 0);
-  last_hash_ = trace.hash;
+  last_hash_ = trace.result.hash;
   return trace.result;
 }
 
