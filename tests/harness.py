@@ -72,9 +72,9 @@ def marked_lines(source, marker="# culprit"):
     return {number for number, text in enumerate(source.read_text().splitlines(), 1) if text.endswith(marker)}
 
 
-def compile_program(source, folder, *flags):
+def compile_program(source, folder, *flags, compiler=None):
     program = folder / source.stem
-    compiler = "cc" if source.suffix == ".c" else "c++"
+    compiler = compiler or ("cc" if source.suffix == ".c" else "c++")
     subprocess.run([compiler, "-O1", "-g", "-pthread", source, "-ldl", *flags, "-o", program], check=True)
     return program
 

@@ -4,12 +4,14 @@ import ctypes.util
 import fnmatch
 import os
 import re
+import shutil
 import signal
 import subprocess
 
 import pytest
 from harness import CHECKOUT, MIB, compile_program, detected, execute, gaps, read_report, started
 from marked import PROGRAMS, SharedRun, assert_marked, scenarios
+from tiers import slow_except
 
 NUMPY = PROGRAMS / "numpy_copies.py"
 TORCH = PROGRAMS / "torch_copies.py"
@@ -43,8 +45,14 @@ def test_native(whoholds, native, name):
     assert_marked(detected(whoholds.watch(native, name)), NATIVE, name)
 
 
-def test_inlined_frames_are_named(whoholds, native):
-    (finding,) = whoholds.watch(native, "inlined")["findings"]
+@pytest.mark.parametrize("build", slow_except(["c++", "c++ -flto", "clang++-19"], "c++"))
+def test_inlined_frames_are_named(whoholds, tmp_path, build):
+    compiler, *flags = build.split()
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    program = compile_program(NATIVE, tmp_path, "-O2", *flags, compiler=compiler)
+    (finding,) = whoholds.watch(program, "inlined")["findings"]
+    assert_marked([finding], NATIVE, "inlined")
     own = [frame for frame in finding["sites"][0]["stack"] if frame["user"]]
     assert [frame["inlined"] for frame in own[:2]] == [True, False]
     assert "Run_inlined" in own[1]["function"]

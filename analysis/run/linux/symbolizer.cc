@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -56,19 +57,26 @@ std::string SourcePath(Dwarf_Die& unit, const char* file) {
   return (std::filesystem::path(folder != nullptr ? folder : "") / file).lexically_normal();
 }
 
+// The child of `parent` whose code holds the address. Clang puts functions inside their namespaces,
+// which have no addresses of their own.
+std::optional<Dwarf_Die> ScopeIn(Dwarf_Die parent, Dwarf_Addr address) {
+  Dwarf_Die scope;
+  for (int status = dwarf_child(&parent, &scope); status == 0;
+       status = dwarf_siblingof(&scope, &scope)) {
+    if (dwarf_haspc(&scope, address) > 0) return scope;
+    if (dwarf_tag(&scope) != DW_TAG_namespace) continue;
+    if (const std::optional<Dwarf_Die> inner = ScopeIn(scope, address)) return inner;
+  }
+  return std::nullopt;
+}
+
 // The inlined calls that an address is in, innermost first. This enters only scopes that hold the
 // address, while dwarf_getscopes and dwarf_getscopes_die each search the whole unit.
 std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
   std::vector<Dwarf_Die> calls;
-  Dwarf_Die scope;
-  for (int status = dwarf_child(&unit, &scope); status == 0;) {
-    if (dwarf_haspc(&scope, address) <= 0) {
-      status = dwarf_siblingof(&scope, &scope);
-      continue;
-    }
-    if (dwarf_tag(&scope) == DW_TAG_subprogram) calls.clear();
-    if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) calls.push_back(scope);
-    status = dwarf_child(&scope, &scope);
+  for (auto scope = ScopeIn(unit, address); scope; scope = ScopeIn(*scope, address)) {
+    if (dwarf_tag(&*scope) == DW_TAG_subprogram) calls.clear();
+    if (dwarf_tag(&*scope) == DW_TAG_inlined_subroutine) calls.push_back(*scope);
   }
   std::ranges::reverse(calls);
   return calls;
