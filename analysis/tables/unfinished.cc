@@ -103,7 +103,7 @@ std::vector<Unfinished> ListUnfinished(Run& run, const Trees& trees,
   for (size_t i = 0; i < run.images().size(); ++i) {
     const Recording& image = *run.images()[i];
     if (image.header.ending != recording::Ending::kUnknown ||
-        image.header.stop_cause != recording::StopCause::kNone) {
+        image.header.stop_cause != recording::StopCause::kNone || run.IsAsker(image)) {
       continue;
     }
     Unfinished each{.pid = image.header.pid,

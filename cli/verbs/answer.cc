@@ -155,9 +155,11 @@ absl::Status CheckReportOptions(const Question& question) {
 
 // Blocks outside the scope that was asked about have no bytes, and the asker knows that scope's
 // name.
-void FitToScope(const Question& question, std::vector<analysis::Finding>& findings) {
-  std::erase_if(findings, [](const analysis::Finding& each) { return each.bytes == 0; });
-  for (analysis::Finding& finding : findings) {
+void FitToScope(const Question& question, analysis::Report& report) {
+  std::erase_if(report.scopes,
+                [&](const analysis::ScopeUse& use) { return use.name == question.Text("scope"); });
+  std::erase_if(report.findings, [](const analysis::Finding& each) { return each.bytes == 0; });
+  for (analysis::Finding& finding : report.findings) {
     if (finding.facts.scope == question.Text("scope")) finding.facts.scope.clear();
   }
 }
@@ -185,7 +187,7 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   const bool findings_only = question.values.contains("findings-only");
   analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
                                           : analysis::Analyze(recorded, *min_finding);
-  FitToScope(question, report.findings);
+  FitToScope(question, report);
   if (question.values.contains("now")) std::erase_if(report.findings, IsOver);
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();

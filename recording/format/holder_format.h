@@ -83,6 +83,7 @@ enum Fate : uint8_t {
   kCollected = 4,
   kFromFile = 8,
   kMapping = 16,
+  kFromBeforeWatch = 32,
 };
 
 // A block in a snapshot. `died` and `fate` are updated in place.

@@ -109,6 +109,13 @@ def test_names_both_holders_of_a_checkpoint_that_was_doubled_before(whoholds, py
     assert report["processes"][0]["ending"] == "stopped"
 
 
+def test_a_copy_from_before_was_there_at_every_reading(whoholds, python):
+    code = "import os; a = os.urandom(32 << 20); b = bytearray(a); print('ready', flush=True); input(); print('fine')"
+    with running(python, "-c", code) as host:
+        (finding,) = attach_once(whoholds, host)["findings"]
+    assert finding["saves"] == pytest.approx(32 * MIB, rel=0.02)
+
+
 @pytest.mark.slow
 def test_fifty_rounds_leave_it_working(whoholds, python):
     with running(python, SCRIPT, "work") as host:

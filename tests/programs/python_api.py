@@ -74,6 +74,9 @@ def scenario_nested_watches():
             fourth = third.copy()
     assert kinds(inner.findings) == [("second_copy", 4)]
     assert kinds(outer.findings) == [("second_copy", 32)]
+    assert inner.report["unfinished"] == [], inner
+    # Under the launcher, the outer watch is a scope too.
+    assert inner.report["scopes"] == [] or "LAUNCHED" in os.environ, inner
     del second, fourth
 
 

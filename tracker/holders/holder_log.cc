@@ -88,6 +88,7 @@ void HolderLog::TakeSnapshot(const SnapshotRequest& request, WalkObjects walk) {
 HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
   uint8_t fate = block.IsMapping() ? recording::kMapping : 0;
   if (block.file != nullptr || !block.links().origins.empty()) fate |= recording::kFromFile;
+  if (block.allocator == Allocator::kAdopted) fate |= recording::kFromBeforeWatch;
   return {.id = block.id,
           .size = block.size,
           .resident = ResidentBytes(context_.reader, block),

@@ -184,12 +184,15 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
                        record.group.bytes < seen.first + bytes - policy::kEdgeOfGrowth.Of(bytes));
     if (record.group.time > end && seen.owner.bytes > 0) continue;
     const std::vector<std::string> steps = absl::StrSplit(texts[0], " -> ");
+    const uint64_t added = SaturatingSub(record.group.bytes, seen.first);
+    const double share_added =
+        static_cast<double>(added) / static_cast<double>(std::max<uint64_t>(record.group.bytes, 1));
     seen.owner = {
         .path = absl::StrJoin(FoldRepeats(steps), " -> "),
         .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
         .is_rightful = !seen.was_early,
-        .count = record.group.objects,
-        .bytes = std::max(seen.owner.bytes, SaturatingSub(record.group.bytes, seen.first)),
+        .count = static_cast<uint64_t>(share_added * static_cast<double>(record.group.objects)),
+        .bytes = std::max(seen.owner.bytes, added),
         .container = record.group.lines.container};
   }
   std::vector<Owner> owners;

@@ -126,6 +126,8 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const
   std::map<recording::BlockId, bool> next_verdicts;
   std::map<recording::BlockId, ProgramTime> first_verdicts;
   const auto& heaps = run.HeapsOf(image);
+  const auto first = std::ranges::find_if(
+      heaps, [](const Heap& heap) { return heap.record().moment != Moment::kCollection; });
   for (auto heap = heaps.rbegin(); heap != heaps.rend(); ++heap) {
     if (heap->record().moment == Moment::kCollection) continue;
     std::vector<Suspect> all = judge(image, *heap);
@@ -157,7 +159,10 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const
       next_verdicts[block.id] = !heap->IsAlive(block.node);
     for (const Suspect& suspect : all) {
       next_verdicts[suspect.block->id] = true;
-      first_verdicts[suspect.block->id] = heap->record().time;
+      // All that is known of its earlier life is what the first snapshot shows.
+      const bool was_always = &*heap == std::to_address(first) &&
+                              (suspect.block->fate & recording::kFromBeforeWatch) != 0;
+      first_verdicts[suspect.block->id] = was_always ? suspect.block->born : heap->record().time;
     }
     if (!lasting.empty())
       std::ranges::move(GroupSuspects(run, image, *heap, lasting), std::back_inserter(groups));

@@ -75,6 +75,7 @@ def test_the_magics(notebook, options):
     assert "resident now; 2 findings" in now
     assert "global Out -> [2] -> .weights" in now
     assert "kept by a failed cell's traceback" in now
+    assert "nothing at the peak" not in now
     assert "copy      cell 10, line 3  b = a.copy()" in cell
     assert cell.endswith("42")
     assert failed.endswith("ZeroDivisionError: division by zero")

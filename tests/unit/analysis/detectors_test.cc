@@ -8,6 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "analysis/detect.h"
+#include "analysis/detectors/growth/owners.h"
 #include "analysis/merge.h"
 #include "analysis/tables/scopes.h"
 #include "recording/format/api_format.h"
@@ -123,6 +124,24 @@ TEST(DetectorsTest, ABacklogExplainsThePagesThatItLeaves) {
     ASSERT_EQ(findings.size(), 1) << DetailsOf(findings);
     EXPECT_EQ(findings[0].cause, is_a_finding ? Cause::kGrowingContainer : Cause::kFreedInHeap);
   }
+}
+
+TEST(DetectorsTest, GrowthCountsOnlyTheObjectsThatWereAdded) {
+  RunBuilder builder;
+  ProcessBuilder& process = builder.AddProcess();
+  for (const uint64_t quarters : {1, 4}) {
+    process.Add(recording::CountedGroupRecord{{.time = MachineTime(kEnd / 4 * quarters),
+                                               .objects = 1000 * quarters,
+                                               .bytes = kLarge * quarters}},
+                "global log -> list");
+  }
+  const std::vector<Recording> recordings = builder.Recordings();
+  analysis::Run run(recordings);
+  const std::vector<Owner> owners =
+      OwnersOfObjects(run, recordings[0], {ProgramTime(kEnd / 2), ProgramTime(kEnd)}, 3 * kLarge);
+  ASSERT_EQ(owners.size(), 1);
+  EXPECT_EQ(owners[0].bytes, 3 * kLarge);
+  EXPECT_EQ(owners[0].count, 3000);
 }
 
 TEST(DetectorsTest, FreedPagesInManyThreadsArenasHaveTheirOwnCure) {
