@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 
+from pairs import Ratio
+
 # Ten Python frames deep, among 500 live tensors. Thread time, at its best over many short rounds.
 PROGRAM = """
 import time, torch
@@ -36,13 +38,19 @@ def measure(prefix: list[str], record: bool = False) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--whoholds", default="whoholds")
+    parser.add_argument("--rounds", type=int, default=8)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        alone = measure([])
-        watched = measure([options.whoholds, "run", "-q", "-o", folder, "--"])
-    print(f"{'alone':34}{alone:6.2f} us")
-    for name, cost in {"whoholds": watched, "torch's history, Python stacks": measure([], True)}.items():
-        print(f"{name:34}{cost:6.2f} us  {cost / alone:.2f}x  {cost - alone:+.2f} us")
+    alone, watched, recorded = [], [], []
+    for _ in range(options.rounds):
+        alone.append(measure([]))
+        with tempfile.TemporaryDirectory() as folder:
+            watched.append(measure([options.whoholds, "run", "-q", "-o", folder, "--"]))
+        recorded.append(measure([], True))
+    print(f"{'alone':34}{Ratio.of(alone)} us")
+    for name, costs in {"whoholds": watched, "torch's history, Python stacks": recorded}.items():
+        pairs = list(zip(costs, alone, strict=True))
+        ratio, added = Ratio.of([cost / own for cost, own in pairs]), Ratio.of([cost - own for cost, own in pairs])
+        print(f"{name:34}{ratio} times as long, {added} us more")
 
 
 if __name__ == "__main__":

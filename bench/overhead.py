@@ -26,6 +26,9 @@ class Program(NamedTuple):
     source: Path
     limits: dict[str, float]  # Of the wall time.
     packages: str | None = None
+    # Threads that are woken together often start on one core. So with turns, a program that keeps every core busy
+    # differs from itself by over 10%.
+    takes_turns: bool = True
 
 
 PROGRAMS = {
@@ -34,7 +37,7 @@ PROGRAMS = {
     "workers": Program(WORKLOADS / "workers.py", {STEADY: 1.03, BOTH: 1.05}),
     "small_ops": Program(WORKLOADS / "small_ops.py", {BOTH: 1.05}),
     "load": Program(WORKLOADS / "load.py", {BOTH: 1.10}),
-    "malloc_storm": Program(WORKLOADS / "malloc_storm.c", {BOTH: 1.20}),
+    "malloc_storm": Program(WORKLOADS / "malloc_storm.c", {BOTH: 1.20}, takes_turns=False),
     "trainer": Program(REAL / "healthy/healthy_trainer.py", {WHOLE: 1.10}, "everyday"),
     "generation": Program(REAL / "healthy/healthy_generate.py", {WHOLE: 1.10}, "everyday"),
     "pandas": Program(REAL / "healthy/healthy_pandas_etl.py", {WHOLE: 1.10}, "everyday"),
@@ -84,10 +87,11 @@ def compare(name: str, program: list[str], clock: str, options: argparse.Namespa
     variables = {**os.environ, **variables_for(options, PROGRAMS[name].packages)}
     tools = commands(options, program)
     plain = tools[UNWATCHED] if options.control else tools.pop(UNWATCHED)
+    turn = options.turn if options.turn and PROGRAMS[name].takes_turns else TIMEOUT_S
     results = {}
     for tool, command in tools.items():
         count = options.rounds if tool in (OURS, UNWATCHED) else 1
-        runs = [run_pair(plain, command, variables, clock, (-1) ** i, options.turn or TIMEOUT_S) for i in range(count)]
+        runs = [run_pair(plain, command, variables, clock, (-1) ** i, turn) for i in range(count)]
         pairs = [run for run in runs if run is not None]
         if len(pairs) < count:
             print(f"{name:13}{tool:10} failed, or took over {TIMEOUT_S} s", flush=True)
@@ -121,7 +125,7 @@ def main() -> int:
     missed = []
     with tempfile.TemporaryDirectory() as folder:
         clock = compiled(BENCH / "own_clock.c", Path(folder), "-shared", "-fPIC")
-        for name, (source, _, _) in PROGRAMS.items():
+        for name, (source, *_) in PROGRAMS.items():
             if re.search(options.only, name):
                 program = [compiled(source, Path(folder))] if source.suffix == ".c" else [options.python, str(source)]
                 missed += misses(name, compare(name, program, clock, options))

@@ -47,9 +47,8 @@ constinit AdoptionFrames frames;
 
 template <typename Report>
 void ReportAs(Tracker& tracker, const StandIn& frame, Report report) {
-  tracker.BeforeEvent({});
   stand_in = &frame;
-  report();
+  tracker.Adopt(report);
   stand_in = nullptr;
 }
 

@@ -269,7 +269,7 @@ def routine_tensors_that_stay(machine, allocator):
     for marker, mib, holder in (("# the last", 2, "local last"), ("# begins to stay", 32, "local kept")):
         (row,) = [row for row in tensors if line_of(ACCOUNT, marker) in lines(row)]
         assert row["bytes"] == mib * MIB and holder in row["holders"][0], row
-    assert sum(process["blocks_seen"] for process in report["processes"]) > 4064
+    assert sum(process["blocks_seen"] for process in report["processes"]) > 24_064
 
 
 @check()

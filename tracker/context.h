@@ -52,6 +52,7 @@ struct Context {
 
   bool can_compare = true;  // False under --verify off, or if the system forbids safe reads.
   int scopes_counting_brief_copies = 0;  // While there is one, every copy has lasted.
+  bool is_adopting = false;  // The blocks that are being added were there before the watch.
   uint64_t program_started = platform::TimeOfDay();
   // The kernel's mark, if it was set before a late watch began, or by our own work.
   uint64_t foreign_high_water = 0;

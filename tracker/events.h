@@ -64,6 +64,8 @@ class Tracker {
   int Open();
   // For an event that may need nothing more.
   Routine& Shortcuts(platform::Registers caller);
+  // An event whose new blocks were there before the watch began.
+  void Adopt(absl::FunctionRef<void()> event);
   // Where the host called from, for the events that follow. Those of a loop's every step leave the
   // blocks that are only noted as they are: see ObserveRoutine.
   enum class Needs : uint8_t { kAllBlocks, kOwnBlocks };

@@ -55,6 +55,13 @@ void Tracker::BeforeEvent(platform::Registers caller, Needs needs) {
   core_->routine.EnterLasting();
 }
 
+void Tracker::Adopt(absl::FunctionRef<void()> event) {
+  BeforeEvent({});
+  core_->context.is_adopting = true;
+  event();
+  core_->context.is_adopting = false;
+}
+
 void Tracker::AfterEvent() {
   if (core_->context.scratch.IsInUse()) core_->context.scratch.End();
   core_->routine.TakeStack();

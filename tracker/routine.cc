@@ -31,7 +31,7 @@ bool Routine::AllocateOnDevice(Range addresses, int device) {
   const std::optional<ProgramTime> now = core_.logs->devices ? Admit(addresses) : std::nullopt;
   if (!now) return false;
   DeviceLedger& ledger = core_.logs->devices->ledger();
-  const std::optional<recording::Pool> pool = ledger.PlainPoolAt(addresses);
+  const std::optional<recording::Pool> pool = ledger.PlainPoolAt(addresses, device);
   if (!pool) return false;
   Noted& tensor = Note(addresses, Allocator::kTorch, *now);
   core_.logs->account.OnLine(tensor.stack);

@@ -4,8 +4,8 @@
 // before, and never held enough for a finding. Its next blocks are only noted in a short list, and
 // most are freed there. One is entered in the tracker's tables, with the stack, id and time of its
 // birth, before anybody looks at it, and at the first full event after it has lasted. So all that
-// is lost is a copy into such a block. A stack whose copies last, or lead to ones that do, is not
-// routine. A tensor on a GPU is in that GPU's figures and its piece log all the while.
+// is lost is a copy into such a block on the host. A stack whose copies last, or lead to ones that
+// do, is not routine. A tensor on a GPU is in that GPU's figures and its piece log all the while.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,9 @@ class Routine {
  public:
   explicit Routine(Core& core);
 
-  // The shortcuts. Each returns false if the tracker must hear of the event.
+  // The shortcuts. Each returns false if the tracker must hear of the event. No new seccomp filter
+  // is looked for before them, so they ask the system only for the time, the thread's id and
+  // memory.
   bool Allocate(Range addresses, Allocator allocator);
   bool AllocateOnDevice(Range addresses, int device);
   bool Free(uint64_t address);
@@ -33,7 +35,7 @@ class Routine {
 
   // The rest is for the tracker.
 
-  // What a failed Allocate has found out in this event.
+  // What a failed shortcut has found out in this event.
   std::optional<StackId> TakeStack() { return std::exchange(stack_, std::nullopt); }
   // Zero unless a noted block starts there.
   uint64_t SizeAt(uint64_t address);

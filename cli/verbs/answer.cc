@@ -155,11 +155,9 @@ absl::Status CheckReportOptions(const Question& question) {
 
 // Blocks outside the scope that was asked about have no bytes, and the asker knows that scope's
 // name.
-void FitToScope(const Question& question, analysis::Report& report) {
-  std::erase_if(report.scopes,
-                [&](const analysis::ScopeUse& use) { return use.name == question.Text("scope"); });
-  std::erase_if(report.findings, [](const analysis::Finding& each) { return each.bytes == 0; });
-  for (analysis::Finding& finding : report.findings) {
+void FitToScope(const Question& question, std::vector<analysis::Finding>& findings) {
+  std::erase_if(findings, [](const analysis::Finding& each) { return each.bytes == 0; });
+  for (analysis::Finding& finding : findings) {
     if (finding.facts.scope == question.Text("scope")) finding.facts.scope.clear();
   }
 }
@@ -187,7 +185,7 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   const bool findings_only = question.values.contains("findings-only");
   analysis::Report report = findings_only ? analysis::AnalyzeFindings(recorded, *min_finding)
                                           : analysis::Analyze(recorded, *min_finding);
-  FitToScope(question, report);
+  FitToScope(question, report.findings);
   if (question.values.contains("now")) std::erase_if(report.findings, IsOver);
   const absl::StatusOr<uint64_t> suppressed = Suppress(question, report);
   if (!suppressed.ok()) return suppressed.status();
@@ -211,6 +209,9 @@ absl::StatusOr<Answer> AnswerReport(const Question& question, std::vector<Record
   if (written.ok() && recorded.with_source() && !question.values.contains("output"))
     written = WriteKeptLines(folder, recorded.sources().LinesToKeep());
   if (!written.ok()) return absl::UnavailableError(written.message());
+  // The whole summary is about that scope, whose name may be one that `watch()` made up.
+  std::erase_if(report.scopes,
+                [&](const analysis::ScopeUse& use) { return use.name == question.Text("scope"); });
   answer.text = report::RenderSummary(report, *suppressed, (folder / kHtmlReportName).string());
   return answer;
 }

@@ -188,7 +188,7 @@ def many_steps():
 def steps_that_begin_to_stay():
     """Each line is harmless for long enough to become routine."""
     kept = []
-    for step in range(-2000, 32):
+    for step in range(-12_000, 32):
         last = rows(2, MIB)  # the last
         kept.append(rows(1, MIB))  # begins to stay
         if step < 0:

@@ -76,7 +76,7 @@ def scenario_nested_watches():
     assert kinds(outer.findings) == [("second_copy", 32)]
     assert inner.report["unfinished"] == [], inner
     # Under the launcher, the outer watch is a scope too.
-    assert inner.report["scopes"] == [] or "LAUNCHED" in os.environ, inner
+    assert "by scope" not in str(inner) or "LAUNCHED" in os.environ, inner
     del second, fourth
 
 

@@ -134,6 +134,7 @@ struct Block {
     bool followed = false;
     bool scheduled = false;  // The snapshot schedule counts its size.
     bool used_by_backward = false;
+    bool is_from_before_watch = false;
   };
   mutable Holding holding;
 

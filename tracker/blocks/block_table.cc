@@ -12,9 +12,8 @@ Block& BlockTable::Add(Block block) {
   if (block.id == BlockId{}) {
     block.id = NewId();
     // One from before the watch was there at every reading of memory. No two are born at once.
-    block.born = block.allocator == Allocator::kAdopted
-                     ? context_.opened + static_cast<Nanoseconds>(block.id)
-                     : context_.clock.Recent();
+    block.born = context_.is_adopting ? context_.opened + static_cast<Nanoseconds>(block.id)
+                                      : context_.clock.Recent();
   }
   const BlockId id = block.id;
   Block& added =

@@ -70,8 +70,9 @@ class DeviceLedger {
   };
   Entries AddEntries(const recording::PieceRecord& tensor);
   void RemoveEntries(Range addresses, Entries entries);
-  // The pool, if a new tensor at those addresses needs nothing but its entries and its block.
-  std::optional<Pool> PlainPoolAt(Range addresses);
+  // The pool, if a new tensor at those addresses needs nothing but its entries, and those need no
+  // system call.
+  std::optional<Pool> PlainPoolAt(Range addresses, int device);
 
   // Torch's pinned cache tells nobody of its tensors. One shows when it takes part in a copy, and
   // has gone back when its storage object, a small block of the host's, is freed.

@@ -28,14 +28,12 @@ DeviceSample Join(const DeviceSample& first, const DeviceSample& second) {
 
 DeviceMeter::DeviceMeter(Core& core) : core_(core), context_(core.context) {}
 
-DeviceMeter::State& DeviceMeter::StateOf(int device) {
-  const size_t index = device < 0 ? 0 : size_t{1} + std::min(device, kMostDevices);
+DeviceMeter::State& DeviceMeter::AddState(int device) {
+  const size_t index = IndexOf(device);
   if (index >= devices_.size()) devices_.resize(index + 1);
-  if (devices_[index] == nullptr) {
-    devices_[index] = std::make_unique<State>(State{
-        context_.writer.Append(DeviceRecord{.device = device, .sample_interval = kFirstInterval}),
-        PieceLog(context_), CourseLog(context_, core_.stacks, recording::GpuNumberOf(device))});
-  }
+  devices_[index] = std::make_unique<State>(State{
+      context_.writer.Append(DeviceRecord{.device = device, .sample_interval = kFirstInterval}),
+      PieceLog(context_), CourseLog(context_, core_.stacks, recording::GpuNumberOf(device))});
   return *devices_[index];
 }
 
@@ -127,9 +125,17 @@ void DeviceMeter::AfterRise(int device, StackId stack) {
       .time = now, .resident = record.now.total - record.now.Cached(), .stack = stack};
   recording::AddSample<recording::HighSample>(sample, state.highs->samples, state.highs->count,
                                               state.highs->interval);
-  if (record.now.in_tensors >= state.tensors_for_point ||
-      state.course.allocated() >= state.work_for_point)
-    AddToCourse(state);
+  if (IsPointDue(state, 0)) AddToCourse(state);
+}
+
+bool DeviceMeter::IsPointDue(const State& state, uint64_t more_bytes) {
+  return state.record->now.in_tensors + more_bytes >= state.tensors_for_point ||
+         state.course.allocated() + more_bytes >= state.work_for_point;
+}
+
+bool DeviceMeter::IsQuietFor(int device, uint64_t size) {
+  const State& state = StateOf(device);
+  return state.pieces.HasFreeSlot() && !IsPointDue(state, size);
 }
 
 void DeviceMeter::AddToCourse(State& state) {

@@ -1,6 +1,7 @@
 // Keeps each device's totals, peak and history, and what every stack holds of them.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -36,6 +37,8 @@ class DeviceMeter {
   // what a tensor frees is taken to stay there.
   void SetTorchReserved(int device, DeviceKind kind, uint64_t reserved);
   void ForgetUnseenCache(int device) { SetUnseenCache(StateOf(device), 0); }
+  // Whether one more tensor of that size needs no new record, and no point of the course.
+  bool IsQuietFor(int device, uint64_t size);
   // After the changes that belong to one event, if any was a rise.
   void AfterRise(int device, recording::StackId stack);
   // The recording is about to be read, or to end.
@@ -59,7 +62,15 @@ class DeviceMeter {
     uint64_t unseen_cache = 0;
   };
 
-  State& StateOf(int device);
+  static size_t IndexOf(int device) {
+    return device < 0 ? 0 : size_t{1} + std::min(device, kMostDevices);
+  }
+  State& StateOf(int device) {
+    const size_t index = IndexOf(device);
+    return index < devices_.size() && devices_[index] ? *devices_[index] : AddState(device);
+  }
+  State& AddState(int device);
+  static bool IsPointDue(const State& state, uint64_t more_bytes);
   void Add(recording::DeviceRecord& record, DeviceKind kind, int64_t change, bool is_torchs);
   void SetUnseenCache(State& state, uint64_t bytes);
   void AddToTimeline(recording::DeviceRecord& record);

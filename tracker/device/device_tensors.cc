@@ -75,10 +75,11 @@ void DeviceLedger::OnTensor(Range addresses, int device, bool is_plugged) {
   graphs_.OnTensor(block);
 }
 
-std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses) {
+std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses, int device) {
   const Span* span = SpanAt(addresses.begin);
   if (span == nullptr || (span->pool != Pool::kCache && span->pool != Pool::kExpandable) ||
       !partly_seen_.empty() || graphs_.open_captures() > 0 ||
+      !meter_.IsQuietFor(device, addresses.size()) ||
       !core_.blocks.HeapBlocksIn(addresses).empty()) {
     return std::nullopt;
   }

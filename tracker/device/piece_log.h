@@ -22,6 +22,7 @@ class PieceLog {
   // Returns its slot, which is never zero.
   uint32_t Add(const recording::PieceRecord& piece);
   void End(uint32_t slot);
+  bool HasFreeSlot() const { return !free_.empty(); }
 
   // These keep the present and the recent past, in place of what they kept before, and write down
   // what period that is.

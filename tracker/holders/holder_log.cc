@@ -88,7 +88,7 @@ void HolderLog::TakeSnapshot(const SnapshotRequest& request, WalkObjects walk) {
 HeldBlock HolderLog::Describe(const Block& block, uint32_t node) const {
   uint8_t fate = block.IsMapping() ? recording::kMapping : 0;
   if (block.file != nullptr || !block.links().origins.empty()) fate |= recording::kFromFile;
-  if (block.allocator == Allocator::kAdopted) fate |= recording::kFromBeforeWatch;
+  if (block.holding.is_from_before_watch) fate |= recording::kFromBeforeWatch;
   return {.id = block.id,
           .size = block.size,
           .resident = ResidentBytes(context_.reader, block),
@@ -188,7 +188,8 @@ void HolderLog::OnAdded(const Block& block) {
   if (block.pool || block.IsArena()) return;
   // Private mappings are native libraries' workspaces: mostly untouched, and held by no object.
   block.holding = {.followed = true,
-                   .scheduled = !block.IsMapping() || block.memory != Memory::kPrivate};
+                   .scheduled = !block.IsMapping() || block.memory != Memory::kPrivate,
+                   .is_from_before_watch = context_.is_adopting};
   schedule_.OnAdded(block.stack, ScheduledSize(block));
   if (block.size < 4 * context_.options.min_size) return;
   large_births_.emplace_hint(large_births_.end(), block.id, collection_.serial);

@@ -1,6 +1,7 @@
 #include "analysis/detectors/growth/owners.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "absl/strings/match.h"
@@ -96,6 +97,12 @@ bool IsOneOfSeveral(const Heap& heap, const GraphEdge& root, const Heap* at_slee
   return same == roots.end() || Dominators(*at_sleep).FreedByDropping(**same) == 0;
 }
 
+// How many of a group's objects take so many of its bytes.
+uint64_t ObjectsIn(uint64_t bytes, const recording::CountedGroupRecord& counted) {
+  const double share = static_cast<double>(bytes) / static_cast<double>(counted.group.bytes);
+  return static_cast<uint64_t>(std::round(share * static_cast<double>(counted.group.objects)));
+}
+
 }  // namespace
 
 std::optional<Owner> OwnerOfBlocks(Run& run, const Recording& image, recording::StackId stack,
@@ -185,15 +192,13 @@ std::vector<Owner> OwnersOfObjects(Run& run, const Recording& image, ProgramPeri
     if (record.group.time > end && seen.owner.bytes > 0) continue;
     const std::vector<std::string> steps = absl::StrSplit(texts[0], " -> ");
     const uint64_t added = SaturatingSub(record.group.bytes, seen.first);
-    const double share_added =
-        static_cast<double>(added) / static_cast<double>(std::max<uint64_t>(record.group.bytes, 1));
-    seen.owner = {
-        .path = absl::StrJoin(FoldRepeats(steps), " -> "),
-        .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
-        .is_rightful = !seen.was_early,
-        .count = static_cast<uint64_t>(share_added * static_cast<double>(record.group.objects)),
-        .bytes = std::max(seen.owner.bytes, added),
-        .container = record.group.lines.container};
+    const uint64_t count = added > seen.owner.bytes ? ObjectsIn(added, record) : seen.owner.count;
+    seen.owner = {.path = absl::StrJoin(FoldRepeats(steps), " -> "),
+                  .items = absl::StrJoin(texts.begin() + 1, texts.end(), ", "),
+                  .is_rightful = !seen.was_early,
+                  .count = count,
+                  .bytes = std::max(seen.owner.bytes, added),
+                  .container = record.group.lines.container};
   }
   std::vector<Owner> owners;
   for (auto& [path, seen] : by_path) {

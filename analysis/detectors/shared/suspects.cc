@@ -159,9 +159,10 @@ std::vector<Group> GroupsOf(Run& run, const Recording& image, Judge judge, const
       next_verdicts[block.id] = !heap->IsAlive(block.node);
     for (const Suspect& suspect : all) {
       next_verdicts[suspect.block->id] = true;
-      // All that is known of its earlier life is what the first snapshot shows.
-      const bool was_always = &*heap == std::to_address(first) &&
-                              (suspect.block->fate & recording::kFromBeforeWatch) != 0;
+      // A watch that begins late reads memory before its first snapshot.
+      const bool was_always = (suspect.block->fate & recording::kFromBeforeWatch) != 0 &&
+                              &*heap == std::to_address(first) &&
+                              heap->record().time < suspect.block->born + policy::kSecond;
       first_verdicts[suspect.block->id] = was_always ? suspect.block->born : heap->record().time;
     }
     if (!lasting.empty())
