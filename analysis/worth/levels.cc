@@ -140,7 +140,10 @@ Levels::Relief Levels::ReliefOf(std::span<const HeldSpan> spans) const {
   for (size_t i = 0; i < readings_.size(); ++i) {
     const Level& level = readings_[i];
     relief[i] = HeldAt(level, spans);
-    if (level.image == nullptr || readings_[top].image != level.image || relief[i] >= relief[top])
+    // A span has all its bytes until the last of its blocks goes, so one in a fall may have fewer.
+    const bool is_falling = i > 0 && level.live < readings_[i - 1].live;
+    if (level.image == nullptr || readings_[top].image != level.image || relief[i] > relief[top] ||
+        (relief[i] == relief[top] && !is_falling))
       top = i;
     // An allocator may keep what was freed, and that would not be there either. It has done so as
     // far as less is alive now, and as much is resident.

@@ -81,6 +81,11 @@ TEST_F(WorthTest, WhatTheAllocatorKeepsAfterwardsIsSavedToo) {
   EXPECT_EQ(Weighed({Held(300, 1, 1)}).findings.at(0).saving.bytes, 300 * kMiB);
 }
 
+TEST_F(WorthTest, ReadingsWhileItsBlocksGoOneByOneChangeNothing) {
+  SetLevels({100, 500, 500, 500, 500}, {100, 500, 400, 300, 200});
+  EXPECT_EQ(Weighed({Held(300, 1, 3)}).findings.at(0).saving.bytes, 300 * kMiB);
+}
+
 TEST_F(WorthTest, AConfirmedCopyStandsForASuspicionOfItsOriginal) {
   SetLevels({100, 500});
   Finding copy = Held(200, 1, 1);
