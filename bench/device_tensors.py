@@ -17,14 +17,14 @@ device = torch.device("cuda")
 if RECORD:
     torch.cuda.memory._record_memory_history(max_entries=100_000, stacks="python")
 live = [torch.empty(1000 + 100 * n, device=device) for n in range(500)]
-def run(depth):
-    if depth:
-        return run(depth - 1)
+def run():
     began = time.thread_time()
     for _ in range(2000):
         torch.empty(256, device=device)
     return (time.thread_time() - began) / 2000
-print(min(run(8) for _ in range(150)))
+for _ in range(8):  # Each is a function of its own, as in a real stack.
+    run = eval("lambda inner: lambda: inner()")(run)
+print(min(run() for _ in range(150)))
 """
 
 

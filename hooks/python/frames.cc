@@ -118,11 +118,9 @@ class PythonFrames final : public tracker::ScriptFrames {
       if (code == nullptr || TypeOf(AsUsual(code, layout)) != python->code_type) break;
       // The frame that the interpreter puts around __init__ has one str as its name and its file.
       if (layout.has_init_frames && FileOf(code, layout) == NameOf(code, layout)) continue;
-      const bool is_recursive = depth > 0 && out[depth - 1].code == code;
-      const uint64_t key = is_recursive ? out[depth - 1].code_key : KeyOf(code, layout);
       out[depth++] = {
           .code = code,
-          .code_key = key,
+          .code_key = KeyOf(code, layout),
           .position = static_cast<uint32_t>(PositionOf(frame, code, layout)),
           .entry = layout.frames_are_objects ||
                    (layout.frame_is_entry && Field<bool>(frame, *layout.frame_is_entry))};
