@@ -26,8 +26,7 @@ class Program(NamedTuple):
     source: Path
     limits: dict[str, float]  # Of the wall time.
     packages: str | None = None
-    # Threads that are woken together often start on one core. So with turns, a program that keeps every core busy
-    # differs from itself by over 10%.
+    # With turns, malloc_storm, which keeps two cores busy, differs from itself by over 10% on a 2-core machine.
     takes_turns: bool = True
 
 

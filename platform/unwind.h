@@ -1,7 +1,6 @@
 // Native stacks, in a few nanoseconds a frame and without the loader's lock.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -67,12 +66,6 @@ class Unwinder {
     std::vector<Word> words;
   };
 
-  static uint64_t Mix(uint64_t hash, uint64_t word) {
-    return (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15U;
-  }
-  static uint64_t KeyOf(uint64_t last_stack, const Registers& registers, size_t room) {
-    return Mix(Mix(last_stack, registers.sp), room);
-  }
   static Rule Decode(uint64_t pc);
   // False if the walk depended on more than it has put in `trace`.
   bool Walk(Registers registers, std::span<uint64_t> out, Trace& trace);

@@ -22,19 +22,19 @@ Routine::Routine(Core& core) : core_(core) { noted_.reserve(kMostNoted); }
 bool Routine::Allocate(Range addresses, Allocator allocator) {
   const std::optional<ProgramTime> now = Admit(addresses);
   if (!now) return false;
-  core_.logs->account.OnLine(Note(addresses, allocator, *now).stack);
+  Note(addresses, allocator, *now);
   core_.logs->meter.Added(addresses.size());
   return true;
 }
 
 bool Routine::AllocateOnDevice(Range addresses, int device) {
-  const std::optional<ProgramTime> now = core_.logs->devices ? Admit(addresses) : std::nullopt;
-  if (!now) return false;
+  if (!core_.logs->devices) return false;
   DeviceLedger& ledger = core_.logs->devices->ledger();
   const std::optional<recording::Pool> pool = ledger.PlainPoolAt(addresses, device);
   if (!pool) return false;
+  const std::optional<ProgramTime> now = Admit(addresses);
+  if (!now) return false;
   Noted& tensor = Note(addresses, Allocator::kTorch, *now);
-  core_.logs->account.OnLine(tensor.stack);
   tensor.on_device = ledger.AddEntries({.address = addresses.begin,
                                         .size = addresses.size(),
                                         .born = tensor.born,
@@ -169,6 +169,7 @@ std::optional<ProgramTime> Routine::Admit(Range addresses) {
 
 Routine::Noted& Routine::Note(Range addresses, Allocator allocator, ProgramTime now) {
   const StackId stack = *TakeStack();
+  core_.logs->account.OnLine(stack);
   SiteOf(stack).live += addresses.size();
   core_.filter.Add(addresses.begin);
   return noted_.emplace_back(

@@ -5,10 +5,12 @@
 #include "hooks/cuda/driver.h"
 #include "hooks/cuda/transfer.h"
 #include "hooks/plain_calls.h"
+#include "platform/mix.h"
 
 namespace whoholds::hooks::cuda {
 namespace {
 
+using platform::Mix;
 using tracker::GraphEffects;
 using tracker::GraphLog;
 
@@ -27,10 +29,6 @@ constinit DriverFunction get_fill{"cuGraphMemsetNodeGetParams"};
 constinit DriverFunction get_child{"cuGraphChildGraphNodeGetGraph"};
 constinit DriverFunction get_allocation{"cuGraphMemAllocNodeGetParams"};
 constinit DriverFunction get_freed{"cuGraphMemFreeNodeGetParams"};
-
-uint64_t Combine(uint64_t hash, uint64_t value) {
-  return (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15U;
-}
 
 class Describer {
  public:
@@ -85,7 +83,7 @@ class Describer {
                type == abi::kAllocationNode && get_allocation(node, &block) == 0) {
       Tell([&](GraphLog& graphs, GraphEffects& effects, Devices&) {
         effects.allocations.push_back(Range::Of(block.address, block.size));
-        graphs.OnNode(executable_, Combine(type, block.size));
+        graphs.OnNode(executable_, Mix(type, block.size));
       });
     } else if (uint64_t freed = 0; type == abi::kFreeNode && get_freed(node, &freed) == 0) {
       Tell([&](GraphLog&, GraphEffects& effects, Devices&) { effects.frees.push_back(freed); });
@@ -110,7 +108,7 @@ class Describer {
   void Write(absl::FunctionRef<Transfer(Devices&)> describe) const {
     Tell([&](GraphLog& graphs, GraphEffects& effects, Devices& devices) {
       const Transfer copy = describe(devices);
-      graphs.OnNode(executable_, Combine(abi::kCopyNode, copy.Bytes()));
+      graphs.OnNode(executable_, Mix(abi::kCopyNode, copy.Bytes()));
       for (const uint64_t address : {copy.to.address, copy.from.address}) {
         graphs.OnReference(executable_, address, always_runs_);
       }
@@ -141,19 +139,19 @@ class Describer {
                              *reinterpret_cast<const size_t*>(extra[3])};
     }
     uint64_t shape = kernel.function ^ kernel.kernel;
-    for (const uint32_t extent : kernel.grid_and_block) shape = Combine(shape, extent);
+    for (const uint32_t extent : kernel.grid_and_block) shape = Mix(shape, extent);
     Tell([&](GraphLog& graphs, GraphEffects&, Devices&) {
       for (const std::string_view parameter : std::span(parameters).first(count)) {
         uint64_t word = 0;
         // A lone int is most likely a size. Structures may hold padding, which is anything.
         if (parameter.size() == 4) {
           parameter.copy(reinterpret_cast<char*>(&word), 4);
-          shape = Combine(shape, word);
+          shape = Mix(shape, word);
         }
         for (size_t at = 0; at + 8 <= std::min(parameter.size(), kMostParameterBytes); at += 8) {
           std::memcpy(&word, &parameter[at], 8);
           graphs.OnReference(executable_, word, always_runs_ && parameter.size() == 8);
-          if (parameter.size() == 8 && word <= UINT32_MAX) shape = Combine(shape, word);
+          if (parameter.size() == 8 && word <= UINT32_MAX) shape = Mix(shape, word);
         }
       }
       graphs.OnNode(executable_, shape);

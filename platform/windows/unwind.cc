@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "platform/memory.h"
+#include "platform/mix.h"
 #include "platform/windows/exclusive.h"
 #include "platform/windows/module_table.h"
 

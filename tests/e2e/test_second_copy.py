@@ -4,7 +4,6 @@ import ctypes.util
 import fnmatch
 import os
 import re
-import shutil
 import signal
 import subprocess
 
@@ -16,11 +15,12 @@ from tiers import slow_except
 NUMPY = PROGRAMS / "numpy_copies.py"
 TORCH = PROGRAMS / "torch_copies.py"
 NATIVE = PROGRAMS / "native/native_copies.cpp"
+NATIVE_FLAGS = ["-O2", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=3"]
 
 
 @pytest.fixture(scope="module")
 def native(tmp_path_factory):
-    return compile_program(NATIVE, tmp_path_factory.mktemp("native"), "-O2", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=3")
+    return compile_program(NATIVE, tmp_path_factory.mktemp("native"), *NATIVE_FLAGS)
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +48,7 @@ def test_native(whoholds, native, name):
 @pytest.mark.parametrize("build", slow_except(["c++", "c++ -flto", "clang++-19"], "c++"))
 def test_inlined_frames_are_named(whoholds, tmp_path, build):
     compiler, *flags = build.split()
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
-    program = compile_program(NATIVE, tmp_path, "-O2", *flags, compiler=compiler)
+    program = compile_program(NATIVE, tmp_path, *NATIVE_FLAGS, *flags, compiler=compiler)
     (finding,) = whoholds.watch(program, "inlined")["findings"]
     assert_marked([finding], NATIVE, "inlined")
     own = [frame for frame in finding["sites"][0]["stack"] if frame["user"]]

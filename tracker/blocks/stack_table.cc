@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "platform/host_thread.h"
+#include "platform/mix.h"
 #include "recording/format/api_format.h"
 #include "recording/format/privacy_format.h"
 #include "recording/known_libraries.h"
@@ -33,8 +34,7 @@ uint64_t Hash(std::string_view bytes, uint64_t seed = 0) {
 
 uint64_t KeyOf(uint64_t native_hash, std::span<const ScriptFrames::Frame> script, uint64_t seed) {
   uint64_t hash = native_hash ^ seed;
-  for (const auto& frame : script)
-    hash = (std::rotl(hash, 23) ^ frame.code_key ^ frame.position) * 0x9e3779b97f4a7c15U;
+  for (const auto& frame : script) hash = platform::Mix(hash, frame.code_key ^ frame.position);
   return hash;
 }
 

@@ -9,6 +9,7 @@
 #include "platform/linux/loader/frame_index.h"
 #include "platform/linux/processor.h"
 #include "platform/memory.h"
+#include "platform/mix.h"
 #include "platform/modules.h"
 
 namespace whoholds::platform {
@@ -37,6 +38,10 @@ constexpr char kSavedAtOffset = 1;
 constexpr uint64_t kLargestFrame = 64 * kMiB;
 constexpr size_t kMostTracedWords = 65'536;  // A MiB.
 constexpr size_t kWordsOfEmptyTrace = 12;
+
+uint64_t KeyOf(uint64_t last_stack, const Registers& registers, size_t room) {
+  return Mix(Mix(last_stack, registers.sp), room);
+}
 
 // The part of this thread's stack that is known to be readable.
 thread_local Range readable_stack;
