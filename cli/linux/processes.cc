@@ -2,9 +2,12 @@
 
 #include <dirent.h>
 #include <linux/magic.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -92,6 +95,9 @@ pid_t NewestId() {
   return absl::SimpleAtoi(text.substr(text.rfind(' ') + 1), &id) ? id : 0;
 }
 
+// And not a further thread of one. Signal zero is only a question.
+bool IsProcess(pid_t id) { return syscall(SYS_tgkill, id, id, 0) == 0 || errno != ESRCH; }
+
 // Listing /proc takes longer than all the rest of a poll. Ids are given out in order, so in between
 // it is enough to try the new ones.
 class IdList {
@@ -108,9 +114,7 @@ class IdList {
     }
     for (pid_t id = tried + 1; id <= newest_; ++id) {
       const auto at = std::ranges::lower_bound(ids_, id);
-      if ((at == ids_.end() || *at != id) &&
-          platform::NumberAfter(ReadEntry(id, "status"), "\nTgid:") == static_cast<uint64_t>(id))
-        ids_.insert(at, id);
+      if ((at == ids_.end() || *at != id) && IsProcess(id)) ids_.insert(at, id);
     }
     return ids_;
   }

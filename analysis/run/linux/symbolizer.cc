@@ -87,7 +87,9 @@ std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die& unit, Dwarf_Addr address) {
 int FindDebugFile(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base,
                   const char* path, const char* link, GElf_Word checksum, char** found) {
   if (path != nullptr && known::LibraryIs(path, known::kRuntime)) return -1;
-  return dwfl_standard_find_debuginfo(module, data, name, base, path, link, checksum, found);
+  // The standard way ends by loading a client for the network, with dozens of libraries.
+  const auto find = link != nullptr ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo;
+  return find(module, data, name, base, path, link, checksum, found);
 }
 
 }  // namespace
