@@ -35,7 +35,7 @@ constexpr uint64_t kBytesPerType = 4099;
 constexpr size_t kMostTypes = 3;
 constexpr size_t kLongestTypeName = 80;
 
-enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
+enum CensusMark : uint8_t { kRoot = 1, kSeen };
 
 // Paths that differ only in an index lead to parts of one group.
 std::string WithoutIndices(std::string_view path) {
@@ -123,10 +123,8 @@ class Census {
   bool Take(const Object* object) {
     if (object == nullptr || Is(object, kTypeFamily)) return false;
     // Only one way leads to an object with one reference, unless that is a root's.
-    if (ReferenceCount(object) == 1 && !IsCollectable(object)) return true;
-    if (marks_.Get(AddressOf(object)) != kUnseen) return false;
-    marks_.Set(AddressOf(object), kSeen);
-    return true;
+    return (ReferenceCount(object) == 1 && !Is(object, kCollectable)) ||
+           marks_.SetFirst(AddressOf(object), kSeen);
   }
 
   // It stands for `weight` objects.
@@ -143,10 +141,8 @@ class Census {
     total_bytes_ += bytes;
     const uint64_t page = RoundDown(AddressOf(object), PageSize());
     // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
-    if (page != last_page_ && pages_.Get(page / (PageSize() / 16)) == kUnseen) {
-      pages_.Set(page / (PageSize() / 16), kSeen);
+    if (page != last_page_ && pages_.SetFirst(page / (PageSize() / 16), kSeen))
       open_.pages.push_back(page);
-    }
     last_page_ = page;
     Tick();
   }
@@ -171,7 +167,7 @@ class Census {
       const uint64_t address = AddressOf(referent);
       if (step > 1 && (((address * 0x9e3779b97f4a7c15U) >> 32) & (step - 1)) != 0) {
         // Others stand for it, so no other container may count it.
-        if (marks_.Get(address) == kUnseen) marks_.Set(address, kSeen);
+        marks_.SetFirst(address, kSeen);
       } else if (Take(referent)) {
         const uint64_t references = ReferenceCount(referent);
         visit(referent,

@@ -31,9 +31,9 @@ constexpr Nanoseconds kOverdue = 50 * tracker::kMillisecond;
 // follow. So a second one is deferred by about 500 of the interpreter's checks, during which the
 // pending call renews itself. The interpreter runs 32 pending calls at each check.
 constexpr int kCallsToDefer = 32 * 500;
-// Each takes about 2 ms. A program that has grown in so many steps will most likely pass more
+// Each deferral takes about 2 ms. A program that has grown for so long will most likely pass more
 // hooks.
-constexpr uint64_t kMostDeferralsForSlightGrowth = 8;
+constexpr uint64_t kMostCallsForSlightGrowth = uint64_t{8} * kCallsToDefer;
 constexpr int kCallsPerReading = 16;  // Of the clock, meanwhile.
 // A count that came too early is repeated after so many calls. The last is for a deep way back from
 // a library, and the first for a program that ends before that.
@@ -46,7 +46,7 @@ std::atomic<bool> has_held_much{false};
 bool has_teardown_callback = false;
 std::atomic<bool> call_has_work{false};
 int deferred_calls = 0;
-uint64_t deferrals_done = 0;
+uint64_t all_deferred_calls = 0;
 int calls_since_count = kCallsToRecounts.back();
 Nanoseconds last_call = 0;
 
@@ -174,7 +174,7 @@ void DoRequestedWork() {
       TakeSnapshot(t, *due);
       const bool is_slight = due->job == recording::Job::kFineSnapshot;
       const bool defers = t.snapshots().WantsFollowUp() &&
-                          (!is_slight || deferrals_done < kMostDeferralsForSlightGrowth);
+                          (!is_slight || all_deferred_calls < kMostCallsForSlightGrowth);
       deferred_calls = defers ? kCallsToDefer : 0;
     });
   });
@@ -185,8 +185,8 @@ void TakeDeferredSnapshotIfDue(bool reads_clock) {
   // A long gap between two calls was a wait of some kind, and nothing has moved since it began.
   const bool waited = reads_clock && platform::Now() >= last_call + tracker::kLasting;
   deferred_calls = waited ? 0 : deferred_calls - 1;
+  ++all_deferred_calls;
   if (deferred_calls > 0) return;
-  ++deferrals_done;
   Observe([&](Tracker& t) {
     if (!t.snapshots().WantsFollowUp()) return;
     if (const auto request = t.snapshots().WantedAt(waited ? Moment::kSleep : Moment::kPlateau))
