@@ -7,12 +7,22 @@
 #include <string>
 #include <vector>
 
+#include "platform/modules.h"
 #include "tracker/copies/byte_check.h"
 
 namespace whoholds::tracker {
 namespace {
 
 constexpr uint64_t kProbe = 64;
+// A Python string's reference count, type, length and hash.
+constexpr uint64_t kObjectHeader = 32;
+
+// Its second word is then the address of its type.
+bool IsObject(MemoryReader& reader, Block& block) {
+  std::array<uint64_t, 2> words{};
+  return reader.ReadResident({&block, 0}, {reinterpret_cast<char*>(words.data()), sizeof words}) &&
+         platform::ModuleAt(words[1]);
+}
 
 // The offsets around `at` that no edge fills yet.
 Range FreeAround(const Block& block, uint64_t at) {
@@ -168,8 +178,11 @@ Run ExtendMatch(MemoryReader& reader, Place source, Place copy, uint64_t min_siz
   };
   const uint64_t reach = (min_size / 2) - kProbe;
   if (!equal(at + reach) && (at < reach || !equal(at - reach))) return {.is_short = true};
-  const Range run{Bisect(at, room.begin, equal), Bisect(at, room.end - kProbe, equal) + kProbe};
-  // Twins that agree only in part are a copy that was then changed. An object's header may differ.
+  Range run{Bisect(at, room.begin, equal), Bisect(at, room.end - kProbe, equal) + kProbe};
+  // Two headers may be equal now, but the counts in them will change.
+  if (run.begin < kObjectHeader && source.offset == at && IsObject(reader, *copy.block))
+    run.begin = kObjectHeader;
+  // Twins that agree only in part are a copy that was then changed.
   const bool twins = source.offset == at && source.block->size == copy.block->size;
   if (twins && copy.block->size - run.size() > 2 * kProbe) return {};
   CopyEdge edge = ContentEdge({source.block, run.Rebase(at, source.offset)}, {copy.block, run});
