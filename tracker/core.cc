@@ -261,8 +261,22 @@ void Core::AfterRise(uint64_t bytes) {
   logs->meter.Added(bytes);
 }
 
-void Core::BeforeFall(uint64_t bytes) {
-  Examine(logs->meter.DueBeforeRelease(bytes), ContentSearch::Occasion::kRelease);
+void Core::BeforeFree(const Block& block) {
+  logs->holders.BeforeFree(block);
+  BeforeFall(block.size, logs->search.CanSpare(block));
+}
+
+void Core::BeforeFall(uint64_t bytes, bool can_spare) {
+  PeakMeter::Due due = logs->meter.DueBeforeRelease(bytes);
+  if (can_spare && logs->search.MayWait(context.clock.Recent()) &&
+      !logs->holders.schedule().HasBeenNearLimit() && context.scopes_counting_brief_copies == 0) {
+    WithReading(*this, due, [] {});
+    logs->has_put_off_peak = logs->searched_peak != context.writer.header().peak.serial;
+  } else {
+    // Until they are searched, young blocks count as possible copies in the last reading.
+    if (std::exchange(logs->has_put_off_peak, false)) due = PeakMeter::Due::kRequired;
+    Examine(due, ContentSearch::Occasion::kRelease);
+  }
   logs->account.BeforeFall(bytes);
   logs->meter.Released(bytes);
 }

@@ -39,6 +39,7 @@ struct Logs {
   HighsHistory highs;
   std::unique_ptr<Devices> devices;
   uint64_t searched_peak = 0;  // Its serial.
+  bool has_put_off_peak = false;
   ProgramTime next_recheck;
 };
 
@@ -74,8 +75,10 @@ struct Core {
   void AddCopy(Place destination, Place source, uint64_t size, std::optional<Layout> layout = {},
                DType type = DType::kUnknown, const Shape& shape = {});
 
-  // Resident memory is about to fall by that much, so this may be the peak.
-  void BeforeFall(uint64_t bytes);
+  // Resident memory is about to fall by that much, so this may be the peak. `can_spare` is whether
+  // the search by content can do without those bytes.
+  void BeforeFall(uint64_t bytes, bool can_spare = false);
+  void BeforeFree(const Block& block);
   void AfterRise(uint64_t bytes);
   // Reads resident memory if it is due, and searches for copies. Live blocks are sure to live for
   // `ahead` more.

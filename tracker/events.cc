@@ -37,11 +37,11 @@ void Tracker::OnFree(uint64_t address) {
   core_->ReleaseSample(address);
   if (core_->logs->devices) core_->logs->devices->ledger().OnStorageFreed(address);
   const uint64_t noted = core_->routine.SizeAt(address);
-  if (noted > 0) core_->BeforeFall(noted);
+  if (noted > 0) core_->BeforeFall(noted, true);
   if (noted > 0 && core_->routine.Drop(address)) return;
   Block* block = core_->blocks.HeapBlockAt(address);
   if (block == nullptr) return;
-  if (noted == 0) core_->BeforeFall(block->size);
+  if (noted == 0) core_->BeforeFree(*block);
   core_->Release(*block, block->Whole(), Core::Exit::kSeen);
 }
 

@@ -351,6 +351,12 @@ def cast_only_at_peak():
     sleep()
 
 
+def many_small_casts_only_at_peak():
+    tables = [floats(1) for _ in range(24)]
+    len([table.astype(np.float64) for table in tables])  # 48 MiB twice
+    sleep()
+
+
 def at_peak_again_and_again():
     table = floats(24)
     for _ in range(5):

@@ -134,7 +134,12 @@ struct Block {
     bool followed = false;
     bool scheduled = false;  // The snapshot schedule counts its size.
     bool used_by_backward = false;
-    bool is_from_before_watch = false;
+    bool is_from_before_watch : 1 = false;
+    bool is_collected : 1 = false;  // Known only as it is freed.
+
+    bool WasSeen() const { return last_sighting != 0; }
+    // Nothing shows that it was ever in use. If it is a side of a copy, the finding is its cycle.
+    bool IsPlainGarbage() const { return is_collected && !WasSeen(); }
   };
   mutable Holding holding;
 

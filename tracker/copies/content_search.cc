@@ -15,6 +15,8 @@ namespace {
 
 // Choosing goes through every waiting block, so it is not done at each event.
 constexpr Nanoseconds kChoiceInterval = 20 * kMillisecond;
+// A kill gives no warning, so a search waits no longer than this.
+constexpr Nanoseconds kLongestWait = kSecond;
 // A site that held few copies or none in this many searches most likely makes activations or
 // results.
 constexpr uint32_t kMissesToClose = 2;
@@ -78,8 +80,31 @@ uint64_t BytesIn(const std::vector<Block*>& blocks) {
 
 void ContentSearch::Add(Block& block) {
   block.searched = Searched::kNever;
+  fallen_ = SaturatingSub(fallen_, block.size);
   if (context_.can_compare && block.file == nullptr && IsSearchable(block))
     pending_.emplace_hint(pending_.end(), block.id, &block);
+}
+
+bool ContentSearch::CanSpare(const Block& block) {
+  was_last_collected_ = block.holding.is_collected;
+  if (was_last_collected_) {
+    collected_stacks_.insert(block.stack);
+    return block.holding.IsPlainGarbage();
+  }
+  collected_stacks_.erase(block.stack);
+  fallen_ += block.size;
+  const uint64_t of_stack = block.size * blocks_.SiteOf(block.stack).live_blocks;
+  return IsYoung(block, context_.clock.Recent()) &&
+         std::max(of_stack, fallen_) < context_.options.min_finding / 2;
+}
+
+bool ContentSearch::IsLikelyGarbage(const Block& block) const {
+  return !block.holding.WasSeen() &&
+         (was_last_collected_ || collected_stacks_.contains(block.stack));
+}
+
+bool ContentSearch::MayWait(ProgramTime now) const {
+  return now < std::max(last_choice_, context_.opened) + kLongestWait;
 }
 
 void ContentSearch::ReopenCoarse() {
@@ -93,8 +118,8 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scope
   // Blocks that were refused keep waiting, and going through them again would only cost more.
   const bool is_urgent = occasion == Occasion::kEnd ||
                          (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
-  if (!is_urgent && horizon < next_choice_) return;
-  next_choice_ = context_.clock.Recent() + kChoiceInterval;
+  if (!is_urgent && horizon < last_choice_ + kChoiceInterval) return;
+  last_choice_ = context_.clock.Recent();
   const Work choosing{.items = pending_.size()};
   // The last choice is part of the search, so that a busy run cannot use it up.
   const Job job = occasion == Occasion::kEnd ? Job::kSearch : Job::kChoice;
@@ -153,6 +178,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
       const bool young = IsYoung(*block, horizon);
       if (young && (!is_new_peak || block->searched != Searched::kNever)) continue;
       if (block->searched == Searched::kEndsOnly && occasion != Occasion::kEnd) continue;
+      if (occasion == Occasion::kRelease && IsLikelyGarbage(*block)) continue;
       if (IsSearchable(*block) && !IsExplained(*block)) visit(Site(block->stack, young), *block);
     }
   };

@@ -3,6 +3,9 @@
 // A block is searched for at a peak while it is young, and once more when it has lasted. If it was
 // not yet filled by then, it is searched for again when it is. A search that the governor refuses
 // changes nothing, so its blocks wait for the next.
+//
+// One search for many blocks costs less than many for a few. So while a program frees only
+// temporaries or garbage, which take no finding with them, the search waits.
 #pragma once
 
 #include <utility>
@@ -10,6 +13,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "tracker/blocks/block_table.h"
 #include "tracker/copies/provenance.h"
 
@@ -30,6 +34,10 @@ class ContentSearch {
   void Remove(Block& block) {
     if (!block.IsOnDevice()) pending_.erase(block.id);
   }
+
+  // Call it before each block is freed. False if the block may be a side of a copy that matters.
+  bool CanSpare(const Block& block);
+  bool MayWait(ProgramTime now) const;
 
   // For a program that asks what is alive: the blocks that were searched only for copies that are
   // large beside the peak wait for another search.
@@ -62,6 +70,7 @@ class ContentSearch {
   };
 
   uint64_t FindingsWorth(Occasion occasion, bool has_scopes) const;
+  bool IsLikelyGarbage(const Block& block) const;
   bool IsEnough(Site site, uint64_t bytes) const;
   bool IsOpen(Site site, Occasion occasion);
   bool IsLikely(const Sites& sites, Occasion occasion) const;
@@ -80,7 +89,11 @@ class ContentSearch {
   Provenance& provenance_;
   absl::btree_map<BlockId, Block*> pending_;
   absl::flat_hash_map<Site, History> history_;
-  ProgramTime next_choice_;
+  // Whether the collector freed the last block that was freed, and of which stacks that is so.
+  bool was_last_collected_ = false;
+  absl::flat_hash_set<StackId> collected_stacks_;
+  ProgramTime last_choice_;
+  uint64_t fallen_ = 0;       // The temporaries that were freed, less what was added after.
   uint64_t finding_ = 0;      // The least copy that the present search is meant to find.
   bool was_refused_ = false;  // The last likely search.
 };

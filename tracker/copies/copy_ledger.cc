@@ -21,8 +21,7 @@ constexpr uint64_t kPartsOfRunForProof = 32;
 // Only blocks that a snapshot has seen can be shown with their holders.
 void OfferAsPair(const CopyEdge& edge) {
   CopySite& site = *edge.site;
-  const bool were_seen =
-      edge.source->holding.last_sighting != 0 && edge.destination->holding.last_sighting != 0;
+  const bool were_seen = edge.source->holding.WasSeen() && edge.destination->holding.WasSeen();
   if (site.state.source_block != BlockId{} && (!were_seen || edge.Bytes() <= site.bytes_of_pair))
     return;
   site.bytes_of_pair = were_seen ? edge.Bytes() : 0;
@@ -184,7 +183,9 @@ std::optional<Job> CopyLedger::AskToCompareWhole(const CopyEdge& edge, ProgramTi
 
 std::pair<Comparison, recording::Evidence> CopyLedger::Examine(const CopyEdge& edge,
                                                                ProgramTime now) {
-  const bool needs_proof = NeedsProof(edge, now);
+  const bool is_garbage =
+      edge.source->holding.IsPlainGarbage() || edge.destination->holding.IsPlainGarbage();
+  const bool needs_proof = !is_garbage && NeedsProof(edge, now);
   if (!needs_proof && MayAssumeEqual(edge))
     return {{Verdict::kEqual, edge.Bytes()}, recording::kAssumed};
   if (!context_.can_compare || (edge.InvolvesDevice() && !context_.options.verify_device))
@@ -192,7 +193,7 @@ std::pair<Comparison, recording::Evidence> CopyLedger::Examine(const CopyEdge& e
 
   const bool is_full = context_.options.verify == recording::Verify::kFull;
   const std::optional<Job> job =
-      is_full || needs_proof ? std::nullopt : AskToCompareWhole(edge, now);
+      is_full || needs_proof || is_garbage ? std::nullopt : AskToCompareWhole(edge, now);
   Depth depth = job || needs_proof ? Depth::kEveryByte : Depth::kSample;
   if (is_full) depth = Depth::kInPlace;
   const Task task(context_, job);

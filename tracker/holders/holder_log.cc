@@ -203,16 +203,23 @@ void HolderLog::OnResized(const Block& block, uint64_t old_size) {
   schedule_.OnAdded(block.stack, block.size);
 }
 
-void HolderLog::OnFreeing(const Block& block) {
-  if (collection_.collecting == nullptr) return;
-  if (*collection_.collecting == 0) {
+bool HolderLog::IsFreedByCollector(const Block& block) {
+  if (collection_.collecting != nullptr && *collection_.collecting == 0)
     collection_ = {.serial = collection_.serial};
-    return;
-  }
-  if (!Follows(block) || block.pool || block.born > collection_.began ||
-      platform::HostThreadId(context_.writer.header().pid) != collection_.thread) {
-    return;
-  }
+  return collection_.collecting != nullptr && Follows(block) && !block.pool &&
+         block.born <= collection_.began &&
+         platform::HostThreadId(context_.writer.header().pid) == collection_.thread;
+}
+
+void HolderLog::BeforeFree(const Block& block) {
+  // The collections of a teardown free everything, so there the stack's past has to tell.
+  block.holding.is_collected = context_.writer.header().teardown.IsSet()
+                                   ? collected_.contains(block.stack)
+                                   : IsFreedByCollector(block);
+}
+
+void HolderLog::OnFreeing(const Block& block) {
+  if (!IsFreedByCollector(block)) return;
   ForEachSighting(block, [](const Sighting& each) { each.entry->fate |= recording::kCollected; });
   last_large_garbage_ = collection_.serial;
   CollectedSite& site = collected_[block.stack];

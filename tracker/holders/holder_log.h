@@ -40,6 +40,8 @@ class HolderLog {
 
   void OnAdded(const Block& block);
   void OnResized(const Block& block, uint64_t old_size);
+  // Sets `is_collected`, before anything is examined.
+  void BeforeFree(const Block& block);
   // Before the bytes go, and before the block does.
   void OnFreeing(const Block& block);
   void OnRemoved(const Block& block);
@@ -71,6 +73,7 @@ class HolderLog {
   // Returns its id, or zero.
   uint32_t Write(const HolderGraph& graph, recording::SnapshotRecord record);
   void WriteGarbageAtOnce();
+  bool IsFreedByCollector(const Block& block);
   void Close(const Block& block, ProgramTime now, bool dies);
   bool Follows(const Block& block) const {
     return block.holding.followed && !blocks_.IsInherited(block);

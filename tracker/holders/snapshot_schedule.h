@@ -50,6 +50,7 @@ class SnapshotSchedule {
   void Taken(const SnapshotRequest& request, const Walk& walk);
 
   uint64_t live_bytes() const { return live_; }
+  bool HasBeenNearLimit() const { return pressure_ || room_at_snapshot_ != UINT64_MAX; }
 
  private:
   // Growth is counted for each stack, against the most that any snapshot has seen of it. A training

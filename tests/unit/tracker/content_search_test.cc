@@ -56,6 +56,20 @@ class Searcher {
     }
   }
 
+  // Whether the search could do without it.
+  bool Free(Block& block) {
+    const bool can_spare = search_.CanSpare(block);
+    search_.Remove(block);
+    tables_.blocks.Remove(block);
+    return can_spare;
+  }
+  bool Collect(Block& block) {
+    block.holding.is_collected = true;
+    return Free(block);
+  }
+  void Wait(Nanoseconds time) { tables_.Wait(time); }
+  bool MayWait() const { return search_.MayWait(tables_.context.clock.Recent()); }
+
   void HoldAtPeak(uint64_t bytes) { tables_.context.writer.header().peak.attributed[0] = bytes; }
   void Ask() {
     search_.ReopenCoarse();
@@ -112,6 +126,62 @@ TEST(ContentSearchTest, AYoungBlockIsSearchedForOnlyAtAPeak) {
     EXPECT_EQ(OriginalOf(copy), nullptr);
     searcher.Consider(Occasion::kRelease, kMillisecond, /*is_new_peak=*/true);
     EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, OnlyTemporariesThatAreTooFewForAFindingCanBeSpared) {
+  WithSearcher([](Searcher& searcher) {
+    const Values small = searcher.Distinct(kValues / 8);
+    Block& lasting = searcher.Add(small, 1);
+    searcher.Wait(2 * kLasting);
+    EXPECT_FALSE(searcher.Free(lasting));
+    for (int i = 0; i < 20; ++i) EXPECT_TRUE(searcher.Free(searcher.Add(small, 2)));
+
+    for (int i = 0; i < 7; ++i) searcher.Add(small, 3);
+    EXPECT_FALSE(searcher.Free(searcher.Add(small, 3)));
+  });
+}
+
+TEST(ContentSearchTest, TemporariesOfManyStacksAreSparedOnlyUpToHalfAFinding) {
+  WithSearcher([](Searcher& searcher) {
+    std::vector<Block*> blocks;
+    for (uint32_t stack = 1; stack <= 8; ++stack)
+      blocks.push_back(&searcher.Add(searcher.Distinct(kValues / 8), stack));
+    EXPECT_EQ(std::ranges::count_if(blocks, [&](Block* block) { return searcher.Free(*block); }),
+              3);
+  });
+}
+
+TEST(ContentSearchTest, GarbageCanBeSparedUnlessASnapshotSawItInUse) {
+  WithSearcher([](Searcher& searcher) {
+    EXPECT_TRUE(searcher.Collect(searcher.Add(searcher.Distinct(), 1)));
+    Block& used = searcher.Add(searcher.Distinct(), 1);
+    used.holding.last_sighting = 1;
+    EXPECT_FALSE(searcher.Collect(used));
+  });
+}
+
+TEST(ContentSearchTest, AStackThatMakesGarbageIsSearchedForOnlyAtASleep) {
+  WithSearcher([](Searcher& searcher) {
+    const Values values = searcher.Distinct();
+    const Block& original = searcher.Add(values, 1);
+    searcher.Collect(searcher.Add(values, 2));
+    searcher.Free(searcher.Add(values, 3));
+    const Block& copy = searcher.Add(values, 2);
+    searcher.Consider(Occasion::kRelease);
+    EXPECT_EQ(OriginalOf(copy), nullptr);
+    searcher.Consider(Occasion::kSleep);
+    EXPECT_EQ(OriginalOf(copy), &original);
+  });
+}
+
+TEST(ContentSearchTest, ASearchWaitsASecondAtMost) {
+  WithSearcher([](Searcher& searcher) {
+    searcher.Consider(Occasion::kRelease);
+    searcher.Wait(kSecond - kMillisecond);
+    EXPECT_TRUE(searcher.MayWait());
+    searcher.Wait(kMillisecond);
+    EXPECT_FALSE(searcher.MayWait());
   });
 }
 
