@@ -47,10 +47,4 @@ const Object* ItemNamed(const Object* dict, std::string_view name) {
   return nullptr;
 }
 
-bool IsCollectable(const Object* object) {
-  if (!Is(object, kCollectable)) return false;
-  const auto test = Field<int (*)(const Object*)>(TypeOf(object), offset::kTypeIsCollectable);
-  return test == nullptr || test(object) != 0;
-}
-
 }  // namespace whoholds::hooks::python

@@ -107,7 +107,11 @@ struct Link {
 static_assert(sizeof(Link) == size_of::kLink && offsetof(Link, previous) == offset::kLinkPrevious);
 
 // Whether the object has such a header, and so can be traversed.
-bool IsCollectable(const Object* object);
+inline bool IsCollectable(const Object* object) {
+  if (!Is(object, kCollectable)) return false;
+  const auto test = Field<int (*)(const Object*)>(TypeOf(object), offset::kTypeIsCollectable);
+  return test == nullptr || test(object) != 0;
+}
 
 // tp_traverse, which stops at the first visit that returns nonzero, and returns that.
 using Visitor = int (*)(const Object* referent, void* argument);

@@ -108,31 +108,6 @@ Kind Objects::Classify(const Object* type) {
   return (flags & kCollectable) != 0 ? Kind::kPlain : Kind::kAtom;
 }
 
-uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
-  const auto when = [&](uint64_t bytes, uint64_t address) {
-    return bytes >= min_size_ ? address : 0;
-  };
-  const auto self = reinterpret_cast<uint64_t>(object);
-  switch (kind) {
-    case Kind::kText:
-      return when(LengthOf(object) * 4, self);
-    case Kind::kTuple:
-      return when(LengthOf(object) * 8, self);
-    case Kind::kByteArray:
-      return Field<uint64_t>(object, offset::kByteArrayData);
-    case Kind::kList:
-      return when(Field<uint64_t>(object, offset::kListCapacity) * 8,
-                  Field<uint64_t>(object, offset::kListItems));
-    case Kind::kDict:
-      return when(LengthOf(object) * 64, Field<uint64_t>(object, offset::kDictKeys));
-    case Kind::kSet:
-      return when(Field<uint64_t>(object, offset::kSetMask) * size_of::kSetEntry,
-                  Field<uint64_t>(object, offset::kSetTable));
-    default:
-      return 0;
-  }
-}
-
 // Where a wrapper is the only owner, torch shows the collector what the C++ side holds too. The
 // walk finds those references where they really are, so here they would count twice.
 bool Objects::IsBorrowed(const Object* wrapper, const Object* referent) {

@@ -13,6 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "hooks/python/api.h"
 #include "hooks/python/array.h"
+#include "hooks/python/few_referents.h"
 #include "hooks/reference.h"
 #include "hooks/torch/native_objects.h"
 #include "tracker/blocks/block_table.h"
@@ -57,7 +58,7 @@ class Objects final : public torch::PythonSide {
   }
 
   // False for the many objects that can lead to no block.
-  bool MayLeadToBlock(const Object* object) {
+  [[gnu::always_inline]] bool MayLeadToBlock(const Object* object) {
     const Kind kind = KindOf(object);
     return (kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_)) ||
            object == stand_in.object;
@@ -71,9 +72,9 @@ class Objects final : public torch::PythonSide {
   }
 
   // What tp_traverse gives, then the elements of an array of objects, less the objects that can
-  // lead to no block. Those count for the positions, though. It calls `visit(referent, position)`
-  // for the positions in `part`, until that returns false. Returns the position to go on from, and
-  // whether there may be more.
+  // lead to no block. In a long container those count for the positions, though. It calls
+  // `visit(referent, position)` for the positions in `part`, until that returns false. Returns the
+  // position to go on from, and whether there may be more.
   struct Reading {
     uint64_t position = 0;
     bool is_finished = false;
@@ -97,6 +98,8 @@ class Objects final : public torch::PythonSide {
   std::vector<std::string> SavedNames(const std::string& node) override;
 
  private:
+  template <typename Visit>
+  Reading ForEachOfAny(const Object* object, Range part, Visit visit);
   static Kind Classify(const Object* type);
   // The address of the memory that it allocated for itself, if that may be large.
   uint64_t OwnMemory(const Object* object, Kind kind) const;
@@ -115,13 +118,53 @@ class Objects final : public torch::PythonSide {
   absl::flat_hash_map<const Object*, int> followed_of_type_;
 };
 
+inline uint64_t Objects::OwnMemory(const Object* object, Kind kind) const {
+  const auto when = [&](uint64_t bytes, uint64_t address) {
+    return bytes >= min_size_ ? address : 0;
+  };
+  const auto self = reinterpret_cast<uint64_t>(object);
+  switch (kind) {
+    case Kind::kText:
+      return when(LengthOf(object) * 4, self);
+    case Kind::kTuple:
+      return when(LengthOf(object) * 8, self);
+    case Kind::kByteArray:
+      return Field<uint64_t>(object, offset::kByteArrayData);
+    case Kind::kList:
+      return when(Field<uint64_t>(object, offset::kListCapacity) * 8,
+                  Field<uint64_t>(object, offset::kListItems));
+    case Kind::kDict:
+      return when(LengthOf(object) * 64, Field<uint64_t>(object, offset::kDictKeys));
+    case Kind::kSet:
+      return when(Field<uint64_t>(object, offset::kSetMask) * size_of::kSetEntry,
+                  Field<uint64_t>(object, offset::kSetTable));
+    default:
+      return 0;
+  }
+}
+
 template <typename Visit>
-Objects::Reading Objects::ForEachReferent(const Object* object, Range part, Visit visit) {
+[[gnu::always_inline]] inline Objects::Reading Objects::ForEachReferent(const Object* object,
+                                                                        Range part, Visit visit) {
+  FewReferents few;
+  if (KindOf(object) > Kind::kMemoryView || stand_in.object != nullptr ||
+      !part.Contains(Range{0, FewReferents::kMost}) || !few.Read(object))
+    return ForEachOfAny(object, part, visit);
+  uint64_t position = 0;
+  for (const Object* referent : few.items()) {
+    const uint64_t at = position++;
+    if (MayLeadToBlock(referent) && !visit(referent, at)) return {position, false};
+  }
+  return {position, true};
+}
+
+template <typename Visit>
+[[gnu::noinline]] Objects::Reading Objects::ForEachOfAny(const Object* object, Range part,
+                                                         Visit visit) {
   const Kind kind = KindOf(object);
   const bool is_wrapper = kind == Kind::kTensor || kind == Kind::kNode;
   wrappers_referents_.clear();
-  // Looking at a referent mostly misses the caches, so a batch of them is fetched side by side.
-  constexpr size_t kBatch = 32;
+  constexpr size_t kBatch = FewReferents::kMost;
   std::array<const Object*, kBatch> batch;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   size_t count = 0;
   uint64_t position = 0;  // Of the batch's first.

@@ -203,7 +203,8 @@ ObjectMarks MarkRootHolders(uint8_t mark) {
   return marks;
 }
 
-void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit) {
+void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit,
+                 absl::FunctionRef<bool(const Object* globals)> may_matter) {
   RootLister lister(objects, visit);
   ForEachThread([&](const void* thread) { lister.Thread(thread); });
   absl::flat_hash_set<const Object*> listed;  // A module may have several names.
@@ -219,7 +220,7 @@ void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit) {
     return;
   }
   ForEachItem(py.PyImport_GetModuleDict(), [&](const Object* name, const Object* module) {
-    if (Is(name, kTextFamily) && IsModule(module))
+    if (IsModule(module) && may_matter(GlobalsOf(module)) && Is(name, kTextFamily))
       list(module, TextOf(name, Modules::Named::kLongestName));
   });
 }

@@ -25,7 +25,10 @@ struct Root {
 
 using RootVisitor = absl::FunctionRef<void(const Root&)>;
 
-// Leaves out the globals of libraries unless `with_libraries`.
-void ForEachRoot(Objects& objects, bool with_libraries, RootVisitor visit);
+// Leaves out the globals of libraries unless `with_libraries`, and then those of each module that
+// `may_matter` denies.
+void ForEachRoot(
+    Objects& objects, bool with_libraries, RootVisitor visit,
+    absl::FunctionRef<bool(const Object* globals)> may_matter = [](const Object*) { return true; });
 
 }  // namespace whoholds::hooks::python

@@ -9,6 +9,7 @@ namespace {
 using tracker::Work;
 
 constexpr tracker::Nanoseconds kCostBetweenChecks = 200'000;
+constexpr uint64_t kStepsBetweenSums = 64;  // Of that cost.
 // The search goes in rounds. The first may use two thirds of the task's room, and each later one
 // half of what is left.
 constexpr int kRounds = 8;
@@ -57,20 +58,38 @@ void Search::LimitTo(const Link* list) {
 void Search::Explore(const Object* start) {
   if (marks_.Get(reinterpret_cast<uint64_t>(start)) != kNew || is_over_) return;
   Enter({Ref::kPython, start}, 0, false);
-  for (CheckRoom(); !path_.empty(); CheckRoom()) {
+  while (true) {
+    if (work_.objects + work_.items >= next_check_) CheckRoom();
+    if (path_.empty()) return;
     if (waiting_.size() > path_.back().first_waiting) {
       const Waiting next = waiting_.back();
       waiting_.pop_back();
       Follow(next);
     } else if (!HasUnread()) {
       Leave();
-    } else if (const auto position =
+    } else if (const uint64_t position =
                    ReadReferents(ObjectOf(path_.back()).As<Object>(), unread_.back().position)) {
-      unread_.back().position = *position;
+      unread_.back().position = position;
     } else {
       unread_.pop_back();
     }
   }
+}
+
+bool Search::ExploreReferents(const Object* holder) {
+  std::vector<Ref> starts;
+  objects_.ForEachReferent(holder, {0, UINT64_MAX},
+                           [&](const Object* referent, uint64_t /*position*/) {
+                             if (marks_.Get(reinterpret_cast<uint64_t>(referent)) != kLeadsNowhere)
+                               starts.emplace_back(Ref::kPython, referent);
+                             return true;
+                           });
+  bool is_any_kept = false;
+  for (const Ref start : starts) {
+    Explore(start.As<Object>());
+    is_any_kept |= IsKept(start);
+  }
+  return is_any_kept;
 }
 
 void Search::ExploreAll(const Link* list) {
@@ -95,7 +114,7 @@ Range Search::ViewOf(Ref object) {
   return object.kind() == Ref::kPython ? objects_.ViewOf(object.As<Object>()) : Range{};
 }
 
-void Search::Follow(Waiting next) {
+[[gnu::always_inline]] inline void Search::Follow(Waiting next) {
   const Ref target = RefOf(next.target);
   const auto role = static_cast<uint16_t>(next.role);
   const uint8_t mark = marks_.Get(target.address());
@@ -114,7 +133,10 @@ void Search::Enter(Ref object, uint16_t role, bool may_be_private) {
   ++work_.objects;
   const size_t first_waiting = waiting_.size();
   const auto* python = object.kind() == Ref::kPython ? object.As<Object>() : nullptr;
-  const auto unread = python != nullptr ? ReadReferents(python, 0) : std::nullopt;
+  const uint64_t unread = python != nullptr ? ReadReferents(python, 0) : 0;
+  if (python != nullptr && waiting_.size() == first_waiting && unread == 0 &&
+      !objects_.MayHoldMemory(python))
+    return Drop(object);
   uint64_t position = 0;
   for (const Reference& each : HiddenReferences(object))
     waiting_.push_back({BitsOf(each.target), RoleOf(position++, each.kind, each.counted)});
@@ -123,7 +145,7 @@ void Search::Enter(Ref object, uint16_t role, bool may_be_private) {
   const bool is_goal =
       object.kind() == Ref::kBlock ||
       (garbage_ && python != nullptr && objects_.KindOf(python) == Objects::Kind::kOpaque);
-  if (waiting_.size() == first_waiting && !unread && !is_goal) return Drop(object);
+  if (waiting_.size() == first_waiting && unread == 0 && !is_goal) return Drop(object);
 
   const size_t depth = path_.size();
   Step& step = path_.emplace_back();
@@ -139,13 +161,14 @@ void Search::Enter(Ref object, uint16_t role, bool may_be_private) {
     step.is_private = may_be_private && objects_.native().Describe(object).reference_count == 1;
     step.shape = Mixed(0, object.kind());
   }
-  if (unread) unread_.push_back({depth, *unread});
+  if (unread != 0) unread_.push_back({depth, unread});
   marks_.Set(object.address(), kOpen);
   components_.push_back({step.place.open, is_goal});
   open_.push_back(object);
 }
 
-std::optional<uint64_t> Search::ReadReferents(const Object* object, uint64_t position) {
+[[gnu::always_inline]] inline uint64_t Search::ReadReferents(const Object* object,
+                                                             uint64_t position) {
   const uint64_t most = std::max(kFewestInPart, position / 8);
   uint64_t taken = 0;
   const Objects::Reading reading =
@@ -162,7 +185,7 @@ std::optional<uint64_t> Search::ReadReferents(const Object* object, uint64_t pos
   // Passing a reference costs least, then looking at its target, then following it.
   if (reading.position > kFreeReferences)
     work_.items += (position / 16) + ((reading.position - position) / 4) + (taken / 2);
-  return reading.is_finished ? std::nullopt : std::optional(reading.position);
+  return reading.is_finished ? 0 : reading.position;
 }
 
 void Search::Leave() {
@@ -190,13 +213,17 @@ void Search::Leave() {
   path_.back().shape = Mixed(path_.back().shape, part, step.role);
 }
 
-void Search::Drop(Ref object) {
+[[gnu::always_inline]] inline void Search::Drop(Ref object) {
   marks_.Set(object.address(), kLeadsNowhere);
   if (IsNative(object)) objects_.native().Forget(object);
 }
 
-// Indexed only when asked, which a heap without cycles never does.
+// Most cycles are short. So the open objects are indexed only when a long one is met.
 size_t Search::OpenIndexOf(Ref object) {
+  constexpr size_t kNear = 64;
+  for (size_t i = open_.size(); i > SaturatingSub(open_.size(), kNear); --i) {
+    if (open_[i - 1].address() == object.address()) return i - 1;
+  }
   for (size_t i = open_index_.size(); i < open_.size(); ++i) open_index_[open_[i].address()] = i;
   return open_index_[object.address()];
 }
@@ -313,6 +340,7 @@ void Search::Report() {
 }
 
 void Search::CheckRoom() {
+  next_check_ = work_.objects + work_.items + kStepsBetweenSums;
   const tracker::Nanoseconds now = Spent();
   checked_at_ = std::min(checked_at_, now);  // It falls when open objects turn out to lead nowhere.
   if (now < checked_at_ + kCostBetweenChecks || is_over_) return;

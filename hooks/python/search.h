@@ -54,6 +54,8 @@ class Search {
   void LimitTo(const Link* list);
 
   void Explore(const Object* start);
+  // Explores what an object refers to, but not the object. True if any of that is kept.
+  bool ExploreReferents(const Object* holder);
   void ExploreAll(const Link* list);
   // Counts the last of the work.
   void Finish() { Report(); }
@@ -69,7 +71,8 @@ class Search {
 
   // The references that the search follows. The hidden ones are valid until the next call.
   template <typename Visit>
-  Objects::Reading ForEachReferent(const Object* object, Range part, Visit visit) {
+  [[gnu::always_inline]] Objects::Reading ForEachReferent(const Object* object, Range part,
+                                                          Visit visit) {
     if (!barren_.empty() && barren_.contains(object)) return {.is_finished = true};
     return objects_.ForEachReferent(object, part, [&](const Object* referent, uint64_t position) {
       return IsSkipped(object, referent) || visit(referent, position);
@@ -138,8 +141,8 @@ class Search {
 
   void Follow(Waiting next);
   void Enter(Ref object, uint16_t role, bool may_be_private);
-  // Returns where to go on, unless it has read them all.
-  std::optional<uint64_t> ReadReferents(const Object* object, uint64_t position);
+  // Returns where to go on, or zero if it has read them all.
+  uint64_t ReadReferents(const Object* object, uint64_t position);
   void Leave();
   void Drop(Ref object);
   size_t OpenIndexOf(Ref object);
@@ -183,6 +186,7 @@ class Search {
 
   tracker::Work work_;
   tracker::Work reported_;
+  uint64_t next_check_ = 0;  // In objects and items.
   tracker::Nanoseconds checked_at_ = 0;
   int round_ = 0;
   tracker::Nanoseconds spent_before_round_ = 0;

@@ -311,12 +311,15 @@ HolderGraph WalkHeap(tracker::Tracker& tracker, std::span<const Link* const> lis
   task.Count({.items = LengthOf(py.PyImport_GetModuleDict())});
   search.ExcludeRootHolders();
   std::vector<KeptRoot> kept_roots;
-  ForEachRoot(objects, whole_heap, [&](const Root& root) {
-    search.Explore(root.target);
-    if (search.IsKept({Ref::kPython, root.target}))
-      kept_roots.push_back(
-          {root.target, root.kind, root.counted, root.label(), root.frame, root.name});
-  });
+  ForEachRoot(
+      objects, whole_heap,
+      [&](const Root& root) {
+        search.Explore(root.target);
+        if (search.IsKept({Ref::kPython, root.target}))
+          kept_roots.push_back(
+              {root.target, root.kind, root.counted, root.label(), root.frame, root.name});
+      },
+      [&](const Object* globals) { return search.ExploreReferents(globals); });
   for (const Link* list : lists) search.ExploreAll(list);
   Describer describer(tracker, objects, search, task);
   for (const KeptRoot& root : kept_roots) describer.AddRoot(root);

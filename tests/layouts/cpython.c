@@ -163,6 +163,8 @@ static void Functions(void) {
   OFFSET(code_qualified_name, PyCodeObject, co_qualname);
 #endif
   VALUE(kInstruction, sizeof(_Py_CODEUNIT));
+  OFFSET(kFunctionName, PyFunctionObject, func_name);
+  OFFSET(kFunctionQualifiedName, PyFunctionObject, func_qualname);
   OFFSET(kFunctionCode, PyFunctionObject, func_code);
   OFFSET(kFunctionDefaults, PyFunctionObject, func_defaults);
   OFFSET(kFunctionKeywordDefaults, PyFunctionObject, func_kwdefaults);

@@ -50,6 +50,8 @@ inline constexpr size_t kKeyEntryName = 0;
 
 inline constexpr size_t kCopiesItems = 8;  // Of a _PyCodeArray.
 
+inline constexpr size_t kFunctionName = 32;
+inline constexpr size_t kFunctionQualifiedName = 40;
 inline constexpr size_t kFunctionCode = 48;
 inline constexpr size_t kFunctionDefaults = 56;
 inline constexpr size_t kFunctionKeywordDefaults = 64;
