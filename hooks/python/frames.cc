@@ -70,7 +70,7 @@ uint64_t LastWordOf(std::string_view text) {
 // file's name has the same ending. Generated functions often differ only in that ending.
 uint64_t KeyOf(const Object* code, const Layout& layout) {
   struct Marks {
-    const char* lines;
+    const Object* lines;
     const char* file;
     const Object* name;
     uint64_t numbers;
@@ -84,13 +84,15 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
     uint64_t key;
   };
   static constinit std::array<Known, 256> known{};
-  const std::string_view lines = LineTableOf(code, layout);
+  // Its own length, where it has one, spares a look at another object.
+  const uint64_t length =
+      layout.code_instructions ? LengthOf(AsUsual(code, layout)) : LineTableOf(code, layout).size();
   const std::string_view file = RawText(FileOf(code, layout), layout).first;
   const Marks marks = {
-      lines.data(),
+      Field<const Object*>(code, layout.code_lines),
       file.data(),
       NameOf(code, layout),
-      Field<uint32_t>(code, layout.code_first_line) ^ (lines.size() << 24) ^ (file.size() << 48),
+      Field<uint32_t>(code, layout.code_first_line) ^ (length << 24) ^ (file.size() << 48),
       LastWordOf(file),
       LastWordOf(file.substr(0, SaturatingSub(file.size(), 8)))};
   Known& slot = known[(reinterpret_cast<uint64_t>(code) * 0x9e3779b97f4a7c15U) >> 56];

@@ -17,8 +17,17 @@ bool TorchIsToldNotToCache() {
 
 }  // namespace
 
+DeviceLedger::Spans::iterator DeviceLedger::SpanFrom(uint64_t address) {
+  if (!last_span_ || !(*last_span_)->second.range.Contains(address)) {
+    const auto it = spans_.upper_bound(address);
+    if (it == spans_.end()) return it;
+    last_span_ = it;
+  }
+  return *last_span_;
+}
+
 DeviceLedger::Span* DeviceLedger::SpanAt(uint64_t address) {
-  const auto it = spans_.upper_bound(address);
+  const auto it = SpanFrom(address);
   return it != spans_.end() && it->second.range.Contains(address) ? &it->second : nullptr;
 }
 
@@ -123,6 +132,7 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
       added.piece = meter_.PiecesOf(added.device).Add(PieceOf(added, Pool::kNone));
     if (request.kind == DeviceKind::kVirtual) graphs_.OnMappedAgain(added);
   }
+  last_span_.reset();
   spans_[addresses.end] = std::move(span);
   if (owner == Owner::kTorchPool) SetMapped(addresses, true);
   meter_.AfterRise(request.device, stack);
@@ -130,6 +140,7 @@ void DeviceLedger::AddSpan(Range addresses, std::shared_ptr<Allocation> allocati
 
 void DeviceLedger::RemoveSpan(uint64_t key) {
   if (spans_[key].in_tensors > 0) SetMapped(spans_[key].range, false);
+  last_span_.reset();
   Span span = std::move(spans_.extract(key).mapped());
   Allocation& allocation = *span.allocation;
   ForgetStorage(span);

@@ -109,6 +109,10 @@ class DeviceLedger {
     uint64_t SplitUp() const { return in_tensors > 0 ? range.size() - in_tensors : 0; }
   };
 
+  using Spans = absl::btree_map<uint64_t, Span>;  // By the end of the range.
+
+  // The first that ends after the address.
+  Spans::iterator SpanFrom(uint64_t address);
   Span* SpanAt(uint64_t address);
   // The keys of the spans that a free of these addresses ends.
   std::vector<uint64_t> SpansIn(Range addresses) const;
@@ -136,7 +140,8 @@ class DeviceLedger {
   Core& core_;
   DeviceMeter& meter_;
   GraphLog& graphs_;
-  absl::btree_map<uint64_t, Span> spans_;  // By the end of the range.
+  Spans spans_;
+  std::optional<Spans::iterator> last_span_;  // That was looked for, until they change.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Allocation>> by_handle_;
   absl::flat_hash_map<StackId, Owner> owners_;
   absl::flat_hash_map<uint64_t, uint64_t> pinned_by_storage_;

@@ -42,7 +42,7 @@ void DeviceLedger::SetMapped(Range addresses, bool is_mapped) {
 uint64_t DeviceLedger::Occupy(Range addresses, int device, bool taken) {
   recording::DeviceBytes& bytes = meter_.Of(device).now;
   uint64_t placed = 0;
-  for (auto it = spans_.upper_bound(addresses.begin);
+  for (auto it = SpanFrom(addresses.begin);
        it != spans_.end() && it->second.range.begin < addresses.end; ++it) {
     Span& span = it->second;
     if (taken) GiveToTorch(*span.allocation);
