@@ -32,6 +32,7 @@ constexpr uint64_t kItemsPerStep = 128;
 constexpr uint64_t kMostOwnReferences = 4;
 // The type is noted once in so many bytes. It is prime, so that no pattern falls into step with it.
 constexpr uint64_t kBytesPerType = 4099;
+constexpr size_t kFetchedAhead = 64;  // Elements of an array.
 constexpr size_t kMostTypes = 3;
 constexpr size_t kLongestTypeName = 80;
 
@@ -159,15 +160,17 @@ class Census {
     uint64_t step = 1;  // One item in so many is taken.
     uint64_t items = 0;
     uint64_t next_step_at = counted_ + kObjectsPerStep;
-    auto stops_at = [&](const Object* referent) {
+    const auto is_passed_over = [&](const Object* referent) {
+      return (((AddressOf(referent) * 0x9e3779b97f4a7c15U) >> 32) & (step - 1)) != 0;
+    };
+    auto stops_at = [&](const Object* referent) __attribute__((always_inline)) {
       if (++items > kItemsPerStep * step && counted_ >= next_step_at && request_.may_sample) {
         step *= 2;
         next_step_at = counted_ + kObjectsPerStep;
       }
-      const uint64_t address = AddressOf(referent);
-      if (step > 1 && (((address * 0x9e3779b97f4a7c15U) >> 32) & (step - 1)) != 0) {
+      if (is_passed_over(referent)) {
         // Others stand for it, so no other container may count it.
-        marks_.SetFirst(address, kSeen);
+        marks_.SetFirst(AddressOf(referent), kSeen);
       } else if (Take(referent)) {
         const uint64_t references = ReferenceCount(referent);
         visit(referent,
@@ -181,8 +184,10 @@ class Census {
     if (kind == Kind::kArray) {
       if (const Object* base = Array(object).Base()) stops_at(base);
       // Of an array of objects, such as a column of strings.
-      for (const Object* element : Array(object).OwnedObjects()) {
-        if (stops_at(element)) break;
+      const std::span elements = Array(object).OwnedObjects();
+      for (size_t i = 0; i < elements.size() && !stops_at(elements[i]); ++i) {
+        const Object* later = elements[std::min(i + kFetchedAhead, elements.size() - 1)];
+        __builtin_prefetch(is_passed_over(later) ? object : later);
       }
     } else if (TypeOf(object) == py.PyDict_Type && LengthOf(object) > kMostNamedReferences) {
       // A dict whose keys are all strings does not show them to the collector.
