@@ -36,7 +36,7 @@ constexpr size_t kFetchedAhead = 64;  // Elements of an array.
 constexpr size_t kMostTypes = 3;
 constexpr size_t kLongestTypeName = 80;
 
-enum CensusMark : uint8_t { kRoot = 1, kSeen };
+enum CensusMark : uint8_t { kUnseen, kRoot, kSeen };
 
 // Paths that differ only in an index lead to parts of one group.
 std::string WithoutIndices(std::string_view path) {
@@ -125,7 +125,7 @@ class Census {
     if (object == nullptr || Is(object, kTypeFamily)) return false;
     // Only one way leads to an object with one reference, unless that is a root's.
     return (ReferenceCount(object) == 1 && !Is(object, kCollectable)) ||
-           marks_.SetFirst(AddressOf(object), kSeen);
+           marks_.SetIfNone(AddressOf(object), kSeen) == kUnseen;
   }
 
   // It stands for `weight` objects.
@@ -142,7 +142,7 @@ class Census {
     total_bytes_ += bytes;
     const uint64_t page = RoundDown(AddressOf(object), PageSize());
     // The marks have room for one object in 16 bytes, so here each 16 stand for a page.
-    if (page != last_page_ && pages_.SetFirst(page / (PageSize() / 16), kSeen))
+    if (page != last_page_ && pages_.SetIfNone(page / (PageSize() / 16), kSeen) == kUnseen)
       open_.pages.push_back(page);
     last_page_ = page;
     Tick();
@@ -170,7 +170,7 @@ class Census {
       }
       if (is_passed_over(referent)) {
         // Others stand for it, so no other container may count it.
-        marks_.SetFirst(AddressOf(referent), kSeen);
+        marks_.SetIfNone(AddressOf(referent), kSeen);
       } else if (Take(referent)) {
         const uint64_t references = ReferenceCount(referent);
         visit(referent,

@@ -23,12 +23,12 @@ class ObjectMarks {
   uint8_t Get(uint64_t address) { return (Word(address) >> Shift(address)) & 3; }
 
   void Set(uint64_t address, uint8_t mark) { Put(Word(address), address, mark); }
-  // Only if it has none yet, and returns whether that was so.
-  bool SetFirst(uint64_t address, uint8_t mark) {
+  // Returns the mark that it had.
+  uint8_t SetIfNone(uint64_t address, uint8_t mark) {
     uint64_t& word = Word(address);
-    if (((word >> Shift(address)) & 3) != 0) return false;
-    word |= uint64_t{mark} << Shift(address);
-    return true;
+    const uint8_t old = (word >> Shift(address)) & 3;
+    word |= (mark * static_cast<uint64_t>(old == 0)) << Shift(address);
+    return old;
   }
 
  private:

@@ -47,12 +47,14 @@ class Objects final : public torch::PythonSide {
     kOpaque,
   };
 
+  static constexpr uint64_t kItemsToReadNative = 20;  // As much work as one of torch's objects.
+
   Objects(const tracker::BlockTable& blocks, uint64_t min_size)
       : blocks_(blocks), min_size_(min_size), native_(blocks, *this) {}
 
-  Kind KindOf(const Object* object) {
+  [[gnu::always_inline]] Kind KindOf(const Object* object) {
     const Object* type = TypeOf(object);
-    auto& slot = kinds_[(reinterpret_cast<uint64_t>(type) * 0x9e3779b97f4a7c15U) >> 56];
+    auto& slot = kinds_[(reinterpret_cast<uint64_t>(type) * 0x9e3779b97f4a7c15U) >> 54];
     if (slot.first != type) slot = {type, Classify(type)};
     return slot.second;
   }
@@ -60,8 +62,12 @@ class Objects final : public torch::PythonSide {
   // False for the many objects that can lead to no block.
   [[gnu::always_inline]] bool MayLeadToBlock(const Object* object) {
     const Kind kind = KindOf(object);
-    return (kind != Kind::kAtom && (kind != Kind::kText || LengthOf(object) * 4 >= min_size_)) ||
-           object == stand_in.object;
+    // Without branches, which could not be predicted. Another object may be too small for a length.
+    const auto is_text = static_cast<uint64_t>(kind == Kind::kText);
+    const auto length = Field<uint64_t>(object, is_text * offset::kObjectLength);
+    const uint64_t is_barren = static_cast<uint64_t>(kind == Kind::kAtom) |
+                               (is_text & static_cast<uint64_t>(length * 4 < min_size_));
+    return object == stand_in.object || is_barren == 0;
   }
 
   // Whether it may have references that the collector cannot see.
@@ -111,7 +117,7 @@ class Objects final : public torch::PythonSide {
   const tracker::BlockTable& blocks_;
   uint64_t min_size_;
   torch::NativeObjects native_;
-  std::array<std::pair<const Object*, Kind>, 256> kinds_{};
+  std::array<std::pair<const Object*, Kind>, 1024> kinds_{};
   std::vector<const Object*> wrappers_referents_;  // So far, of the one that is being read.
   absl::node_hash_map<std::string, std::vector<std::string>> saved_names_;
   absl::node_hash_map<const Object*, std::vector<Reference>> followed_;

@@ -21,7 +21,6 @@ constexpr uint64_t kFreeReferences = 32;
 // tp_traverse can only begin at the start, so the parts of a long container grow as they go.
 constexpr uint64_t kFewestInPart = 1 << 16;
 constexpr uint64_t kShortestPart = 1 << 22;  // With the references that lead nowhere.
-constexpr uint64_t kItemsToReadNative = 20;
 
 // A role's lowest bit is that of its position, which tells a dictionary's keys from its values.
 constexpr uint16_t kUncounted = 2;
@@ -77,6 +76,11 @@ void Search::Explore(const Object* start) {
 }
 
 bool Search::ExploreReferents(const Object* holder) {
+  // The sieve would miss what the program asks about, if that is a function's code or name.
+  if (!is_over_ && stand_in.object == nullptr && sieve_.MarkIfBarren(holder, work_)) {
+    CheckRoom();
+    return false;
+  }
   std::vector<Ref> starts;
   objects_.ForEachReferent(holder, {0, UINT64_MAX},
                            [&](const Object* referent, uint64_t /*position*/) {
@@ -140,7 +144,7 @@ void Search::Enter(Ref object, uint16_t role, bool may_be_private) {
   uint64_t position = 0;
   for (const Reference& each : HiddenReferences(object))
     waiting_.push_back({BitsOf(each.target), RoleOf(position++, each.kind, each.counted)});
-  if (IsNative(object)) work_.items += kItemsToReadNative + position;
+  if (IsNative(object)) work_.items += Objects::kItemsToReadNative + position;
   // In garbage, what an opaque object held shows only when it is freed.
   const bool is_goal =
       object.kind() == Ref::kBlock ||

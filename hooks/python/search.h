@@ -9,6 +9,8 @@
 // leads to blocks through. Among the items of a container, or the links of a chain, a few of each
 // shape stand for the rest.
 //
+// A module's globals go through the Sieve first, which settles most of them in less time.
+//
 // When the task runs out of room, the search gives up what has taken the most, and goes on with the
 // rest. What it leaves out shows later, as references that no edge accounts for.
 #pragma once
@@ -22,6 +24,7 @@
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
+#include "hooks/python/sieve.h"
 #include "tracker/effort/task.h"
 
 namespace whoholds::hooks::python {
@@ -166,6 +169,7 @@ class Search {
   Objects& objects_;
   tracker::Task& task_;
   ObjectMarks marks_;
+  Sieve sieve_{objects_, marks_, kLeadsNowhere};
   std::optional<ObjectMarks> garbage_;
   bool skips_classes_ = false;
 
