@@ -19,7 +19,7 @@ constexpr Nanoseconds kLongestSilence = 20 * kMillisecond;
 
 Routine::Routine(Core& core) : core_(core) { noted_.reserve(kMostNoted); }
 
-bool Routine::Allocate(Range addresses, Allocator allocator) {
+[[gnu::hot]] bool Routine::Allocate(Range addresses, Allocator allocator) {
   const std::optional<ProgramTime> now = Admit(addresses);
   if (!now) return false;
   Note(addresses, allocator, *now);
@@ -27,7 +27,7 @@ bool Routine::Allocate(Range addresses, Allocator allocator) {
   return true;
 }
 
-bool Routine::AllocateOnDevice(Range addresses, int device) {
+[[gnu::hot]] bool Routine::AllocateOnDevice(Range addresses, int device) {
   if (!core_.logs->devices) return false;
   DeviceLedger& ledger = core_.logs->devices->ledger();
   const std::optional<recording::Pool> pool = ledger.PlainPoolAt(addresses, device);
@@ -45,7 +45,7 @@ bool Routine::AllocateOnDevice(Range addresses, int device) {
   return true;
 }
 
-bool Routine::Free(uint64_t address) {
+[[gnu::hot]] bool Routine::Free(uint64_t address) {
   const auto block = Find(address);
   if (block == noted_.end() || block->addresses.begin != address ||
       core_.context.clock.Now() >= block->born + kLasting) {
@@ -150,7 +150,7 @@ void Routine::Forget() {
   sites_.clear();
 }
 
-std::optional<ProgramTime> Routine::Admit(Range addresses) {
+[[gnu::hot]] std::optional<ProgramTime> Routine::Admit(Range addresses) {
   Context& context = core_.context;
   if (core_.annotations.HasScopes() || context.scopes_counting_brief_copies > 0)
     return std::nullopt;
@@ -167,7 +167,7 @@ std::optional<ProgramTime> Routine::Admit(Range addresses) {
   return now;
 }
 
-Routine::Noted& Routine::Note(Range addresses, Allocator allocator, ProgramTime now) {
+[[gnu::hot]] Routine::Noted& Routine::Note(Range addresses, Allocator allocator, ProgramTime now) {
   const StackId stack = *TakeStack();
   core_.logs->account.OnLine(stack);
   SiteOf(stack).live += addresses.size();
@@ -186,21 +186,21 @@ bool Routine::Counts(const Block& block) const {
   return (block.IsInHostHeap() || is_device_tensor) && !core_.blocks.IsInherited(block);
 }
 
-Routine::Site& Routine::SiteOf(StackId stack) {
+[[gnu::hot]] Routine::Site& Routine::SiteOf(StackId stack) {
   const auto index = static_cast<size_t>(stack);
   if (index >= sites_.size()) sites_.resize(index + 1);
   return sites_[index];
 }
 
 // Newest first, since those go first.
-Routine::Iterator Routine::Find(uint64_t address) {
+[[gnu::hot]] Routine::Iterator Routine::Find(uint64_t address) {
   const auto found = std::find_if(noted_.rbegin(), noted_.rend(), [&](const Noted& block) {
     return block.addresses.Contains(address);
   });
   return found != noted_.rend() ? std::prev(found.base()) : noted_.end();
 }
 
-Routine::Noted Routine::Take(Iterator block) {
+[[gnu::hot]] Routine::Noted Routine::Take(Iterator block) {
   const Noted taken = *block;
   noted_.erase(block);
   core_.filter.Remove(taken.addresses.begin);
@@ -209,7 +209,7 @@ Routine::Noted Routine::Take(Iterator block) {
   return taken;
 }
 
-void Routine::Retire(Iterator block) {
+[[gnu::hot]] void Routine::Retire(Iterator block) {
   const Noted gone = Take(block);
   core_.blocks.CountUnseen(*SiteOf(gone.stack).record, gone.addresses.size());
 }

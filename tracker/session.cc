@@ -114,8 +114,9 @@ void Observe(absl::FunctionRef<void(Tracker&)> event, platform::Signals signals)
       signals);
 }
 
-void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
-                    absl::FunctionRef<void(Tracker&)> event, platform::Signals signals) {
+[[gnu::hot]] void ObserveRoutine(absl::FunctionRef<bool(Routine&)> shortcut,
+                                 absl::FunctionRef<void(Tracker&)> event,
+                                 platform::Signals signals) {
   const bool asks_first =
       platform::EntryMakesCalls(signals) || platform::IsFilterDue() || platform::IsFreshFork();
   if (asks_first ? !MayObserve() : !IsWatching()) return;

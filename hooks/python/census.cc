@@ -160,6 +160,7 @@ class Census {
     uint64_t step = 1;  // One item in so many is taken.
     uint64_t items = 0;
     uint64_t next_step_at = counted_ + kObjectsPerStep;
+    bool has_shared = false;  // Another container may have one of the items that were taken.
     const auto is_passed_over = [&](const Object* referent) {
       return (((AddressOf(referent) * 0x9e3779b97f4a7c15U) >> 32) & (step - 1)) != 0;
     };
@@ -170,9 +171,12 @@ class Census {
       }
       if (is_passed_over(referent)) {
         // Others stand for it, so no other container may count it.
-        marks_.SetIfNone(AddressOf(referent), kSeen);
-      } else if (Take(referent)) {
+        if (has_shared) marks_.SetIfNone(AddressOf(referent), kSeen);
+      } else if (!Take(referent)) {
+        has_shared = true;
+      } else {
         const uint64_t references = ReferenceCount(referent);
+        has_shared |= references > 1;
         visit(referent,
               step * std::max<uint64_t>(
                          references > kMostOwnReferences ? weight / references : weight, 1));

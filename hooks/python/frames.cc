@@ -102,7 +102,7 @@ uint64_t KeyOf(const Object* code, const Layout& layout) {
 
 class PythonFrames final : public tracker::ScriptFrames {
  public:
-  size_t Walk(std::span<Frame> out) override {
+  [[gnu::hot]] size_t Walk(std::span<Frame> out) override {
     const Interpreter* python = TheInterpreter();
     // Once finalisation begins, other threads' states are freed under them.
     if (python == nullptr || python->is_initialized() == 0) return 0;

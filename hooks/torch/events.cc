@@ -88,7 +88,8 @@ void ObserveDevice(
 
 }  // namespace
 
-void OnUsage(void* block, int64_t change, uint64_t allocated, uint64_t reserved, Device device) {
+[[gnu::hot]] void OnUsage(void* block, int64_t change, uint64_t allocated, uint64_t reserved,
+                          Device device) {
   if (device.type == 0 && change > 0 && tracker::IsLarge(change)) {
     Observe([&](Tracker& t) { t.OnStorageMapped(reinterpret_cast<uint64_t>(block)); });
   }

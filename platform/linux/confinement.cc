@@ -87,7 +87,7 @@ bool IsFilterDue() { return is_filter_due; }
 
 bool MayBeConfined() { return is_filter_due || (vetted_filters == 0 && HasAnyFilter()); }
 
-void AskBeforeFirstCall(absl::FunctionRef<void()> work) {
+[[gnu::hot]] void AskBeforeFirstCall(absl::FunctionRef<void()> work) {
   before_next_call = [] {
     if (MayBeConfined()) Abandon(Outcome::kConfined);
   };

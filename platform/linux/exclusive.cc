@@ -76,7 +76,7 @@ bool Lock(absl::FunctionRef<void()> before_waiting) {
   return true;
 }
 
-void Unlock() {
+[[gnu::hot]] void Unlock() {
   if (process->lock.exchange(0, std::memory_order_release) == 2) {
     Syscall(SYS_futex, &process->lock, FUTEX_WAKE_PRIVATE, 1);
   }
@@ -84,7 +84,7 @@ void Unlock() {
 
 // Stays out while another thread forks, but not for ever: that thread may be waiting for an
 // allocator's lock that this one holds.
-bool LockBetweenForks(absl::FunctionRef<void()> before_waiting) {
+[[gnu::hot]] bool LockBetweenForks(absl::FunctionRef<void()> before_waiting) {
   for (Nanoseconds deadline = 0; Lock(before_waiting);) {
     const uint32_t forks = process->forks_under_way.load();
     if (forks == 0 || forking) return true;
@@ -148,7 +148,7 @@ void AfterForkInChild() {
 }
 
 // False if the work was abandoned.
-bool CallOnStack(absl::FunctionRef<void()> work, char* top) {
+[[gnu::hot]] bool CallOnStack(absl::FunctionRef<void()> work, char* top) {
   void* const outer = way_out;
   const auto call = [](void* function) { (*static_cast<absl::FunctionRef<void()>*>(function))(); };
   const bool finished = whoholds_call_on_stack(&work, call, top, &way_out) == 0;
@@ -198,8 +198,8 @@ bool InitExclusive() {
   return ready;
 }
 
-[[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work,
-                                       Signals signals) {
+[[gnu::hot]] [[gnu::noinline]] Outcome RunExclusive(absl::FunctionRef<void(const Entry&)> work,
+                                                    Signals signals) {
   if (inside) return Outcome::kSkipped;
   if (failure.load() != Outcome::kDone) return failure.load();
   // Asking for the frame's address makes this function keep a frame pointer.
@@ -235,7 +235,7 @@ bool InitExclusive() {
   return failure.load();
 }
 
-bool EntryMakesCalls(Signals signals) {
+[[gnu::hot]] bool EntryMakesCalls(Signals signals) {
   return (signals == Signals::kHeld && MustHoldSignals()) || process == nullptr ||
          process->lock.load(std::memory_order_relaxed) != 0;
 }
@@ -256,7 +256,7 @@ void RunUnobserved(absl::FunctionRef<void()> work) {
   work();
 }
 
-bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
+[[gnu::hot]] bool IsFreshFork() { return process != nullptr && !process->entered.load(); }
 
 bool HasForked() { return has_forked; }
 

@@ -24,7 +24,7 @@ Nanoseconds ReadClock(clockid_t clock) {
 
 }  // namespace
 
-Nanoseconds Now() { return ReadClock(CLOCK_MONOTONIC); }
+[[gnu::hot]] Nanoseconds Now() { return ReadClock(CLOCK_MONOTONIC); }
 Nanoseconds TimeOfDay() { return ReadClock(CLOCK_REALTIME); }
 
 Nanoseconds ProcessorTime() {

@@ -14,7 +14,7 @@ constexpr uint64_t kLeastWithCourse = 256 * kKiB;
 
 }  // namespace
 
-void CourseLog::OnAllocated(uint64_t bytes) {
+[[gnu::hot]] void CourseLog::OnAllocated(uint64_t bytes) {
   if (!stacks_.IsImporting()) now_.allocated += bytes;
 }
 

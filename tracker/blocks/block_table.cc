@@ -34,7 +34,7 @@ Block& BlockTable::Add(Block block) {
   return added;
 }
 
-void BlockTable::CountUnseen(recording::AllocationSiteRecord& site, uint64_t size) {
+[[gnu::hot]] void BlockTable::CountUnseen(recording::AllocationSiteRecord& site, uint64_t size) {
   site.last_freed = context_.clock.Recent();
   CountBirth(site, size, site.last_freed);
 }
@@ -144,7 +144,7 @@ Block* BlockTable::HeapBlockAround(uint64_t address) const {
   return it != heap_.end() && it->second->address <= address ? it->second : nullptr;
 }
 
-std::vector<BlockTable::Part> BlockTable::HeapBlocksIn(Range addresses) const {
+[[gnu::hot]] std::vector<BlockTable::Part> BlockTable::HeapBlocksIn(Range addresses) const {
   std::vector<Part> parts;
   if (addresses.empty()) return parts;
   for (auto it = heap_.upper_bound(addresses.begin);

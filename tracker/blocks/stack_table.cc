@@ -128,7 +128,7 @@ recording::StackId StackTable::Intern(uint64_t native_hash, std::string_view sco
   return entry->second;
 }
 
-std::optional<recording::StackId> StackTable::Recognize(platform::Registers caller) {
+[[gnu::hot]] std::optional<recording::StackId> StackTable::Recognize(platform::Registers caller) {
   const auto unwound = lent_.empty() ? unwinder_.Recall(caller, native_) : std::nullopt;
   if (!unwound || unwound->in_signal_handler) return std::nullopt;
   depth_ = unwound->depth;
@@ -164,7 +164,7 @@ bool StackTable::BorrowsScript() {
   return borrowers_[thread] = IsTorchsThread(LastCalls());
 }
 
-recording::StackId StackTable::Remember(recording::StackId stack) {
+[[gnu::hot]] recording::StackId StackTable::Remember(recording::StackId stack) {
   if (TraitsOf(stack).has_script) last_with_script_ = stack;
   return last_ = stack;
 }

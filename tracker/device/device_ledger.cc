@@ -17,7 +17,7 @@ bool TorchIsToldNotToCache() {
 
 }  // namespace
 
-DeviceLedger::Spans::iterator DeviceLedger::SpanFrom(uint64_t address) {
+[[gnu::hot]] DeviceLedger::Spans::iterator DeviceLedger::SpanFrom(uint64_t address) {
   if (!last_span_ || !(*last_span_)->second.range.Contains(address)) {
     const auto it = spans_.upper_bound(address);
     if (it == spans_.end()) return it;
@@ -26,7 +26,7 @@ DeviceLedger::Spans::iterator DeviceLedger::SpanFrom(uint64_t address) {
   return *last_span_;
 }
 
-DeviceLedger::Span* DeviceLedger::SpanAt(uint64_t address) {
+[[gnu::hot]] DeviceLedger::Span* DeviceLedger::SpanAt(uint64_t address) {
   const auto it = SpanFrom(address);
   return it != spans_.end() && it->second.range.Contains(address) ? &it->second : nullptr;
 }

@@ -37,8 +37,8 @@ DeviceMeter::State& DeviceMeter::AddState(int device) {
   return *devices_[index];
 }
 
-DeviceSiteRecord& DeviceMeter::SiteOf(recording::StackId stack, int device, Owner owner,
-                                      DeviceKind kind) {
+[[gnu::hot]] DeviceSiteRecord& DeviceMeter::SiteOf(recording::StackId stack, int device,
+                                                   Owner owner, DeviceKind kind) {
   const uint64_t key = (uint64_t{static_cast<uint32_t>(stack)} << 32) |
                        (uint64_t{static_cast<uint8_t>(device)} << 16) |
                        (static_cast<uint64_t>(owner) << 8) | static_cast<uint64_t>(kind);
@@ -52,7 +52,7 @@ DeviceSiteRecord& DeviceMeter::SiteOf(recording::StackId stack, int device, Owne
   return *site;
 }
 
-void DeviceMeter::Charge(DeviceSiteRecord& site, int64_t bytes, int count) {
+[[gnu::hot]] void DeviceMeter::Charge(DeviceSiteRecord& site, int64_t bytes, int count) {
   State& state = StateOf(site.device);
   DeviceRecord& device = *state.record;
   if (std::exchange(site.peak_serial, device.peak_serial) != device.peak_serial) {
@@ -99,7 +99,7 @@ void DeviceMeter::SetTorchReserved(int device, DeviceKind kind, uint64_t reserve
                  SaturatingSub(reserved, state.record->now.torch_reserved - state.unseen_cache));
 }
 
-void DeviceMeter::AfterRise(int device, StackId stack) {
+[[gnu::hot]] void DeviceMeter::AfterRise(int device, StackId stack) {
   State& state = StateOf(device);
   DeviceRecord& record = *state.record;
   const auto height = [](const recording::DeviceBytes& bytes) {

@@ -9,7 +9,7 @@
 namespace whoholds::tracker {
 
 // For a segment whose stack did not show whose it is.
-void DeviceLedger::GiveToTorch(Allocation& segment) {
+[[gnu::hot]] void DeviceLedger::GiveToTorch(Allocation& segment) {
   const Owner former = std::exchange(segment.owner, Owner::kTorchPool);
   if (former == Owner::kTorchPool) return;
   const auto size = static_cast<int64_t>(segment.request.size);
@@ -39,7 +39,7 @@ void DeviceLedger::SetMapped(Range addresses, bool is_mapped) {
   }
 }
 
-uint64_t DeviceLedger::Occupy(Range addresses, int device, bool taken) {
+[[gnu::hot]] uint64_t DeviceLedger::Occupy(Range addresses, int device, bool taken) {
   recording::DeviceBytes& bytes = meter_.Of(device).now;
   uint64_t placed = 0;
   for (auto it = SpanFrom(addresses.begin);
@@ -75,7 +75,7 @@ void DeviceLedger::OnTensor(Range addresses, int device, bool is_plugged) {
   graphs_.OnTensor(block);
 }
 
-std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses, int device) {
+[[gnu::hot]] std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses, int device) {
   const Span* span = SpanAt(addresses.begin);
   if (span == nullptr || (span->pool != Pool::kCache && span->pool != Pool::kExpandable) ||
       !partly_seen_.empty() || graphs_.open_captures() > 0 ||
@@ -86,7 +86,7 @@ std::optional<recording::Pool> DeviceLedger::PlainPoolAt(Range addresses, int de
   return span->pool;
 }
 
-DeviceLedger::Entries DeviceLedger::AddEntries(const recording::PieceRecord& tensor) {
+[[gnu::hot]] DeviceLedger::Entries DeviceLedger::AddEntries(const recording::PieceRecord& tensor) {
   const int device = tensor.device;
   const uint64_t placed = Occupy(Range::Of(tensor.address, tensor.size), device, true);
   const Entries entries{
@@ -102,7 +102,7 @@ DeviceLedger::Entries DeviceLedger::AddEntries(const recording::PieceRecord& ten
   return entries;
 }
 
-void DeviceLedger::RemoveEntries(Range addresses, Entries entries) {
+[[gnu::hot]] void DeviceLedger::RemoveEntries(Range addresses, Entries entries) {
   const int device = entries.site->device;
   if (entries.piece != 0) meter_.PiecesOf(device).End(entries.piece);
   const bool is_placed = entries.site->kind != DeviceKind::kUnplaced;

@@ -4,7 +4,7 @@
 
 namespace whoholds::tracker {
 
-uint32_t PieceLog::Add(const recording::PieceRecord& piece) {
+[[gnu::hot]] uint32_t PieceLog::Add(const recording::PieceRecord& piece) {
   if (free_.empty()) {
     slots_.push_back(context_.writer.Append(piece));
     return slots_.size() - 1;
@@ -15,7 +15,7 @@ uint32_t PieceLog::Add(const recording::PieceRecord& piece) {
   return slot;
 }
 
-void PieceLog::End(uint32_t slot) {
+[[gnu::hot]] void PieceLog::End(uint32_t slot) {
   slots_[slot]->died = context_.clock.Recent();
   recent_.push_back(slot);
   if (recent_.size() <= kMostRecent) return;
@@ -31,7 +31,7 @@ void PieceLog::Keep(Kept& kept, recording::DeviceInstant& instant) {
   for (const uint32_t slot : std::exchange(kept.slots, {})) Retire(slot);
 }
 
-void PieceLog::Retire(uint32_t slot) {
+[[gnu::hot]] void PieceLog::Retire(uint32_t slot) {
   for (Kept* kept : {&refusal_, &peak_}) {
     if (slots_[slot]->WasThereIn(kept->since, kept->until)) return kept->slots.push_back(slot);
   }

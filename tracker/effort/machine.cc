@@ -5,7 +5,7 @@
 
 namespace whoholds::tracker {
 
-MachineTime RealMachine::Now() { return MachineTime(platform::Now()); }
+[[gnu::hot]] MachineTime RealMachine::Now() { return MachineTime(platform::Now()); }
 uint64_t RealMachine::ProcessorTime() { return platform::ProcessorTime(); }
 
 std::optional<platform::ProcessMemory> RealMachine::ReadProcessMemory() {

@@ -154,7 +154,8 @@ bool Unwinder::Walk(Registers registers, std::span<uint64_t> out, Trace& trace) 
 }
 
 // Unlike a walk's, these loads do not wait for one another.
-std::optional<Unwinder::Result> Unwinder::Recall(Registers registers, std::span<uint64_t> out) {
+[[gnu::hot]] std::optional<Unwinder::Result> Unwinder::Recall(Registers registers,
+                                                              std::span<uint64_t> out) {
   const auto found = traces_.find(KeyOf(last_hash_, registers, out.size()));
   if (found == traces_.end()) return std::nullopt;
   const Trace& trace = found->second;

@@ -1,7 +1,7 @@
 #include "platform/linux/stack_switch.h"
 
 asm(R"(
-  .pushsection .text
+  .pushsection .text.hot, "ax"
   .globl whoholds_call_on_stack, whoholds_leave_stack
   .hidden whoholds_call_on_stack, whoholds_leave_stack
   .type whoholds_call_on_stack, @function
