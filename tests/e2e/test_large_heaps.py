@@ -99,6 +99,31 @@ def test_cut_snapshot_is_counted_and_raises_no_false_alarm(whoholds, python, sha
     assert verdicts(report) <= {STRAY}
 
 
+IN_A_LIBRARY = {
+    "default": "def held(buffer=make()): pass",
+    "closure": "held = (lambda buffer: lambda: buffer)(make())",
+    "doc": "held = lambda: 0\nheld.__doc__ = make()",
+    "class": "held = type('Box', (), {'buffer': make()})()",
+    "object_array": "import numpy\nheld = numpy.empty(3, object)\nheld[1] = make()",
+    "text": "held = [{'key': 'x' * (32 << 20)}]",
+    "ring": "held = [[[make()]]]\nheld[0][0].append(held)",
+    "behind_many": "held = [[n] for n in range(200_000)] + [[make()]]",
+    "below_many": "held = [make()]\nfor n in range(200_000): held = [held]",
+    "gradient": "import torch\nheld = torch.ones(1).expand(8 << 20).requires_grad_()\nheld.grad = torch.ones(8 << 20)",
+}
+
+
+@pytest.mark.parametrize("shape", IN_A_LIBRARY)
+def test_holder_among_a_librarys_many_objects_is_named(whoholds, python, tmp_path, shape):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "keeper.py").write_text(f"make = lambda: bytearray(b'x') * (32 << 20)\n{IN_A_LIBRARY[shape]}\n")
+    program = tmp_path / "program.py"
+    program.write_text(f"import sys\nsys.path.append({str(packages)!r})\nimport keeper\n")
+    (holder,) = holders_of_buffer(whoholds.watch(python, program)["teardown_holders"])
+    assert holder.startswith("global keeper.held -> ")
+
+
 def test_walk_of_garbage_is_cut_short(whoholds, python):
     report = watch(whoholds, python, "small_cycles", options=LITTLE_ROOM)
     assert "paths in garbage: cut short 1 time" in gaps(report)
