@@ -268,9 +268,16 @@ void Core::BeforeFree(const Block& block) {
 
 void Core::BeforeFall(uint64_t bytes, bool can_spare) {
   PeakMeter::Due due = logs->meter.DueBeforeRelease(bytes);
-  if (can_spare && logs->search.MayWait(context.clock.Recent()) &&
-      !logs->holders.schedule().HasBeenNearLimit() && context.scopes_counting_brief_copies == 0) {
-    WithReading(*this, due, [] {});
+  const bool waits = can_spare && logs->search.MayWait(context.clock.Recent()) &&
+                     !logs->holders.schedule().HasBeenNearLimit() &&
+                     context.scopes_counting_brief_copies == 0;
+  if (waits || logs->holders.IsCollecting()) {
+    // Either way, a new peak is left for the next release.
+    WithReading(*this, due, [&] {
+      if (!waits)
+        logs->search.Consider(ContentSearch::Occasion::kCollection, false, annotations.HasScopes(),
+                              context.clock.Now());
+    });
     logs->has_put_off_peak = logs->searched_peak != context.writer.header().peak.serial;
   } else {
     // Until they are searched, young blocks count as possible copies in the last reading.

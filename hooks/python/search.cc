@@ -77,10 +77,10 @@ void Search::Explore(const Object* start) {
 
 bool Search::ExploreReferents(const Object* holder) {
   // The sieve would miss what the program asks about, if that is a function's code or name.
-  if (!is_over_ && stand_in.object == nullptr && sieve_.MarkIfBarren(holder, work_)) {
-    CheckRoom();
-    return false;
-  }
+  const bool is_barren =
+      !is_over_ && stand_in.object == nullptr && sieve_.MarkIfBarren(holder, work_);
+  CheckRoom();
+  if (is_barren) return false;
   std::vector<Ref> starts;
   objects_.ForEachReferent(holder, {0, UINT64_MAX},
                            [&](const Object* referent, uint64_t /*position*/) {

@@ -5,7 +5,9 @@
 namespace whoholds::hooks::python {
 namespace {
 
+// It gives up at so many objects, or so much work on long containers: a few milliseconds.
 constexpr size_t kMostMet = 1 << 17;
+constexpr uint64_t kMostItems = 1 << 16;
 // What so many refer to is on its way from memory before any of that is looked at.
 constexpr size_t kHoldersInStep = 64;
 
@@ -25,7 +27,7 @@ constexpr size_t kHoldersInStep = 64;
 
 void Sieve::MeetReferents(const Object* holder) {
   FewReferents few;
-  if (count_ + FewReferents::kMost >= kMostMet) {
+  if (count_ + FewReferents::kMost >= kMostMet || items_ >= kMostItems) {
     has_failed_ = true;
   } else if (objects_.KindOf(holder) != Objects::Kind::kArray && few.Read(holder)) {
     for (const Object* referent : few.items()) Meet(referent);
@@ -101,6 +103,7 @@ bool Sieve::MarkIfBarren(const Object* holder, tracker::Work& work) {
     for (const Object* each : std::span(met_.get(), count_))
       marks_.Set(reinterpret_cast<uint64_t>(each), 0);
     for (const Ref each : natives_) marks_.Set(each.address(), 0);
+    work.items += items_ + count_ + (Objects::kItemsToReadNative * described);
     return false;
   }
   for (const Ref each : natives_) objects_.native().Forget(each);

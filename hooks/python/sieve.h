@@ -20,8 +20,8 @@ class Sieve {
   Sieve(Objects& objects, ObjectMarks& marks, uint8_t barren)
       : objects_(objects), marks_(marks), barren_(barren) {}
 
-  // If all that the holder refers to is barren, it marks all that this reaches, and adds to `work`.
-  // Otherwise, or if that is too much to tell, it leaves the marks as they were.
+  // If all that the holder refers to is barren, it marks all that this reaches. Otherwise, or if
+  // that is too much to tell, it leaves the marks as they were. Either way it adds to `work`.
   bool MarkIfBarren(const Object* holder, tracker::Work& work);
 
  private:

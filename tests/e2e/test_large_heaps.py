@@ -1,6 +1,7 @@
 """Very many small objects: snapshots fold them or are cut short, stay true, and stay out of the peak."""
 
 import json
+import re
 
 import pytest
 from harness import MIB, TESTS, compile_program, detected, execute, gaps, read_report
@@ -122,6 +123,20 @@ def test_holder_among_a_librarys_many_objects_is_named(whoholds, python, tmp_pat
     program.write_text(f"import sys\nsys.path.append({str(packages)!r})\nimport keeper\n")
     (holder,) = holders_of_buffer(whoholds.watch(python, program)["teardown_holders"])
     assert holder.startswith("global keeper.held -> ")
+
+
+def test_librarys_long_lists_keep_to_the_budget(whoholds, python, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "table.py").write_text("rows = [[0.5] * 4000 for _ in range(2000)]\n")
+    (packages / "keeper.py").write_text("held = bytearray(b'x') * (32 << 20)\n")
+    program = tmp_path / "program.py"
+    program.write_text(f"import sys\nsys.path.append({str(packages)!r})\nimport table, keeper\n")
+    done = whoholds.run(python, program, options=[*LITTLE_ROOM, "--verbose"])
+    report = read_report(whoholds.out)
+    assert "cut short" in gaps(report)
+    # Reading them all would be charged 100 ms.
+    assert float(re.search(r"in all processes together: ([0-9.]+) ms", done.stderr)[1]) < 60
 
 
 def test_walk_of_garbage_is_cut_short(whoholds, python):

@@ -8,6 +8,7 @@ A line that ends in "# N MiB twice" must be blamed for that much. Nothing else m
 
 import array
 import copy
+import gc
 import gzip
 import hashlib
 import io
@@ -354,6 +355,20 @@ def cast_only_at_peak():
 def many_small_casts_only_at_peak():
     tables = [floats(1) for _ in range(24)]
     len([table.astype(np.float64) for table in tables])  # 48 MiB twice
+    sleep()
+
+
+def collection_at_the_peak():
+    gc.disable()
+    garbage = [floats(4)]
+    garbage.append(garbage)
+    del garbage
+    table = floats(24)
+    for _ in range(4):
+        work()
+    turned = table.T.copy()  # 24 MiB twice
+    gc.collect()
+    del turned, table
     sleep()
 
 

@@ -86,8 +86,7 @@ void ContentSearch::Add(Block& block) {
 }
 
 bool ContentSearch::CanSpare(const Block& block) {
-  was_last_collected_ = block.holding.is_collected;
-  if (was_last_collected_) {
+  if (block.holding.is_collected) {
     collected_stacks_.insert(block.stack);
     return block.holding.IsPlainGarbage();
   }
@@ -98,9 +97,10 @@ bool ContentSearch::CanSpare(const Block& block) {
          std::max(of_stack, fallen_) < context_.options.min_finding / 2;
 }
 
-bool ContentSearch::IsLikelyGarbage(const Block& block) const {
+bool ContentSearch::IsLikelyGarbage(const Block& block, Occasion occasion) const {
   return !block.holding.WasSeen() &&
-         (was_last_collected_ || collected_stacks_.contains(block.stack));
+         (occasion == Occasion::kCollection ||
+          (occasion == Occasion::kRelease && collected_stacks_.contains(block.stack)));
 }
 
 bool ContentSearch::MayWait(ProgramTime now) const {
@@ -118,8 +118,12 @@ void ContentSearch::Consider(Occasion occasion, bool is_new_peak, bool has_scope
   // Blocks that were refused keep waiting, and going through them again would only cost more.
   const bool is_urgent = occasion == Occasion::kEnd ||
                          (!was_refused_ && (is_new_peak || occasion == Occasion::kSleep));
-  if (!is_urgent && horizon < last_choice_ + kChoiceInterval) return;
+  // A collection's choice leaves blocks out, so it must not put the next one off.
+  const bool is_partial = occasion == Occasion::kCollection;
+  if (!is_urgent && horizon < (is_partial ? last_choice_ : last_whole_choice_) + kChoiceInterval)
+    return;
   last_choice_ = context_.clock.Recent();
+  if (!is_partial) last_whole_choice_ = last_choice_;
   const Work choosing{.items = pending_.size()};
   // The last choice is part of the search, so that a busy run cannot use it up.
   const Job job = occasion == Occasion::kEnd ? Job::kSearch : Job::kChoice;
@@ -167,7 +171,7 @@ bool ContentSearch::IsLikely(const Sites& sites, Occasion occasion) const {
     largest = std::max(largest, candidates.bytes);
     all += candidates.bytes;
   }
-  if (occasion != Occasion::kRelease) return all > 0;
+  if (occasion == Occasion::kSleep || occasion == Occasion::kEnd) return all > 0;
   return largest >= context_.options.min_finding && all >= finding_;
 }
 
@@ -178,7 +182,7 @@ ContentSearch::Choice ContentSearch::Choose(Occasion occasion, bool is_new_peak,
       const bool young = IsYoung(*block, horizon);
       if (young && (!is_new_peak || block->searched != Searched::kNever)) continue;
       if (block->searched == Searched::kEndsOnly && occasion != Occasion::kEnd) continue;
-      if (occasion == Occasion::kRelease && IsLikelyGarbage(*block)) continue;
+      if (IsLikelyGarbage(*block, occasion)) continue;
       if (IsSearchable(*block) && !IsExplained(*block)) visit(Site(block->stack, young), *block);
     }
   };

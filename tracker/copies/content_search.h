@@ -22,7 +22,8 @@ namespace whoholds::tracker {
 class ContentSearch {
  public:
   enum class Occasion : uint8_t {
-    kRelease,  // Something is about to be freed.
+    kRelease,     // Something is about to be freed.
+    kCollection,  // The same, while Python's collector runs.
     kSleep,
     kEnd,  // Of the run, or of the part that a report is wanted for.
   };
@@ -70,7 +71,7 @@ class ContentSearch {
   };
 
   uint64_t FindingsWorth(Occasion occasion, bool has_scopes) const;
-  bool IsLikelyGarbage(const Block& block) const;
+  bool IsLikelyGarbage(const Block& block, Occasion occasion) const;
   bool IsEnough(Site site, uint64_t bytes) const;
   bool IsOpen(Site site, Occasion occasion);
   bool IsLikely(const Sites& sites, Occasion occasion) const;
@@ -89,10 +90,9 @@ class ContentSearch {
   Provenance& provenance_;
   absl::btree_map<BlockId, Block*> pending_;
   absl::flat_hash_map<Site, History> history_;
-  // Whether the collector freed the last block that was freed, and of which stacks that is so.
-  bool was_last_collected_ = false;
-  absl::flat_hash_set<StackId> collected_stacks_;
+  absl::flat_hash_set<StackId> collected_stacks_;  // The collector freed their last blocks.
   ProgramTime last_choice_;
+  ProgramTime last_whole_choice_;
   uint64_t fallen_ = 0;       // The temporaries that were freed, less what was added after.
   uint64_t finding_ = 0;      // The least copy that the present search is meant to find.
   bool was_refused_ = false;  // The last likely search.

@@ -40,6 +40,9 @@ class HolderLog {
 
   void OnAdded(const Block& block);
   void OnResized(const Block& block, uint64_t old_size);
+  bool IsCollecting() const {
+    return collection_.collecting != nullptr && *collection_.collecting != 0;
+  }
   // Sets `is_collected`, before anything is examined.
   void BeforeFree(const Block& block);
   // Before the bytes go, and before the block does.
