@@ -6,7 +6,7 @@
 #include "hooks/python/labels.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
-#include "hooks/python/search.h"
+#include "hooks/python/search/search.h"
 
 namespace whoholds::hooks::python {
 namespace {

@@ -24,7 +24,7 @@
 #include "hooks/python/object_marks.h"
 #include "hooks/python/objects.h"
 #include "hooks/python/roots.h"
-#include "hooks/python/sieve.h"
+#include "hooks/python/search/sieve.h"
 #include "tracker/effort/task.h"
 
 namespace whoholds::hooks::python {

@@ -1,4 +1,4 @@
-#include "hooks/python/search.h"
+#include "hooks/python/search/search.h"
 
 #include <algorithm>
 #include <utility>

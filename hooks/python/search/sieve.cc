@@ -1,4 +1,4 @@
-#include "hooks/python/sieve.h"
+#include "hooks/python/search/sieve.h"
 
 #include <algorithm>
 
