@@ -53,6 +53,9 @@ void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinis
   std::vector<recording::BlockRecord> blocks = image.live_blocks;
   std::ranges::sort(blocks, {}, &recording::BlockRecord::born);
   std::optional<uint64_t> room;
+  // A kill in the middle of a tally leaves new shares beside the old total, which would count
+  // twice.
+  uint64_t unassigned = std::max(last_size, recording::Sum(tally.state.kernel));
   for (const recording::BlockRecord& block : blocks) {
     const bool is_mapping = block.allocator == recording::Allocator::kMmap ||
                             block.allocator == recording::Allocator::kTorchMmap;
@@ -63,7 +66,9 @@ void AddLiveBlocks(Run& run, const Recording& image, uint64_t last_size, Unfinis
     uint64_t bytes = block.size;
     if (block.memory < Memory::kPinned) {
       uint64_t& left = room && !is_mapping ? *room : resident[block.stack];
-      left -= bytes = std::min(bytes, left);
+      bytes = std::min({bytes, left, unassigned});
+      left -= bytes;
+      unassigned -= bytes;
     }
     const auto container = is_mapping ? containers.find(block.stack) : containers.end();
     const recording::StackId stack =
